@@ -1,0 +1,1 @@
+"""Where tasks run. Engines know no algorithm."""

@@ -1,0 +1,105 @@
+"""The contract between algorithms and engines.
+
+Data is an ordered collection of partitions: Arrow tables small enough for a task to hold.
+How data is cut depends on the data, the memory limit and `partitions`, never on the thread count.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, NamedTuple, Protocol
+
+import pyarrow as pa
+
+Position = tuple[int, ...]
+JobKind = Literal["mining", "k-means", "table queries", "users' functions"]
+
+
+class Partition(NamedTuple):
+    """A table and its place in the collection. Sorting by position gives input order.
+
+    The i-th table that a split or a task yields gets that split's or input's position plus `(i,)`.
+    """
+
+    position: Position
+    table: pa.Table
+
+
+class Split(Protocol):
+    """A piece of input that reads itself, wherever it is sent."""
+
+    def read(self) -> Iterable[pa.Table]:
+        """Its rows in order. A piece that could not be cut beforehand yields many tables."""
+
+
+class Source(Protocol):
+    """Input that can be read more than once. One-shot input spools itself first."""
+
+    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[Split]:
+        """Cut into tables of about `partition_bytes` at most, and into `partitions` if given."""
+
+    def fingerprint(self) -> str:
+        """Text that changes when the input does. Only checkpointed jobs ask."""
+
+
+class Task(NamedTuple):
+    """A call as data: a registered name, JSON parameters, and arrays that every unit reads."""
+
+    name: str
+    params: Mapping[str, Any] = {}
+    shared: Mapping[str, Any] = {}
+    """NumPy or Arrow arrays. A task that is not `portable` may also take picklable objects."""
+
+
+class Partitions(Protocol):
+    """An engine's handle on a lazy collection. It keeps what it refers to alive."""
+
+
+class Engine(Protocol):
+    """Runs tasks. Constructing one is cheap: it starts nothing until a job needs it."""
+
+    @property
+    def memory(self) -> int:
+        """Bytes that the driver may hold, besides what the engine keeps or tasks use."""
+
+    @property
+    def task_memory(self) -> int:
+        """Bytes that one task may hold. The engine runs no more tasks at once than fit."""
+
+    @property
+    def partitions(self) -> int | None:
+        """The number of partitions that the user asked for."""
+
+    @property
+    def slots(self) -> int:
+        """Tasks that run at once. It may size the work, but must not change an answer."""
+
+    @property
+    def in_process(self) -> bool:
+        """Whether tasks run in the driver's process, so that sharing an array costs nothing."""
+
+    def job(
+        self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
+    ) -> AbstractContextManager[None]:
+        """Bracket one job: refuse a kind that cannot run here, and open the checkpoint.
+
+        `options` (JSON) and `source` identify the job. A job within a job joins the outer one.
+        What was cached inside stays readable afterwards.
+        """
+
+    def load(self, source: Source) -> Partitions:
+        """The source's partitions, read lazily where the tasks run."""
+
+    def map(self, task: Task, parts: Partitions) -> Partitions:
+        """The tables that `task` yields for each partition. Lazy, repeatable and journaled."""
+
+    def shuffle(self, parts: Partitions, key: str, groups: int) -> Partitions:
+        """Regroup rows by the integer column `key`, whose values lie in `range(groups)`.
+
+        Each group with rows becomes one partition at position `(group,)`, rows in input order.
+        """
+
+    def cache(self, parts: Partitions) -> Partitions:
+        """Compute now and keep, in memory while that fits and on disk beyond."""
+
+    def collect(self, parts: Partitions) -> Iterator[Partition]:
+        """Stream the partitions to the driver in order. Closing the iterator stops the tasks."""

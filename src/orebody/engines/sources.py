@@ -1,0 +1,50 @@
+"""Sources over tables that are already in memory."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import pyarrow as pa
+
+
+class TableSplit(NamedTuple):
+    table: pa.Table
+
+    def read(self) -> Iterable[pa.Table]:
+        return [self.table]
+
+
+class Units(NamedTuple):
+    """Tables that are partitions just as they stand."""
+
+    tables: Sequence[pa.Table]
+
+    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[TableSplit]:
+        return [TableSplit(table) for table in self.tables]
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for table in self.tables:
+            digest.update(table.schema.serialize())
+            for batch in table.to_batches():
+                sink = pa.BufferOutputStream()
+                with pa.ipc.new_stream(sink, batch.schema) as writer:
+                    writer.write_batch(batch)
+                digest.update(sink.getvalue())
+        return digest.hexdigest()
+
+
+class TableSource(NamedTuple):
+    """One table, cut into even slices without copying."""
+
+    table: pa.Table
+
+    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[TableSplit]:
+        rows = self.table.num_rows
+        count = max(1, min(rows, max(partitions or 1, -(-self.table.nbytes // partition_bytes))))
+        cuts = [rows * index // count for index in range(count + 1)]
+        return [TableSplit(self.table.slice(start, end - start)) for start, end in pairwise(cuts)]
+
+    def fingerprint(self) -> str:
+        return Units([self.table]).fingerprint()

@@ -1,0 +1,81 @@
+"""The registry of tasks, which lets a name stand for code on another machine."""
+
+import importlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody.engines.protocol import Partition, Task
+from orebody.errors import EngineError
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a running task is given besides its partition."""
+
+    params: Mapping[str, Any]
+    shared: Mapping[str, Any]
+    stop: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(1, np.uint8))
+    """The engine sets this flag to cancel, and discards the output. Kernels poll it."""
+    report: Callable[[float], None] = lambda fraction: None
+    """Takes the share of this unit that is done."""
+
+
+TaskFunction = Callable[[Partition, Context], Iterable[pa.Table]]
+OutputCheck = Callable[[Task, Partition, list[pa.Table]], bool]
+
+
+class Definition(NamedTuple):
+    """A registered task. Calling it makes a `Task`: `search(params, shared)`."""
+
+    name: str
+    function: TaskFunction
+    stage: str
+    portable: bool
+    plausible: OutputCheck | None
+
+    def __call__(self, params: Mapping[str, Any] = {}, shared: Mapping[str, Any] = {}) -> Task:
+        return Task(self.name, params, shared)
+
+
+_registry: dict[str, Definition] = {}
+
+
+def task(
+    stage: str, *, portable: bool = False, plausible: OutputCheck | None = None
+) -> Callable[[TaskFunction], Definition]:
+    """Register a pure function from a partition to tables.
+
+    `stage` is what the progress bar calls it. A `portable` task sees numbers only, never names,
+    and gives the same bytes on any machine, so strangers may run it; `plausible` then says
+    whether an output that they return could be true.
+    """
+
+    def register(function: TaskFunction) -> Definition:
+        name = f"{function.__module__.removeprefix('orebody.')}:{function.__name__}"
+        _registry[name] = Definition(name, function, stage, portable, plausible)
+        return _registry[name]
+
+    return register
+
+
+def definition(name: str) -> Definition:
+    """Look a task up, importing the Orebody module that its name points to."""
+    if name not in _registry:
+        try:
+            importlib.import_module(f"orebody.{name.partition(':')[0]}")
+        except ModuleNotFoundError as error:
+            raise EngineError(f"Cannot load the task {name!r}: {error}.") from error
+    if name not in _registry:
+        raise EngineError(f"No task is named {name!r}. Use one Orebody version on every machine.")
+    return _registry[name]
+
+
+def run(name: str, part: Partition, context: Context) -> Iterator[Partition]:
+    """Run one unit of work, and give its outputs their positions."""
+    for index, table in enumerate(definition(name).function(part, context)):
+        yield Partition((*part.position, index), table)

@@ -1,0 +1,1 @@
+"""Understanding and reading input; writing output atomically."""

@@ -1,0 +1,128 @@
+"""The one place that sets Numba's defaults, and the intrinsics that kernels share.
+
+Kernels are serial and release the GIL, because the engine owns the threads. A kernel may call
+only this module and kernels of its own folder: the cache is keyed on just those sources.
+"""
+
+import functools
+import hashlib
+import inspect
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numba.extending
+from llvmlite import ir
+from numba.core import event, types
+
+from orebody import progress
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_decorating = threading.Lock()
+
+
+@functools.cache
+def _cache_folder(kernel_folder: Path) -> str | None:
+    """A writable folder named for the sources. Numba itself misses edits to a callee's file."""
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for source in [Path(__file__), *sorted(kernel_folder.glob("*.py"))]:
+        digest.update(source.read_bytes())
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    chosen = os.environ.get("OREBODY_CACHE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
+    for root in [chosen] if chosen else [Path(home, "orebody"), kernel_folder / "__pycache__"]:
+        folder = Path(root, digest.hexdigest()[:16])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            continue
+        return str(folder)
+    return None
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, and cache on disk if any cache folder is writable."""
+    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    with _decorating:
+        # Numba reads this setting as it decorates, so other libraries' caches are unaffected.
+        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder or ""
+        try:
+            options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+            return cast(Function, numba.njit(cache=folder is not None, **options)(function))
+        finally:
+            numba.config.CACHE_DIR = previous
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call, and that allocates nothing.
+
+    It compiles without a Python wrapper or reference counts, which would cost more than its work.
+    It may slice its arrays, but must not return one.
+    """
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(_nrt=False, **options)(function))
+
+
+def inline(function: Function) -> Function:
+    """A small `helper` that LLVM always inlines."""
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(_nrt=False, forceinline=True, **options)(function))
+
+
+def intrinsic(returns: Any, build: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Compile calls of a plain function to LLVM instructions. Its body runs with the JIT off."""
+
+    def register(function: Function) -> Function:
+        numba.extending.type_callable(function)(lambda _: _typer(function, returns))
+        numba.extending.lower_builtin(function, types.VarArg(types.Any))(build)
+        return function
+
+    return register
+
+
+def _typer(function: Callable[..., Any], returns: Any) -> Callable[..., Any]:
+    def typer(*_: Any) -> Any:
+        return returns
+
+    typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return typer
+
+
+@intrinsic(types.int64, lambda context, builder, signature, args: builder.ctpop(args[0]))
+def popcount(word: Any) -> int:
+    """The number of set bits in a uint64."""
+    return int(word).bit_count()
+
+
+def _load_atomically(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    flag = context.make_array(signature.args[0])(context, builder, args[0])
+    value = builder.load_atomic(flag.data, "monotonic", 1)
+    return builder.icmp_unsigned("!=", value, ir.Constant(value.type, 0))
+
+
+@intrinsic(types.boolean, _load_atomically)
+def stopped(stop: Any) -> bool:
+    """Whether another thread has set the one-byte flag. A plain read would be hoisted."""
+    return bool(stop[0])
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the first run's wait, once."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].__module__.startswith("orebody"):
+            self.said = True
+            progress.note("Compiling kernels for this machine; later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,1 @@
+"""Baskets, frequent itemsets and association rules."""

@@ -1,0 +1,1 @@
+"""Numba kernels for itemsets. They see integer arrays only."""

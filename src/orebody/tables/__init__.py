@@ -1,0 +1,1 @@
+"""The lazy Table, its expressions, and what all tabular results share."""

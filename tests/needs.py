@@ -1,0 +1,15 @@
+"""Programs that some tests need. Without one a test skips, except in CI, where it fails."""
+
+import os
+import shutil
+
+import pytest
+
+
+def program(name):
+    path = shutil.which(name)
+    if path is None:
+        if os.environ.get("OREBODY_REQUIRE_PROGRAMS"):
+            pytest.fail(f"{name} is not installed")
+        pytest.skip(f"{name} is not installed")
+    return path
