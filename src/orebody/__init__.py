@@ -1,0 +1,34 @@
+"""Exact data mining for data of any size. Names load on first use, so importing is instant."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from orebody.errors import CheckpointError as CheckpointError
+from orebody.errors import EngineError as EngineError
+from orebody.errors import InputError as InputError
+from orebody.errors import MissingExtraError as MissingExtraError
+from orebody.errors import OrebodyError as OrebodyError
+from orebody.errors import OrebodyWarning as OrebodyWarning
+from orebody.errors import OutputError as OutputError
+from orebody.errors import TooLargeError as TooLargeError
+from orebody.errors import UsageError as UsageError
+from orebody.errors import UserFunctionError as UserFunctionError
+
+if TYPE_CHECKING:
+    from orebody.engines.local import Local as Local
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Local": "engines.local",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'orebody' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"orebody.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])
