@@ -1,0 +1,1 @@
+"""Benchmarks that check every answer and run the peers in the same run."""

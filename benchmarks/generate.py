@@ -1,0 +1,91 @@
+"""Seeded baskets of any size, as CSR matrices or text, and the public sets as CSR matrices."""
+
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from scipy import sparse
+
+from benchmarks.harness import data_folder, scratch_folder
+
+BLOCK = 250_000
+
+
+def _matrix(offsets: np.ndarray, items: np.ndarray, width: int) -> sparse.csr_matrix:
+    entries = (np.ones(len(items), bool), items.astype(np.int32), offsets.astype(np.int32))
+    matrix = sparse.csr_matrix(entries, shape=(len(offsets) - 1, width))
+    matrix.sum_duplicates()
+    return matrix
+
+
+def sparse_blocks(baskets: int, drift: bool = False) -> Iterator[sparse.csr_matrix]:
+    """Shop-like baskets of about 10 of 10,000 items: a few of 2,000 patterns, each item of a
+    pattern kept with chance 0.75. With `drift`, the popular patterns change along the file."""
+    rng = np.random.default_rng(0)
+    popularity = 1 / (np.arange(10_000) + 20)
+    patterns = rng.choice(10_000, (2_000, 8), p=popularity / popularity.sum())
+    present = np.arange(8) < np.clip(rng.poisson(4.5, 2_000), 1, 8)[:, None]
+    for start in range(0, baskets, BLOCK):
+        rows = min(BLOCK, baskets - start)
+        ends = np.cumsum(1 + rng.poisson(2, rows))
+        turn = 2_000 * start // baskets if drift else 0
+        picks = (rng.exponential(400, ends[-1]).astype(int) + turn) % 2_000
+        kept = present[picks] & (rng.random((len(picks), 8), np.float32) < 0.75)
+        kept[:, 0] = True
+        offsets = np.append(0, np.cumsum(kept.sum(axis=1))[ends - 1])
+        yield _matrix(offsets, patterns[picks][kept], 10_000)
+
+
+def dense_blocks(baskets: int) -> Iterator[sparse.csr_matrix]:
+    """Survey-like rows: 16 questions of 4 answers, from 8 kinds of respondent who each give their
+    usual answer with a chance between 0.5 and 0.95."""
+    rng = np.random.default_rng(0)
+    usual = rng.choice(4, (8, 16), p=[0.6, 0.25, 0.1, 0.05])
+    loyalty = rng.uniform(0.5, 0.95, 16)
+    for start in range(0, baskets, BLOCK):
+        rows = min(BLOCK, baskets - start)
+        loyal = rng.random((rows, 16), np.float32) < loyalty
+        answers = np.where(
+            loyal, usual[rng.integers(8, size=rows)], rng.integers(4, size=(rows, 16))
+        )
+        yield _matrix(np.arange(rows + 1) * 16, (answers + np.arange(16) * 4).ravel(), 64)
+
+
+def write_lines(path: Path, blocks: Iterator[sparse.csr_matrix]) -> Path:
+    """Write a basket a line, items separated by spaces, unless the file is already there."""
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        options = pa.csv.WriteOptions(include_header=False, quoting_style="none")
+        with pa.csv.CSVWriter(
+            partial, pa.schema({"line": pa.string()}), write_options=options
+        ) as out:
+            for block in blocks:
+                items = pa.ListArray.from_arrays(block.indptr, pc.cast(block.indices, pa.string()))
+                out.write(pa.table({"line": pc.binary_join(items, " ")}))
+        partial.rename(path)
+    return path
+
+
+def public_lines(name: str) -> list[list[int]]:
+    with gzip.open(data_folder() / "fimi" / f"{name}.dat.gz", "rt") as lines:
+        return [list(map(int, line.split())) for line in lines if line.strip()]
+
+
+def matrix(name: str) -> sparse.csr_matrix:
+    """A public set by its name, or `sparse-N` or `dense-N` for N million generated baskets."""
+    path = scratch_folder() / f"{name}.npz"
+    if not path.exists():
+        kind, _, millions = name.partition("-")
+        if kind in ("sparse", "dense"):
+            blocks = sparse_blocks if kind == "sparse" else dense_blocks
+            made = sparse.vstack(list(blocks(int(float(millions) * 1e6))), format="csr")
+        else:
+            lines = pa.array(public_lines(name))
+            items = lines.values.to_numpy()
+            made = _matrix(lines.offsets.to_numpy(), items, items.max() + 1)
+        sparse.save_npz(path, made, compressed=False)
+    return sparse.load_npz(path)
