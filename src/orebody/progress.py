@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from orebody.errors import OrebodyWarning
@@ -28,26 +28,38 @@ class Listener:
 
 
 _listeners = [Listener()]
+_copies: list[Listener] = []
 
 
 @contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    """Send the whole process's messages to `listener`."""
-    _listeners.append(listener)
+def _joining(listeners: list[Listener], listener: Listener) -> Iterator[None]:
+    listeners.append(listener)
     try:
         yield
     finally:
-        _listeners.remove(listener)
+        listeners.remove(listener)
+
+
+def listening(listener: Listener) -> AbstractContextManager[None]:
+    """Send the whole process's messages to `listener`."""
+    return _joining(_listeners, listener)
+
+
+def copying(listener: Listener) -> AbstractContextManager[None]:
+    """Also send notes, warnings and events to `listener`."""
+    return _joining(_copies, listener)
 
 
 def note(text: str) -> None:
     """Say how the input was understood, or what the job chose."""
-    _listeners[-1].note(text)
+    for listener in [*_copies, _listeners[-1]]:
+        listener.note(text)
 
 
 def warn(text: str) -> None:
     """Say something that the user must see, in Python too."""
-    _listeners[-1].warn(text)
+    for listener in [*_copies, _listeners[-1]]:
+        listener.warn(text)
 
 
 def advance(stage: str, done: int, total: int | None) -> None:
@@ -55,4 +67,5 @@ def advance(stage: str, done: int, total: int | None) -> None:
 
 
 def event(kind: str, /, **fields: Any) -> None:
-    _listeners[-1].event(kind, fields)
+    for listener in [*_copies, _listeners[-1]]:
+        listener.event(kind, fields)
