@@ -1,72 +1,197 @@
-"""The local engine: threads in this process."""
+"""The local engine: threads in this process, and disk for what memory cannot hold."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from orebody.engines import tasks
-from orebody.engines.protocol import JobKind, Partition, Source, Split, Task
+from orebody.engines.base import BaseEngine
+from orebody.engines.journal import PathLike, Stage, derived_key, task_key
+from orebody.engines.memory import Trimmer, cores
+from orebody.engines.protocol import Partition, Position, Source, Split, Task
+from orebody.engines.shuffle import Groups, sort_by_key
+from orebody.engines.sources import TableSplit
+from orebody.engines.storage import Fetch, Shelf, Storage
+from orebody.engines.stream import StopFlag, Stream, Unit
+from orebody.errors import UsageError
 
-Unit = Callable[[Any], Iterable[Partition]]
+Output = TypeVar("Output")
+Reader = Callable[[], Iterable[Partition]]
 
 
-class Local:
-    in_process = True
+class Pipeline(NamedTuple):
+    """A lazy collection: what its readers yield, passed through a chain of tasks."""
+
+    readers: Callable[[], Sequence[Reader]]
+    key: str | None
+    chain: tuple[Task, ...] = ()
+    at_hand: bool = False
+    """The readers have nothing to compute: their tables are in memory or spilled."""
+
+
+class Local(BaseEngine):
+    """Runs jobs on this machine.
+
+    `memory` is a limit such as `"2GB"`, by default 60% of what the machine or its container
+    allows. `threads` defaults to every core. `partitions` cuts the input into at least that many
+    pieces. A job given a `checkpoint` folder resumes from it. `log` is a file of JSON Lines.
+    """
+
+    dialect: Literal["duckdb"] = "duckdb"
 
     def __init__(
-        self, memory: int | None = None, threads: int | None = None, partitions: int | None = None
+        self,
+        memory: str | int | None = None,
+        threads: int | None = None,
+        partitions: int | None = None,
+        checkpoint: PathLike | None = None,
+        log: PathLike | None = None,
     ) -> None:
-        limit = memory or 12 << 30
-        self.memory, self.task_memory = limit // 2, limit // 8
-        self.slots, self.partitions = threads or os.cpu_count() or 1, partitions
+        super().__init__(memory, threads, partitions, checkpoint, log)
+        self.slots = min(self.threads or cores(), self._shares.lanes)
+        # A replayed unit would not repeat what it had written to a shared array.
+        self.in_process = checkpoint is None
+        self._storage = Storage(self._shares.kept)
 
-    @contextmanager
-    def job(
-        self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
-    ) -> Iterator[None]:
-        yield
+    @property
+    def driver(self) -> "Local":
+        return self if self.in_process else Local(self.limit, self.threads)
 
-    def load(self, source: Source) -> list[Unit]:
-        def read(index: int, split: Split, stop: Any) -> Iterator[Partition]:
-            return (Partition((index, i), table) for i, table in enumerate(split.read()))
+    def load(self, source: Source) -> Pipeline:
+        splits = source.splits(self._shares.partition, self.partitions)
+        readers = [partial(_read, source, index, split) for index, split in enumerate(splits)]
+        at_hand = all(isinstance(split, TableSplit) for split in splits)
+        return Pipeline(lambda: readers, self._journal.source_key(source), at_hand=at_hand)
 
-        splits = source.splits(min(self.task_memory // 8, 16 << 20), self.partitions)
-        return [partial(read, index, split) for index, split in enumerate(splits)]
+    def adopt(self, readers: Callable[[], Sequence[Reader]], key: str | None = None) -> Pipeline:
+        """A collection computed elsewhere, whose readers give each partition its position.
 
-    def map(self, task: Task, parts: Any) -> list[Unit]:
-        def apply(unit: Unit, stop: Any) -> Iterator[Partition]:
-            for part in unit(stop):
-                yield from tasks.run(task.name, part, tasks.Context(task.params, task.shared, stop))
+        `readers` is called whenever the collection is needed. `key` identifies its content.
+        """
+        return Pipeline(readers, derived_key(key, "adopt"))
 
-        return [partial(apply, unit) for unit in parts]
+    def key_of(self, parts: Any) -> str | None:
+        """Text that identifies the collection's content, if this engine has a checkpoint."""
+        return _pipeline(parts).key
 
-    def shuffle(self, parts: Any, key: str, groups: int) -> list[Unit]:
-        tables = [part.table for part in self.collect(parts)]
-        if not tables:
-            return []
-        rows = pa.concat_tables(tables)
-        grouped = [Partition((g,), rows.filter(pc.field(key) == g)) for g in range(groups)]
-        return [partial(_held, part) for part in grouped if part.table.num_rows]
+    def map(self, task: Task, parts: Any) -> Pipeline:
+        parts = _pipeline(parts)
+        return Pipeline(parts.readers, task_key(parts.key, task), (*parts.chain, task))
 
-    def cache(self, parts: Any) -> list[Unit]:
-        return [partial(_held, part) for part in self.collect(parts)]
+    def shuffle(self, parts: Any, key: str, groups: int) -> Pipeline:
+        tables = self._compute(
+            parts,
+            lambda part: sort_by_key(part.table, key, groups),
+            lambda table: table.rows.nbytes,
+        )
+        with closing(tables):
+            grouped = Groups(tables, Shelf(self._storage), self._shares.in_flight)
+        readers = [partial(grouped.read, group) for group in grouped.keys()]  # noqa: SIM118
+        return Pipeline(lambda: readers, derived_key(parts.key, "shuffle", key), at_hand=True)
+
+    def cache(self, parts: Any) -> Pipeline:
+        if (parts := _pipeline(parts)).at_hand:
+            return parts
+        shelf = Shelf(self._storage)
+
+        def keep(part: Partition) -> list[Reader]:
+            return [partial(_fetch, part.position, shelf.keep(part.table))]
+
+        readers = list(self._compute(parts, keep, lambda reader: 0))
+        return Pipeline(lambda: readers, derived_key(parts.key, "cache"), at_hand=True)
 
     def collect(self, parts: Any) -> Iterator[Partition]:
-        stop = np.zeros(1, np.uint8)
-        with ThreadPoolExecutor(self.slots) as pool:
-            try:
-                for outputs in pool.map(lambda unit: list(unit(stop)), parts):
-                    yield from outputs
-            finally:
-                stop[0] = 1
+        if (parts := _pipeline(parts)).at_hand:
+            return (part for reader in parts.readers() for part in reader())
+        return self._compute(parts, lambda part: (part,), lambda part: part.table.nbytes)
+
+    def sql(self, query: Any) -> Pipeline:
+        from orebody.engines import duck
+
+        def read() -> Iterator[Partition]:
+            tables = duck.run(query, read=self.collect, memory=self.usable, threads=self.slots)
+            return (Partition((0, number), table) for number, table in enumerate(tables))
+
+        return Pipeline(lambda: [read], key=None)
+
+    def _compute(
+        self,
+        parts: Any,
+        finish: Callable[[Partition], Iterable[Output]],
+        size: Callable[[Output], int],
+    ) -> Generator[Output, None, None]:
+        """Stream what `finish`, on the tasks' threads, makes of each partition."""
+        parts = _pipeline(parts)
+        readers = parts.readers()
+        name = tasks.stage_name(parts.chain)
+        trim = Trimmer(self.limit)
+
+        def finished(unit: Unit[Partition], stop: StopFlag) -> Iterator[Output]:
+            for part in unit(stop):
+                yield from finish(part)
+                del part
+                trim()
+
+        def feed(index: int) -> Iterator[Unit[Output]]:
+            return map(partial(partial, finished), _units(index, readers[index], parts, stage))
+
+        with ExitStack() as stack:
+            stage = None
+            if self._journal.enabled and parts.chain:
+                stage = stack.enter_context(self._journal.stage(name, parts.key, len(readers)))
+            yield from Stream(
+                [partial(feed, index) for index in range(len(readers))],
+                workers=self.slots,
+                room=self._shares.in_flight,
+                size=size,
+                stage=name,
+            ).run()
 
 
-def _held(part: Partition, stop: Any) -> list[Partition]:
-    return [part]
+def _pipeline(parts: Any) -> Pipeline:
+    if not isinstance(parts, Pipeline):
+        raise UsageError(
+            "This data is held by another engine.\nPass that engine, or none, to work on it."
+        )
+    return parts
+
+
+def _read(source: Source, index: int, split: Split) -> Iterator[Partition]:
+    """`source` is here to be kept alive: it may own the files that its splits read."""
+    return tasks.read(index, split)
+
+
+def _fetch(position: Position, fetch: Fetch) -> list[Partition]:
+    return [Partition(position, fetch())]
+
+
+def _units(
+    index: int, reader: Reader, parts: Pipeline, stage: Stage | None
+) -> Iterator[Unit[Partition]]:
+    """A unit for each partition that `reader` yields. Finished units come from the journal."""
+    if stage is None:
+        yield from (partial(tasks.run_chain, parts.chain, part) for part in reader())
+        return
+    positions = stage.inputs(index)
+    if positions is not None and all(map(stage.finished, positions)):
+        yield from (partial(_replay, stage, position) for position in positions)
+        return
+    positions = []
+    for part in reader():
+        positions.append(part.position)
+        if stage.finished(part.position):
+            yield partial(_replay, stage, part.position)
+        else:
+            yield partial(_journaled, stage, parts.chain, part)
+    stage.note_inputs(index, positions)
+
+
+def _replay(stage: Stage, position: Position, stop: StopFlag) -> Iterator[Partition]:
+    return stage.replay(position)
+
+
+def _journaled(
+    stage: Stage, chain: Sequence[Task], part: Partition, stop: StopFlag
+) -> Iterator[Partition]:
+    return stage.run(part.position, tasks.run_chain(chain, part, stop), stop)

@@ -77,6 +77,10 @@ class Engine(Protocol):
     def in_process(self) -> bool:
         """Whether tasks run in the driver's process, so that sharing an array costs nothing."""
 
+    @property
+    def driver(self) -> "Engine":
+        """An engine for the driver's own work: in process, unjournaled, with the same limits."""
+
     def job(
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
     ) -> AbstractContextManager[None]:

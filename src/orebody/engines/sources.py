@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from orebody.engines import ipc
+
 
 class TableSplit(NamedTuple):
     table: pa.Table
@@ -26,12 +28,7 @@ class Units(NamedTuple):
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for table in self.tables:
-            digest.update(table.schema.serialize())
-            for batch in table.to_batches():
-                sink = pa.BufferOutputStream()
-                with pa.ipc.new_stream(sink, batch.schema) as writer:
-                    writer.write_batch(batch)
-                digest.update(sink.getvalue())
+            digest.update(ipc.encode(table))
         return digest.hexdigest()
 
 
@@ -47,4 +44,4 @@ class TableSource(NamedTuple):
         return [TableSplit(self.table.slice(start, end - start)) for start, end in pairwise(cuts)]
 
     def fingerprint(self) -> str:
-        return Units([self.table]).fingerprint()
+        return Units([split.table for split in self.splits(8 << 20, None)]).fingerprint()

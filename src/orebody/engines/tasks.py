@@ -1,7 +1,7 @@
 """The registry of tasks, which lets a name stand for code on another machine."""
 
 import importlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody.engines.protocol import Partition, Task
+from orebody.engines.protocol import Partition, Split, Task
 from orebody.errors import EngineError
 
 
@@ -23,6 +23,13 @@ class Context:
     """The engine sets this flag to cancel, and discards the output. Kernels poll it."""
     report: Callable[[float], None] = lambda fraction: None
     """Takes the share of this unit that is done."""
+
+
+class Disposable:
+    """The base of shared objects, such as caches, that never change a task's outputs.
+
+    Checkpoints overlook them. Any other object that is not an array makes a task unjournaled.
+    """
 
 
 TaskFunction = Callable[[Partition, Context], Iterable[pa.Table]]
@@ -79,3 +86,27 @@ def run(name: str, part: Partition, context: Context) -> Iterator[Partition]:
     """Run one unit of work, and give its outputs their positions."""
     for index, table in enumerate(definition(name).function(part, context)):
         yield Partition((*part.position, index), table)
+
+
+def read(index: int, split: Split) -> Iterator[Partition]:
+    """Read a source's split number `index`, and give its tables their positions."""
+    for number, table in enumerate(split.read()):
+        yield Partition((index, number), table)
+
+
+def run_chain(
+    chain: Sequence[Task], part: Partition, stop: NDArray[np.uint8]
+) -> Iterator[Partition]:
+    """Pass a partition through tasks in turn. Each output goes on before the next is made."""
+    if not chain:
+        yield part
+        return
+    for output in run(chain[0].name, part, Context(chain[0].params, chain[0].shared, stop)):
+        if stop[0]:
+            return
+        yield from run_chain(chain[1:], output, stop)
+
+
+def stage_name(chain: Sequence[Task]) -> str:
+    """What progress and logs call a chain of tasks."""
+    return definition(chain[-1].name).stage if chain else "Reading"

@@ -1,0 +1,60 @@
+"""The settings that every engine takes, and what follows from them."""
+
+import numbers
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from orebody.engines.journal import Journal, PathLike
+from orebody.engines.memory import divide, format_size
+from orebody.engines.protocol import JobKind, Source
+from orebody.errors import UsageError
+
+
+class BaseEngine:
+    def __init__(
+        self,
+        memory: str | int | None,
+        threads: int | None,
+        partitions: int | None,
+        checkpoint: PathLike | None,
+        log: PathLike | None,
+    ) -> None:
+        self._shares = divide(memory)
+        self.limit = self._shares.limit
+        """Bytes that the whole process may take."""
+        self.usable = self._shares.usable
+        """The part of the limit that is left for data."""
+        self.memory = self._shares.driver
+        self.task_memory = self._shares.task
+        self.threads = _count("threads", threads)
+        self.partitions = _count("partitions", partitions)
+        layout = {
+            "engine": type(self).__name__,
+            "memory": self.limit,
+            "partitions": self.partitions,
+        }
+        self._journal = Journal(checkpoint, log, layout)
+
+    def job(
+        self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
+    ) -> AbstractContextManager[None]:
+        return self._journal.job(kind, options, source)
+
+    def __repr__(self) -> str:
+        settings = {
+            "memory": format_size(self.limit),
+            "threads": self.threads,
+            "partitions": self.partitions,
+            "checkpoint": self._journal.checkpoint and str(self._journal.checkpoint.folder),
+        }
+        given = ", ".join(f"{name}={value!r}" for name, value in settings.items() if value)
+        return f"{type(self).__name__}({given})"
+
+
+def _count(name: str, value: object) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise UsageError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return int(value)

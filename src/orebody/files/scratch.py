@@ -1,0 +1,113 @@
+"""Private temporary folders that never outlive their use for long.
+
+A folder goes when it is closed or dropped, at exit and on SIGTERM. Its owner holds a lock on it,
+so a folder that nobody holds was left by a killed process, and the next one sweeps it away.
+"""
+
+import errno
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import FrameType
+from typing import Self
+
+from orebody.errors import OutputError, TooLargeError
+
+_PREFIX = "orebody-scratch-"
+_open: "weakref.WeakSet[Scratch]" = weakref.WeakSet()
+
+
+@contextmanager
+def disk_errors(folder: Path | str | None = None) -> Iterator[None]:
+    """Explain a failure to write temporary files in `folder`, by default the system's."""
+    try:
+        yield
+    except OSError as error:
+        where = folder or tempfile.tempdir or "the temporary folder"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise TooLargeError(
+                f"The disk is full: there is no room for temporary files in {where}.\n"
+                "Free some space, set TMPDIR to a folder on a larger disk, or raise --memory."
+            ) from error
+        raise OutputError(
+            f"Cannot write temporary files in {where}: {error.strerror or error}.\n"
+            "Set TMPDIR to a folder that you can write to."
+        ) from error
+
+
+class Scratch:
+    """A folder, at `path`, that only this user can enter."""
+
+    def __init__(self) -> None:
+        with disk_errors():
+            root = Path(tempfile.gettempdir())
+            _sweep(root)
+            # It takes its real name only once locked, or another process could sweep it first.
+            fresh = Path(tempfile.mkdtemp(prefix="orebody-"))
+            lock = _lock(fresh)
+            self.path = fresh.rename(root / f"{_PREFIX}{os.urandom(8).hex()}")
+        self._remove = weakref.finalize(self, _remove, self.path, lock, os.getpid())
+        _open.add(self)
+        _replace_handler(signal.SIG_DFL, _terminate)
+
+    def close(self) -> None:
+        self._remove()
+        _open.discard(self)
+        if not _open:
+            _replace_handler(_terminate, signal.SIG_DFL)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _lock(folder: Path) -> int | None:
+    """A descriptor that holds `folder`, or None if it is held already or cannot be locked."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def _remove(folder: Path, lock: int | None, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child leaves its parent's files alone
+        shutil.rmtree(folder, ignore_errors=True)
+    if lock is not None:
+        os.close(lock)
+
+
+def _sweep(root: Path) -> None:
+    for folder in root.glob(_PREFIX + "[0-9a-f]" * 16):
+        with suppress(OSError):  # another user's, or just removed
+            if (lock := _lock(folder)) is not None:
+                _remove(folder, lock, os.getpid())
+
+
+def _replace_handler(old: object, new: "signal._HANDLER") -> None:
+    """A program that handles SIGTERM itself keeps its handler."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if on_main_thread and signal.getsignal(signal.SIGTERM) is old:
+        signal.signal(signal.SIGTERM, new)
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    for scratch in list(_open):
+        scratch.close()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
