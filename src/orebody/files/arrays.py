@@ -1,0 +1,72 @@
+"""Arrow arrays from and to plain values. `pa.array` and `pa.scalar` would import pandas."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+def to_arrow(values: NDArray[Any]) -> pa.Array:
+    """A one-dimensional array of numbers, without a copy, or of booleans."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffer = pa.py_buffer(np.ascontiguousarray(data))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """A read-only view of numbers, or a copy of booleans. A null reads as any value."""
+    kind, end = array.type, array.offset + len(array)
+    data = array.buffers()[1] or b""
+    if pa.types.is_boolean(kind):
+        bits = np.unpackbits(np.frombuffer(data, np.uint8), count=end, bitorder="little")
+        return bits[array.offset :].view(bool)
+    letter = (
+        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    )
+    view = np.frombuffer(data, f"{letter}{kind.byte_width}", end)[array.offset :]
+    view.flags.writeable = False
+    return view
+
+
+def texts(values: Sequence[str]) -> pa.StringArray:
+    encoded = [value.encode() for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(
+        len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def text(value: str) -> pa.StringScalar:
+    """A scalar for compute functions."""
+    return texts([value])[0]
+
+
+def one_chunk(column: pa.ChunkedArray) -> pa.Array:
+    """The column as one array, copied only if it is in pieces."""
+    if column.num_chunks == 0:
+        return pa.nulls(0, column.type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def text_bytes(cells: pa.StringArray) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """The cells' bytes end to end, and the offsets into them, which start at 0."""
+    if not len(cells):
+        return np.zeros(1, np.int32), np.zeros(0, np.uint8)
+    _, offset_buffer, data = cells.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(cells) + 1, 4 * cells.offset)
+    used = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return (offsets - offsets[0] if offsets[0] else offsets), used
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    views = pa.ListViewType | pa.LargeListViewType
+    return isinstance(kind, lists | views) and not pa.types.is_map(kind)

@@ -1,0 +1,89 @@
+"""Streams of record batches on their way out: cut to size, widened, and worked on by threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import pyarrow as pa
+
+from orebody.files.arrays import is_list
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+_BYTES_PER_ITEM = 16
+_MOST_THREADS = 8
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    """Lists of narrow integers or of dictionary codes become lists of ordinary values."""
+    return pa.schema([field.with_type(_plain_type(field.type)) for field in schema])
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    if not (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
+        return kind
+    item = kind.value_type
+    item = item.value_type if pa.types.is_dictionary(item) else item
+    item = pa.int64() if pa.types.is_integer(item) and item != pa.uint64() else item
+    return pa.list_(item) if pa.types.is_list(kind) else pa.large_list(item)
+
+
+def plain_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows, under `plain_schema(schema)`."""
+    plain = plain_schema(schema)
+    if plain.equals(schema):
+        return iter(batches)
+    return map_on_threads(lambda batch: batch.cast(plain), cut(batches, 4 << 20))
+
+
+def weight(batch: pa.RecordBatch) -> int:
+    """About the bytes that a batch takes once its dictionaries are spelled out."""
+    total = 8 * batch.num_rows * batch.num_columns
+    for column in batch.columns:
+        values = column.flatten() if is_list(column.type) else column
+        coded = values is not column or pa.types.is_dictionary(values.type)
+        total += 0 if pa.types.is_dictionary(values.type) else values.nbytes
+        total += _BYTES_PER_ITEM * len(values) if coded else 0
+    return int(total)
+
+
+def cut(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa.RecordBatch]:
+    """Slices that weigh about `target_bytes` at most. Empty batches are dropped."""
+    for batch in batches:
+        # A wide batch needs enough rows to pay for the calls that each column costs.
+        rows = max(
+            batch.num_rows * target_bytes // max(1, weight(batch)), min(batch.num_columns, 512), 1
+        )
+        pieces = -(-batch.num_rows // rows)
+        for index in range(pieces):
+            start = batch.num_rows * index // pieces
+            yield batch.slice(start, batch.num_rows * (index + 1) // pieces - start)
+
+
+def first_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rows: int) -> pa.Table:
+    """Reads no further than it must."""
+    kept = []
+    for batch in batches:
+        kept.append(batch.slice(0, rows))
+        rows -= kept[-1].num_rows
+        if rows <= 0:
+            break
+    return pa.Table.from_batches(kept, schema)
+
+
+def map_on_threads(function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterator[Made]:
+    """Results in order, from Arrow's number of threads, with few inputs held at once."""
+    threads = min(pa.cpu_count(), _MOST_THREADS)
+    pending: deque[Future[Made]] = deque()
+    pool = ThreadPoolExecutor(threads, "orebody-output")
+    try:
+        for given in inputs:
+            pending.append(pool.submit(function, given))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

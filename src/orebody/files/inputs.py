@@ -1,0 +1,174 @@
+"""From what the user names (files, folders, globs, standard input) to streams of bytes."""
+
+import atexit
+import glob
+import hashlib
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Literal, NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from orebody.errors import InputError, UsageError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+Format = Literal["text", "jsonl", "parquet", "xlsx"]
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY&SY": "bz2"}
+_FORMATS: dict[str, Format] = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".xls": "xlsx",
+    ".ods": "xlsx",
+}
+_NOT_DATA = (".", "_", "~$")
+"""Hidden files, Spark's `_SUCCESS` markers and Excel's lock files."""
+
+
+class InputFile(NamedTuple):
+    path: str
+    """Absolute, and a regular file that can be read more than once."""
+    name: str
+    """What messages call it."""
+    size: int
+    compression: str | None
+    format: Format
+
+
+def find_inputs(paths: Paths) -> list[InputFile]:
+    """The files in the order named, each once. A folder's or a glob's files are sorted by name."""
+    names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise UsageError("Name the input by one or more paths: a file, a folder, a glob or '-'.")
+    found = {os.path.realpath(path): path for name in names for path in expand(os.fspath(name))}
+    return [_inspect(path) for path in found.values()]
+
+
+def expand(name: str) -> list[str]:
+    """The paths that one name stands for. A file whose name looks like a glob is itself."""
+    if name == "-":
+        return [name]
+    path = os.path.expanduser(name)  # noqa: PTH111
+    if os.path.isdir(path):  # noqa: PTH112
+        files = _files_under(path)
+    elif os.path.lexists(path):
+        files = [path]
+    elif not any(wildcard in path for wildcard in "*?["):
+        raise InputError(f"{name} does not exist.\nCheck its spelling and the current folder.")
+    else:
+        matches = sorted(glob.glob(path, recursive=True))  # noqa: PTH207
+        folders_only = all(map(os.path.isdir, matches))
+        files = [file for folder in matches if folders_only for file in _files_under(folder)]
+        files += [match for match in matches if not os.path.isdir(match) and _is_data(match)]  # noqa: PTH112
+    if not files:
+        raise InputError(f"{name} holds no files.\nCheck its spelling and the current folder.")
+    return files
+
+
+def _is_data(path: str) -> bool:
+    return not Path(path).name.startswith("~$") and Path(path).name != "_SUCCESS"
+
+
+def _files_under(folder: str) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise _unreadable(error.filename, error)
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(_NOT_DATA)]
+        files += [str(Path(parent, name)) for name in names if not name.startswith(_NOT_DATA)]
+    return sorted(files)
+
+
+def _inspect(name: str) -> InputFile:
+    try:
+        if name == "-":
+            name, path = "standard input", _spool(sys.stdin.buffer)
+        elif stat.S_ISREG(Path(name).stat().st_mode):
+            path = Path(name).absolute()
+        else:
+            with Path(name).open("rb") as pipe:
+                path = _spool(pipe)
+        with path.open("rb") as stream:
+            head, size = stream.read(16), os.fstat(stream.fileno()).st_size
+    except OSError as error:
+        raise _unreadable(name, error) from error
+    compression = next(
+        (kind for magic, kind in _COMPRESSIONS.items() if head.startswith(magic)), None
+    )
+    return InputFile(str(path), name, size, compression, _format(name, head))
+
+
+def _format(name: str, head: bytes) -> Format:
+    plain = name.lower().removesuffix(".gz").removesuffix(".zst").removesuffix(".bz2")
+    if plain.endswith((".zip", ".xz", ".7z", ".tar", ".tgz", ".rar")):
+        raise InputError(f"{name} is an archive.\nUnpack it; only gz, zst and bz2 are read as is.")
+    if head.startswith(b"PAR1\x15"):
+        return "parquet"
+    if head.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    return _FORMATS.get(Path(plain).suffix, "text")
+
+
+def _spool(stream: IO[bytes]) -> Path:
+    """Copy what can be read only once to a private file, which lasts as long as the process."""
+    with tempfile.NamedTemporaryFile(prefix="orebody-input-", delete=False) as copy:
+        atexit.register(Path(copy.name).unlink, missing_ok=True)
+        shutil.copyfileobj(stream, copy, 1 << 20)
+    return Path(copy.name)
+
+
+def _unreadable(name: str, error: OSError) -> InputError:
+    cause = os.strerror(error.errno) if error.errno else error
+    return InputError(f"Cannot read {name}: {cause}.")
+
+
+@contextmanager
+def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFile]:
+    """The file's bytes, decompressed, and recoded to UTF-8 if `encoding` is another.
+
+    Only a file that needs neither can seek. Failed reads within the block become refusals.
+    """
+    try:
+        with pa.input_stream(file.path, compression=file.compression) as stream:
+            yield pa.transcoding_input_stream(stream, encoding, "utf-8")
+    except UnicodeError as error:
+        raise not_text(file, encoding=encoding) from error
+    except OSError as error:
+        if file.compression and not error.errno:
+            raise InputError(
+                f"{file.name} is truncated or damaged: its {file.compression} data cannot be "
+                "read to the end.\nCopy or download it again."
+            ) from error
+        raise _unreadable(file.name, error) from error
+
+
+def not_text(file: InputFile, where: str = "", encoding: str = "utf-8") -> InputError:
+    """The refusal for bytes that `encoding` cannot decode. `where` reads like ", line 7,"."""
+    return InputError(
+        f"{file.name}{where} is not {encoding.upper()} text.\n"
+        "Name its encoding with --encoding: cp1252 and utf-16 are common on Windows."
+    )
+
+
+def fingerprint(files: Sequence[InputFile]) -> str:
+    """A digest of the files' bytes, which neither a copy nor a preserved timestamp can fool."""
+    digest = hashlib.sha256()
+    for file in files:
+        try:
+            with Path(file.path).open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        except OSError as error:
+            raise _unreadable(file.name, error) from error
+    return digest.hexdigest()

@@ -1,0 +1,131 @@
+"""Text files as blocks of whole lines, which any thread or machine can read for itself."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from orebody.errors import InputError
+from orebody.files.inputs import InputFile, not_text, open_input
+
+MAX_LINE_BYTES = 64 << 20
+_EXPANSION = 4
+"""A guess at how much compressed text grows, used only to share files among splits."""
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+
+
+class Block(NamedTuple):
+    """Whole lines of valid UTF-8, and where they start in the decoded file."""
+
+    data: bytes
+    offset: int
+
+
+class LineRange(NamedTuple):
+    """The lines of a file that start at a byte in `range(start, end)`, or all of them."""
+
+    file: InputFile
+    encoding: str = "utf-8"
+    start: int = 0
+    end: int | None = None
+
+    def blocks(self, block_bytes: int) -> Iterator[Block]:
+        """Blocks of `block_bytes` and the rest of a line. A byte order mark is left out."""
+        with open_input(self.file, self.encoding) as stream:
+            offset, ahead = 0, b""
+            if self.start:
+                offset = stream.seek(self.start - 1)
+                skipped, ahead = self._finish_line(stream, b"")
+                offset += len(skipped)
+            while self.end is None or offset < self.end:
+                wanted = block_bytes if self.end is None else min(block_bytes, self.end - offset)
+                body = stream.read(max(0, wanted - 1 - len(ahead)))
+                head, ahead = ahead[: wanted - 1], ahead[wanted - 1 :]
+                tail, ahead = self._finish_line(stream, ahead)
+                data = b"".join([head, body, tail])
+                del body
+                if not data:
+                    return
+                yield self._checked(data, offset)
+                offset += len(data)
+
+    def _finish_line(self, stream: pa.NativeFile, ahead: bytes) -> tuple[bytes, bytes]:
+        """The bytes through the next line end, and those that were read beyond it."""
+        while True:
+            found = _LINE_END.search(ahead)
+            # A final carriage return may be the first half of a Windows line end.
+            if found and (found.end() < len(ahead) or ahead.endswith(b"\n")):
+                return ahead[: found.end()], ahead[found.end() :]
+            if len(ahead) > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{self.file.name} has a line of over {MAX_LINE_BYTES >> 20} MB.\n"
+                    "Check that it is a text file with line ends."
+                )
+            more = stream.read(max(4096, len(ahead)))
+            if not more:
+                return ahead, b""
+            ahead += more
+
+    def _checked(self, data: bytes, offset: int) -> Block:
+        # UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
+        fault = data.find(b"\0")
+        if fault < 0 and not data.isascii():
+            fault = _first_invalid_byte(data)
+        if fault >= 0:
+            line = line_number(self.file, offset + fault, self.encoding)
+            raise not_text(self.file, f", line {line:,},", self.encoding)
+        if offset == 0 and data.startswith(codecs.BOM_UTF8):
+            return Block(data[len(codecs.BOM_UTF8) :], len(codecs.BOM_UTF8))
+        return Block(data, offset)
+
+
+def _first_invalid_byte(data: bytes) -> int:
+    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
+    try:
+        # Arrow checks without the GIL or a copy, but does not say where the fault is.
+        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data)).validate(full=True)
+    except pa.ArrowInvalid:
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            return error.start
+    return -1
+
+
+def line_splits(
+    files: Sequence[InputFile], target_bytes: int, partitions: int | None, encoding: str = "utf-8"
+) -> list[list[LineRange]]:
+    """Share the files' lines, in order, among splits of about `target_bytes`.
+
+    Small files share a split. A compressed or recoded file cannot be cut, and stays in one.
+    """
+    sizes = [file.size * (_EXPANSION if file.compression else 1) for file in files]
+    total = max(1, sum(sizes))
+    count = min(total, max(partitions or 1, -(-total // target_bytes)))
+    splits: list[list[LineRange]] = [[] for _ in range(count)]
+    before = 0
+    for file, size in zip(files, sizes, strict=True):
+        first = min(count - 1, before * count // total)
+        if file.compression or encoding != "utf-8" or not size:
+            splits[first].append(LineRange(file, encoding))
+        else:
+            last = (before + size - 1) * count // total
+            cuts = [-(-index * total // count) - before for index in range(first + 1, last + 1)]
+            for index, (start, end) in enumerate(pairwise([0, *cuts, size]), first):
+                splits[index].append(LineRange(file, encoding, start, end))
+        before += size
+    return [split for split in splits if split]
+
+
+def line_number(file: InputFile, offset: int, encoding: str = "utf-8") -> int:
+    """The line, from 1, that holds a byte of the decoded file. Only messages need it."""
+    line, last = 1, b""
+    with open_input(file, encoding) as stream:
+        while offset > 0 and (data := stream.read(min(offset, 1 << 22))):
+            line += data.count(b"\n") + data.count(b"\r") - (last + data).count(b"\r\n")
+            offset, last = offset - len(data), data[-1:]
+    return line

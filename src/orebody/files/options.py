@@ -1,0 +1,65 @@
+"""The options that say how a file is to be read."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from orebody.errors import UsageError
+
+_SEPARATOR_NAMES = {
+    "\\t": "\t",
+    "tab": "\t",
+    "space": " ",
+    "whitespace": " ",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """`None` leaves a choice to the reader, which makes it from the file."""
+
+    sep: str | None = None
+    """One ASCII character. A space stands for any run of spaces and tabs."""
+    encoding: str = "utf-8"
+    header: bool | None = None
+    missing: tuple[str, ...] = ()
+    """Texts that stand for a missing value, besides the empty cell."""
+    types: Mapping[str, Any] = field(default_factory=dict)
+    skip_bad_rows: bool = False
+    skip_missing: bool = False
+    ignore_case: bool = False
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        missing: Any = self.missing
+        texts = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
+        object.__setattr__(self, "missing", texts)
+        object.__setattr__(self, "encoding", _codec_name(self.encoding))
+        if self.sep is not None:
+            object.__setattr__(self, "sep", _separator(self.sep))
+
+
+def _codec_name(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+        name = codecs.lookup(encoding).name
+    except LookupError:
+        raise UsageError(
+            f"--encoding {encoding} is not a text encoding.\n"
+            "Common ones are utf-8, cp1252, latin-1 and utf-16."
+        ) from None
+    return name.removesuffix("-sig")
+
+
+def _separator(text: str) -> str:
+    character = _SEPARATOR_NAMES.get(text.lower(), text)
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise UsageError(
+            f"--sep {text!r} cannot separate values.\n"
+            "Give one ASCII character other than a quote or a line end, or tab, or space."
+        )
+    return character

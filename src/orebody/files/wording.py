@@ -1,0 +1,43 @@
+"""Numbers and names as messages spell them."""
+
+import math
+import re
+from collections.abc import Sequence
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def counted(number: int, noun: str) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "row"), counted(2**60, "row")
+    ('1 row', '1,200 rows', '1.15e+18 rows')
+    """
+    digits = math.floor(math.log10(max(1, number)))
+    spelled = f"{number:,}" if digits < 15 else f"{number / 10**digits:.2f}e+{digits}"
+    return f"{spelled} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(size: int) -> str:
+    """
+    >>> size_text(900), size_text(3 << 29)
+    ('900 bytes', '1.5 GB')
+    """
+    power = (max(1, size).bit_length() - 1) // 10
+    if not 1 <= power <= 5:
+        return counted(size, "byte")
+    amount = size / 1024**power
+    return f"{amount:.{int(amount < 10)}f} {'KMGTP'[power - 1]}B"
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    """
+    >>> listed(["a", "b", "c"], most=2)
+    'a, b and 1 more'
+    """
+    shown = ", ".join(map(str, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that data cannot drive a terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
