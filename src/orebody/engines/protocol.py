@@ -4,13 +4,14 @@ Data is an ordered collection of partitions: Arrow tables small enough for a tas
 How data is cut depends on the data, the memory limit and `partitions`, never on the thread count.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 
 Position = tuple[int, ...]
+Dialect = Literal["duckdb", "spark"]
 JobKind = Literal["mining", "k-means", "table queries", "users' functions"]
 
 
@@ -54,6 +55,26 @@ class Partitions(Protocol):
     """An engine's handle on a lazy collection. It keeps what it refers to alive."""
 
 
+class SqlInput(NamedTuple):
+    """Partitions that a query reads, whose tables all have `schema`."""
+
+    parts: Partitions
+    schema: pa.Schema
+    position: str | None
+    """The name for an added int64 column that ascends in input order, with or without gaps."""
+
+
+class Query(NamedTuple):
+    """SQL in the engine's dialect. It holds only generated names, and no value of the user's."""
+
+    text: str
+    """Calls an input `{name}`, and a parameter `$name` in DuckDB and `:name` in Spark."""
+    parameters: Mapping[str, str | int | float | bool]
+    inputs: Mapping[str, SqlInput]
+    finish: Callable[[Iterator[pa.Table]], Iterator[pa.Table]]
+    """Turns each run of result tables, in order, into the partitions that callers see."""
+
+
 class Engine(Protocol):
     """Runs tasks. Constructing one is cheap: it starts nothing until a job needs it."""
 
@@ -81,6 +102,10 @@ class Engine(Protocol):
     def driver(self) -> "Engine":
         """An engine for the driver's own work: in process, unjournaled, with the same limits."""
 
+    @property
+    def dialect(self) -> Dialect:
+        """The SQL that `sql` takes."""
+
     def job(
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
     ) -> AbstractContextManager[None]:
@@ -107,3 +132,6 @@ class Engine(Protocol):
 
     def collect(self, parts: Partitions) -> Iterator[Partition]:
         """Stream the partitions to the driver in order. Closing the iterator stops the tasks."""
+
+    def sql(self, query: Query) -> Partitions:
+        """The query's rows, in the order that it asks for. Lazy and repeatable."""
