@@ -1,0 +1,1 @@
+"""Mining on volunteers' computers. BOINC schedules, replicates and validates; this submits."""

@@ -1,0 +1,60 @@
+"""Freezes the worker, with its Python and libraries, into one archive for this platform."""
+
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import orebody
+from orebody.errors import EngineError, import_extra
+
+PROGRAM = "orebody-worker"
+
+_UNUSED_MODULES = [
+    *("cyclopts", "duckdb", "httpx", "rich", "sqlglot", "threadpoolctl", "xlsxwriter"),
+    *("IPython", "jinja2", "matplotlib", "pandas", "polars", "pyspark", "scipy", "sklearn"),
+    *("cffi", "coverage", "fsspec", "pygments", "pytest", "setuptools", "tkinter", "yaml"),
+    *("orebody.cli", "orebody.clusters", "orebody.report", "orebody.engines.spark"),
+    *("_hashlib", "_ssl", "_sqlite3", "readline", "_curses"),
+]
+_UNUSED_FILES = r"pyarrow/(include|src|tests)/|arrow.*(flight|s3|azure|gcs|hdfs|orc|encryption)"
+
+# Numba names its cache after source files, so Orebody's modules are shipped as source.
+_SPEC = """
+import re
+found = Analysis([{script!r}], pathex=[{root!r}], excludes={modules!r},
+                 module_collection_mode={{"orebody": "py"}})
+files = [entry for entry in found.binaries + found.datas if not re.search({files!r}, entry[0])]
+program = EXE(PYZ(found.pure), found.scripts, exclude_binaries=True, name={program!r})
+COLLECT(program, files, name={program!r})
+"""
+
+
+def freeze(scratch: Path) -> Path:
+    """A `.tar.gz` in `scratch` that holds the program and all that it needs."""
+    import_extra("PyInstaller", "boinc")
+    script, spec = scratch / "start.py", scratch / "worker.spec"
+    script.write_text("from orebody.worker import main\n\nraise SystemExit(main())\n")
+    spec.write_text(
+        _SPEC.format(
+            script=str(script),
+            root=str(Path(orebody.__file__).parents[1]),
+            modules=_UNUSED_MODULES,
+            files=_UNUSED_FILES,
+            program=PROGRAM,
+        ),
+        encoding="utf-8",
+    )
+    command = [sys.executable, "-m", "PyInstaller", "--log-level", "ERROR", spec.name]
+    built = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace")
+    if built.returncode:
+        cause = "\n".join(built.stderr.strip().splitlines()[-4:])
+        raise EngineError(
+            f"PyInstaller could not freeze the worker:\n{cause}\n"
+            "It needs a Python that has a shared library, and on Linux the binutils package."
+        )
+    archive = scratch / "worker.tar.gz"
+    with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
+        for entry in (scratch / "dist" / PROGRAM).iterdir():
+            tar.add(entry, entry.name)
+    return archive
