@@ -15,11 +15,13 @@ from orebody.errors import UsageError as UsageError
 from orebody.errors import UserFunctionError as UserFunctionError
 
 if TYPE_CHECKING:
+    from orebody.engines.boinc.engine import Boinc as Boinc
     from orebody.engines.local import Local as Local
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Boinc": "engines.boinc.engine",
     "Local": "engines.local",
 }
 
