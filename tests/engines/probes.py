@@ -124,6 +124,10 @@ def kill_executor(part, context):
     yield part.table
 
 
+class WiderTypeError(errors.InputError):
+    pass
+
+
 class Heard(progress.Listener):
     def __init__(self):
         self.advances, self.events, self.notes = [], [], []

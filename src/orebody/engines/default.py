@@ -1,11 +1,42 @@
 """The engine that a call uses when its caller names none."""
 
+import sys
 from typing import Any
 
+import pyarrow as pa
+
+from orebody.engines.frames import is_spark
 from orebody.engines.local import Local
-from orebody.engines.protocol import Engine
+from orebody.engines.protocol import Engine, Source
+from orebody.errors import UsageError
 
 
 def engine_for(data: Any, engine: Engine | None) -> Engine:
-    """The caller's choice, or else the engine where `data` already lives."""
-    return engine if engine is not None else Local()
+    """The caller's choice, or else the engine where `data` already lives.
+
+    `data` may be a Spark DataFrame or RDD, a source over one, or have such a `source`.
+    """
+    if engine is not None:
+        if isinstance(engine, str | type):
+            raise UsageError(
+                f"engine must be an engine such as ob.Local() or ob.Spark(), not {engine!r}."
+            )
+        return engine
+    if "pyspark" in sys.modules:
+        from orebody.engines.spark import Spark
+        from orebody.engines.spark.frames import FrameSource
+
+        source = FrameSource(data) if is_spark(data) else getattr(data, "source", data)
+        if isinstance(source, FrameSource):
+            return Spark(source.session)
+    return Local()
+
+
+def source_of(data: Any) -> tuple[Source, pa.Schema] | None:
+    """A Spark DataFrame or RDD as a source, with its schema. None for anything else."""
+    if not is_spark(data):
+        return None
+    from orebody.engines.spark.frames import FrameSource
+
+    source = FrameSource(data)
+    return source, source.schema

@@ -7,6 +7,7 @@ under it, so a resumed job that asks for the same collection finds them, and no 
 import hashlib
 import json
 import os
+import re
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -118,7 +119,7 @@ class Journal:
                 events.append(self.checkpoint.history, what, fields)
 
     @contextmanager
-    def stage(self, name: str, key: str | None, units: int) -> Iterator["Stage"]:
+    def stage(self, name: str, key: str | None, units: int | None) -> Iterator["Stage"]:
         """Bracket the computing of the collection `key`, from at least `units` pieces."""
         with self.open():
             stage = Stage(self, name, key, self.checkpoint if self._claim and key else None)
@@ -151,6 +152,17 @@ class Stage:
 
     def finished(self, position: Position) -> bool:
         return self._folder is not None and unit_record(self._folder, label(position)).intact()
+
+    def all_finished(self) -> list[Position]:
+        names = [path.stem for path in self._folder.glob("*.unit")] if self._folder else []
+        return list(filter(self.finished, filter(None, map(position_of, names))))
+
+    def keep(self, position: Position, outputs: Iterable[Partition], seconds: float) -> None:
+        """Keep the outputs of a unit that ran elsewhere."""
+        if self._folder:
+            self._guarded(unit_record(self._folder, label(position)).write, outputs)
+        unit = {**self.identity, "unit": label(position)}
+        self._journal.record("unit", **unit, state="done", seconds=round(seconds, 4))
 
     def replay(self, position: Position) -> Iterator[Partition]:
         """The outputs of a `finished` unit."""
@@ -199,6 +211,11 @@ class Stage:
 
 def label(position: Position) -> str:
     return ".".join(map(str, position))
+
+
+def position_of(unit: str) -> Position | None:
+    """The inverse of `label`."""
+    return tuple(map(int, unit.split("."))) if re.fullmatch(r"[0-9]+(\.[0-9]+)*", unit) else None
 
 
 def unit_record(stage_folder: Path, unit: str) -> Record:

@@ -87,7 +87,7 @@ class Local(BaseEngine):
         )
         with closing(tables):
             grouped = Groups(tables, Shelf(self._storage), self._shares.in_flight)
-        readers = [partial(grouped.read, group) for group in grouped.keys()]  # noqa: SIM118
+        readers = [partial(grouped.read, group) for group in grouped.numbers()]
         return Pipeline(lambda: readers, derived_key(parts.key, "shuffle", key), at_hand=True)
 
     def cache(self, parts: Any) -> Pipeline:

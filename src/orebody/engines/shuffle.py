@@ -67,7 +67,7 @@ class Groups:
         if self._spilled or unreserved:
             self._write_run()
 
-    def keys(self) -> list[int]:
+    def numbers(self) -> list[int]:
         return sorted(self._spilled or self._held)
 
     def read(self, key: int) -> list[Partition]:

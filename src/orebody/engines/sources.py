@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,6 +15,14 @@ class TableSplit(NamedTuple):
 
     def read(self) -> Iterable[pa.Table]:
         return [self.table]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle would copy the whole table that a slice was cut from."""
+        return _decoded, (ipc.encode(self.table).to_pybytes(),)
+
+
+def _decoded(data: bytes) -> TableSplit:
+    return TableSplit(ipc.decode(data))
 
 
 class Units(NamedTuple):

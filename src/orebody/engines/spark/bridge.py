@@ -1,0 +1,196 @@
+"""Sending work to the executors, and bringing their messages and errors back."""
+
+import os
+import pickle
+import re
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from orebody import __version__, progress
+from orebody.engines.spark.executor import Message
+from orebody.engines.spark.session import summary
+from orebody.errors import EngineError, InputError, OrebodyError, TooLargeError, UserFunctionError
+
+if TYPE_CHECKING:
+    from pyspark import SparkContext
+
+Answer = TypeVar("Answer")
+
+# Spark hands over a failed task's error as text only, so the error rides in that text, after a
+# marker that no value in the data can guess.
+_MARKER = f"orebody-{os.urandom(12).hex()}"
+_SHIPPING = "Install the same Orebody on every executor, or ship it as docs/spark.md shows."
+_inbox: deque[Message] = deque()
+_accumulators: "weakref.WeakKeyDictionary[SparkContext, Any]" = weakref.WeakKeyDictionary()
+
+
+class ResultTooLargeError(TooLargeError):
+    """One job's results passed `spark.driver.maxResultSize`."""
+
+
+def shipped(
+    context: "SparkContext", function: Callable[..., Iterable[Any]]
+) -> Callable[..., Iterator[Any]]:
+    """`function`, wrapped to run on an executor.
+
+    The wrapper travels by value and names nothing of Orebody's until it has found it there.
+    """
+    from pyspark import cloudpickle
+
+    try:
+        payload = cloudpickle.dumps(function)
+    except (pickle.PicklingError, TypeError) as error:
+        raise UserFunctionError(
+            f"Cannot send the function to Spark's executors: {error}.\n"
+            "Open files, connections and locks inside it, or use the local engine."
+        ) from error
+    version, marker, messages = __version__, _MARKER, _accumulator(context)
+
+    def run(*arguments: Any) -> Iterator[Any]:
+        import sys
+        import traceback
+
+        try:
+            import orebody
+            from orebody import progress as there
+            from orebody.engines.spark.executor import Relay
+        except ImportError as error:
+            raise RuntimeError(f"{marker} missing {sys.executable}: {error}") from None
+        if orebody.__version__ != version:
+            raise RuntimeError(f"{marker} version {orebody.__version__}")
+        try:
+            with there.listening(relay := Relay()):
+                yield from pickle.loads(payload)(*arguments)
+        except Exception as error:
+            if not isinstance(error, orebody.OrebodyError):
+                raise
+            sent = pickle.dumps((type(error), error.args, vars(error), traceback.format_exc()))
+            raise RuntimeError(f"{marker} refusal {sent.hex()}") from None
+        if relay.messages:
+            messages.add(relay.messages)
+
+    return run
+
+
+def act(context: "SparkContext", stage: str | None, action: Callable[[], Answer]) -> Answer:
+    """Run Spark jobs, showing their progress. Ctrl-C cancels them, and no others.
+
+    They run on a thread of their own, so that their tag leaves the caller's thread as it was.
+    """
+    from pyspark import InheritableThread
+
+    tag = f"orebody-{os.urandom(8).hex()}"
+    answer: Future[Answer] = Future()
+
+    def run() -> None:
+        try:
+            context.addJobTag(tag)
+            context.setInterruptOnCancel(True)
+            answer.set_result(action())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    alive(context)
+    InheritableThread(run, daemon=True).start()
+    try:
+        while not wait([answer], timeout=0.25).done:
+            _show_progress(context, stage, tag)
+    except BaseException:
+        context.cancelJobsWithTag(tag)
+        raise
+    _repeat_messages()
+    if isinstance(error := answer.exception(), Exception) and not isinstance(error, OrebodyError):
+        _raise_translated(error)
+    return answer.result()
+
+
+def alive(context: "SparkContext") -> "SparkContext":
+    if context._jsc is None:
+        raise EngineError("The Spark session has been stopped.\nStart one, and run the job again.")
+    return context
+
+
+def _accumulator(context: "SparkContext") -> Any:
+    from pyspark import AccumulatorParam
+
+    class Messages(AccumulatorParam[Any]):  # a local class travels by value
+        def zero(self, value: Any) -> Any:
+            return []
+
+        def addInPlace(self, kept: Any, more: Any) -> Any:
+            kept.extend(more)
+            return kept
+
+    if context not in _accumulators:
+        _accumulators[context] = context.accumulator(_inbox, Messages())
+    return _accumulators[context]
+
+
+def _repeat_messages() -> None:
+    messages = []
+    with suppress(IndexError):
+        while True:
+            messages.append(_inbox.popleft())
+    said = set()
+    for method, arguments in messages:
+        if method == "event":
+            progress.event(arguments[0], **arguments[1])
+        elif arguments not in said:  # every worker may have said the same
+            said.add(arguments)
+            getattr(progress, method)(*arguments)
+
+
+def _show_progress(context: "SparkContext", stage: str | None, tag: str) -> None:
+    if stage is None:
+        return
+    tracker = context.statusTracker()
+    jobs = map(tracker.getJobInfo, context._jsc.sc().statusTracker().getJobIdsForTag(tag))
+    stages = [tracker.getStageInfo(number) for job in jobs if job for number in job.stageIds]
+    begun = [info for info in stages if info and info.numActiveTasks + info.numCompletedTasks]
+    done = sum(info.numCompletedTasks for info in begun)
+    progress.advance(stage, done, sum(info.numTasks for info in begun) or None)
+
+
+def _raise_translated(error: Exception) -> NoReturn:
+    text = str(error)
+    match re.findall(rf"{_MARKER} (\w+) (.*)", text):
+        case [("refusal", sent), *_]:
+            kind, arguments, attributes, trace = pickle.loads(bytes.fromhex(sent.split()[0]))
+            refusal = kind.__new__(kind)
+            refusal.args = arguments
+            vars(refusal).update(attributes)
+            raise refusal from RuntimeError(f"On an executor:\n{trace}")
+        case [("missing", cause), *_]:
+            raise EngineError(
+                f"Spark's executors cannot import Orebody ({cause}).\n{_SHIPPING}"
+            ) from None
+        case [("version", theirs), *_]:
+            raise EngineError(
+                f"Spark's executors have Orebody {theirs}, but this is {__version__}.\n{_SHIPPING}"
+            ) from None
+    if "maxResultSize" in text:
+        raise ResultTooLargeError(
+            "One partition of the result is too large to bring to the driver.\n"
+            "Leave it on the cluster with to_spark(), or raise spark.driver.maxResultSize."
+        ) from error
+    if "No space left on device" in text:
+        raise TooLargeError(
+            "A disk of Spark's is full.\n"
+            "Free some space, or set SPARK_LOCAL_DIRS to a folder on a larger disk."
+        ) from error
+    if "PYTHON_VERSION_MISMATCH" in text or "Cannot run program" in text:
+        raise EngineError(
+            "Spark's executors do not have this version of Python.\n"
+            f"Set PYSPARK_PYTHON to one that they do have. {_SHIPPING}"
+        ) from error
+    # SQL's class 22 is faults in the data: overflow, a failed cast, an impossible date.
+    if fault := re.search(r"\[[A-Z_.]+\] (.*?) SQLSTATE: 22", text):
+        raise InputError(f"The query failed on a value: {fault[1].split('. ')[0]}.") from error
+    causes = re.findall(r"^[\w.]+(?:Error|Exception): .*", text, re.MULTILINE)
+    raise EngineError(
+        f"Spark could not finish the job: {causes[0][:400] if causes else summary(error)}"
+    ) from error

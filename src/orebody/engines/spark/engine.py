@@ -1,0 +1,215 @@
+"""The Spark engine: the same tasks, in Spark's Python workers."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import pyarrow as pa
+
+from orebody.engines import tasks, threads
+from orebody.engines.base import BaseEngine
+from orebody.engines.journal import PathLike, derived_key, task_key
+from orebody.engines.local import Local
+from orebody.engines.memory import MB, cores
+from orebody.engines.protocol import Partition, Query, Source, Task
+from orebody.engines.spark import bridge, executor, frames, gather, results
+from orebody.engines.spark import session as sessions
+from orebody.engines.spark.collection import Collection
+from orebody.errors import UsageError
+
+if TYPE_CHECKING:
+    from pyspark import RDD, SparkContext
+    from pyspark.sql import SparkSession
+
+_DEFAULT_TASK_MEMORY = 512 * MB
+_UNITS_A_TASK = 8
+_LIGHT_SPLITS = 1 * MB
+_starting = threading.Lock()
+_started: "list[sessions.Started]" = []
+"""A process has one Spark at most. Its files must stay for as long as it runs."""
+
+
+class Spark(BaseEngine):
+    """Runs jobs on Spark.
+
+    It uses `session`, or the one that is running, and leaves it as it was. Failing those, it
+    starts one on `master`, by default on this machine's cores, which lasts until `close`.
+    The other settings are `Local`'s; `memory` sizes tasks and the driver's share of a job.
+    """
+
+    dialect: Literal["spark"] = "spark"
+    in_process = False
+
+    def __init__(
+        self,
+        session: "SparkSession | None" = None,
+        master: str | None = None,
+        memory: str | int | None = None,
+        threads: int | None = None,
+        partitions: int | None = None,
+        checkpoint: PathLike | None = None,
+        log: PathLike | None = None,
+    ) -> None:
+        super().__init__(memory, threads, partitions, checkpoint, log)
+        if session is not None and master is not None:
+            raise UsageError("Give Spark a session or a master, not both.")
+        if memory is None:  # the driver's size says nothing about the executors'
+            self.task_memory = min(self.task_memory, _DEFAULT_TASK_MEMORY)
+        self._session = None if session is None else sessions.checked(session)
+        self._master = master
+        self._owns_session = False
+
+    @property
+    def session(self) -> "SparkSession":
+        with _starting:
+            if self._session is None:
+                self._session = sessions.running(self._master)
+            if self._session is None:
+                _started[:] = [sessions.start(self._master, self.threads or cores(), self.limit)]
+                self._session, self._owns_session = _started[0].session, True
+            return self._session
+
+    @property
+    def slots(self) -> int:
+        return self._context.defaultParallelism
+
+    @property
+    def driver(self) -> Local:
+        return Local(self.limit, self.threads)
+
+    def close(self) -> None:
+        """Stop the session, if this engine started it."""
+        with _starting:
+            if self._owns_session and self._session is not None:
+                self._session.stop()
+                self._session, self._owns_session = None, False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def load(self, source: Source) -> Collection:
+        key = self._journal.source_key(source)
+        if isinstance(source, frames.FrameSource):
+            opener = source.opener(self._shares.partition, self.partitions)
+            return Collection(lambda: source.tables, opener, key)
+        from pyspark import cloudpickle
+
+        splits = [
+            cloudpickle.dumps(s) for s in source.splits(self._shares.partition, self.partitions)
+        ]
+        elements = partial(_distribute, self._context, splits, self._task_count(len(splits)))
+        return Collection(cache(elements), executor.open_splits, key, sources=(source,))
+
+    def map(self, task: Task, parts: Any) -> Collection:
+        parts = self._own(parts)
+        return parts._replace(key=task_key(parts.key, task), chain=(*parts.chain, task))
+
+    def shuffle(self, parts: Any, key: str, groups: int) -> Collection:
+        parts = self._own(parts)
+        reducers = self._task_count(groups)
+
+        @cache
+        def elements() -> "RDD[Any]":
+            pieces = parts.through(partial(parts.work().pieces, key, groups, reducers))
+            return pieces.partitionBy(reducers, int)
+
+        opener = partial(executor.open_groups, key, groups, self.task_memory // 2)
+        named = derived_key(parts.key, "shuffle", key)
+        return parts._replace(elements=elements, opener=opener, key=named, chain=())
+
+    def cache(self, parts: Any) -> Collection:
+        from pyspark import StorageLevel
+
+        parts = self._own(parts)
+
+        def persist() -> _Persisted:
+            # The records are bytes already; Spark's own serialized level would compress them.
+            persisted = _Persisted(parts.records().persist(StorageLevel.MEMORY_AND_DISK_DESER))
+            persisted.rdd._jrdd.count()  # Python's count() would copy them back into Python
+            return persisted
+
+        kept = bridge.act(self._context, tasks.stage_name(parts.chain), persist)
+        key = derived_key(parts.key, "cache")
+        return Collection(lambda: kept.rdd, executor.open_records, key, (), parts.sources, (kept,))
+
+    def collect(self, parts: Any) -> Iterator[Partition]:
+        return gather.partitions(self._context, self._own(parts), self._journal, self.memory)
+
+    def sql(self, query: Query) -> Collection:
+        inputs = {name: self._own(given.parts) for name, given in query.inputs.items()}
+
+        @cache
+        def elements() -> "RDD[bytes]":
+            session = self.session.newSession()  # settings and views stay out of the caller's
+            session.conf.set("spark.sql.ansi.enabled", "true")
+            session.conf.set("spark.sql.session.timeZone", "UTC")
+            tables = {
+                name: results.frame_of(session, inputs[name], given.schema, given.position)
+                for name, given in query.inputs.items()
+            }
+            return frames.tables_of(session.sql(query.text, dict(query.parameters), **tables))
+
+        opener = partial(_open_answer, query.finish, self._shares.partition)
+        sources = tuple(source for parts in inputs.values() for source in parts.sources)
+        caches = tuple(kept for parts in inputs.values() for kept in parts.caches)
+        return Collection(elements, opener, None, (), sources, caches)
+
+    @property
+    def _context(self) -> "SparkContext":
+        return bridge.alive(self.session.sparkContext)
+
+    def _task_count(self, units: int) -> int:
+        """A Spark task costs far more than a unit, so each takes several."""
+        return max(1, min(units, max(2 * self.slots, units // _UNITS_A_TASK)))
+
+    def _own(self, parts: Any) -> Collection:
+        if not isinstance(parts, Collection):
+            raise UsageError(
+                "This data is held by another engine.\nPass that engine, or none, to work on it."
+            )
+        return parts
+
+
+class _Persisted:
+    """A persisted RDD that is released once no collection needs it."""
+
+    def __init__(self, rdd: "RDD[Any]") -> None:
+        self.rdd = rdd
+        # The collector may strike in the middle of a call to Java, so another thread makes this one.
+        weakref.finalize(self, threads.start, partial(_unpersist, rdd)).atexit = False
+
+
+def _unpersist(rdd: "RDD[Any]") -> None:
+    if rdd.context._jsc is not None:
+        with suppress(Exception):  # the session may be stopping
+            rdd.unpersist()
+
+
+def _distribute(context: "SparkContext", splits: list[bytes], count: int) -> "RDD[Any]":
+    numbered = list(enumerate(splits))
+    groups = [
+        numbered[len(splits) * n // count : len(splits) * (n + 1) // count] for n in range(count)
+    ]
+    if max(sum(len(split) for _, split in group) for group in groups) <= _LIGHT_SPLITS:
+        return context.parallelize(groups, count).flatMap(list)
+    # Spark sends a parallelized partition again with every task that descends from it, cached or
+    # not, and refuses large ones. A shuffle leaves data from the driver on the executors instead.
+    addressed = [(n, split) for n, group in enumerate(groups) for split in group]
+    moved = context.parallelize(addressed, len(addressed)).partitionBy(count, int)
+    return moved.values().mapPartitions(sorted)
+
+
+def _open_answer(
+    finish: Callable[[Iterator[pa.Table]], Iterator[pa.Table]],
+    size: int,
+    index: int,
+    tables: Iterable[bytes],
+) -> Iterator[Partition]:
+    for number, table in enumerate(finish(frames.gathered(tables, size))):
+        yield Partition((index, number), table)

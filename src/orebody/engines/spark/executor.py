@@ -1,0 +1,117 @@
+"""What runs in Spark's Python workers.
+
+Between stages a partition travels as a record: its position and its table as Arrow bytes.
+"""
+
+import importlib
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from orebody import progress
+from orebody.engines import ipc, tasks
+from orebody.engines.protocol import Partition, Position, Task
+from orebody.engines.shuffle import Groups, sort_by_key
+from orebody.engines.storage import Shelf, Storage
+
+Record = tuple[Position, bytes]
+Opener = Callable[[int, Iterable[Any]], Iterable[Partition]]
+"""Makes partitions of the elements of the Spark partition with a given index."""
+Message = tuple[str, tuple[Any, ...]]
+
+
+class Relay(progress.Listener):
+    """Keeps a task's messages, for the driver to repeat."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+
+    def note(self, text: str) -> None:
+        self.messages.append(("note", (text,)))
+
+    def warn(self, text: str) -> None:
+        self.messages.append(("warn", (text,)))
+
+    def event(self, kind: str, fields: dict[str, Any]) -> None:
+        self.messages.append(("event", (kind, fields)))
+
+
+def record(part: Partition) -> Record:
+    return part.position, ipc.encode(part.table).to_pybytes()
+
+
+def partition(record: Record) -> Partition:
+    return Partition(record[0], ipc.decode(record[1]))
+
+
+def open_records(index: int, records: Iterable[Record]) -> Iterator[Partition]:
+    return map(partition, records)
+
+
+def open_splits(index: int, splits: Iterable[tuple[int, bytes]]) -> Iterator[Partition]:
+    for number, split in splits:
+        yield from tasks.read(number, pickle.loads(split))
+
+
+def open_groups(
+    key: str, groups: int, memory: int, index: int, pieces: Iterable[tuple[int, Record]]
+) -> Iterator[Partition]:
+    """Pieces arrive in any order, so they wait on a shelf until all are here."""
+    shelf = Shelf(Storage(memory))
+    waiting = {position: shelf.keep(ipc.decode(data)) for _, (position, data) in pieces}
+    del shelf
+    tables = (waiting.pop(position)() for position in sorted(waiting))
+    ordered = (rows for table in tables for rows in sort_by_key(table, key, groups))
+    grouped = Groups(ordered, Shelf(Storage(memory)), memory)
+    for group in grouped.numbers():
+        yield from grouped.read(group)
+
+
+class Work(NamedTuple):
+    """One pass over a Spark partition. Each method is a way for the pass to end."""
+
+    opener: Opener
+    chain: tuple[Task, ...]
+    modules: Sequence[str]
+    """Where the tasks are registered."""
+
+    def outputs(self, index: int, elements: Iterable[Any]) -> Iterator[Partition]:
+        return self._run(self.opener(index, elements))
+
+    def records(self, index: int, elements: Iterable[Any]) -> Iterator[Record]:
+        return map(record, self.outputs(index, elements))
+
+    def units(
+        self, finished: frozenset[Position], index: int, elements: Iterable[Any]
+    ) -> Iterator[tuple[Position, list[Record] | None, float]]:
+        """Each input's position, outputs and seconds; no outputs if the driver has them."""
+        for part in self.opener(index, elements):
+            started = time.perf_counter()
+            wanted = part.position not in finished
+            outputs = [record(output) for output in self._run([part])] if wanted else None
+            yield part.position, outputs, time.perf_counter() - started
+
+    def pieces(
+        self, key: str, groups: int, reducers: int, index: int, elements: Iterable[Any]
+    ) -> Iterator[tuple[int, Record]]:
+        """Rows for each reducer. A reducer owns a range of groups, which keeps them in order."""
+        firsts = np.arange(reducers + 1) * groups // reducers
+        for part in self.outputs(index, elements):
+            for number, table in enumerate(sort_by_key(part.table, key, groups)):
+                cuts = table.bounds[np.searchsorted(table.keys, firsts)].tolist()
+                for reducer, (start, end) in enumerate(pairwise(cuts)):
+                    if end > start:
+                        rows = pa.Table.from_batches([table.rows.slice(start, end - start)])
+                        yield reducer, record(Partition((*part.position, number), rows))
+
+    def _run(self, parts: Iterable[Partition]) -> Iterator[Partition]:
+        for module in self.modules:
+            importlib.import_module(module)
+        never = np.zeros(1, np.uint8)  # Spark cancels a task by ending its process
+        for part in parts:
+            yield from tasks.run_chain(self.chain, part, never)

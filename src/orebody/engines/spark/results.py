@@ -1,0 +1,94 @@
+"""Rows as a Spark DataFrame."""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from orebody.engines import ipc
+from orebody.engines.spark import bridge
+from orebody.engines.spark.collection import Collection
+from orebody.engines.spark.executor import Work
+from orebody.files.arrays import to_arrow
+
+if TYPE_CHECKING:
+    from pyspark import SparkContext
+    from pyspark.sql import DataFrame, SparkSession
+
+# A DataFrame, and those that the user derives from it, may read its sources at any time.
+_lent: "weakref.WeakKeyDictionary[SparkContext, list[object]]" = weakref.WeakKeyDictionary()
+
+
+def to_frame(
+    schema: pa.Schema,
+    distributed: tuple[Any, Any] | None,
+    batches: Callable[[], Iterable[pa.RecordBatch]],
+    spark: "SparkSession | None" = None,
+) -> "DataFrame":
+    """A result as a DataFrame. Rows that are on the cluster stay there; others are sent to it."""
+    from orebody.engines.spark.engine import Spark
+
+    if distributed is not None and isinstance(parts := distributed[1], Collection):
+        session = spark or distributed[0].session
+        _lent.setdefault(session.sparkContext, []).extend(parts.sources)
+        frame = bridge.act(session.sparkContext, None, lambda: frame_of(session, parts, schema))
+        frame._orebody_caches = parts.caches  # type: ignore[attr-defined]
+        return frame
+    table = pa.Table.from_batches(batches(), schema).cast(_storable(schema))
+    return Spark(spark).session.createDataFrame(table, _spark_schema(schema))
+
+
+def frame_of(
+    session: "SparkSession", parts: Collection, schema: pa.Schema, position: str | None = None
+) -> "DataFrame":
+    """The collection's rows. `position` names an added column that ascends in their order."""
+    rows = parts.through(partial(_rows, parts.work(), _storable(schema), position))
+    if position is not None:
+        schema = schema.append(pa.field(position, pa.int64()))
+    frame = session.createDataFrame(rows, "data binary", verifySchema=False)
+    return frame.mapInArrow(bridge.shipped(session.sparkContext, _decode), _spark_schema(schema))
+
+
+def _spark_schema(schema: pa.Schema) -> Any:
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(_storable(schema), prefer_timestamp_ntz=True)
+
+
+def _storable(schema: pa.Schema) -> pa.Schema:
+    return pa.schema([(field.name, _storable_type(field.type)) for field in schema])
+
+
+def _storable_type(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that Spark has."""
+    if pa.types.is_dictionary(kind):
+        return _storable_type(kind.value_type)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(pa.field("element", _storable_type(kind.value_type)))
+    if pa.types.is_unsigned_integer(kind):
+        return pa.decimal128(20) if kind.bit_width == 64 else pa.int64()
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz and "UTC")
+    plain = {pa.large_string(): pa.string(), pa.string_view(): pa.string()}
+    return (plain | {pa.large_binary(): pa.binary()}).get(kind, kind)
+
+
+def _rows(
+    work: Work, schema: pa.Schema, position: str | None, index: int, elements: Iterable[Any]
+) -> Iterator[tuple[bytes]]:
+    first = index << 36
+    for part in work.outputs(index, elements):
+        table = part.table.cast(schema)
+        if position is not None:
+            table = table.append_column(position, to_arrow(first + np.arange(table.num_rows)))
+            first += table.num_rows
+        yield (ipc.encode(table).to_pybytes(),)
+
+
+def _decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        for data in batch.column(0):
+            yield from ipc.decode(data.as_py()).to_batches()
