@@ -17,6 +17,7 @@ from orebody.errors import UserFunctionError as UserFunctionError
 if TYPE_CHECKING:
     from orebody.engines.boinc.engine import Boinc as Boinc
     from orebody.engines.local import Local as Local
+    from orebody.engines.spark import Spark as Spark
     from orebody.patterns.itemsets import Itemsets as Itemsets
     from orebody.patterns.mining import frequent_itemsets as frequent_itemsets
     from orebody.patterns.partition import apriori_partition as apriori_partition
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Boinc": "engines.boinc.engine",
     "Local": "engines.local",
+    "Spark": "engines.spark",
     "Itemsets": "patterns.itemsets",
     "frequent_itemsets": "patterns.mining",
     "apriori_partition": "patterns.partition",
