@@ -63,9 +63,8 @@ def marks(path):
 @task("Adding")
 def add(part, context):
     """Adds `by`. Marks each run in the file `runs`, and fails at the number in the file `trap`."""
-    if trap := marks(context.params.get("trap", "/nonexistent")):
-        if str(first(part)) in trap:
-            raise errors.InputError(f"trapped at {first(part)}")
+    if "trap" in context.params and str(first(part)) in marks(context.params["trap"]):
+        raise errors.InputError(f"trapped at {first(part)}")
     if "runs" in context.params:
         mark(context.params["runs"], first(part))
     time.sleep(context.params.get("seconds", 0))
@@ -97,6 +96,14 @@ def scatter(part, context):
 def call(part, context):
     """Runs a test's own function."""
     yield from context.shared["function"](part, context) or [part.table]
+
+
+@task("Waiting")
+def until_stopped(part, context):
+    """Yields its input, and returns as a kernel does when it sees the stop flag."""
+    yield part.table
+    while not context.stop[0]:
+        time.sleep(0.001)
 
 
 @task("Failing")

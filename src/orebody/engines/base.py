@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from orebody.engines.journal import Journal, PathLike
-from orebody.engines.memory import divide, format_size
+from orebody.engines.memory import divide, exact_size
 from orebody.engines.protocol import JobKind, Source
 from orebody.errors import UsageError
 
@@ -31,7 +31,7 @@ class BaseEngine:
         self.partitions = _count("partitions", partitions)
         layout = {
             "engine": type(self).__name__,
-            "memory": self.limit,
+            "memory": exact_size(self.limit),
             "partitions": self.partitions,
         }
         self._journal = Journal(checkpoint, log, layout)
@@ -43,7 +43,7 @@ class BaseEngine:
 
     def __repr__(self) -> str:
         settings = {
-            "memory": format_size(self.limit),
+            "memory": exact_size(self.limit),
             "threads": self.threads,
             "partitions": self.partitions,
             "checkpoint": self._journal.checkpoint and str(self._journal.checkpoint.folder),

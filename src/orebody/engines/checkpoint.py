@@ -117,8 +117,9 @@ class Checkpoint:
             draft.write_text(json.dumps({"format": FORMAT, "job": _described(job)}, indent=2))
             draft.replace(manifest)
         self.check(job)
-        for abandoned in self.stages.glob("*/*.partial"):
-            abandoned.unlink(missing_ok=True)
+        if self._lock.lock_counter == 1:  # or else they are this run's own
+            for abandoned in self.stages.glob("*/*.partial"):
+                abandoned.unlink(missing_ok=True)
 
 
 def _described(job: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from orebody.engines import tasks
 from orebody.engines.base import BaseEngine
 from orebody.engines.journal import PathLike, Stage, derived_key, task_key
 from orebody.engines.memory import Trimmer, cores
-from orebody.engines.protocol import Partition, Position, Source, Split, Task
+from orebody.engines.protocol import Dialect, Partition, Position, Query, Source, Split, Task
 from orebody.engines.shuffle import Groups, sort_by_key
 from orebody.engines.sources import TableSplit
 from orebody.engines.storage import Fetch, Shelf, Storage
@@ -38,7 +38,7 @@ class Local(BaseEngine):
     pieces. A job given a `checkpoint` folder resumes from it. `log` is a file of JSON Lines.
     """
 
-    dialect: Literal["duckdb"] = "duckdb"
+    dialect: Dialect = "duckdb"
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class Local(BaseEngine):
             return (part for reader in parts.readers() for part in reader())
         return self._compute(parts, lambda part: (part,), lambda part: part.table.nbytes)
 
-    def sql(self, query: Any) -> Pipeline:
+    def sql(self, query: Query) -> Pipeline:
         from orebody.engines import duck
 
         def read() -> Iterator[Partition]:

@@ -23,7 +23,7 @@ SMALLEST = 320 * MB
 
 _DEFAULT_SHARE = 0.6
 _LARGEST_PARTITION = 16 << 20
-_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_SIZE = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
 def parse_size(size: str | int | float) -> int:
@@ -44,6 +44,11 @@ def format_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} TB"
+
+
+def exact_size(size: int) -> str:
+    """The size as a user would type it."""
+    return f"{size // MB}MB" if size % MB == 0 else str(size)
 
 
 class Shares(NamedTuple):

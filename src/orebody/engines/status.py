@@ -36,14 +36,15 @@ class Status(NamedTuple):
 def read_status(folder: Path) -> Status:
     checkpoint = Checkpoint(folder)
     job, live = checkpoint.job(), checkpoint.in_use()
-    state, stages = "running", dict[str, StageStatus]()
+    overall, in_job, stages = "running", True, dict[str, StageStatus]()
     for event in events.read(checkpoint.history) if checkpoint.history.exists() else ():
         match event:
             case {"event": "job", "state": str(state)}:
-                pass
+                overall, in_job = state, state == "running"
             case {"event": "stage", "key": str(key), "stage": str(name), "state": str(state)}:
                 stage = stages.setdefault(key, StageStatus(name))
                 stage.state = state
+                overall = overall if in_job else state  # a lazy result is computed afterwards
                 if isinstance(expected := event.get("units"), int):
                     stage.expected = expected
             case {"event": "unit", "key": str(key), "unit": str(name), "state": str()} if (
@@ -55,7 +56,7 @@ def read_status(folder: Path) -> Status:
         stage.state = _settled(stage.state, live)
         names = sorted(stage.units, key=lambda name: position_of(name) or ())
         stage.units = {n: _verified(stage.units[n], checkpoint.stages / key, live) for n in names}
-    overall = "running" if live else _settled(state, live)
+    overall = "running" if live else _settled(overall, live)
     return Status(job, overall, [*stages.values(), *_volunteers_stages(folder)])
 
 

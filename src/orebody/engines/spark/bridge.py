@@ -3,6 +3,7 @@
 import os
 import pickle
 import re
+import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +18,7 @@ from orebody.errors import EngineError, InputError, OrebodyError, TooLargeError,
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
+    from pyspark.sql import DataFrame
 
 Answer = TypeVar("Answer")
 
@@ -57,7 +59,7 @@ def shipped(
         try:
             import orebody
             from orebody import progress as there
-            from orebody.engines.spark.executor import Relay
+            from orebody.engines.spark.executor import Relay, tidy_worker
         except ImportError as error:
             raise RuntimeError(f"{marker} missing {sys.executable}: {error}") from None
         if orebody.__version__ != version:
@@ -72,8 +74,16 @@ def shipped(
             raise RuntimeError(f"{marker} refusal {sent.hex()}") from None
         if relay.messages:
             messages.add(relay.messages)
+        tidy_worker()
 
     return run
+
+
+def map_in_arrow(frame: "DataFrame", function: Callable[..., Any], schema: Any) -> "DataFrame":
+    run = shipped(frame.sparkSession.sparkContext, function)
+    # PySpark warns of pandas versions that it has not tested, though this call uses no pandas.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return frame.mapInArrow(run, schema)
 
 
 def act(context: "SparkContext", stage: str | None, action: Callable[[], Answer]) -> Answer:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ from orebody.engines.base import BaseEngine
 from orebody.engines.journal import PathLike, derived_key, task_key
 from orebody.engines.local import Local
 from orebody.engines.memory import MB, cores
-from orebody.engines.protocol import Partition, Query, Source, Task
+from orebody.engines.protocol import Dialect, Partition, Query, Source, Task
 from orebody.engines.spark import bridge, executor, frames, gather, results
 from orebody.engines.spark import session as sessions
 from orebody.engines.spark.collection import Collection
@@ -28,8 +28,6 @@ _DEFAULT_TASK_MEMORY = 512 * MB
 _UNITS_A_TASK = 8
 _LIGHT_SPLITS = 1 * MB
 _starting = threading.Lock()
-_started: "list[sessions.Started]" = []
-"""A process has one Spark at most. Its files must stay for as long as it runs."""
 
 
 class Spark(BaseEngine):
@@ -40,7 +38,7 @@ class Spark(BaseEngine):
     The other settings are `Local`'s; `memory` sizes tasks and the driver's share of a job.
     """
 
-    dialect: Literal["spark"] = "spark"
+    dialect: Dialect = "spark"
     in_process = False
 
     def __init__(
@@ -68,8 +66,8 @@ class Spark(BaseEngine):
             if self._session is None:
                 self._session = sessions.running(self._master)
             if self._session is None:
-                _started[:] = [sessions.start(self._master, self.threads or cores(), self.limit)]
-                self._session, self._owns_session = _started[0].session, True
+                self._session = sessions.start(self._master, self.threads or cores(), self.limit)
+                self._owns_session = True
             return self._session
 
     @property
@@ -107,21 +105,21 @@ class Spark(BaseEngine):
         return Collection(cache(elements), executor.open_splits, key, sources=(source,))
 
     def map(self, task: Task, parts: Any) -> Collection:
-        parts = self._own(parts)
-        return parts._replace(key=task_key(parts.key, task), chain=(*parts.chain, task))
+        given = self._own(parts)
+        return given._replace(key=task_key(given.key, task), chain=(*given.chain, task))
 
     def shuffle(self, parts: Any, key: str, groups: int) -> Collection:
-        parts = self._own(parts)
+        given = self._own(parts)
         reducers = self._task_count(groups)
 
         @cache
         def elements() -> "RDD[Any]":
-            pieces = parts.through(partial(parts.work().pieces, key, groups, reducers))
+            pieces = given.through(partial(given.work().pieces, key, groups, reducers))
             return pieces.partitionBy(reducers, int)
 
         opener = partial(executor.open_groups, key, groups, self.task_memory // 2)
-        named = derived_key(parts.key, "shuffle", key)
-        return parts._replace(elements=elements, opener=opener, key=named, chain=())
+        named = derived_key(given.key, "shuffle", key)
+        return given._replace(elements=elements, opener=opener, key=named, chain=())
 
     def cache(self, parts: Any) -> Collection:
         from pyspark import StorageLevel
@@ -181,7 +179,7 @@ class _Persisted:
 
     def __init__(self, rdd: "RDD[Any]") -> None:
         self.rdd = rdd
-        # The collector may strike in the middle of a call to Java, so another thread makes this one.
+        # The collector may strike during a call to Java, so another thread makes this one.
         weakref.finalize(self, threads.start, partial(_unpersist, rdd)).atexit = False
 
 

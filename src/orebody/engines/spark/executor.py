@@ -3,12 +3,16 @@
 Between stages a partition travels as a record: its position and its table as Arrow bytes.
 """
 
+import functools
+import gc
 import importlib
 import pickle
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
+from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +43,24 @@ class Relay(progress.Listener):
 
     def event(self, kind: str, fields: dict[str, Any]) -> None:
         self.messages.append(("event", (kind, fields)))
+
+
+def tidy_worker() -> None:
+    """Spare this worker's next task two chores that would take longer than most tasks do.
+
+    Between tasks PySpark collects garbage, which walks all of Numba and pandas, and it has
+    every cached zip importer read its archive again.
+    """
+    _freeze_after_imports(len(sys.modules))
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            sys.path_importer_cache.pop(path, None)
+
+
+@functools.lru_cache(maxsize=1)
+def _freeze_after_imports(modules: int) -> None:
+    gc.collect()
+    gc.freeze()
 
 
 def record(part: Partition) -> Record:

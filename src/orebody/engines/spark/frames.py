@@ -76,8 +76,7 @@ class FrameSource:
 
 
 def tables_of(frame: "DataFrame") -> "RDD[bytes]":
-    encode = bridge.shipped(frame.sparkSession.sparkContext, _encode)
-    return frame.mapInArrow(encode, "data binary").rdd.map(lambda row: bytes(row[0]))
+    return bridge.map_in_arrow(frame, _encode, "data binary").rdd.map(lambda row: bytes(row[0]))
 
 
 def gathered(tables: Iterable[bytes], size: int) -> Iterator[pa.Table]:

@@ -49,7 +49,7 @@ def frame_of(
     if position is not None:
         schema = schema.append(pa.field(position, pa.int64()))
     frame = session.createDataFrame(rows, "data binary", verifySchema=False)
-    return frame.mapInArrow(bridge.shipped(session.sparkContext, _decode), _spark_schema(schema))
+    return bridge.map_in_arrow(frame, _decode, _spark_schema(schema))
 
 
 def _spark_schema(schema: pa.Schema) -> Any:

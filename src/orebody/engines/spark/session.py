@@ -1,30 +1,26 @@
 """Starting a Spark session for a user who brought none."""
 
+import functools
 import os
+import re
 import shutil
 import sys
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from orebody import progress
 from orebody.errors import EngineError, UsageError, import_extra
 from orebody.files.scratch import Scratch
 
 if TYPE_CHECKING:
+    from pyspark import SparkConf
     from pyspark.sql import SparkSession
 
 _INSTALL_JAVA = (
     "Install Java 17 or 21 (on Debian or Ubuntu: apt install openjdk-17-jre-headless), "
     "or set JAVA_HOME to its folder."
 )
-_SILENCE = "rootLogger.level = off\nstatus = off\n"
-
-
-class Started(NamedTuple):
-    """A session of Orebody's own, and the folder where it keeps its files."""
-
-    session: "SparkSession"
-    scratch: Scratch
 
 
 def running(master: str | None) -> "SparkSession | None":
@@ -59,54 +55,77 @@ def checked(session: Any) -> "SparkSession":
     return session
 
 
-def start(master: str | None, threads: int, memory: int) -> Started:
+def start(master: str | None, threads: int, memory: int) -> "SparkSession":
     """Start a quiet session. Under `spark-submit`, its settings stand unless `master` is given."""
+    from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    scratch = Scratch()
-    settings = {"spark.app.name": "Orebody", "spark.ui.showConsoleProgress": "false"}
+    conf = SparkConf().set("spark.ui.showConsoleProgress", "false")
     if master or not submitted:
-        settings["spark.master"] = master = master or f"local[{threads}]"
-    if not submitted:
-        _require_java()
-        (logging := scratch.path / "log4j2.properties").write_text(_SILENCE)
-        settings["spark.ui.enabled"] = "false"
-        settings["spark.driver.memory"] = f"{max(512, min(memory >> 21, 16_384))}m"
-        settings["spark.driver.defaultJavaOptions"] = (
-            f'-Dlog4j2.configurationFile={logging.as_uri()} "-Djava.io.tmpdir={scratch.path}" '
-            "-XX:-UsePerfData"
-        )
-        settings["spark.sql.warehouse.dir"] = str(scratch.path / "warehouse")
+        conf.setMaster(master := master or f"local[{threads}]")
     if master and master.startswith("local"):
-        settings["spark.driver.host"] = settings["spark.driver.bindAddress"] = "127.0.0.1"
+        conf.set("spark.driver.host", "127.0.0.1").set("spark.driver.bindAddress", "127.0.0.1")
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    progress.note(f"Starting Spark on {master or 'the submitted master'}.")
+    gateway = None
+    if master and not submitted:
+        progress.note(f"Starting Spark on {master}.")
+        conf.setAll(_own_settings(master, memory))
+        gateway = SparkContext._gateway or _launch_java(conf)
     try:
-        return Started(SparkSession.builder.config(map=dict(settings)).getOrCreate(), scratch)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about pandas
+            return SparkSession(SparkContext(conf=conf, gateway=gateway))
     except Exception as error:
-        scratch.close()
-        if "JAVA_GATEWAY_EXITED" in str(error):
-            raise EngineError(
-                f"Spark did not start: Java exited at once.\n{_INSTALL_JAVA} "
-                "If it is installed, check --master."
-            ) from error
         raise EngineError(
             f"Spark did not start on {master}: {summary(error)}\n"
             "Check --master, and that the cluster is running."
         ) from error
 
 
-def summary(error: BaseException) -> str:
-    """The line that says what went wrong, without Java's stack."""
-    lines = [line.strip(": \t") for line in str(error).splitlines() if line.strip()]
-    said = [line for line in lines if not line.startswith(("An error occurred while", "at "))]
-    return (said or [type(error).__name__])[0][:400]
+@functools.cache
+def _scratch() -> Scratch:
+    """Java's temporary folder. Java outlives its sessions, and ends with this process."""
+    return Scratch()
 
 
-def _require_java() -> None:
+def _own_settings(master: str, memory: int) -> list[tuple[str, str]]:
+    folder = _scratch().path
+    # Unix sockets halve a task's delay, but their paths are limited to 104 bytes.
+    sockets = os.name == "posix" and len(bytes(folder)) < 60 and re.match(r"local(\[|$)", master)
+    return [
+        ("spark.app.name", "Orebody"),
+        ("spark.driver.memory", f"{max(512, min(memory >> 21, 16_384))}m"),
+        ("spark.driver.defaultJavaOptions", f'"-Djava.io.tmpdir={folder}" -XX:-UsePerfData'),
+        ("spark.python.unix.domain.socket.enabled", "true" if sockets else "false"),
+        ("spark.sql.warehouse.dir", str(folder / "warehouse")),
+        ("spark.ui.enabled", "false"),
+    ]
+
+
+def _launch_java(conf: "SparkConf") -> Any:
+    """Java's messages go to a file: it prints a stack for every task that fails or is cancelled."""
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.java_gateway import launch_gateway
+
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=Path(home, "bin") if home else None):
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
         raise EngineError(f"Spark needs Java, and there is none {where}.\n{_INSTALL_JAVA}")
+    messages = _scratch().path / "java.log"
+    try:
+        with messages.open("wb") as file:
+            return launch_gateway(conf, popen_kwargs={"stderr": file})
+    except (PySparkRuntimeError, OSError) as error:
+        said = messages.read_text(errors="replace")
+        fix = _INSTALL_JAVA if "UnsupportedClassVersion" in said else "Check --master and Java."
+        raise EngineError(f"Spark did not start: {summary(said or error)}\n{fix}") from error
+
+
+def summary(error: BaseException | str) -> str:
+    """The line that says what went wrong, without Java's stack."""
+    lines = [line.strip(": \t") for line in str(error).splitlines() if line.strip()]
+    said = [
+        line for line in lines if not line.startswith(("An error occurred while", "at ", "WARNING"))
+    ]
+    return (said or [type(error).__name__])[0][:400]
