@@ -1,0 +1,189 @@
+"""Chooses a column's format from the values seen so far: the first format that reads them all."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody.files.tabular.cells import shortened
+from orebody.files.tabular.dates import shape_of
+from orebody.files.tabular.formats import (
+    Ambiguous,
+    AsIs,
+    Boolean,
+    DeclaredNumber,
+    Empty,
+    Format,
+    Number,
+    Time,
+)
+from orebody.files.tabular.types import type_name
+from orebody.files.tabular.values import all_match, misfits
+
+_INTEGER, _DECIMAL = Number(pa.int64()), Number(pa.float64())
+_COMMA_DECIMAL = Number(pa.float64(), ",", ".")
+_COMMA_THOUSANDS, _POINT_THOUSANDS = Number(pa.int64(), "", ","), Number(pa.int64(), "", ".")
+_POINT_DECIMAL = Number(pa.float64(), ".", ",")
+_ISO = [
+    Time(pa.date32()),
+    Time(pa.timestamp("us")),
+    Time(pa.timestamp("us", "UTC")),
+    Time(pa.timestamp("ns")),
+    Time(pa.timestamp("ns", "UTC")),
+]
+_DAYS = [
+    ["%d/%m/%Y", "%m/%d/%Y"],
+    ["%d-%m-%Y", "%m-%d-%Y"],
+    *([day] for day in ["%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y"]),
+    *([day] for day in ["%d %B %Y", "%b %d, %Y", "%B %d, %Y"]),
+]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M", "T%H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_NUMBER_LIKE = re.compile(
+    r"[-+\u2212]?(?:[\d.][\d.,eE+\u00a0\u202f\u2009\u2019'-]*|(?i:inf|infinity|nan))"
+)
+_DATE_LIKE = r"\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?(?:[ T].*)?|\d\d?\.\d\d\.\d\d(?:\d\d)?(?: .*)?"
+
+
+class Doubt(NamedTuple):
+    """Why a column is text although its user may take it for numbers or dates."""
+
+    reason: str
+    ambiguous: bool
+    """Whether it surely is numbers or dates, so that its order as text means nothing."""
+
+
+def infer_formats(columns: Mapping[str, pa.Array]) -> dict[str, Format]:
+    formats: dict[str, Format] = dict.fromkeys(_integer_columns(columns, list(columns)), _INTEGER)
+    for name, values in columns.items():
+        if name not in formats:
+            formats[name] = _first_fit(values, _candidates(values))
+    # 1,234 and 1.234 could be either a fraction or a thousand, unless another column tells.
+    commas = _COMMA_DECIMAL in formats.values()
+    points = not commas and not {_DECIMAL, _POINT_DECIMAL}.isdisjoint(formats.values())
+    for name, chosen in formats.items():
+        if chosen == Ambiguous(_COMMA_THOUSANDS, _COMMA_DECIMAL) and (commas or points):
+            formats[name] = _COMMA_DECIMAL if commas else _COMMA_THOUSANDS
+        elif chosen == _DECIMAL and commas:
+            formats[name] = _first_fit(
+                columns[name], [Ambiguous(_DECIMAL, _POINT_THOUSANDS), chosen]
+            )
+    return formats
+
+
+def infer_time(values: pa.Array) -> Format:
+    """For text in a format that has numbers of its own, but no dates."""
+    return _first_fit(values, _ISO) if len(values) else AsIs()
+
+
+def completed(declared: Format, values: pa.Array) -> Format:
+    """A declared type, in the form that the values show if the user has named none."""
+    if not (isinstance(declared, Time) and declared.pattern is None) and not (
+        isinstance(declared, DeclaredNumber) and declared.decimal is None
+    ):
+        return declared
+    found = _first_fit(values, _candidates(values))
+    if isinstance(declared, DeclaredNumber):
+        marks: dict[Format, str] = {_COMMA_DECIMAL: ",", _COMMA_THOUSANDS: ".", _POINT_DECIMAL: "."}
+        return replace(declared, decimal=marks.get(found))
+    if not isinstance(found, Time):
+        return declared
+    return (
+        found
+        if type_name(found.type) == type_name(declared.type)
+        else replace(found, type=declared.type)
+    )
+
+
+def _integer_columns(columns: Mapping[str, pa.Array], names: Sequence[str]) -> Iterator[str]:
+    """A shortcut that settles most columns of a wide table in a few calls."""
+    if len(names) < 16:
+        return
+    try:
+        _INTEGER.parse(pa.concat_arrays([columns[name] for name in names]))
+        yield from (name for name in names if len(columns[name]))
+    except ValueError:
+        yield from _integer_columns(columns, names[: len(names) // 2])
+        yield from _integer_columns(columns, names[len(names) // 2 :])
+
+
+def _candidates(values: pa.Array) -> Iterator[Format]:
+    """The formats worth trying, going by the first value. There are no missing ones."""
+    if not len(values):
+        yield Empty()
+        return
+    first = values[0].as_py()
+    if first.lower() in ("true", "false"):
+        yield Boolean()
+    if _NUMBER_LIKE.fullmatch(first):
+        yield from [_INTEGER, *([Number(pa.int64(), "")] if first[0] == "+" else []), _DECIMAL]
+        yield from [Number(pa.int64(), ""), Ambiguous(_COMMA_THOUSANDS, _COMMA_DECIMAL)]
+        yield from [_COMMA_THOUSANDS, _POINT_DECIMAL]
+        if pc.match_substring(values, ",").true_count:
+            yield _COMMA_DECIMAL
+    if len(first) < 40 and re.search(r"[12]\d{3}", first) and not first.isdecimal():
+        if re.match(r"\d{4}-\d\d-\d\d", first):
+            yield from _ISO
+        yield from _dates(first)
+
+
+def _dates(first: str) -> Iterator[Format]:
+    for days in _DAYS:
+        for clock in _CLOCKS if re.match(shape_of(days[0]) or "", first) else []:
+            if re.fullmatch(shape_of(days[0] + clock) or "", first):
+                kind = pa.timestamp("us") if clock else pa.date32()
+                readings = [Time(kind, day + clock) for day in days]
+                if len(readings) == 2:
+                    yield Ambiguous(*readings)
+                yield from readings
+
+
+def _first_fit(values: pa.Array, candidates: Iterator[Format] | Sequence[Format]) -> Format:
+    for candidate in candidates:
+        try:
+            # Arrow is slow to fail on many values, so a few go first.
+            candidate.parse(values[:8])
+            candidate.parse(values)
+        except ValueError:
+            continue
+        return candidate
+    return AsIs()
+
+
+def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
+    """What to tell a user who needs numbers or dates from a column that was kept as text."""
+    if chosen.type != pa.string() or not len(values):
+        return None
+    first = shortened(values[0].as_py())
+    if all_match(values, _DATE_LIKE):
+        both = isinstance(chosen, Ambiguous) and isinstance(chosen.one, Time)
+        pattern = chosen.one.pattern if both else "%d/%m/%y"  # type: ignore[attr-defined]
+        word = "timestamp" if ":" in first else "date"
+        return Doubt(
+            f"Column {name} is text, because dates like {first} do not show the order of their "
+            f"parts.\nGive it, as in --type '{name}={word}:{pattern}', or keep --type '{name}=text'.",
+            ambiguous=True,
+        )
+    if isinstance(chosen, Ambiguous):
+        example = values.filter(pc.match_substring_regex(values, "[.,]"))[0].as_py()
+        return Doubt(
+            f"Column {name} is text, because {example} could be a fraction or thousands.\nName the "
+            f"decimal mark, with --type '{name}=number:.' or --type '{name}=number:,'.",
+            ambiguous=True,
+        )
+    for pattern, expected in [(r"[-+]?[\d.,]+", _DECIMAL), (r"\d{4}-\d\d-\d\d.*", _ISO[1])]:
+        alike = pc.match_substring_regex(values, f"^{pattern}$")
+        if alike.true_count >= len(values) / 2:
+            others = values.filter(pc.invert(alike))
+            index = next(misfits(expected.parse, values), 0)
+            culprit = shortened((others[0] if len(others) else values[index]).as_py())
+            if culprit.isdecimal():
+                return None
+            return Doubt(
+                f"Column {name} is text, because it holds {culprit!r}.\n"
+                f"If that stands for a missing value, add --missing {culprit!r}.",
+                ambiguous=False,
+            )
+    return None

@@ -1,0 +1,114 @@
+"""Reads Parquet files, whose types need no guessing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from orebody.errors import InputError
+from orebody.files.inputs import InputFile
+from orebody.files.tabular.cells import Cells, Sample, check_same_columns, position_of
+from orebody.files.tabular.types import common_schema, conformed_table
+
+
+class RowGroups(NamedTuple):
+    file: InputFile
+    groups: list[int]
+    first_row: int
+    row_bytes: float
+
+
+@dataclass(frozen=True)
+class Parquet:
+    files: tuple[InputFile, ...]
+    schema: pa.Schema
+    rows: int
+
+    @classmethod
+    def open(cls, files: Sequence[InputFile]) -> Self:
+        schemas: list[pa.Schema] = []
+        rows = 0
+        for file in files:
+            with _opened(file) as parquet:
+                schema, rows = parquet.schema_arrow, rows + parquet.metadata.num_rows
+            if schemas and schema.names != (names := schemas[0].names):
+                check_same_columns(files[0].name, names, file.name, schema.names)
+                schema = pa.schema((n, schema.types[position_of(n, schema.names)]) for n in names)
+            schemas.append(schema)
+        return cls(tuple(files), common_schema(schemas, "the files"), rows)
+
+    def describe(self) -> str:
+        return "Parquet"
+
+    def sample(self) -> Sample:
+        return Sample(pa.Table.from_batches([], self.schema), complete=False)
+
+    def pieces(self, target_bytes: int, partitions: int | None) -> list[list[RowGroups]]:
+        groups = [group for file in self.files for group in self._row_groups(file)]
+        total = sum(size for _, size in groups)
+        target = min(target_bytes, total / (partitions or 1))
+        splits: list[list[RowGroups]] = []
+        filled = float("inf")
+        for group, size in groups:
+            if filled + size > target:
+                splits.append([])
+                filled = 0
+            filled += size
+            if splits[-1] and splits[-1][-1].file == group.file:
+                splits[-1][-1].groups.extend(group.groups)
+            else:
+                splits[-1].append(group)
+        return splits
+
+    def _row_groups(self, file: InputFile) -> Iterator[tuple[RowGroups, float]]:
+        with _opened(file) as parquet:
+            first_row = 0
+            for index in range(parquet.num_row_groups):
+                group = parquet.metadata.row_group(index)
+                # Dictionary pages make the stored size an underestimate.
+                size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+                yield RowGroups(file, [index], first_row, size / max(1, group.num_rows)), size
+                first_row += group.num_rows
+
+    def read(self, piece: RowGroups, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
+        schema = pa.schema(map(self.schema.field, names))
+        with _opened(piece.file) as parquet:
+            own = parquet.schema_arrow.names
+            stored = (
+                names if own == self.schema.names else [own[position_of(n, own)] for n in names]
+            )
+            rows, first_row = max(1, int(block_bytes / max(1, piece.row_bytes))), piece.first_row
+            for batch in parquet.iter_batches(rows, piece.groups, stored, use_threads=False):
+                table = pa.Table.from_batches([batch]).select(stored).rename_columns(list(names))
+                try:
+                    table = conformed_table(table, schema)
+                except ValueError as error:
+                    raise InputError(
+                        f"{piece.file.name} does not fit the types of the other files: {error}."
+                    ) from error
+                yield Cells(table, partial(_where, piece.file, first_row))
+                first_row += batch.num_rows
+
+    def revised(self, lesson: str) -> Self:
+        return self
+
+
+def _where(file: InputFile, first_row: int, row: int) -> str:
+    return f"{file.name}, row {first_row + row + 1:,}"
+
+
+@contextmanager
+def _opened(file: InputFile) -> Iterator[pyarrow.parquet.ParquetFile]:
+    try:
+        with pyarrow.parquet.ParquetFile(
+            file.path, buffer_size=1 << 16, pre_buffer=False
+        ) as parquet:
+            yield parquet
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(
+            f"{file.name} is truncated, damaged or not Parquet: {error}\nCopy or export it again."
+        ) from error

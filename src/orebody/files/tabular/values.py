@@ -1,0 +1,77 @@
+"""Operations on whole columns that every format needs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody.files.arrays import one_chunk, texts
+
+_WIDE = 32
+
+
+def bytes_and_offsets(values: pa.StringArray) -> tuple[NDArray[np.int8], NDArray[np.int32]]:
+    """Views of the UTF-8 buffer, and of where each value starts and the last one ends."""
+    _, offsets, data = values.buffers()
+    starts = np.frombuffer(offsets or bytes(4), np.int32, len(values) + 1, 4 * values.offset)
+    return np.frombuffer(data or b"\0", np.int8), starts
+
+
+def together(
+    function: Callable[[pa.Array], pa.Array], columns: Sequence[pa.Array]
+) -> list[pa.Array]:
+    """`function` of each column. Many go in one call, or a wide table would be all overhead."""
+    if len(columns) < _WIDE:
+        return [function(column) for column in columns]
+    rows, results = len(columns[0]), function(pa.concat_arrays(columns))
+    return [results.slice(index * rows, rows) for index in range(len(columns))]
+
+
+def tidied(table: pa.Table, missing: Sequence[str]) -> pa.Table:
+    """Columns of text with their values trimmed, and null for those that then mean missing."""
+    columns = [one_chunk(column) for column in table.itercolumns()]
+    return pa.Table.from_arrays(
+        together(lambda c: trimmed(c, missing), columns), table.column_names
+    )
+
+
+def trimmed(values: pa.StringArray, missing: Sequence[str]) -> pa.StringArray:
+    """Values with no padding are taken to have been checked against `missing` already."""
+    data, offsets = bytes_and_offsets(values)
+    # As signed bytes, every white space character starts at or below the plain space.
+    if data[offsets[0] : offsets[-1]].min(initial=127) > ord(" "):
+        return values
+    starts, ends = data.take(offsets[:-1], mode="clip"), data.take(offsets[1:] - 1, mode="clip")
+    if min(starts.min(), ends.min()) > ord(" "):
+        return values
+    return without(pc.utf8_trim_whitespace(values), ["", *missing])
+
+
+def without(values: pa.StringArray, missing: Sequence[str]) -> pa.StringArray:
+    absent = pc.is_in(values, texts(missing))
+    return pc.if_else(absent, pa.nulls(1, values.type)[0], values) if absent.true_count else values
+
+
+def misfits(parse: Callable[[pa.Array], Any], values: pa.Array, first: int = 0) -> Iterator[int]:
+    """The positions of the values that make `parse` fail, found by halving."""
+    try:
+        parse(values)
+    except ValueError:
+        if len(values) == 1:
+            yield first
+        elif half := len(values) // 2:
+            yield from misfits(parse, values[:half], first)
+            yield from misfits(parse, values[half:], first + half)
+
+
+def all_match(values: pa.StringArray, pattern: str) -> bool:
+    return not pc.match_substring_regex(values, f"^(?:{pattern})$").false_count
+
+
+def by_distinct(function: Callable[[list[Any]], pa.Array], values: pa.Array) -> pa.Array:
+    """Run Python code once for each distinct value that is not missing."""
+    coded = values.dictionary_encode()
+    return function(coded.dictionary.to_pylist()).take(coded.indices)

@@ -1,0 +1,183 @@
+"""The aggregates, as SQL that spills to disk however large a group is."""
+
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from orebody.errors import UsageError
+from orebody.tables.expressions.functions import check_count, numeric
+from orebody.tables.expressions.values import Value, check_ordered, required
+from orebody.tables.relation import Relation
+from orebody.tables.run import Run
+
+_ALIASES = {
+    "avg": "mean",
+    "count_valid": "count",
+    "valid": "count",
+    "missing": "count_missing",
+    "nunique": "count_distinct",
+    "n_unique": "count_distinct",
+    "distinct_count": "count_distinct",
+    "stddev": "std",
+    "stddev_samp": "std",
+    "stdev": "std",
+    "sd": "std",
+    "skewness": "skew",
+}
+_QUANTILE_BYTES = 48
+"""What DuckDB's own quantile may need for each row, all of it in memory."""
+
+
+def canonical(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
+class Aggregation:
+    """Collects the layers of one GROUP BY: its arguments, two of windows, and the aggregates."""
+
+    def __init__(self, run: Run, rows: Relation, keys: Sequence[str]) -> None:
+        self.run, self.rows, self.keys = run, rows, keys
+        self._layers: list[dict[str, str]] = [{}, {}, {}, {}]
+        self._spare_memory = 0.0 if run.spark else float(run.engine.memory)
+
+    def __call__(self, name: str, values: Sequence[Value]) -> Value:
+        function = canonical(name)
+        least = {"count": 0, "quantile": 2}.get(function, 1)
+        check_count(name, values, least, max(1, least))
+        if not values:
+            return Value(self._aggregate("count(*)"), pa.int64())
+        return AGGREGATES[function](self, name, *values)
+
+    def relation(self) -> Relation:
+        """The groups, holding every aggregate that has been asked for."""
+        *below, aggregates = ({id: sql for sql, id in layer.items()} for layer in self._layers)
+        relation = self.rows
+        for outputs in below:
+            relation = relation.layered(outputs)
+        grouping = f" GROUP BY {', '.join(self.keys)}" if self.keys else ""
+        return relation.layered({**aggregates, "": "count(*)"}, "{0}" + grouping)
+
+    def _define(self, layer: int, sql: str) -> str:
+        if sql not in self._layers[layer]:
+            self._layers[layer][sql] = self.run.new_id()
+        return self._layers[layer][sql]
+
+    def _argument(self, value: Value) -> str:
+        return value.sql if value.sql.isalnum() else self._define(0, value.sql)
+
+    def _window(self, call: str, by: Sequence[str] = (), order: str = "", layer: int = 1) -> str:
+        keys = [*self.keys, *by]
+        partition = f"PARTITION BY {', '.join(keys)}" if keys else ""
+        return self._define(layer, f"{call} OVER ({partition} {order and 'ORDER BY ' + order})")
+
+    def _aggregate(self, sql: str) -> str:
+        return self._define(3, sql)
+
+    def _number(self, name: str, value: Value) -> str:
+        return self._argument(required(self.run, numeric(self.run, value, name), "number", name))
+
+    def count(self, name: str, value: Value) -> Value:
+        return Value(self._aggregate(f"count({self._argument(value)})"), pa.int64())
+
+    def count_missing(self, name: str, value: Value) -> Value:
+        return Value(f"({self('count', []).sql} - {self.count(name, value).sql})", pa.int64())
+
+    def count_distinct(self, name: str, value: Value) -> Value:
+        return Value(self._aggregate(f"count(DISTINCT {self._argument(value)})"), pa.int64())
+
+    def sum(self, name: str, value: Value) -> Value:
+        if pa.types.is_decimal(value.type):
+            return Value(
+                self._aggregate(f"sum({self._wide(value)})"), pa.decimal128(38, value.type.scale)
+            )
+        value = numeric(self.run, value, name)
+        if value.kind == "number":
+            return Value(self._aggregate(f"sum({self._argument(value)})"), pa.float64())
+        self.run.may_overflow = True
+        return Value(self._aggregate(f"sum({self._wide(value)})"), pa.int64())
+
+    def _wide(self, value: Value) -> str:
+        """DuckDB sums in 128 bits unasked."""
+        id, scale = self._argument(value), getattr(value.type, "scale", 0)
+        return self.run.either(id, f"CAST({id} AS DECIMAL(38, {scale}))")
+
+    def mean(self, name: str, value: Value) -> Value:
+        return Value(self._aggregate(f"avg({self._number(name, value)})"), pa.float64())
+
+    def extreme(self, name: str, value: Value) -> Value:
+        check_ordered(self.run, value, name)
+        return Value(self._aggregate(f"{name}({self._argument(value)})"), value.type)
+
+    def std(self, name: str, value: Value) -> Value:
+        x = self._number(name, value)
+        # DuckDB fails on an infinity, where Spark gives NaN.
+        spread = self._aggregate(f"stddev_samp(CASE WHEN abs({x}) < 1e150 THEN {x} END)")
+        largest = self._aggregate(f"max(abs({x}))")
+        return Value(
+            f"(CASE WHEN {largest} < 1e150 THEN {spread} WHEN {largest} > 0 THEN CAST('NaN' AS DOUBLE) END)",
+            pa.float64(),
+        )
+
+    def skew(self, name: str, value: Value) -> Value:
+        """The adjusted Fisher-Pearson coefficient. Raw powers would cancel, so it centers first."""
+        x = self._number(name, value)
+        d = f"({x} - {self._window(f'avg({x})')})"
+        n = f"CAST({self._aggregate(f'count({x})')} AS DOUBLE)"
+        m1, m2, m3 = (self._aggregate(f"avg({' * '.join([d] * power)})") for power in (1, 2, 3))
+        # The mean is rounded, which leaves m1 a little off zero.
+        third, second = (
+            f"({m3} - 3 * {m1} * {m2} + 2 * {m1} * {m1} * {m1})",
+            f"({m2} - {m1} * {m1})",
+        )
+        varies = f"{self._aggregate(f'min({x})')} < {self._aggregate(f'max({x})')} AND {second} > 0"
+        skew = f"sqrt({n} * ({n} - 1)) / ({n} - 2) * {third} / nullif(power({second}, 1.5e0), 0)"
+        return Value(f"(CASE WHEN {n} > 2 AND {varies} THEN {skew} END)", pa.float64())
+
+    def median(self, name: str, value: Value) -> Value:
+        return self.quantile(name, value, Value("", pa.float64(), 0.5))
+
+    def quantile(self, name: str, value: Value, level: Value) -> Value:
+        """Exact, and linear between the two nearest values."""
+        if type(level.literal) not in (int, float) or not 0 <= level.literal <= 1:
+            raise UsageError("quantile takes a level from 0 to 1, as in quantile(price, 0.9).")
+        x, share = (
+            self._number(name, value),
+            f"CAST({self.run.parameter(float(level.literal))} AS DOUBLE)",
+        )
+        self._spare_memory -= self.rows.most_rows * _QUANTILE_BYTES + 1
+        if self._spare_memory > 0:
+            return Value(self._aggregate(f"quantile_cont({x}, {share})"), pa.float64())
+        rank = self._window("row_number()", order=f"{x} NULLS LAST")
+        place = f"({share} * ({self._window(f'count({x})')} - 1))"
+        low, high = (
+            self._aggregate(f"max(CASE WHEN {rank} = {f}({place}) + 1 THEN {x} END)")
+            for f in ("floor", "ceil")
+        )
+        weight = self._aggregate(f"max({place} - floor({place}))")
+        return Value(
+            f"(CASE WHEN {low} = {high} THEN {low} ELSE {low} * (1 - {weight}) + {high} * {weight} END)",
+            pa.float64(),
+        )
+
+    def mode(self, name: str, value: Value) -> Value:
+        """The least of the most frequent values."""
+        x = self._argument(value)
+        times = self._window(f"count({x})", by=[x])
+        most = self._window(f"max({times})", layer=2)
+        return Value(self._aggregate(f"min(CASE WHEN {times} = {most} THEN {x} END)"), value.type)
+
+
+AGGREGATES: dict[str, Callable[..., Value]] = {
+    "count": Aggregation.count,
+    "count_missing": Aggregation.count_missing,
+    "count_distinct": Aggregation.count_distinct,
+    "sum": Aggregation.sum,
+    "mean": Aggregation.mean,
+    "min": Aggregation.extreme,
+    "max": Aggregation.extreme,
+    "median": Aggregation.median,
+    "quantile": Aggregation.quantile,
+    "mode": Aggregation.mode,
+    "std": Aggregation.std,
+    "skew": Aggregation.skew,
+}

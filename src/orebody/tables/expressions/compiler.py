@@ -1,0 +1,243 @@
+"""Turns a syntax tree into typed SQL. Whatever is not listed here is refused."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+from sqlglot import exp
+
+from orebody.errors import UsageError
+from orebody.files.tabular.cells import shortened
+from orebody.files.tabular.formats import type_word
+from orebody.files.tabular.names import UnknownColumnError
+from orebody.tables.carriers import BIG_INTEGER
+from orebody.tables.expressions import functions, operators
+from orebody.tables.expressions.aggregates import AGGREGATES, canonical
+from orebody.tables.expressions.syntax import CALL, parse
+from orebody.tables.expressions.values import Value, balanced, literal, required, unified
+from orebody.tables.relation import Relation
+from orebody.tables.run import Run
+from orebody.tables.selectors import columns_of
+
+Aggregator = Callable[[str, Sequence[Value]], Value]
+
+_MAX_SQL = 8 << 20
+_MAX_TERMS = 200
+_ARITHMETIC = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.Mod: "%",
+    exp.DPipe: "||",
+}
+_COMPARISONS = {
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.NullSafeEQ: "IS NOT DISTINCT FROM",
+    exp.NullSafeNEQ: "IS DISTINCT FROM",
+}
+_TYPE_WORDS = {"timestampntz": "timestamp", "smallint": "integer", "char": "text"}
+
+
+class Compiler:
+    """With `groups`, aggregates read its relation's rows, and all else reads `relation`."""
+
+    def __init__(
+        self, run: Run, relation: Relation, groups: tuple[Relation, Aggregator] | None = None
+    ) -> None:
+        self.run, self.relation, self.groups = run, relation, groups
+
+    def compile(self, text: str) -> Value:
+        try:
+            return self.value(parse(text))
+        except RecursionError:
+            raise _too_large() from None
+
+    def value(self, node: exp.Expr) -> Value:
+        value = self._value(node)
+        if len(value.sql) > _MAX_SQL:
+            raise _too_large()
+        return value
+
+    def _value(self, node: exp.Expr) -> Value:
+        match node:
+            case exp.Paren():
+                return self.value(node.this)
+            case exp.Column():
+                return self._column(node)
+            case (
+                exp.Literal()
+                | exp.Boolean()
+                | exp.Null()
+                | exp.Neg(this=exp.Literal(is_string=False))
+            ):
+                return self._literal(node)
+            case exp.Neg():
+                value = functions.numeric(self.run, self.value(node.this), "The operator -")
+                return Value(f"(- {value.sql})", value.type)
+            case exp.Anonymous():
+                return self._call(node.name.removeprefix(CALL), node.expressions)
+            case exp.Extract():
+                return self._call(node.name.lower(), [node.expression])
+            case exp.Cast():
+                word = node.to.args["kind"].name if node.to.args.get("kind") else node.to.this.name
+                word = type_word(_TYPE_WORDS.get(word.lower(), word))
+                return operators.cast(self.run, self.value(node.this), word, type(node) is exp.Cast)
+            case exp.Case():
+                return self._case(node)
+        if type(node) in _ARITHMETIC:
+            return self._arithmetic(node)
+        negation = "NOT " if node.args.get("negate") else ""
+        return Value(f"({negation}({self._condition(node)}))", pa.bool_())
+
+    def _condition(self, node: exp.Expr) -> str:
+        run = self.run
+        match node:
+            case exp.And() | exp.Or():
+                word = "AND" if isinstance(node, exp.And) else "OR"
+                return balanced([self._boolean(term, word) for term in node.flatten()], word)
+            case exp.Not():
+                return f"NOT {self._boolean(node.this, 'NOT')}"
+            case exp.Is(expression=exp.Null()):
+                return f"{self.value(node.this).sql} IS NULL"
+            case exp.Is(expression=exp.Boolean()):
+                return f"{self._boolean(node.this, 'IS')} IS {'TRUE' if node.expression.this else 'FALSE'}"
+            case exp.Between() if not node.args.get("symmetric"):
+                ends = [self.value(node.args[name]) for name in ("this", "low", "high")]
+                return "{} BETWEEN {} AND {}".format(
+                    *operators.comparable(run, ends, "BETWEEN", True)
+                )
+            case exp.In() if node.expressions:
+                values = [self.value(item) for item in [node.this, *node.expressions]]
+                first, *rest = operators.comparable(run, values, "IN", False)
+                return f"{first} IN ({', '.join(rest)})"
+            case exp.Like() | exp.ILike():
+                text, pattern = (
+                    required(run, self.value(n), "text", "LIKE").sql
+                    for n in (node.this, node.expression)
+                )
+                # Spark reads a backslash as an escape; standard SQL does not.
+                pattern = run.either(pattern, f"replace({pattern}, chr(92), repeat(chr(92), 2))")
+                return f"{text} {'LIKE' if isinstance(node, exp.Like) else 'ILIKE'} {pattern}"
+        if operator := _COMPARISONS.get(type(node)):  # type: ignore[arg-type]
+            values = [self.value(node.this), self.value(node.expression)]
+            ordered = operator in ("<", "<=", ">", ">=")
+            return f" {operator} ".join(
+                operators.comparable(run, values, f"The operator {operator}", ordered)
+            )
+        raise UsageError(
+            f"Expressions cannot hold {shortened(node.sql().replace(CALL, ''))}.\n"
+            "docs/tables.md lists the operators and functions."
+        )
+
+    def _boolean(self, node: exp.Expr, user: str) -> str:
+        return required(self.run, self.value(node), "boolean", user).sql
+
+    def _column(self, node: exp.Column) -> Value:
+        name = ".".join(part.name for part in node.parts)
+        try:
+            column = self.relation.column(name)
+        except UnknownColumnError as error:
+            hint = "Text goes in 'single quotes'."
+            if self.groups:
+                hint = "After grouping, any other column must be inside an aggregate, like sum(x)."
+            raise UnknownColumnError(f"{error}\n{hint}") from None
+        self.run.mentioned.append(column)
+        return Value.of(column)
+
+    def _literal(self, node: exp.Expr) -> Value:
+        if isinstance(node, exp.Null):
+            return Value("CAST(NULL AS STRING)", pa.null())
+        if isinstance(node, exp.Boolean):
+            return literal(self.run, bool(node.this), pa.bool_())
+        if node.is_string:
+            if re.search("[\ud800-\udfff]", node.name):
+                raise UsageError(f"The text {node.name!a} is not UTF-8.")
+            return literal(self.run, node.name, pa.string())
+        digits = f"-{node.this.name}" if isinstance(node, exp.Neg) else node.name
+        if re.fullmatch(r"-?\d{1,38}", digits):
+            whole = int(digits)
+            return literal(
+                self.run, whole, pa.int64() if -(2**63) <= whole < 2**63 else BIG_INTEGER
+            )
+        try:
+            return literal(self.run, float(digits), pa.float64())
+        except ValueError:
+            raise UsageError(f"{shortened(digits)} is not a number.") from None
+
+    def _arithmetic(self, node: exp.Expr) -> Value:
+        """A chain like `a + b + c` is walked in a loop, since it can be long."""
+        chain = []
+        while type(node) in _ARITHMETIC:
+            chain.append((_ARITHMETIC[type(node)], node.expression))  # type: ignore[index]
+            node = node.this
+        if len(chain) > _MAX_TERMS:
+            raise UsageError(f"An expression may chain at most {_MAX_TERMS} terms.\nUse row_sum.")
+        value = self.value(node)
+        for operator, term in reversed(chain):
+            if (
+                isinstance(term, exp.Interval)
+                and operator in "+-"
+                and term.this
+                and re.fullmatch(r"-?\d{1,12}", term.this.name)
+            ):
+                value = operators.shifted(
+                    self.run,
+                    value,
+                    int(term.this.name) * (1 if operator == "+" else -1),
+                    term.text("unit"),
+                )
+            else:
+                value = operators.arithmetic(self.run, operator, value, self.value(term))
+        return value
+
+    def _case(self, node: exp.Case) -> Value:
+        branches = node.args["ifs"]
+        tests = [
+            b.this if node.this is None else exp.EQ(this=node.this.copy(), expression=b.this.copy())
+            for b in branches
+        ]
+        outcomes = [*(b.args["true"] for b in branches), node.args.get("default") or exp.Null()]
+        *results, default = unified(self.run, [self.value(n) for n in outcomes], "CASE")
+        whens = [
+            f"WHEN {self._boolean(test, 'WHEN')} THEN {result.sql}"
+            for test, result in zip(tests, results, strict=True)
+        ]
+        return Value(
+            f"(CASE {' '.join(whens)} ELSE {default.sql} END)" if whens else default.sql,
+            default.type,
+        )
+
+    def _call(self, name: str, arguments: Sequence[exp.Expr]) -> Value:
+        if canonical(name) in AGGREGATES:
+            return self._aggregate(name, arguments)
+        values = []
+        for argument in arguments:
+            if name.startswith("row_") and argument.is_string:
+                values += map(Value.of, columns_of(self.run, self.relation, [argument.name]))
+            else:
+                values.append(self.value(argument))
+        return functions.call(self.run, name, values, list(AGGREGATES))
+
+    def _aggregate(self, name: str, arguments: Sequence[exp.Expr]) -> Value:
+        if self.groups is None:
+            raise UsageError(
+                f"{name} is an aggregate, so it belongs in --agg or --having, and not inside "
+                "another.\nWithin one row, use row_sum, row_mean, row_min, row_max or row_count."
+            )
+        match arguments:
+            case [exp.Star()] if name == "count":
+                arguments = []
+            case [exp.Distinct(expressions=inside)] if name == "count":
+                name, arguments = "count_distinct", inside
+        rows, aggregator = self.groups
+        return aggregator(name, [Compiler(self.run, rows).value(node) for node in arguments])
+
+
+def _too_large() -> UsageError:
+    return UsageError("The expression is too deep.\nCompute its parts as columns of their own.")

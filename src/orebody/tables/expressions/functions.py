@@ -1,0 +1,267 @@
+"""The functions that expressions may call. Each means the same on DuckDB and on Spark."""
+
+import difflib
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from orebody.errors import UsageError
+from orebody.tables.expressions.values import (
+    TYPES,
+    Value,
+    balanced,
+    cast_sql,
+    check_ordered,
+    literal,
+    required,
+    unified,
+)
+from orebody.tables.run import Run
+
+Function = Callable[[Run, str, Sequence[Value]], Value]
+
+
+class Template(NamedTuple):
+    """A function with fixed kinds of argument. The last may be left out if it has a default."""
+
+    arguments: str
+    result: str
+    duckdb: str
+    spark: str | None = None
+    default: str | None = None
+
+    def __call__(self, run: Run, name: str, values: Sequence[Value]) -> Value:
+        kinds = self.arguments.split()
+        check_count(name, values, len(kinds) - (self.default is not None), len(kinds))
+        texts = [required(run, v, kind, name).sql for v, kind in zip(values, kinds, strict=False)]
+        sql = run.either(self.duckdb, self.spark or self.duckdb).format(*texts, self.default)
+        return Value(cast_sql(run, sql, TYPES[self.result]), TYPES[self.result])
+
+
+def check_count(name: str, values: Sequence[object], least: int, most: int | None) -> None:
+    if len(values) < least or (most is not None and len(values) > most):
+        wanted = (
+            f"at least {least}"
+            if most is None
+            else least
+            if least == most
+            else f"{least} or {most}"
+        )
+        plural = "s" * ((most or least) != 1)
+        raise UsageError(f"{name} takes {wanted} argument{plural}, not {len(values)}.")
+
+
+def numeric(run: Run, value: Value, user: str) -> Value:
+    """An integer stays exact, a boolean counts as 0 or 1, and any other number is a float."""
+    if value.kind == "boolean":
+        return Value(cast_sql(run, value.sql, pa.int64()), pa.int64())
+    if value.kind in ("integer", "empty"):
+        run.may_overflow |= pa.types.is_decimal(value.type) or value.type == pa.uint64()
+        return required(run, value, "integer", user)._replace(type=pa.int64())
+    return required(run, value, "number", user)._replace(type=pa.float64())
+
+
+def _abs(run: Run, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 1, 1)
+    value = numeric(run, values[0], name)
+    return Value(f"abs({value.sql})", value.type)
+
+
+def _round(run: Run, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 1, 2)
+    value, digits = numeric(run, values[0], name), values[1].literal if values[1:] else 0
+    if type(digits) is not int or abs(digits) > 15:
+        raise UsageError("round takes its digits as a whole number from -15 to 15.")
+    if value.kind == "integer":
+        return Value(f"round({value.sql}, {digits})" if digits < 0 else value.sql, value.type)
+    # The engines' own rounding to digits differs at halves; rounding to a whole number does not.
+    there, back = ("*", "/") if digits >= 0 else ("/", "*")
+    scale = f"1e{abs(digits)}"
+    rounded = f"round({value.sql} {there} {scale}) {back} {scale}"
+    return Value(
+        f"(CASE WHEN abs({value.sql}) < 1e290 THEN {rounded} ELSE {value.sql} END)", value.type
+    )
+
+
+def _whole(run: Run, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 1, 1)
+    if (value := numeric(run, values[0], name)).kind == "integer":
+        return Value(value.sql, value.type)
+    sql = f"CASE WHEN abs({{0}}) < 9e18 THEN {name}({{0}}) END"
+    return Template("number", "integer", sql)(run, name, values)
+
+
+def _of_one_type(run: Run, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 2, 2 if name == "nullif" else None)
+    for value in values if name in ("greatest", "least") else []:
+        check_ordered(run, value, name)
+    same = unified(run, values, name)
+    return Value(f"{name}({', '.join(value.sql for value in same)})", same[0].type)
+
+
+def _if(run: Run, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 3, 3)
+    test, (yes, no) = required(run, values[0], "boolean", name), unified(run, values[1:], name)
+    return Value(f"(CASE WHEN {test.sql} THEN {yes.sql} ELSE {no.sql} END)", yes.type)
+
+
+def as_text(run: Run, value: Value, user: str) -> Value:
+    """Each engine spells floats in its own way, so they are refused."""
+    if value.kind in ("integer", "boolean", "date", "timestamp"):
+        return Value(cast_sql(run, value.sql, pa.string()), pa.string())
+    if value.kind == "number":
+        raise UsageError(
+            f"{user} cannot spell {value} as text.\n"
+            "Cast it to an integer first, or read its column with --type COLUMN=text."
+        )
+    return required(run, value, "text", user)
+
+
+def _concat(run: Run, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 1, None)
+    texts = [f"coalesce({as_text(run, value, name).sql}, '')" for value in values]
+    return Value(balanced(texts, "||"), pa.string())
+
+
+def _date_trunc(run: Run, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 2, 2)
+    units = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
+    if (unit := str(values[0].literal).lower()) not in units:
+        raise UsageError(f"date_trunc first takes one of {', '.join(map(repr, units))}.")
+    result = "date" if values[1].kind == "date" else "timestamp"
+    sql = f"date_trunc('{units[units.index(unit)]}', {{0}})"
+    return Template("timestamp", result, sql)(run, name, values[1:])
+
+
+def _with_pattern(template: Template) -> Function:
+    def call(run: Run, name: str, values: Sequence[Value]) -> Value:
+        check_count(name, values, 2, 3)
+        if not all(isinstance(value.literal, str | int) for value in values[1:]):
+            raise UsageError(f"{name} takes constants after its first argument.")
+        if name == "regexp_replace" and run.spark and isinstance(values[-1].literal, str):
+            # Java marks a group with $1 where RE2 has \1.
+            java = re.sub(
+                r"\\(\d)|\\\\|\$",
+                lambda m: f"${m[1]}" if m[1] else "\\" + m[0][-1],
+                values[-1].literal,
+            )
+            values = [*values[:-1], literal(run, java, pa.string())]
+        return template(run, name, values)
+
+    return call
+
+
+def _across_row(run: Run, name: str, values: Sequence[Value]) -> Value:
+    """`row_sum` and its kin, which leave missing values out."""
+    check_count(name, values, 1, None)
+    present = balanced([f"CAST({value.sql} IS NOT NULL AS INT)" for value in values], "+")
+    if name == "row_count":
+        return Value(cast_sql(run, present, pa.int64()), pa.int64())
+    if name in ("row_min", "row_max"):
+        return _of_one_type(run, "least" if name == "row_min" else "greatest", [*values, values[0]])
+    numbers = [numeric(run, value, name) for value in values]
+    total = balanced([f"coalesce({value.sql}, 0)" for value in numbers], "+")
+    if name == "row_mean":
+        return Value(f"(CAST({total} AS DOUBLE) / nullif({present}, 0))", pa.float64())
+    return Value(total, pa.float64() if any(v.kind == "number" for v in numbers) else pa.int64())
+
+
+def _part(duckdb: str, spark: str | None = None) -> Template:
+    return Template("timestamp", "integer", f"{duckdb}({{0}})", spark or f"{duckdb}({{0}})")
+
+
+_COUNT = "CAST(least(greatest({1}, 0), 1000000000) AS INT)"
+_SLICE = (
+    "CASE WHEN {1} >= 1 AND {2} >= 0 THEN substring({0}, CAST({1} AS INT), CAST({2} AS INT)) END"
+)
+
+FUNCTIONS: dict[str, Function] = {
+    "abs": _abs,
+    "round": _round,
+    "floor": _whole,
+    "ceil": _whole,
+    "sign": Template("number", "integer", "CASE WHEN NOT isnan({0}) THEN sign({0}) END"),
+    "sqrt": Template("number", "number", "CASE WHEN {0} >= 0 THEN sqrt({0}) END"),
+    "exp": Template("number", "number", "exp({0})"),
+    **{
+        f: Template("number", "number", f"CASE WHEN {{0}} > 0 THEN {f}({{0}}) END")
+        for f in ("ln", "log10", "log2")
+    },
+    "power": Template("number number", "number", "power({0}, {1})"),
+    "is_nan": Template("number", "boolean", "coalesce(isnan({0}), false)"),
+    **dict.fromkeys(["coalesce", "nullif", "greatest", "least"], _of_one_type),
+    "if": _if,
+    **{
+        f: Template("text", "text", f"{f}({{0}})")
+        for f in ("lower", "upper", "trim", "ltrim", "rtrim")
+    },
+    "length": Template("text", "integer", "length({0})"),
+    "concat": _concat,
+    "substring": Template("text integer integer", "text", _SLICE, default="1000000000"),
+    **{
+        side: Template(
+            "text integer", "text", f"CASE WHEN {{1}} >= 0 THEN {side}({{0}}, {_COUNT}) END"
+        )
+        for side in ("left", "right")
+    },
+    "replace": Template("text text text", "text", "replace({0}, {1}, {2})"),
+    "contains": Template("text text", "boolean", "contains({0}, {1})"),
+    "starts_with": Template(
+        "text text", "boolean", "starts_with({0}, {1})", "startswith({0}, {1})"
+    ),
+    "ends_with": Template("text text", "boolean", "ends_with({0}, {1})", "endswith({0}, {1})"),
+    "split_part": Template(
+        "text text integer",
+        "text",
+        "CASE WHEN {0} IS NOT NULL AND {1} <> '' AND {2} <> 0 THEN split_part({0}, {1}, CAST({2} AS INT)) END",
+    ),
+    "regexp_matches": _with_pattern(
+        Template("text text", "boolean", "regexp_matches({0}, {1})", "regexp_like({0}, {1})")
+    ),
+    "regexp_extract": _with_pattern(
+        Template(
+            "text text integer", "text", "regexp_extract({0}, {1}, CAST({2} AS INT))", default="0"
+        )
+    ),
+    "regexp_replace": _with_pattern(
+        Template(
+            "text text text",
+            "text",
+            "regexp_replace({0}, {1}, {2}, 'g')",
+            "regexp_replace({0}, {1}, {2})",
+        )
+    ),
+    **{
+        part: _part(part)
+        for part in ("year", "quarter", "month", "day", "hour", "minute", "second")
+    },
+    "week": _part("weekofyear"),
+    "weekday": _part("isodow", "weekday({0}) + 1"),
+    "day_of_year": _part("dayofyear"),
+    "date": Template("timestamp", "date", "{0}"),
+    "date_trunc": _date_trunc,
+    "epoch": Template(
+        "timestamp", "number", "epoch_us({0}) / 1e6", "unix_micros(CAST({0} AS TIMESTAMP)) / 1e6"
+    ),
+    **dict.fromkeys(["row_sum", "row_mean", "row_min", "row_max", "row_count"], _across_row),
+}
+_ALIASES = {
+    "pow": "power",
+    "substr": "substring",
+    "ceiling": "ceil",
+    "ifnull": "coalesce",
+    "isnan": "is_nan",
+}
+
+
+def call(run: Run, name: str, values: Sequence[Value], others: Sequence[str] = ()) -> Value:
+    """`others` are further names to offer for one that is unknown."""
+    name = _ALIASES.get(name, name)
+    if name not in FUNCTIONS:
+        near = difflib.get_close_matches(name[:100], [*FUNCTIONS, *others])
+        near = ["ln", "log10"] if name == "log" else near
+        guess = f"Did you mean {' or '.join(near)}? " if near else ""
+        raise UsageError(f"There is no function {name[:100]!r}.\n{guess}docs/tables.md lists them.")
+    return FUNCTIONS[name](run, name, values)

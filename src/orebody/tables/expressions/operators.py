@@ -1,0 +1,145 @@
+"""Arithmetic, comparisons and casts, with the same results on DuckDB and on Spark."""
+
+import numpy as np
+import pyarrow as pa
+
+from orebody.errors import UsageError
+from orebody.tables.expressions.functions import as_text, call, numeric
+from orebody.tables.expressions.values import (
+    TYPES,
+    Value,
+    cast_sql,
+    check_ordered,
+    literal,
+    mismatch,
+    required,
+    unified,
+)
+from orebody.tables.run import Run
+
+_TIMES = ("date", "timestamp")
+_UNITS = {
+    "year": 12,
+    "month": 1,
+    "week": 604_800,
+    "day": 86_400,
+    "hour": 3600,
+    "minute": 60,
+    "second": 1,
+}
+_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_SPELLINGS = {
+    "integer": "[-+]?[0-9]+",
+    "number": "[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?",
+    "boolean": "(?i:true|false)",
+    "date": _DAY,
+    "timestamp": _DAY + "([ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]{1,6})?)?)?",
+}
+
+
+def arithmetic(run: Run, operator: str, left: Value, right: Value) -> Value:
+    if operator == "||":
+        return Value(
+            f"({as_text(run, left, '||').sql} || {as_text(run, right, '||').sql})", pa.string()
+        )
+    if operator in "+-" and (left.kind in _TIMES or right.kind in _TIMES):
+        return _days(run, operator, left, right)
+    left, right = (numeric(run, value, f"The operator {operator}") for value in (left, right))
+    exact = left.kind == right.kind == "integer" and operator != "/"
+    if not exact:
+        left, right = (required(run, value, "number", operator) for value in (left, right))
+    divisor = f"nullif({right.sql}, 0)" if operator in "/%" else right.sql
+    return Value(f"({left.sql} {operator} {divisor})", left.type)
+
+
+def _days(run: Run, operator: str, left: Value, right: Value) -> Value:
+    if operator == "+" and left.kind == "integer":
+        left, right = right, left
+    if left.kind == "date" and right.kind in ("integer", "empty"):
+        return Value(f"({left.sql} {operator} CAST({right.sql} AS INT))", pa.date32())
+    if operator == "-":
+        left, right = unified(run, [left, right], "The operator -")
+        if left.kind == "date":
+            days = run.either("{0} - {1}", "datediff({0}, {1})").format(left.sql, right.sql)
+            return Value(cast_sql(run, days, pa.int64()), pa.int64())
+    raise mismatch(
+        f"The operator {operator} cannot take {left} and {right}.",
+        [left, right],
+        "Add an interval, as in t + interval 2 hour, or subtract seconds with epoch(a) - epoch(b).",
+    )
+
+
+def shifted(run: Run, time: Value, count: int, unit: str) -> Value:
+    """`time + interval count unit`. A date stays a date when the unit is a day or longer."""
+    unit = unit.lower().removesuffix("s")
+    if unit not in _UNITS or abs(count) > 10**9:
+        raise UsageError(f"An interval is up to a billion of one unit: {', '.join(_UNITS)}.")
+    start = required(run, time, "timestamp", "An interval").sql
+    amount = count * _UNITS[unit]
+    if unit in ("year", "month"):
+        sql = run.either("{0} + to_months({1})", "timestampadd(MONTH, {1}, {0})")
+    else:
+        sql = run.either("{0} + to_seconds({1})", "timestampadd(SECOND, {1}, {0})")
+    whole_days = time.kind == "date" and unit not in ("hour", "minute", "second")
+    kind = time.type if time.kind == "timestamp" or whole_days else TYPES["timestamp"]
+    return Value(cast_sql(run, sql.format(start, amount), kind), kind)
+
+
+def comparable(run: Run, values: list[Value], user: str, ordered: bool) -> list[str]:
+    first = values[0]
+    if first.type == pa.float32():
+        # Or no float32 would equal the 0.1 that it is shown as.
+        values = [
+            literal(run, float(np.float32(v.literal)), pa.float64())
+            if type(v.literal) is float
+            else v
+            for v in values
+        ]
+    for value in values:
+        if ordered or (
+            value.column and (doubt := value.column.doubt) and doubt.ambiguous and _has_iso(values)
+        ):
+            check_ordered(run, value, user)
+    return [value.sql for value in unified(run, values, user)]
+
+
+def _has_iso(values: list[Value]) -> bool:
+    return any(isinstance(value.literal, str) and value.literal[4:5] == "-" for value in values)
+
+
+def cast(run: Run, value: Value, kind: str, strict: bool) -> Value:
+    """Text that does not spell the type is an error, or missing if the cast is not `strict`."""
+    if kind not in TYPES:
+        raise UsageError(f"There is no type {kind!r}.\nThe types are {', '.join(TYPES)}.")
+    target = TYPES[kind]
+    if kind == "text":
+        return as_text(run, value, "cast")
+    if value.kind == "text":
+        if kind in _TIMES and value.column:
+            check_ordered(run, value, "cast") if (d := value.column.doubt) and d.ambiguous else None
+        return _parsed(run, value, kind, strict)
+    if (value.kind, kind) == ("number", "integer"):
+        down, up = (call(run, name, [value]).sql for name in ("floor", "ceil"))
+        return Value(f"(CASE WHEN {value.sql} < 0 THEN {up} ELSE {down} END)", target)
+    if (value.kind, kind) in [
+        ("timestamp", "date"),
+        ("boolean", "integer"),
+        ("boolean", "number"),
+        ("integer", "boolean"),
+    ]:
+        return Value(cast_sql(run, value.sql, target), target)
+    return required(run, value, kind, "cast")._replace(column=None)
+
+
+def _parsed(run: Run, value: Value, kind: str, strict: bool) -> Value:
+    """Each engine's own cast takes text that the other's refuses, or rounds `1.7` to 2."""
+    target = TYPES[kind]
+    pattern = literal(run, f"^(?:{_SPELLINGS[kind]})$", pa.string())
+    spelled = call(run, "regexp_matches", [value, pattern]).sql
+    result = f"CASE WHEN {spelled} THEN {cast_sql(run, value.sql, target, 'TRY_CAST')} END"
+    if not strict:
+        return Value(f"({result})", target)
+    fail = (
+        f"{run.either('error', 'raise_error')}(concat('cannot cast ', {value.sql}, ' to {kind}'))"
+    )
+    return Value(f"(CASE WHEN {value.sql} IS NOT NULL THEN coalesce({result}, {fail}) END)", target)

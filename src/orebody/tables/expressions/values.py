@@ -1,0 +1,178 @@
+"""A typed piece of SQL, and the conversions between types that need no `cast`."""
+
+import datetime
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from orebody.files.tabular.types import common_type, type_name
+from orebody.tables.carriers import carrier
+from orebody.tables.relation import Column
+from orebody.tables.run import Run, TypeMismatchError
+
+TYPES = {
+    "integer": pa.int64(),
+    "number": pa.float64(),
+    "text": pa.string(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+}
+_SQL_TYPES = {
+    pa.int64(): ("BIGINT", "BIGINT"),
+    pa.int32(): ("INT", "INT"),
+    pa.float64(): ("DOUBLE", "DOUBLE"),
+    pa.string(): ("VARCHAR", "STRING"),
+    pa.bool_(): ("BOOLEAN", "BOOLEAN"),
+    pa.date32(): ("DATE", "DATE"),
+    pa.timestamp("us"): ("TIMESTAMP", "TIMESTAMP_NTZ"),
+    pa.timestamp("ns"): ("TIMESTAMP_NS", "TIMESTAMP_NTZ"),
+}
+
+
+class Value(NamedTuple):
+    sql: str
+    type: pa.DataType
+    literal: Any = None
+    """What the user wrote, if this is a constant."""
+    column: Column | None = None
+
+    @classmethod
+    def of(cls, column: Column) -> "Value":
+        return cls(column.id, column.type, column=column)
+
+    @property
+    def kind(self) -> str:
+        return type_name(self.type)
+
+    def __str__(self) -> str:
+        if self.column:
+            return f"{self.column.name} ({self.kind})"
+        return self.kind if self.literal is None else f"{self.literal!r} ({self.kind})"
+
+
+def cast_sql(run: Run, sql: str, kind: pa.DataType, word: str = "CAST") -> str:
+    carried = carrier(kind, run.engine.dialect)
+    if pa.types.is_decimal(carried):
+        return f"{word}({sql} AS DECIMAL({carried.precision}, {carried.scale}))"
+    if carried not in _SQL_TYPES:
+        raise TypeMismatchError(f"Nothing can be converted to {kind}.")
+    return f"{word}({sql} AS {run.either(*_SQL_TYPES[carried])})"
+
+
+def null_sql(run: Run, kind: pa.DataType) -> str:
+    known = carrier(kind, run.engine.dialect) in _SQL_TYPES
+    return cast_sql(run, "NULL", kind) if known else "NULL"
+
+
+def literal(run: Run, value: str | int | float | bool, kind: pa.DataType) -> Value:
+    huge = isinstance(value, int) and not -(2**63) <= value < 2**63
+    return Value(cast_sql(run, run.parameter(str(value) if huge else value), kind), kind, value)
+
+
+def mismatch(problem: str, values: Sequence[Value], fix: str) -> TypeMismatchError:
+    """If a column was kept as text against appearances, that is the cause to name."""
+    doubts = [doubt.reason for v in values if v.column and (doubt := v.column.doubt)]
+    return TypeMismatchError(f"{problem}\n{doubts[0] if doubts else fix}")
+
+
+def required(run: Run, value: Value, kind: str, user: str) -> Value:
+    """The value as one of a kind. An integer is a number, and a date is a timestamp."""
+    if value.kind == kind and (kind != "number" or pa.types.is_floating(value.type)):
+        return value
+    widens = (value.kind, kind) in [
+        ("integer", "number"),
+        ("number", "number"),
+        ("date", "timestamp"),
+    ]
+    if widens or value.kind == "empty":
+        return Value(cast_sql(run, value.sql, TYPES[kind]), TYPES[kind], value.literal)
+    if constant := _from_text(run, value, kind):
+        return constant
+    fix = f"Convert it with cast(... as {kind})"
+    if value.column and value.column.origin:
+        fix += f", or read it with --type '{value.column.origin[1]}={kind}'"
+    article = "an " if kind == "integer" else "" if kind == "text" else "a "
+    raise mismatch(f"{user} needs {article}{kind}, not {value}.", [value], f"{fix}.")
+
+
+def _from_text(run: Run, value: Value, kind: str) -> Value | None:
+    """A quoted constant like '2024-01-31' takes the type that its place needs."""
+    if not isinstance(value.literal, str) or value.kind != "text":
+        return None
+    try:
+        if kind in ("date", "timestamp"):
+            time = datetime.datetime.fromisoformat(value.literal)
+            time = time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
+            if kind == "date" and time.time() == datetime.time():
+                return literal(run, time.date().isoformat(), TYPES["date"])
+            return literal(run, time.isoformat(" "), TYPES["timestamp"])
+        if kind in ("integer", "number") and abs(number := float(value.literal)) < 2**53:
+            whole = kind == "integer" and number.is_integer()
+            return literal(
+                run, int(number) if whole else number, TYPES[kind if whole else "number"]
+            )
+    except (ValueError, OverflowError):
+        pass
+    return None
+
+
+def unified(run: Run, values: Sequence[Value], user: str) -> list[Value]:
+    """The values in the one type that holds them all."""
+    fixed = [v for v in values if v.kind not in ("empty", "text")]
+    values = [_from_text(run, v, fixed[0].kind) or v for v in values] if fixed else values
+    kind = pa.null()
+    for value in values:
+        common = _common(kind, value.type)
+        if common is None:
+            first = next(other for other in values if other.kind != "empty")
+            raise mismatch(
+                f"{user} cannot mix {first} with {value}.",
+                [first, value],
+                "Put text in 'single quotes', convert a value with cast, or set a --type.",
+            )
+        kind = common
+    return [converted(run, value, kind) for value in values]
+
+
+def _common(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+    kinds = {type_name(one), type_name(other)}
+    if one == other or "empty" in kinds:
+        return common_type(one, other)
+    if kinds <= {"integer", "number"}:
+        if "number" in kinds:
+            return pa.float64()
+        exact = any(pa.types.is_decimal(k) or k == pa.uint64() for k in (one, other))
+        return pa.decimal128(38, 0) if exact else pa.int64()
+    if kinds == {"timestamp"} and one.tz != other.tz:
+        return pa.timestamp("ns" if "ns" in (one.unit, other.unit) else "us", one.tz or other.tz)
+    return common_type(one, other)
+
+
+def converted(run: Run, value: Value, kind: pa.DataType) -> Value:
+    """To a type that is known to hold the value."""
+    dialect = run.engine.dialect
+    if carrier(value.type, dialect) == carrier(kind, dialect):
+        return value._replace(type=kind)
+    if value.kind == "empty" and null_sql(run, kind) == "NULL":
+        return Value("NULL", kind)
+    return Value(cast_sql(run, value.sql, kind), kind, value.literal)
+
+
+def check_ordered(run: Run, value: Value, user: str) -> None:
+    """Text that stands for dates or numbers would sort wrongly without a word."""
+    if pa.types.is_nested(value.type):
+        raise TypeMismatchError(f"{user} cannot order {value}.")
+    if value.column and (doubt := value.column.doubt):
+        if doubt.ambiguous:
+            raise TypeMismatchError(f"{user} cannot order {value}.\n{doubt.reason}")
+        run.warnings[f"{user} orders {value.column.name} as text. {doubt.reason}"] = None
+
+
+def balanced(terms: Sequence[str], operator: str) -> str:
+    """A long chain of one operator would be too deep for either engine."""
+    if len(terms) <= 8:
+        return f"({f' {operator} '.join(terms)})"
+    half = len(terms) // 2
+    return f"({balanced(terms[:half], operator)} {operator} {balanced(terms[half:], operator)})"

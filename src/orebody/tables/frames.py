@@ -1,0 +1,57 @@
+"""Data in memory, in the forms that users hold it, as an Arrow table."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from orebody.errors import InputError, UsageError
+from orebody.files.arrays import to_arrow
+from orebody.files.tabular.names import unique_names
+
+
+def arrow_table(data: Any) -> pa.Table:
+    """From a dict of columns, a list of dicts, pandas, or anything that exports Arrow."""
+    try:
+        table = _converted(data)
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise InputError(
+            f"The data is not a table: {error}.\n"
+            "Give columns of one length, each with values of one type."
+        ) from error
+    return pa.Table.from_arrays(table.columns, unique_names(table.column_names))
+
+
+def _converted(data: Any) -> pa.Table:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        named = any(name is not None and name not in data.columns for name in data.index.names)
+        frame = data.reset_index() if named else data
+        frame = frame.set_axis(unique_names(map(str, frame.columns)), axis=1)
+        return pa.Table.from_pandas(frame, preserve_index=False)
+    if isinstance(data, Mapping):
+        return pa.Table.from_arrays([_column(v) for v in data.values()], [str(key) for key in data])
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return _converted({name: [row.get(name) for row in data] for name in names})
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
+        return data if isinstance(data, pa.Table) else pa.table(data)
+    raise UsageError(
+        f"A {type(data).__name__} is not a table.\nGive a dict of columns, or an Arrow, pandas or "
+        "Polars table. Files are read with read_table."
+    )
+
+
+def _column(values: Any) -> pa.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, str | bytes):
+        raise TypeError("a column is a list of values, not one text")
+    if type(values) is np.ndarray and values.dtype.kind in "biuf" and values.dtype.isnative:
+        if values.ndim == 1:
+            return to_arrow(values)
+        if values.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(to_arrow(values.ravel()), values.shape[1])
+    return pa.array(values)

@@ -1,0 +1,66 @@
+"""Tables from files and from generating functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from orebody.engines.protocol import Engine
+from orebody.files.inputs import InputFile, Paths, find_inputs
+from orebody.files.options import ReadOptions
+from orebody.files.tabular.dataset import Dataset
+from orebody.tables.steps.origins import Files
+from orebody.tables.steps.user_code import Generate
+from orebody.tables.table import Table, checked, whole_number
+
+
+def read_table(
+    paths: Paths,
+    *,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    missing: str | Sequence[str] = (),
+    types: Mapping[str, Any] | None = None,
+    skip_bad_rows: bool = False,
+    sheet: str | None = None,
+    engine: Engine | None = None,
+) -> Table:
+    """A lazy table over CSV, TSV, space-separated, Parquet, JSON Lines or xlsx files.
+
+    `types` gives a column a type such as `"text"` or `"date:%d/%m/%Y"`, or a function that parses
+    each value. `missing` names texts that stand for a missing value, besides the empty cell.
+    """
+    options = ReadOptions(
+        sep=sep,
+        encoding=encoding,
+        header=header,
+        missing=(missing,) if isinstance(missing, str) else tuple(missing),
+        types=dict(types or {}),
+        skip_bad_rows=skip_bad_rows,
+        sheet=sheet,
+    )
+    return table_of(find_inputs(paths), options, engine)
+
+
+def table_of(
+    files: Sequence[InputFile], options: ReadOptions, engine: Engine | None = None
+) -> Table:
+    return Table(Files(Dataset(files, options)), engine=engine)
+
+
+def generate(
+    n: int,
+    function: Callable[[np.ndarray, np.random.Generator], Any],
+    *,
+    seed: int = 0,
+    engine: Engine | None = None,
+) -> Table:
+    """`n` rows made by `function(indices, rng)`, the same on every evaluation and engine.
+
+    >>> squares = generate(3, lambda indices, rng: {"square": indices**2})
+    >>> squares.to_arrow()["square"].to_pylist()
+    [0, 1, 4]
+    """
+    step = Generate(whole_number(n, "n"), checked(function), whole_number(seed, "seed"))
+    return Table(step, engine=engine)

@@ -1,0 +1,113 @@
+"""A bound step: its columns, its row order, and the SQL layers that compute them.
+
+Every column has an id like `c12` that is unique in its run, and only ids appear in SQL. So a
+layer's text tells exactly which columns it needs from below, and files yield only those.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from orebody.engines.protocol import Partitions
+from orebody.files.tabular.dataset import Dataset
+from orebody.files.tabular.inference import Doubt
+from orebody.files.tabular.names import resolve
+
+IDS = re.compile(r"\bc\d+\b")
+
+
+class Column(NamedTuple):
+    name: str
+    type: pa.DataType
+    id: str
+    origin: tuple[Dataset, str] | None = None
+    """The file column that it repeats unchanged."""
+    verbatim: str | None = None
+    """The id of its text as the file has it, where that may tell equal numbers apart."""
+
+    @property
+    def doubt(self) -> Doubt | None:
+        return self.origin[0].doubt(self.origin[1]) if self.origin else None
+
+
+class Key(NamedTuple):
+    id: str
+    descending: bool = False
+
+
+def order_sql(keys: Sequence[Key]) -> str:
+    return ", ".join(f"{key.id} {'DESC' if key.descending else 'ASC'} NULLS LAST" for key in keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """Rows that come from outside SQL."""
+
+    types: Mapping[str, pa.DataType]
+    open: Callable[[Mapping[str, str]], Partitions]
+    """Takes the names to give, each with a column's id. There is at least one."""
+    position: str
+    start: "Callable[[int], Input | None]" = lambda rows: None
+    """The same input cut short after at least so many rows, if that saves reading it all."""
+    defines: set[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "defines", {*self.types, self.position})
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """`SELECT ... FROM {tail}`, where `tail` calls the layers below `{0}` and `{1}`."""
+
+    below: "Sequence[Node]"
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    """The SQL for each new id. Any other id passes through."""
+    tail: str = "{0}"
+
+
+@dataclass(frozen=True, eq=False)
+class Union:
+    """The rows of layers that all define the same ids."""
+
+    below: Sequence[Layer]
+
+
+Node = Input | Layer | Union
+
+
+def defined_in(node: Node) -> set[str]:
+    if isinstance(node, Input):
+        return node.defines
+    own = set(node.outputs) if isinstance(node, Layer) else set()
+    return own.union(*map(defined_in, node.below))
+
+
+class Relation(NamedTuple):
+    node: Node
+    columns: Sequence[Column]
+    order: Sequence[Key]
+    """Sorting by these gives the rows' one right order."""
+    streamed: bool
+    """Whether DuckDB yields that order unasked, as it does for filters and projections."""
+    most_rows: float
+    """An estimate that errs on the high side."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(column.name, column.type) for column in self.columns])
+
+    def column(self, name: str) -> Column:
+        names = self.names
+        return self.columns[names.index(resolve(name, names))]
+
+    def layered(self, outputs: Mapping[str, str] = {}, tail: str = "{0}") -> "Relation":
+        if not outputs and tail == "{0}":
+            return self
+        return self._replace(node=Layer([self.node], outputs, tail))

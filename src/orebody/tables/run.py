@@ -1,0 +1,249 @@
+"""One attempt to evaluate a plan on an engine, and the loop that retries when a guess was wrong."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+import pyarrow as pa
+
+from orebody import progress
+from orebody.engines.protocol import Engine, Partition, Partitions, Query, SqlInput
+from orebody.engines.tasks import Context, task
+from orebody.errors import InputError, UsageError
+from orebody.files.arrays import one_chunk
+from orebody.files.tabular.cells import Surprise
+from orebody.files.tabular.names import UnknownColumnError
+from orebody.tables.carriers import BIG_INTEGER, carrier, restored
+from orebody.tables.relation import (
+    IDS,
+    Column,
+    Input,
+    Key,
+    Node,
+    Relation,
+    Union,
+    defined_in,
+    order_sql,
+)
+
+Answer = TypeVar("Answer")
+Tables = Iterator[pa.Table]
+Literal = str | int | float | bool
+_PARAMETERS = re.compile(r"[$:](p\d+)\b")
+
+
+class TypeMismatchError(UsageError):
+    """An expression or a step got a column of the wrong type."""
+
+
+class Overflow(Surprise):
+    """An exact integer, in the column whose id is the message, does not fit in 64 bits."""
+
+
+class NeedsRunning(Exception):
+    """The columns depend on what a user's function returns, and this run only looks."""
+
+
+class Step(Protocol):
+    def bind(self, run: "Run") -> Relation: ...
+
+
+class Guess(Protocol):
+    """Something about the input that a run has assumed."""
+
+    @property
+    def certain(self) -> bool: ...
+
+    def confirm(self) -> None:
+        """Every row has been read, and none disagreed."""
+
+    def reconsider(self, error: Exception) -> bool:
+        """Look at the data again, and say whether the assumption has changed."""
+
+
+class Run:
+    def __init__(self, engine: Engine, big: Iterable[str] = (), only_looking: bool = False) -> None:
+        self.engine, self.spark = engine, engine.dialect == "spark"
+        self.only_looking = only_looking
+        self.guesses: list[Guess] = []
+        self.mentioned: list[Column] = []
+        self.picks_by_type = False
+        self.may_overflow = False
+        self.warnings: dict[str, None] = {}
+        self._big = set(big)
+        self._ids = itertools.count()
+        self._parameters: dict[str, Literal] = {}
+
+    def new_id(self) -> str:
+        return f"c{next(self._ids)}"
+
+    def new_column(self, name: str, kind: pa.DataType) -> Column:
+        return Column(name, kind, self.new_id())
+
+    def parameter(self, value: Literal) -> str:
+        name = f"p{len(self._parameters)}"
+        self._parameters[name] = value
+        return f":{name}" if self.spark else f"${name}"
+
+    def either(self, duckdb: str, spark: str) -> str:
+        return spark if self.spark else duckdb
+
+    @property
+    def certain(self) -> bool:
+        """Whether the rows can be read with no `Surprise`. Ask once the partitions are made."""
+        return not self.may_overflow and all(guess.certain for guess in self.guesses)
+
+    def confirm(self) -> None:
+        for guess in self.guesses:
+            guess.confirm()
+
+    def final(self, relation: Relation) -> Relation:
+        """The relation with the types that its rows will have outside SQL."""
+        columns = [
+            c._replace(type=BIG_INTEGER) if c.id in self._big else c for c in relation.columns
+        ]
+        return relation._replace(columns=columns)
+
+    def partitions(self, relation: Relation) -> Partitions:
+        """The rows in order, lazily. Reading them may raise `Surprise`."""
+        if isinstance(relation.node, Input) and relation.streamed:
+            return relation.node.open({column.name: column.id for column in relation.columns})
+        relation = self.final(relation)
+        ids = [column.id for column in relation.columns]
+        return self.sql(relation, ids, Restore(ids, relation.schema))
+
+    def sql(
+        self, relation: Relation, ids: Sequence[str], finish: Callable[[Tables], Tables]
+    ) -> Partitions:
+        """Run the relation's layers, for tables whose columns are `ids` in their carriers."""
+        keys = [] if relation.streamed and not self.spark else relation.order
+        inputs: dict[str, SqlInput] = {}
+        wanted = list(dict.fromkeys(ids))
+        text = self._render(
+            relation.node, list(dict.fromkeys([*wanted, *(k.id for k in keys)])), inputs
+        )
+        if keys:
+            text = f"SELECT {', '.join(wanted)} FROM ({text}) ORDER BY {order_sql(keys)}"
+        parameters = {name: self._parameters[name] for name in _PARAMETERS.findall(text)}
+        return self.engine.sql(Query(text, parameters, inputs, finish))
+
+    def _render(self, node: Node, ids: Sequence[str], inputs: dict[str, SqlInput]) -> str:
+        if isinstance(node, Union):
+            return " UNION ALL ".join(
+                f"({self._render(layer, ids, inputs)})" for layer in node.below
+            )
+        if isinstance(node, Input):
+            name = f"t{len(inputs)}"
+            inputs[name] = self._carried(node, ids)
+            return f"SELECT {', '.join(ids) or '1 AS one'} FROM {{{name}}}"
+        selected = [node.outputs.get(id, id) for id in ids]
+        used = dict.fromkeys(IDS.findall(" ".join([*selected, node.tail])))
+        sources = []
+        for below in node.below:
+            defined = defined_in(below) if len(node.below) > 1 else used
+            sources.append(f"({self._render(below, [id for id in used if id in defined], inputs)})")
+        items = (
+            sql if sql == id else f"{sql} AS {id}" for id, sql in zip(ids, selected, strict=True)
+        )
+        tail = re.sub(r"\{(\d)\}", lambda found: sources[int(found[1])], node.tail)
+        # With no column to give, an aggregate must still make one row and not one for each input.
+        filler = node.outputs.get("", "1")
+        return f"SELECT {', '.join(items) or f'{filler} AS one'} FROM {tail}"
+
+    def _carried(self, node: Input, ids: Sequence[str]) -> SqlInput:
+        stored = [id for id in ids if id != node.position] or [next(iter(node.types))]
+        parts = node.open({id: id for id in stored})
+        schema = pa.schema([(id, carrier(node.types[id], self.engine.dialect)) for id in stored])
+        if schema.types != [node.types[id] for id in stored]:
+            parts = self.engine.map(carry({}, {"schema": schema}), parts)
+        return SqlInput(parts, schema, node.position if node.position in ids else None)
+
+    def relation_of(self, parts: Partitions, schema: pa.Schema, most_rows: float) -> Relation:
+        """Partitions that hold `schema`, as the start of further steps."""
+        columns = [self.new_column(field.name, field.type) for field in schema]
+        names = {column.id: column.name for column in columns}
+
+        def open(wanted: Mapping[str, str]) -> Partitions:
+            chosen = {name: names[id] for name, id in wanted.items()}
+            if list(chosen) == list(chosen.values()) == schema.names:
+                return parts
+            return self.engine.map(
+                pick({"names": list(chosen), "columns": list(chosen.values())}), parts
+            )
+
+        return self.relation_over(columns, open, most_rows)
+
+    def relation_over(
+        self,
+        columns: Sequence[Column],
+        open: Callable[[Mapping[str, str]], Partitions],
+        most_rows: float,
+    ) -> Relation:
+        node = Input({column.id: column.type for column in columns}, open, self.new_id())
+        return Relation(node, columns, [Key(node.position)], True, most_rows)
+
+
+@task("Reading")
+def pick(part: Partition, context: Context) -> Tables:
+    yield part.table.select(context.params["columns"]).rename_columns(context.params["names"])
+
+
+@task("Reading")
+def carry(part: Partition, context: Context) -> Tables:
+    try:
+        yield part.table.cast(context.shared["schema"])
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"This engine cannot hold a column's values exactly: {error}.\n"
+            "Leave the column out, or give it another type."
+        ) from error
+
+
+class Restore(NamedTuple):
+    """Gives a query's tables their names and types."""
+
+    ids: Sequence[str]
+    schema: pa.Schema
+
+    def __call__(self, tables: Tables) -> Tables:
+        return map(self.table, tables)
+
+    def table(self, table: pa.Table) -> pa.Table:
+        carried = dict(zip(table.column_names, table.columns, strict=True))
+        columns = []
+        for id, field in zip(self.ids, self.schema, strict=True):
+            try:
+                columns.append(restored(one_chunk(carried[id]), field.type))
+            except pa.ArrowInvalid as error:
+                if field.type == pa.int64():
+                    raise Overflow(id) from None
+                raise InputError(f"Column {field.name} cannot hold a value: {error}.") from error
+        return pa.Table.from_arrays(columns, schema=self.schema)
+
+
+def evaluate(
+    step: Step,
+    engine: Engine,
+    action: Callable[[Run, Relation], Answer],
+    only_looking: bool = False,
+) -> Answer:
+    """Bind the plan and call `action`, again and again until no guess turns out wrong.
+
+    `action` must leave nothing behind when it raises.
+    """
+    big: set[str] = set()
+    while True:
+        run = Run(engine, big, only_looking)
+        try:
+            answer = action(run, step.bind(run))
+        except Overflow as error:
+            big.update(IDS.findall(str(error))[:1])
+        except (Surprise, TypeMismatchError, UnknownColumnError) as error:
+            if not sum(guess.reconsider(error) for guess in run.guesses):
+                raise
+            big.clear()
+        else:
+            for warning in [] if only_looking else run.warnings:
+                progress.warn(warning)
+            return answer

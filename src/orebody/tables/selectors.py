@@ -1,0 +1,96 @@
+"""Picks columns by name, by type (`type:number`), by range (`a..d`) or by pattern (`sales_*`)."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Sequence
+
+from orebody.errors import UsageError
+from orebody.files.tabular.formats import type_word
+from orebody.files.tabular.names import UnknownColumnError, folded, matching
+from orebody.files.tabular.types import type_name
+from orebody.files.wording import listed
+from orebody.tables.relation import Column, Relation
+from orebody.tables.run import Run, TypeMismatchError
+
+Names = str | Sequence[str]
+_TYPES = ("integer", "number", "text", "boolean", "date", "timestamp")
+_PIECES = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
+
+
+def as_list(*given: Names) -> tuple[str, ...]:
+    """Arguments that are each a text or a list of texts, as one tuple."""
+    items = [item for g in given for item in (g if isinstance(g, list | tuple) else [g])]
+    if wrong := [item for item in items if not isinstance(item, str)]:
+        raise UsageError(f"Columns and expressions are given as text, not as {wrong[0]!r}.")
+    return tuple(items)
+
+
+def separate(texts: Iterable[str], relation: Relation) -> list[str]:
+    """Split lists at their commas, but not within quotes, brackets or a column's name."""
+    items = []
+    for text in texts:
+        if "," not in text or matching(text, relation.names):
+            items.append(text)
+            continue
+        depth, item = 0, ""
+        for piece in _PIECES.findall(text):
+            depth += (piece == "(") - (piece == ")")
+            if piece == "," and not depth:
+                items.append(item)
+                item = ""
+            else:
+                item += piece
+        items.append(item)
+    return [item if item in relation.names else item.strip() for item in items]
+
+
+def picked(run: Run, relation: Relation, selector: str) -> list[Column] | None:
+    """The columns that a text stands for, or None if it is not a name or a selector."""
+    names = relation.names
+    if selector[:1] == selector[-1:] == '"' and not matching(selector, names):
+        return [relation.column(selector[1:-1])] if '"' not in selector[1:-1] else None
+    if matching(selector, names):
+        return [relation.column(selector)]
+    if selector.lower().startswith("type:"):
+        return _of_type(run, relation, selector[5:])
+    first, dots, last = (part.strip() for part in selector.partition(".."))
+    if dots and "'" not in selector:
+        start = names.index(relation.column(first).name) if first else 0
+        end = names.index(relation.column(last).name) if last else len(names) - 1
+        if start > end:
+            raise UsageError(f"Column {first} comes after {last}.\nWrite {last}..{first}.")
+        return list(relation.columns[start : end + 1])
+    if "*" in selector or "?" in selector:
+        pattern = re.compile(fnmatch.translate(folded(selector).replace("[", "[[]")))
+        return [c for c in relation.columns if pattern.match(folded(c.name))] or None
+    return None
+
+
+def columns_of(run: Run, relation: Relation, selectors: Iterable[str]) -> list[Column]:
+    """Every column that a list of names and selectors stands for, each once."""
+    columns: dict[str, Column] = {}
+    for selector in separate(selectors, relation):
+        found = picked(run, relation, selector)
+        if found is None and ("*" in selector or "?" in selector):
+            raise UnknownColumnError(
+                f"No column matches {selector!r}.\nThe columns are {listed(relation.names, 20)}."
+            )
+        columns |= {column.name: column for column in found or [relation.column(selector)]}
+    run.mentioned += columns.values()
+    return list(columns.values())
+
+
+def _of_type(run: Run, relation: Relation, word: str) -> list[Column]:
+    word = "number" if word.lower() == "numeric" else type_word(word)
+    if word not in _TYPES:
+        raise UsageError(f"There is no type {word!r}.\nThe types are {listed(_TYPES)}.")
+    run.picks_by_type = True
+    wanted = {word, "integer"} if word == "number" else {word}
+    names = {kind: type_name(kind) for kind in {column.type for column in relation.columns}}
+    for column in relation.columns if word != "text" else []:
+        if names[column.type] == "text" and (doubt := column.doubt):
+            run.warnings[f"type:{word} leaves out {column.name}. {doubt.reason}"] = None
+    if found := [column for column in relation.columns if names[column.type] in wanted]:
+        return found
+    run.mentioned += relation.columns
+    raise TypeMismatchError(f"No column has the type {word}.\n`orebody describe` shows the types.")

@@ -1,0 +1,115 @@
+"""Steps that choose, compute and rename columns."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from orebody.errors import UsageError
+from orebody.files.tabular.names import matching
+from orebody.tables.expressions import as_column, compiled
+from orebody.tables.relation import Column, Relation
+from orebody.tables.run import Run, Step
+from orebody.tables.selectors import columns_of, picked, separate
+
+Named = tuple[str | None, str]
+"""An expression or a selector, and the name that the user has given it by keyword."""
+
+_NAMED = re.compile(r"""\s*(?:"([^"]+)"|([^\s=<>!'"(][^=<>!'"(]*+))\s*=(?!=)(.+)""", re.DOTALL)
+
+
+def named_items(items: Iterable[Named], relation: Relation) -> list[Named]:
+    """Split lists, and take the name off each `name=expression`."""
+    result: list[Named] = []
+    for name, text in items:
+        for item in [text] if name is not None else separate([text], relation):
+            match = (
+                None
+                if name is not None or matching(item, relation.names)
+                else _NAMED.fullmatch(item)
+            )
+            result.append(
+                (match[1] or match[2].strip(), match[3].strip()) if match else (name, item)
+            )
+    return result
+
+
+def projected(run: Run, relation: Relation, items: Iterable[Named]) -> Relation:
+    """The relation with only these columns."""
+    outputs: dict[str, str] = {}
+    columns: list[Column] = []
+    for name, text in named_items(items, relation):
+        if name is None and (found := picked(run, relation, text)):
+            columns += found
+        elif name is None and re.fullmatch(r"[\w ]*\*|\*[\w ]*|[^\W\d]\w*(?: \w+)?", text):
+            columns += columns_of(run, relation, [text])
+        else:
+            columns.append(as_column(run, name or text, compiled(run, relation, text), outputs))
+    return with_columns(relation.layered(outputs), list(dict.fromkeys(columns)))
+
+
+def with_columns(relation: Relation, columns: Sequence[Column]) -> Relation:
+    if not columns:
+        raise UsageError("A table needs at least one column.")
+    name, uses = Counter(column.name for column in columns).most_common(1)[0]
+    if uses > 1:
+        raise UsageError(f"Two columns would be called {name!r}.\nName one, as in 'other={name}'.")
+    return relation._replace(columns=columns)
+
+
+@dataclass(frozen=True)
+class Select:
+    source: Step
+    items: tuple[Named, ...]
+
+    def bind(self, run: Run) -> Relation:
+        return projected(run, self.source.bind(run), self.items)
+
+
+@dataclass(frozen=True)
+class Drop:
+    source: Step
+    selectors: tuple[str, ...]
+
+    def bind(self, run: Run) -> Relation:
+        relation = self.source.bind(run)
+        dropped = {column.name for column in columns_of(run, relation, self.selectors)}
+        return with_columns(relation, [c for c in relation.columns if c.name not in dropped])
+
+
+@dataclass(frozen=True)
+class Rename:
+    source: Step
+    names: tuple[tuple[str, str], ...]
+
+    def bind(self, run: Run) -> Relation:
+        relation = self.source.bind(run)
+        new = {relation.column(old).name: name for old, name in self.names}
+        return with_columns(
+            relation, [c._replace(name=new.get(c.name, c.name)) for c in relation.columns]
+        )
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Each new column can use those before it, and takes the place of one of the same name."""
+
+    source: Step
+    items: tuple[Named, ...]
+
+    def bind(self, run: Run) -> Relation:
+        relation = self.source.bind(run)
+        outputs: dict[str, str] = {}
+        for name, text in named_items(self.items, relation):
+            if name is None:
+                raise UsageError(f"The new column {text!r} needs a name, as in 'total={text}'.")
+            value = compiled(run, relation, text)
+            if not outputs.keys().isdisjoint(re.findall(r"\w+", value.sql)):
+                relation, outputs = relation.layered(outputs), {}
+            columns, column = list(relation.columns), as_column(run, name, value, outputs)
+            if matching(name, relation.names):
+                columns[columns.index(relation.column(name))] = column
+            else:
+                columns.append(column)
+            relation = relation._replace(columns=columns)
+        return relation.layered(outputs)

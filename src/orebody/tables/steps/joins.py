@@ -1,0 +1,198 @@
+"""Steps that combine tables: joins, as-of joins and concatenation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orebody.errors import UsageError
+from orebody.files.tabular.names import folded, matching
+from orebody.files.wording import listed
+from orebody.tables.expressions import as_column
+from orebody.tables.expressions.values import Value, check_ordered, null_sql, unified
+from orebody.tables.relation import Column, Key, Layer, Relation, Union, order_sql
+from orebody.tables.run import Run, Step
+from orebody.tables.selectors import separate
+from orebody.tables.steps.columns import with_columns
+
+KINDS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "outer": "FULL", "full": "FULL"}
+Pair = tuple[Column, Column]
+
+
+def _pairs(run: Run, left: Relation, right: Relation, keys: Sequence[str]) -> list[Pair]:
+    """Each key is a name that both tables have, or `left_name=right_name`."""
+    pairs = []
+    for key in separate(keys, left):
+        one, _, other = (key, "", "") if matching(key, left.names) else key.partition("=")
+        pairs.append((left.column(one), right.column(other or one)))
+        run.mentioned += pairs[-1]
+    return pairs
+
+
+def _unified(run: Run, pair: Pair) -> list[Value]:
+    return unified(run, [Value.of(column) for column in pair], "A join")
+
+
+def _beside(left: Sequence[Column], right: Sequence[Column], suffix: str) -> list[Column]:
+    taken = {folded(column.name) for column in left}
+    return [
+        *left,
+        *(c._replace(name=c.name + suffix) if folded(c.name) in taken else c for c in right),
+    ]
+
+
+@dataclass(frozen=True)
+class Join:
+    left: Step
+    right: Step
+    keys: tuple[str, ...]
+    how: str
+    suffix: str
+
+    def bind(self, run: Run) -> Relation:
+        left, right = self.left.bind(run), self.right.bind(run)
+        shared = (
+            [name for name in left.names if matching(name, right.names)] if not self.keys else []
+        )
+        if not self.keys:
+            choice = f"Both tables have {listed(shared)}." if shared else "Write it as left=right."
+            raise UsageError(f"A join needs the columns to match, given by --on.\n{choice}")
+        pairs = _pairs(run, left, right, self.keys)
+        outputs: dict[str, str] = {}
+        tests, merged = [], {}
+        for pair in pairs:
+            one, other = _unified(run, pair)
+            tests.append(f"{one.sql} = {other.sql}")
+            if KINDS[self.how] in ("RIGHT", "FULL"):
+                either = Value(f"coalesce({one.sql}, {other.sql})", one.type)
+                merged[pair[0].name] = as_column(run, pair[0].name, either, outputs)
+        keys = {other.name for _, other in pairs}
+        columns = _beside(
+            [merged.get(c.name, c) for c in left.columns],
+            [c for c in right.columns if c.name not in keys],
+            self.suffix,
+        )
+
+        kind, sides = KINDS[self.how], [left.node, right.node]
+        if right.most_rows > left.most_rows:
+            # DuckDB holds the second table in its hash table.
+            kind, sides = {"LEFT": "RIGHT", "RIGHT": "LEFT"}.get(kind, kind), sides[::-1]
+        node = Layer(sides, outputs, f"{{0}} AS l {kind} JOIN {{1}} AS r ON {' AND '.join(tests)}")
+        first, second = (right, left) if self.how == "right" else (left, right)
+        joined = Relation(
+            node, columns, [*first.order, *second.order], False, left.most_rows * right.most_rows
+        )
+        return with_columns(joined, columns)
+
+
+@dataclass(frozen=True)
+class AsOfJoin:
+    """Sorts both tables together, and carries each right row onto the left rows that follow it.
+
+    Spark has no as-of join, and DuckDB's picks any of the right rows that tie.
+    """
+
+    left: Step
+    right: Step
+    on: str
+    by: tuple[str, ...]
+    forward: bool
+    suffix: str
+
+    def bind(self, run: Run) -> Relation:
+        left, right = self.left.bind(run), self.right.bind(run)
+        times, pairs = _pairs(run, left, right, [self.on]), _pairs(run, left, right, self.by)
+        if len(times) != 1:
+            raise UsageError("An as-of join is on one column.\nGive exact matches with --by.")
+        for column in times[0]:
+            check_ordered(run, Value.of(column), "An as-of join")
+        is_left, *keys, time = (run.new_id() for _ in range(len(pairs) + 2))
+        lefts, rights = {is_left: "1"}, {is_left: "0"}
+        for id, pair in zip([*keys, time], [*pairs, *times], strict=True):
+            lefts[id], rights[id] = (value.sql for value in _unified(run, pair))
+        lefts |= dict.fromkeys(
+            [*(c.id for c in right.columns), *(k.id for k in right.order)], "NULL"
+        )
+        rights |= dict.fromkeys(
+            [*(c.id for c in left.columns), *(k.id for k in left.order)], "NULL"
+        )
+        both = Union([Layer([left.node], lefts), Layer([right.node], rights)])
+
+        ties = [Key(key.id, key.descending != self.forward) for key in right.order]
+        order = order_sql([Key(time, self.forward), Key(is_left), *ties])
+        window = (
+            f"PARTITION BY {', '.join(keys)} " * bool(keys)
+            + f"ORDER BY {order} ROWS UNBOUNDED PRECEDING"
+        )
+        complete = " AND ".join(f"{id} IS NOT NULL" for id in [*keys, time])
+        matched, found, outputs = [], {}, {}
+        for column in right.columns:
+            if column not in [other for _, other in pairs]:
+                # The struct keeps a missing value of the latest row from being skipped.
+                boxed = run.either("struct_pack(v := {})", "named_struct('v', {})").format(
+                    column.id
+                )
+                boxed = f"CASE WHEN {is_left} = 0 THEN {boxed} END"
+                latest, result = run.new_id(), run.new_column(column.name, column.type)
+                found[latest] = (
+                    run.either("last_value({} IGNORE NULLS)", "last_value({}) IGNORE NULLS").format(
+                        boxed
+                    )
+                    + f" OVER ({window})"
+                )
+                outputs[result.id] = f"CASE WHEN {complete} THEN {latest}.v END"
+                matched.append(result)
+        node = Layer([Layer([both], found)], outputs, f"{{0}} WHERE {is_left} = 1")
+        columns = _beside([c._replace(verbatim=None) for c in left.columns], matched, self.suffix)
+        return with_columns(left._replace(node=node, streamed=False), columns)
+
+
+@dataclass(frozen=True)
+class Concat:
+    """Columns are matched by name. One that a table lacks is missing in its rows."""
+
+    sources: tuple[Step, ...]
+
+    def bind(self, run: Run) -> Relation:
+        relations = [source.bind(run) for source in self.sources]
+        found: dict[str, dict[int, Column]] = {}
+        for number, relation in enumerate(relations):
+            known = [name for name in found if name not in relation.names]
+            for column in relation.columns:
+                name = (
+                    column.name
+                    if column.name in found
+                    else next(iter(matching(column.name, known)), column.name)
+                )
+                found.setdefault(name, {})[number] = column
+                run.mentioned.append(column)
+
+        table = run.new_id()
+        branches = [{table: str(number)} for number in range(len(relations))]
+        columns = []
+        for name, parts in found.items():
+            values = dict(
+                zip(
+                    parts,
+                    unified(run, [Value.of(c) for c in parts.values()], "concat"),
+                    strict=True,
+                )
+            )
+            columns.append(column := run.new_column(name, next(iter(values.values())).type))
+            for number, branch in enumerate(branches):
+                branch[column.id] = (
+                    values[number].sql if number in values else null_sql(run, column.type)
+                )
+
+        streamed = all(relation.streamed for relation in relations)
+        shared = run.new_id()
+        order = [Key(table), Key(shared)]
+        for relation, branch in zip(relations, branches, strict=True):
+            plain = relation.streamed and len(relation.order) == 1
+            branch[shared] = relation.order[0].id if plain else "0"
+            for key in [] if plain else relation.order:
+                order.append(Key(run.new_id(), key.descending))
+                for other in branches:
+                    other[order[-1].id] = key.id if other is branch else "NULL"
+        node = Union(
+            [Layer([r.node], branch) for r, branch in zip(relations, branches, strict=True)]
+        )
+        return Relation(node, columns, order, streamed, sum(r.most_rows for r in relations))

@@ -1,0 +1,180 @@
+"""Gathers the rows that share a key into lists: order lines become baskets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody.engines.protocol import Partition, Partitions
+from orebody.engines.tasks import Context, task
+from orebody.errors import UsageError
+from orebody.files.arrays import one_chunk, to_arrow, to_numpy
+from orebody.files.wording import counted, listed
+from orebody.tables.expressions.values import null_sql
+from orebody.tables.relation import Column, Key, Relation
+from orebody.tables.run import Restore, Run, Step, Tables, TypeMismatchError
+from orebody.tables.selectors import columns_of
+from orebody.tables.steps.columns import with_columns
+from orebody.tables.steps.rows import with_one_key
+
+
+@dataclass(frozen=True)
+class Nest:
+    source: Step
+    by: tuple[str, ...]
+    selectors: tuple[str, ...]
+    as_items: bool
+    """Whether the one list is called `items`, and leaves missing values out."""
+
+    def bind(self, run: Run) -> Relation:
+        rows = self.source.bind(run)
+        keys, nested = (columns_of(run, rows, given) for given in (self.by, self.selectors))
+        self._check(keys, nested)
+        keys = [_as_name(column) for column in keys]
+        nested = [_as_name(column) if self.as_items else column for column in nested]
+        fields = [(c.name, c.type) for c in keys]
+        fields += [("items" if self.as_items else c.name, pa.list_(c.type)) for c in nested]
+        with_columns(rows, [Column(name, kind, "") for name, kind in fields])
+        if run.only_looking:
+            return run.relation_of(None, pa.schema(fields), rows.most_rows)
+
+        schema = pa.schema([*fields, ("", pa.int64())])
+        groups = run.engine.cache(self._groups(run, rows, keys, nested, schema))
+        tallies = [part.table for part in run.engine.collect(run.engine.map(tally(), groups))]
+        keyless, missing = (sum(t.column(i)[0].as_py() for t in tallies) for i in range(2))
+        if keyless:
+            run.warnings[
+                f"Left out {counted(keyless, 'row')} with no {listed([c.name for c in keys])}."
+            ] = None
+        if missing:
+            run.warnings[f"Left out {counted(missing, 'missing item')} in {nested[0].name}."] = None
+        return run.relation_of(run.engine.map(keyed(), groups), pa.schema(fields), rows.most_rows)
+
+    def _check(self, keys: Sequence[Column], nested: Sequence[Column]) -> None:
+        if not keys or not nested or (self.as_items and len(nested) > 1):
+            raise UsageError("Name the key by one or more columns, and the item by one.")
+        if both := [column.name for column in nested if column in keys]:
+            raise UsageError(f"{both[0]} cannot be both the basket and the item.")
+        for column in [*keys, *(nested if self.as_items else [])]:
+            if pa.types.is_nested(column.type):
+                raise TypeMismatchError(f"{column.name} holds {column.type}, not single values.")
+
+    def _groups(
+        self,
+        run: Run,
+        rows: Relation,
+        keys: Sequence[Column],
+        nested: Sequence[Column],
+        schema: pa.Schema,
+    ) -> Partitions:
+        """The keys, the lists and the rows of each group. Rows that lack a key end in one more."""
+        rows = with_one_key(run, rows)
+        complete = " AND ".join(_present(column) for column in keys)
+        outputs = {
+            run.new_id(): f"CASE WHEN {complete} THEN {c.id} ELSE {null_sql(run, c.type)} END"
+            for c in keys
+        }
+        ids, position = list(outputs), rows.order[0].id
+        rows = rows.layered(outputs)._replace(streamed=False)
+        if not run.spark:
+            # DuckDB's list aggregate cannot spill, but its sort can.
+            rows = rows._replace(order=[*map(Key, ids), Key(position)])
+            flat = [*ids, *(column.id for column in nested)]
+            restore = Restore(
+                flat, pa.schema([(str(n), c.type) for n, c in enumerate([*keys, *nested])])
+            )
+            return run.sql(rows, flat, _Fold(restore, len(ids), self.as_items, schema))
+
+        kept = f"{ids[0]} IS NOT NULL" + f" AND {nested[0].id} IS NOT NULL" * self.as_items
+        members = ", ".join(
+            f"'v{n}', {id}" for n, id in enumerate([position, *(c.id for c in nested)])
+        )
+        gathered = f"sort_array(collect_list(CASE WHEN {kept} THEN named_struct({members}) END))"
+        lists = {run.new_id(): f"{gathered}.v{n + 1}" for n in range(len(nested))} | {
+            run.new_id(): "count(*)"
+        }
+        rows = rows.layered(lists, f"{{0}} GROUP BY {', '.join(ids)}")._replace(
+            order=list(map(Key, ids))
+        )
+        return run.sql(rows, [*ids, *lists], Restore([*ids, *lists], schema))
+
+
+def _as_name(column: Column) -> Column:
+    """Codes like 1.1 and 1.10 are two names, though they are one number."""
+    if column.verbatim:
+        return Column(column.name, pa.string(), column.verbatim)
+    return column._replace(type=pa.string()) if column.type == pa.null() else column
+
+
+def _present(column: Column) -> str:
+    number = f" AND NOT isnan({column.id})" if pa.types.is_floating(column.type) else ""
+    return f"{column.id} IS NOT NULL{number}"
+
+
+class _Fold(NamedTuple):
+    """Cuts sorted rows into groups. The last group of each table waits for its other rows."""
+
+    restore: Restore
+    keys: int
+    drop_missing: bool
+    schema: pa.Schema
+
+    def __call__(self, tables: Tables) -> Tables:
+        waiting: list[pa.Table] = []
+        keyless = 0
+        for table in self.restore(tables):
+            keyless += table.column(0).null_count
+            table = table.slice(0, table.num_rows - table.column(0).null_count)
+            if not table.num_rows:
+                continue
+            cut = int(self._starts(table)[-1])
+            if cut or (
+                waiting and len(self._starts(pa.concat_tables([waiting[-1][-1:], table[:1]]))) > 1
+            ):
+                yield self._folded(pa.concat_tables([*waiting, table[:cut]]))
+                waiting = []
+            waiting.append(table[cut:])
+        if waiting:
+            yield self._folded(pa.concat_tables(waiting))
+        if keyless:
+            nothing = [pa.nulls(1, kind) for kind in self.schema.types[:-1]]
+            yield pa.Table.from_arrays(
+                [*nothing, to_arrow(np.array([keyless]))], schema=self.schema
+            )
+
+    def _starts(self, table: pa.Table) -> np.ndarray:
+        keys = [one_chunk(column) for column in table.columns[: self.keys]]
+        changes = reduce(pc.or_, (pc.not_equal(key[1:], key[:-1]) for key in keys))
+        return np.flatnonzero(np.concatenate([[True], to_numpy(changes)]))
+
+    def _folded(self, table: pa.Table) -> pa.Table:
+        table = table.combine_chunks()
+        starts = self._starts(table)
+        offsets = np.append(starts, table.num_rows)
+        sizes = np.diff(offsets)
+        values = [one_chunk(column) for column in table.columns[self.keys :]]
+        if self.drop_missing and values[0].null_count:
+            offsets = np.append(0, np.cumsum(to_numpy(values[0].is_valid())))[offsets]
+            values = [values[0].drop_null()]
+        lists = [pa.ListArray.from_arrays(to_arrow(offsets.astype(np.int32)), v) for v in values]
+        keys = [column.take(to_arrow(starts)) for column in table.columns[: self.keys]]
+        return pa.Table.from_arrays([*keys, *lists, to_arrow(sizes)], schema=self.schema)
+
+
+@task("Making baskets")
+def tally(part: Partition, context: Context) -> Tables:
+    """The rows that had no key, and the values that the lists left out."""
+    *_, lists, sizes = map(one_chunk, part.table.columns)
+    rows, keyless = to_numpy(sizes), to_numpy(one_chunk(part.table.column(0)).is_null())
+    counts = [rows[keyless].sum(), rows[~keyless].sum() - len(lists.flatten())]
+    yield pa.Table.from_arrays([to_arrow(np.array([n])) for n in counts], ["keyless", "missing"])
+
+
+@task("Making baskets")
+def keyed(part: Partition, context: Context) -> Tables:
+    table = part.table.remove_column(part.table.num_columns - 1)
+    yield table.slice(0, table.num_rows - table.column(0).null_count)

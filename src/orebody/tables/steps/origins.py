@@ -1,0 +1,168 @@
+"""Where rows come from: files, memory, a Spark frame, or a cache."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import pyarrow as pa
+
+from orebody.engines.protocol import Engine, Partitions, Source
+from orebody.engines.sources import TableSource
+from orebody.files.tabular.cells import Surprise
+from orebody.files.tabular.dataset import Dataset
+from orebody.files.tabular.formats import AsIs
+from orebody.files.tabular.names import UnknownColumnError
+from orebody.files.tabular.scan import Output, Scan
+from orebody.tables.relation import Column, Input, Key, Relation
+from orebody.tables.run import Run, Step, evaluate
+
+
+@dataclass(frozen=True)
+class Files:
+    dataset: Dataset
+
+    def bind(self, run: Run) -> Relation:
+        if not run.only_looking:
+            while self.dataset.must_survey:
+                _survey(run.engine, self.dataset, self.dataset.names)
+        reading = _Reading(run, self.dataset)
+        run.guesses.append(reading)
+        node = Input(reading.types, reading.open, run.new_id())
+        start = replace(node, open=partial(reading.open, only_start=True))
+        node = replace(node, start=lambda rows: start if rows <= self.dataset.sure_rows else None)
+        return Relation(node, reading.columns, [Key(node.position)], True, self.dataset.most_rows)
+
+
+def _survey(engine: Engine, dataset: Dataset, names: list[str]) -> None:
+    survey = dataset.survey(names)
+    dataset.learn(survey, (part.table for part in engine.collect(engine.load(survey))))
+
+
+class _Reading:
+    """One run's use of a dataset, which is a guess until its columns have been verified."""
+
+    def __init__(self, run: Run, dataset: Dataset) -> None:
+        self._run, self._dataset, self._revision = run, dataset, dataset.revision
+        self._scans: list[Scan] = []
+        self._outputs: dict[str, Output] = {}
+        self.columns: list[Column] = []
+        formats = dataset.formats
+        for name in dataset.names:
+            column = Column(name, formats[name].type, run.new_id(), (dataset, name))
+            self._outputs[column.id] = Output("", name, formats[name])
+            if dataset.may_hide_names(name):
+                column = column._replace(verbatim=(id := run.new_id()))
+                self._outputs[id] = Output("", name, AsIs())
+            self.columns.append(column)
+        self.types = {id: output.format.type for id, output in self._outputs.items()}
+
+    def open(self, wanted: Mapping[str, str], only_start: bool = False) -> Partitions:
+        outputs = [self._outputs[id]._replace(name=name) for name, id in wanted.items()]
+        # A column that was not picked by its type must be checked to have that type, too.
+        checked = self._dataset.names if self._run.picks_by_type else []
+        scan = self._dataset.scan(outputs, [n for n in checked if not self._dataset.verified([n])])
+        self._scans.append(scan := replace(scan, only_start=only_start))
+        return self._run.engine.load(scan)
+
+    def _scanned(self) -> list[str]:
+        names = (
+            name
+            for scan in self._scans
+            for name in [*(o.column for o in scan.outputs), *scan.checks]
+        )
+        return list(dict.fromkeys(names))
+
+    @property
+    def certain(self) -> bool:
+        return self._dataset.verified(self._scanned())
+
+    def confirm(self) -> None:
+        for scan in self._scans:
+            if not scan.only_start:
+                self._dataset.confirm(scan)
+
+    def reconsider(self, error: Exception) -> bool:
+        dataset = self._dataset
+        if isinstance(error, Surprise):
+            names = self._scanned()
+        elif isinstance(error, UnknownColumnError):
+            names = dataset.names[:1] if dataset.may_gain_columns else []
+        else:
+            origins = {column.origin for column in self._run.mentioned}
+            names = [
+                n for n in dataset.names if (dataset, n) in origins and dataset.formats[n] != AsIs()
+            ]
+        doubtful = isinstance(error, Surprise) or not dataset.verified(names)
+        if names and doubtful and dataset.revision == self._revision:
+            _survey(self._run.engine, dataset, names)
+        return dataset.revision != self._revision
+
+
+@dataclass(frozen=True)
+class Memory:
+    table: pa.Table
+
+    def bind(self, run: Run) -> Relation:
+        columns = [run.new_column(field.name, field.type) for field in self.table.schema]
+        places = {column.id: place for place, column in enumerate(columns)}
+
+        def open(wanted: Mapping[str, str], rows: int | None = None) -> Partitions:
+            table = self.table.slice(0, rows).select([places[id] for id in wanted.values()])
+            return run.engine.load(TableSource(table.rename_columns(list(wanted))))
+
+        relation = run.relation_over(columns, open, self.table.num_rows)
+        return with_start(relation, open)
+
+
+def with_start(relation: Relation, open: Callable[..., Partitions]) -> Relation:
+    """For an input whose `open` can stop after a number of `rows`."""
+    node = relation.node
+    assert isinstance(node, Input)
+    return relation._replace(
+        node=replace(node, start=lambda rows: replace(node, open=partial(open, rows=rows)))
+    )
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A Spark DataFrame."""
+
+    source: Source
+    schema: pa.Schema
+
+    def bind(self, run: Run) -> Relation:
+        parts = None if run.only_looking else run.engine.load(self.source)
+        return run.relation_of(parts, self.schema, float("inf"))
+
+
+@dataclass(frozen=True)
+class Held:
+    """Rows that an engine keeps."""
+
+    engine: Engine
+    parts: Partitions
+    schema: pa.Schema
+    rows: float
+
+    def readable_on(self, engine: Engine) -> bool:
+        return engine is self.engine or engine.dialect == self.engine.dialect == "duckdb"
+
+
+def hold(run: Run, relation: Relation) -> Held:
+    parts = run.engine.cache(run.partitions(relation))
+    run.confirm()
+    return Held(run.engine, parts, run.final(relation).schema, relation.most_rows)
+
+
+@dataclass(frozen=True)
+class Cached:
+    """An engine that cannot reach the rows computes and keeps its own."""
+
+    source: Step
+    copies: list[Held] = field(repr=False)
+
+    def bind(self, run: Run) -> Relation:
+        held = next((c for c in self.copies if run.only_looking or c.readable_on(run.engine)), None)
+        if held is None:
+            self.copies.append(held := evaluate(self.source, run.engine, hold))
+        return run.relation_of(held.parts, held.schema, held.rows)

@@ -1,0 +1,169 @@
+"""Steps that choose and order rows."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from orebody.errors import UsageError
+from orebody.files.tabular.names import matching
+from orebody.tables.expressions import as_column, compiled
+from orebody.tables.expressions.values import Value, balanced, check_ordered, required
+from orebody.tables.relation import Input, Key, Relation, order_sql
+from orebody.tables.run import Run, Step
+from orebody.tables.selectors import columns_of, picked, separate
+
+_DIRECTION = re.compile(r"(.*\S)\s+(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
+_LAST_ROW = 2**62
+
+
+@dataclass(frozen=True)
+class Where:
+    source: Step
+    condition: str
+
+    def bind(self, run: Run) -> Relation:
+        relation = self.source.bind(run)
+        test = required(run, compiled(run, relation, self.condition), "boolean", "A condition")
+        return relation.layered(tail=f"{{0}} WHERE {test.sql}")
+
+
+@dataclass(frozen=True)
+class Sort:
+    source: Step
+    keys: tuple[str, ...]
+    descending: bool
+
+    def bind(self, run: Run) -> Relation:
+        relation = self.source.bind(run)
+        outputs: dict[str, str] = {}
+        keys = []
+        for text in separate(self.keys, relation):
+            match = None if matching(text, relation.names) else _DIRECTION.fullmatch(text)
+            text, down = (
+                (match[1], match[2].lower() == "desc") if match else (text, self.descending)
+            )
+            columns = picked(run, relation, text) or []
+            run.mentioned += columns
+            for value in list(map(Value.of, columns)) or [compiled(run, relation, text)]:
+                if value.literal is not None:
+                    raise UsageError(f"Cannot sort by the constant {text}.\nName a column.")
+                if value.kind == "text":
+                    check_ordered(run, value, "Sorting")
+                keys.append(Key(as_column(run, "", value, outputs).id, down))
+        # The order so far breaks ties, which makes the sort stable.
+        order = {key.id: key for key in reversed([*keys, *relation.order])}
+        ids = dict.fromkeys(key.id for key in [*keys, *relation.order])
+        return relation.layered(outputs)._replace(order=[order[id] for id in ids], streamed=False)
+
+
+@dataclass(frozen=True)
+class Limit:
+    source: Step
+    count: int
+
+    def bind(self, run: Run) -> Relation:
+        return limited(self.source.bind(run), self.count)
+
+
+def limited(relation: Relation, count: int) -> Relation:
+    if isinstance(relation.node, Input) and relation.streamed:
+        relation = relation._replace(node=relation.node.start(count) or relation.node)
+    if not relation.order or count >= 2**31:
+        return relation if count else relation.layered(tail="{0} LIMIT 0")
+    # Ordering makes the engine read, and so check, every row, whichever thread finishes first.
+    relation = relation.layered(tail=f"{{0}} ORDER BY {order_sql(relation.order)} LIMIT {count:d}")
+    return relation._replace(streamed=False, most_rows=min(count, relation.most_rows))
+
+
+def numbered(run: Run, relation: Relation) -> Relation:
+    """The relation, ordered by one column that counts its rows from 1."""
+    streamed = relation.streamed and not run.spark
+    window = "" if streamed else f"ORDER BY {order_sql(relation.order) or 'NULL'}"
+    id = run.new_id()
+    relation = relation.layered({id: f"row_number() OVER ({window})"})
+    return relation._replace(order=[Key(id)], streamed=streamed)
+
+
+def with_one_key(run: Run, relation: Relation) -> Relation:
+    """The relation, ordered by one ascending column that is never missing."""
+    in_input_order = relation.streamed and len(relation.order) == 1
+    return relation if in_input_order else numbered(run, relation)
+
+
+def row_ranges(items: Iterable[Any]) -> tuple[range, ...]:
+    """Indices, ranges, slices and text like `0,5,10:20`, as ranges."""
+    ranges: list[range] = []
+    for item in items:
+        if isinstance(item, str):
+            ranges += (_range(piece) for piece in item.split(","))
+        elif isinstance(item, Integral) and not isinstance(item, bool):
+            ranges.append(range(int(item), int(item) + 1))
+        elif isinstance(item, slice | range):
+            stop = _LAST_ROW if item.stop is None else item.stop
+            ranges.append(range(item.start or 0, stop, item.step or 1))
+        elif isinstance(item, Iterable):
+            ranges += row_ranges(item)
+        else:
+            raise UsageError(f"Rows are chosen by whole numbers and ranges, not by {item!r}.")
+    if any(
+        min(r.start, r.stop, r.step - 1) < 0 or max(r.stop, r.step, r.start) > _LAST_ROW
+        for r in ranges
+    ):
+        raise UsageError("Rows count up from 0.\nFor the last rows, sort in reverse and limit.")
+    return tuple(ranges)
+
+
+def _range(text: str) -> range:
+    if not (match := re.fullmatch(r"\s*(?:(\d{1,18})|(\d{0,18}):(\d{0,18}))\s*", text)):
+        raise UsageError(
+            f"Cannot read {text!r} as rows.\nWrite them like 0,5,10:20, counting from 0."
+        )
+    if match[1]:
+        return range(int(match[1]), int(match[1]) + 1)
+    return range(int(match[2] or 0), int(match[3] or _LAST_ROW))
+
+
+@dataclass(frozen=True)
+class Rows:
+    source: Step
+    ranges: tuple[range, ...]
+
+    def bind(self, run: Run) -> Relation:
+        end = max((r.stop for r in self.ranges), default=0)
+        relation = self.source.bind(run)
+        # A short prefix spares Spark from numbering all the rows on one executor.
+        relation = numbered(run, limited(relation, end) if end <= 1_000_000 else relation)
+        index = f"({relation.order[0].id} - 1)"
+        singles = ", ".join(f"{r.start:d}" for r in self.ranges if len(r) == 1)
+        tests = [f"{index} IN ({singles or '-1'})"] + [
+            f"({index} >= {r.start:d} AND {index} < {r.stop:d} AND ({index} - {r.start:d}) % {r.step:d} = 0)"
+            for r in self.ranges
+            if len(r) > 1
+        ]
+        return relation.layered(tail=f"{{0}} WHERE {balanced(tests, 'OR')}")
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """Keeps the first row of each combination of values."""
+
+    source: Step
+    selectors: tuple[str, ...]
+
+    def bind(self, run: Run) -> Relation:
+        relation = self.source.bind(run)
+        columns = columns_of(run, relation, self.selectors) or relation.columns
+        ids = ", ".join(dict.fromkeys(column.id for column in columns))
+        first = run.new_id()
+        if len(columns) == len(relation.columns):
+            relation = with_one_key(run, relation)
+            relation = relation.layered(
+                {first: f"min({relation.order[0].id})"}, f"{{0}} GROUP BY {ids}"
+            )
+            columns = [column._replace(verbatim=None) for column in relation.columns]
+            return relation._replace(columns=columns, order=[Key(first)], streamed=False)
+        window = f"PARTITION BY {ids} ORDER BY {order_sql(relation.order) or 'NULL'}"
+        relation = relation.layered({first: f"row_number() OVER ({window})"})
+        return relation.layered(tail=f"{{0}} WHERE {first} = 1")._replace(streamed=False)
