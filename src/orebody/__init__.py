@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from orebody.patterns.mining import frequent_itemsets as frequent_itemsets
     from orebody.patterns.partition import apriori_partition as apriori_partition
     from orebody.patterns.partition import count_itemsets as count_itemsets
+    from orebody.tables.reading import generate as generate
+    from orebody.tables.reading import read_table as read_table
+    from orebody.tables.table import Table as Table
 
 __version__ = "0.1.0"
 
@@ -33,6 +36,9 @@ _HOMES = {
     "frequent_itemsets": "patterns.mining",
     "apriori_partition": "patterns.partition",
     "count_itemsets": "patterns.partition",
+    "generate": "tables.reading",
+    "read_table": "tables.reading",
+    "Table": "tables.table",
 }
 
 
