@@ -15,6 +15,10 @@ from orebody.errors import UsageError as UsageError
 from orebody.errors import UserFunctionError as UserFunctionError
 
 if TYPE_CHECKING:
+    from orebody.clusters.api import kmeans as kmeans
+    from orebody.clusters.estimator import KMeans as KMeans
+    from orebody.clusters.result import Clusters as Clusters
+    from orebody.clusters.result import load_clusters as load_clusters
     from orebody.engines.boinc.engine import Boinc as Boinc
     from orebody.engines.local import Local as Local
     from orebody.engines.spark import Spark as Spark
@@ -29,6 +33,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "kmeans": "clusters.api",
+    "KMeans": "clusters.estimator",
+    "Clusters": "clusters.result",
+    "load_clusters": "clusters.result",
     "Boinc": "engines.boinc.engine",
     "Local": "engines.local",
     "Spark": "engines.spark",
