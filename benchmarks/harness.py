@@ -77,9 +77,9 @@ def _reply(pipe: Connection, function: Callable[..., Any], args: Sequence[Any]) 
     pipe.send(function(*args))
 
 
-def isolated(function: Callable[..., Any], *args: Any, limit: float) -> Any:
+def isolated(function: Callable[..., Any], *args: Any, limit: float, start: str = "spawn") -> Any:
     """`function(*args)` in a new process, or None if it takes over `limit` seconds."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context(start)
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_reply, args=(sender, function, args))
     process.start()

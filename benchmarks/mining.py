@@ -1,0 +1,261 @@
+"""Itemsets from data in memory to the complete result, beside pyfim, rusket and mlxtend.
+
+Cases are named `TABLE DATA COUNT`, as in `csr retail 9`. Each tool runs in a forked process of its
+own, so that it can be given a time limit.
+"""
+
+import gc
+import statistics
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import fim
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import rusket
+from mlxtend import frequent_patterns
+
+import orebody as ob
+from benchmarks import generate
+from benchmarks.harness import (
+    Timing,
+    best_of,
+    check,
+    chosen,
+    duration,
+    header,
+    isolated,
+    peak_growth,
+    row,
+)
+
+PUBLIC = [
+    ("retail", 9),
+    ("retail", 4),
+    ("T10I4D100K", 10),
+    ("BMS-WebView-1", 36),
+    ("chess", 1598),
+    ("mushroom", 407),
+    ("connect", 54046),
+    ("connect", 47290),
+]
+GENERATED = [("sparse-10", 1000), ("dense-10", 100_000)]
+LARGE_ANSWERS = [("retail", 4), ("chess", 1598), ("mushroom", 407), ("connect", 47290)]
+TOPS = [
+    ("retail", 1000),
+    ("retail", 100_000),
+    ("T10I4D100K", 10_000),
+    ("connect", 10_000),
+    ("sparse-1", 1000),
+]
+MLXTEND_SECONDS = 20
+
+
+class Tool(NamedTuple):
+    call: Callable[[], Any]
+    summarize: Callable[[Any], tuple[int, ...]]
+    """The number of sets, the sum of their counts, and the sum of their items."""
+
+
+matrix = cache(generate.matrix)
+
+
+@cache
+def lists(name: str) -> list[list[int]]:
+    baskets = matrix(name)
+    items = np.array(range(baskets.shape[1]), object)[baskets.indices].tolist()
+    gc.disable()
+    # pyfim leaves out the sets that are in every basket, unless one basket is empty.
+    made = [items[start:end] for start, end in pairwise(baskets.indptr.tolist())] + [[]]
+    gc.freeze()
+    gc.enable()
+    return made
+
+
+def ours(baskets: Any, **options: Any) -> Tool:
+    def summarize(table: pa.Table) -> tuple[int, ...]:
+        items = pc.sum(pc.list_flatten(table["items"])).as_py()
+        return len(table), pc.sum(table["count"]).as_py(), items
+
+    return Tool(lambda: ob.frequent_itemsets(baskets, **options).to_arrow(), summarize)
+
+
+def pyfim(miner: str, name: str, count: int, kind: str = "all") -> Tool:
+    def summarize(found: list[Any]) -> tuple[int, ...]:
+        return len(found), sum(count for _, count in found), sum(sum(items) for items, _ in found)
+
+    target = {"all": "s", "closed": "c", "maximal": "m"}[kind]
+    return Tool(partial(getattr(fim, miner), lists(name), target, -count), summarize)
+
+
+def frame_tool(mine: Callable[..., Any], baskets: Any, count: int) -> Tool:
+    total = baskets.shape[0]
+
+    def summarize(found: pd.DataFrame) -> tuple[int, ...]:
+        items = pc.sum(pc.list_flatten(pa.array(found["itemsets"]))).as_py()
+        return len(found), int((found["support"] * total).round().sum()), items
+
+    return Tool(partial(mine, baskets, (count - 0.5) / total, use_colnames=False), summarize)
+
+
+def rusket_miner(miner: str, name: str, count: int) -> Tool:
+    return frame_tool(getattr(rusket, miner), matrix(name), count)
+
+
+def mlxtend(name: str, count: int) -> Tool:
+    with warnings.catch_warnings(action="ignore"):
+        frame = pd.DataFrame.sparse.from_spmatrix(matrix(name))
+    tool = frame_tool(frequent_patterns.fpgrowth, frame, count)
+    return tool._replace(
+        summarize=lambda found: tool.summarize(found.assign(itemsets=found["itemsets"].map(list)))
+    )
+
+
+def run(tool: Tool, limit: float = 200, budget: float = 0.7) -> Timing | None:
+    timed = partial(best_of, *tool, runs=15, budget=budget)
+    return isolated(timed, limit=limit, start="fork")
+
+
+def run_ours(tool: Tool) -> Timing:
+    def warmed() -> Timing:
+        tool.call()
+        return best_of(*tool, runs=15, budget=0.7)
+
+    return isolated(warmed, limit=200, start="fork")
+
+
+def fastest(case: str, answer: Any, tools: dict[str, Tool]) -> tuple[float, str]:
+    """The best time among tools that give `answer`. Each may take as long as the best so far."""
+    best = (200.0, "")
+    for name, tool in tools.items():
+        if timing := run(tool, limit=min(200, 3 * best[0] + 2)):
+            if name.startswith("rusket lcm") and timing.answer != answer:
+                print(f"({case}: {name} gives {timing.answer[0]:,} sets, so it is not counted)")
+                continue
+            check(f"{case}, {name}", answer, timing.answer)
+            best = min(best, (timing.seconds, name))
+    return best
+
+
+def pyfim_miners(name: str, count: int, kind: str = "all") -> dict[str, Tool]:
+    return {f"pyfim {miner}": pyfim(miner, name, count, kind) for miner in ("fpgrowth", "eclat")}
+
+
+def cases(
+    table: str, wanted: list[str], among: list[tuple[str, int]], *columns: str
+) -> Iterator[tuple[str, int]]:
+    picked = [(name, count) for name, count in among if chosen(f"{table} {name} {count}", wanted)]
+    if picked:
+        header(table, *columns)
+    for name, count in picked:
+        yield name, count
+        if name.endswith("-10"):
+            lists.cache_clear()
+            matrix.cache_clear()
+
+
+def race(
+    table: str,
+    wanted: list[str],
+    among: list[tuple[str, int]],
+    entrants: Callable[[str, int], tuple[Tool, list[dict[str, Tool]]]],
+    *peers: str,
+) -> None:
+    """A table of our time, the best time of each group of peers, and the ratio to the best."""
+    ratios = []
+    for name, count in cases(table, wanted, among, "Itemsets", "Orebody", *peers, "Ratio"):
+        tool, groups = entrants(name, count)
+        timing = run_ours(tool)
+        bests = [fastest(f"{table} {name} {count}", timing.answer, tools) for tools in groups]
+        ratios.append(min(bests)[0] / timing.seconds)
+        times = [f"{duration(seconds)} ({who})" for seconds, who in bests]
+        row(
+            f"{name}, {count}",
+            f"{timing.answer[0]:,}",
+            duration(timing.seconds),
+            *times,
+            f"{ratios[-1]:.1f}x",
+        )
+    if len(ratios) > 1:
+        row("Geometric mean", *[""] * (2 + len(peers)), f"{statistics.geometric_mean(ratios):.1f}x")
+
+
+def from_csr(name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
+    miners = ("fpgrowth", "eclat", "fin", "negfin")
+    ruskets = {miner: rusket_miner(miner, name, count) for miner in miners}
+    return ours(matrix(name), min_count=count), [ruskets, pyfim_miners(name, count)]
+
+
+def from_lists(name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
+    return ours(lists(name), min_count=count), [pyfim_miners(name, count)]
+
+
+def condensed(kind: str, name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
+    peers = pyfim_miners(name, count, kind)
+    if kind == "closed":
+        peers["rusket lcm"] = rusket_miner("lcm", name, count)
+    return ours(matrix(name), min_count=count, kind=kind), [peers]
+
+
+def growth(warm_up: Tool, tool: Tool) -> int:
+    warm_up.call()
+    return peak_growth(tool.call)
+
+
+def main(wanted: list[str]) -> None:
+    race("csr", wanted, PUBLIC + GENERATED, from_csr, "rusket", "pyfim")
+    race("lists", wanted, PUBLIC + GENERATED, from_lists, "pyfim")
+    for kind in ("closed", "maximal"):
+        race(kind, wanted, PUBLIC, partial(condensed, kind), "Fastest peer")
+
+    for name, count in cases("memory", wanted, LARGE_ANSWERS, "Orebody", "rusket", "Share"):
+        tools = [
+            lambda count: ours(matrix(name), min_count=count),
+            partial(rusket_miner, "fpgrowth", name),
+        ]  # noqa: B023
+        easy = int(matrix(name).sum(axis=0).max()) * 9 // 10
+        sizes = [
+            isolated(growth, tool(easy), tool(count), limit=60, start="fork") for tool in tools
+        ]
+        row(
+            f"{name}, {count}",
+            *(f"{size / 1e6:.0f} MB" for size in sizes),
+            f"{sizes[0] / sizes[1]:.2f}",
+        )
+
+    for name, top in cases("top", wanted, TOPS, "Count found", "Top K", "At that count", "Ratio"):
+        baskets = matrix(name)
+        count = isolated(
+            lambda: ob.frequent_itemsets(baskets, top=top).min_count, limit=60, start="fork"
+        )  # noqa: B023
+        found, given = run_ours(ours(baskets, top=top)), run_ours(ours(baskets, min_count=count))
+        check(f"top {name} {top}", found.answer, given.answer)
+        row(
+            f"{name}, {top}",
+            count,
+            duration(found.seconds),
+            duration(given.seconds),
+            f"{found.seconds / given.seconds:.1f}x",
+        )
+
+    for name, count in cases(
+        "mlxtend", wanted, [PUBLIC[0], PUBLIC[4]], "Orebody", "mlxtend", "Ratio"
+    ):
+        timing, theirs = (
+            run_ours(ours(matrix(name), min_count=count)),
+            run(mlxtend(name, count), MLXTEND_SECONDS),
+        )
+        if theirs:
+            check(f"mlxtend {name} {count}", timing.answer, theirs.answer)
+        seconds, over = (theirs.seconds, "") if theirs else (MLXTEND_SECONDS, "over ")
+        row(
+            f"{name}, {count}",
+            duration(timing.seconds),
+            over + duration(seconds),
+            f"{over}{seconds / timing.seconds:,.0f}x",
+        )

@@ -1,0 +1,147 @@
+"""Baskets as ranked streams on an engine, and the ways to cut them down."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.tasks import Context, task
+from orebody.files.arrays import to_arrow, to_numpy
+from orebody.patterns.catalog import Catalog
+from orebody.patterns.census import coded_baskets
+from orebody.patterns.goal import Goal
+from orebody.patterns.kernels import routing
+from orebody.patterns.kernels.ranking import Ints, Longs
+from orebody.patterns.packing import frozen, lists, pack, unpack
+from orebody.patterns.streams import make_stream, renumber, stream_of
+
+
+class Database(NamedTuple):
+    """The baskets that hold every item of `prefix`, over the other items that are frequent there.
+
+    Items are known by rank. A search may add the first `extensions` of them; the rest are guards.
+    """
+
+    streams: Partitions
+    codes: Ints
+    """Each rank's code in the catalog."""
+    counts: Longs
+    extensions: int
+    support: int
+    prefix: tuple[int, ...] = ()
+
+    @property
+    def density(self) -> float:
+        return int(self.counts.sum()) / max(1, self.support * len(self.counts))
+
+    @property
+    def most_bytes(self) -> int:
+        """The size of the streams if no two baskets were equal."""
+        return 4 * (int(self.counts.sum()) + self.support)
+
+
+class Survey(NamedTuple):
+    counts: Longs
+    volumes: Longs
+    """Per item: the bytes of its rows, as its search needs them."""
+    nbytes: int
+
+
+@task("ranking baskets")
+def rank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    offsets, codes, items = coded_baskets(part.table)
+    keys = context.shared["keys"]
+    found = pc.index_in(items, value_set=keys)
+    ranks = np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
+    yield pack(stream=make_stream(offsets, codes, ranks, len(keys)))
+
+
+@task("ranking baskets")
+def rerank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield pack(stream=renumber(stream_of(part.table), context.shared["ranks"]))
+
+
+@task("measuring baskets")
+def survey_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    stream = stream_of(part.table)
+    counts, volumes = np.zeros((2, context.params["items"]), np.int64)
+    routing.tally(stream, context.params["whole"], counts, volumes)
+    yield pack(counts=counts, volumes=4 * volumes, nbytes=np.array([stream.nbytes]))
+
+
+def grouped(groups: NDArray[Any], bounds: Longs, streams: Ints) -> pa.Table:
+    """Unclosed streams, one a row, ready to be shuffled by `group`."""
+    columns = [to_arrow(groups.astype(np.int32)), lists(bounds, streams)]
+    return pa.Table.from_arrays(columns, ["group", "stream"])
+
+
+@task("projecting baskets")
+def project_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """For each chunk of items, the rows that hold one, up to the last that they hold.
+
+    Rows stay `whole` when the items after it are needed as guards. Every chunk gets a stream,
+    if only an empty one, because its single items still have to be reported.
+    """
+    stream, chunk_of = stream_of(part.table), frozen(context.shared["chunk_of"], np.int32)
+    whole, chunks = context.params["whole"], int(chunk_of.max()) + 1
+    sizes = np.zeros(chunks, np.int64)
+    routing.project(stream, chunk_of, whole, sizes, np.empty(0, np.int32))
+    # A row can go to many chunks, so they are written a few at a time.
+    rounds = np.cumsum(sizes) * 4 // context.params["room"]
+    for number in np.unique(rounds):
+        now = np.flatnonzero(rounds == number)
+        bounds = np.append(0, np.cumsum(sizes[now]))
+        inside = (chunk_of >= now[0]) & (chunk_of <= now[-1])
+        streams = np.empty(bounds[-1], np.int32)
+        wanted = frozen(np.where(inside, chunk_of - now[0], -1), np.int32)
+        routing.project(stream, wanted, whole, bounds[:-1].copy(), streams)
+        yield grouped(now, bounds, streams)
+
+
+def rank_baskets(engine: Engine, baskets: Partitions, catalog: Catalog) -> Database:
+    """Rank the catalog's items from the most frequent, and rewrite the baskets in ranks."""
+    codes = np.argsort(-catalog.counts, kind="stable").astype(np.int32)
+    ranking = rank_partition(shared={"keys": catalog.keys.take(to_arrow(codes))})
+    streams = engine.cache(engine.map(ranking, baskets))
+    return Database(streams, codes, catalog.counts[codes], len(codes), catalog.n_baskets)
+
+
+def survey(engine: Engine, streams: Partitions, items: int, whole: bool = False) -> Survey:
+    counts, volumes = np.zeros((2, items), np.int64)
+    nbytes = 0
+    surveying = survey_partition({"items": items, "whole": whole})
+    for _, table in engine.collect(engine.map(surveying, streams)):
+        counts += unpack(table, "counts")
+        volumes += unpack(table, "volumes")
+        nbytes += int(unpack(table, "nbytes")[0])
+    return Survey(counts, volumes, nbytes)
+
+
+def project(engine: Engine, database: Database, chunk_of: Ints, whole: bool) -> Partitions:
+    """`chunk_of` gives each rank its chunk, in ascending order, or -1."""
+    params = {"whole": whole, "room": engine.task_memory // 6}
+    return engine.map(project_partition(params, {"chunk_of": chunk_of}), database.streams)
+
+
+def narrow(engine: Engine, database: Database, rank: int, extensions: int, goal: Goal) -> Database:
+    """The database with `rank` moved to its prefix, where only ranks under `extensions` extend."""
+    ranks = np.arange(len(database.codes))
+    only_rank = np.where(ranks == rank, 0, -1).astype(np.int32)
+    rows = project(engine, database, only_rank, goal.guarded or extensions > rank)
+    counts = survey(engine, rows, len(ranks)).counts
+    wanted = (counts >= goal.min_count) & (ranks != rank) & (goal.guarded | (ranks < extensions))
+    kept = ranks[wanted][np.lexsort((-counts[wanted], ranks[wanted] >= extensions))]
+    new_ranks = np.full(len(ranks), -1, np.int32)
+    new_ranks[kept] = np.arange(len(kept))
+    return Database(
+        engine.cache(engine.map(rerank_partition(shared={"ranks": new_ranks}), rows)),
+        database.codes[kept],
+        counts[kept],
+        int((kept < extensions).sum()),
+        int(database.counts[rank]),
+        (*database.prefix, int(database.codes[rank])),
+    )

@@ -1,0 +1,96 @@
+"""One mining job: the counted baskets, and the searches made in them."""
+
+import numpy as np
+
+from orebody.engines.protocol import Engine
+from orebody.patterns import remarks
+from orebody.patterns.answer import Answer
+from orebody.patterns.baskets import Baskets
+from orebody.patterns.best import Best
+from orebody.patterns.catalog import Catalog, find_items, make_catalog
+from orebody.patterns.census import drop_large, take_census
+from orebody.patterns.database import Database, narrow, rank_baskets
+from orebody.patterns.goal import ALL, MAXIMAL, Goal
+from orebody.patterns.itemsets import Itemsets
+from orebody.patterns.pieces import Piece
+from orebody.patterns.plans import eclat
+from orebody.patterns.plans.choice import Plan, run_plan
+from orebody.patterns.request import Request
+
+_MOST_SETS_IN_A_UNIT = 2**32
+_COMMON_SUPPORT = 0.3
+
+
+class Job:
+    def __init__(self, engine: Engine, baskets: Baskets, request: Request) -> None:
+        self._engine, self._request, self._from_text = engine, request, baskets.from_text
+        parts = baskets.partitions(engine)
+        if request.max_basket_size is not None:
+            parts = engine.map(drop_large({"most": request.max_basket_size}), parts)
+        self._baskets = engine.cache(parts)
+        self.census = census = take_census(engine, self._baskets, baskets.from_text)
+        remarks.on_input(census, request, baskets.from_text)
+
+        self._allowed = np.full(len(census.keys), request.only_items is None)
+        named = [*(request.only_items or []), *request.with_items]
+        for names, allowed in ((named, True), (request.without_items, False)):
+            if names:
+                rows = find_items(census.keys, names, baskets.from_text)
+                self._allowed[rows[rows >= 0]] = allowed
+
+    def mine(self, goal: Goal) -> tuple[Itemsets, Plan]:
+        request = self._request
+        catalog, whole, database = self._prepare(goal)
+        answer, plan = Answer(self._engine, goal, request.max_itemsets), Plan("eclat", 0)
+        if database is not None:
+            options = eclat.Options(
+                request.max_itemsets or _MOST_SETS_IN_A_UNIT, request.chunk_size
+            )
+            plan = run_plan(self._engine, database, request.algorithm, options, answer)
+        return Itemsets(
+            answer, catalog, whole, {**vars(request), "min_count": goal.min_count}
+        ), plan
+
+    def count_of_top(self, top: int, goal: Goal) -> int:
+        """The count of the `top`-th most frequent set, or `goal`'s own if there are fewer sets.
+
+        Each round takes in more items. Within a round, the search raises its own threshold.
+        """
+        if goal.kind == MAXIMAL:
+            goal = goal._replace(kind=ALL)
+        counts = -np.sort(-self.census.counts[self._allowed])
+        common = int((counts > _COMMON_SUPPORT * self.census.n_baskets).sum())
+        # Where many items are common, the top sets are combinations of a few.
+        few = 2 * top.bit_length()
+        items = few if common > few // 2 else max(top // 2, few)
+        floor, tried = max(goal.min_count, self.census.floor), None
+        while tried != floor:
+            count = max(int(counts[items]), floor) if items < len(counts) else floor
+            if count != tried and (found := self._best_count(top, goal._replace(min_count=count))):
+                return found
+            tried, items = count, items * (2 if items < 2 * common else 4)
+        return goal.min_count
+
+    def _best_count(self, top: int, goal: Goal) -> int | None:
+        engine, (_, _, database) = self._engine, self._prepare(goal)
+        if database is None:
+            return None
+        best, bar = Best(top, goal), np.zeros(1, np.int64)
+        search = eclat.in_memory if eclat.fits_in_memory(engine, database) else eclat.by_shuffle
+        for parts in search(engine, database, goal, eclat.Options(0, top=top, bar=bar)):
+            for _, table in engine.collect(parts):
+                bar[0] = best.add(Piece.from_table(table))
+        return best.last
+
+    def _prepare(self, goal: Goal) -> tuple[Catalog, Database, Database | None]:
+        """The frequent items, their database, and its part that has the required items, if any."""
+        catalog = make_catalog(self.census, self._allowed, goal.min_count)
+        database = whole = rank_baskets(self._engine, self._baskets, catalog)
+        required = self._request.with_items
+        codes = np.unique(find_items(catalog.keys, required, self._from_text)) if required else ()
+        for code in codes:
+            (ranks,) = np.nonzero(database.codes == code)
+            if not len(ranks):
+                return catalog, whole, None
+            database = narrow(self._engine, database, int(ranks[0]), len(database.codes), goal)
+        return catalog, whole, database

@@ -1,0 +1,101 @@
+"""`frequent_itemsets`, the way in to mining."""
+
+from typing import Any
+
+from orebody import progress
+from orebody.engines.default import engine_for
+from orebody.engines.protocol import Engine
+from orebody.errors import UsageError
+from orebody.patterns import remarks
+from orebody.patterns.baskets import as_baskets
+from orebody.patterns.goal import Kind
+from orebody.patterns.itemsets import Itemsets
+from orebody.patterns.job import Job
+from orebody.patterns.plans.choice import Algorithm
+from orebody.patterns.request import Request, item_names
+from orebody.patterns.thresholds import Share, parse_share
+
+
+def frequent_itemsets(
+    baskets: Any,
+    min_support: Share | None = None,
+    *,
+    min_count: int | None = None,
+    top: int | None = None,
+    kind: Kind = "all",
+    min_size: int = 1,
+    max_size: int | None = None,
+    with_items: Any = None,
+    without_items: Any = None,
+    only_items: Any = None,
+    max_basket_size: int | None = None,
+    algorithm: Algorithm = "auto",
+    chunk_size: int | None = None,
+    max_itemsets: int | None = None,
+    engine: Engine | None = None,
+) -> Itemsets:
+    """Every set of items that enough baskets hold, with its exact count.
+
+    >>> sets = frequent_itemsets([["a", "b"], ["a", "c"], ["a", "b"]], min_count=2)
+    >>> [(row["items"], row["count"]) for row in sets]
+    [(['a'], 3), (['b'], 2), (['a', 'b'], 2)]
+
+    Args:
+        baskets: From `read_baskets`, or lists of items, a 0/1 matrix, or a table of lists.
+        min_support: The least share of baskets: `0.01`, `"1%"` or `"28/9835"`.
+        min_count: The least number of baskets.
+        top: Keep this many of the most frequent sets, and all that tie with the last. With no
+            threshold at all, it is 100.
+        kind: `"closed"` keeps a set only if no larger one has the same count, and `"maximal"`
+            only if no larger one is frequent.
+        min_size: The fewest items in a set.
+        max_size: The most items in a set.
+        with_items: Items that every set must hold.
+        without_items: Items to leave out of the baskets.
+        only_items: If given, all other items are left out.
+        max_basket_size: Leave out baskets with more distinct items than this.
+        algorithm: How to spread the work over partitions. All give the same rows.
+        chunk_size: Items per unit of work under `"eclat"`; by default, sized by their rows.
+        max_itemsets: Refuse an answer with more sets. By default, what this machine could store.
+        engine: Where to run: `Local`, `Spark` or `Boinc`.
+    """
+    request = Request(
+        min_support=None if min_support is None else parse_share(min_support, "min_support"),
+        min_count=min_count,
+        top=top,
+        kind=kind,
+        min_size=min_size,
+        max_size=max_size,
+        algorithm=algorithm,
+        with_items=item_names(with_items),
+        without_items=item_names(without_items),
+        only_items=None if only_items is None else item_names(only_items),
+        max_basket_size=max_basket_size,
+        chunk_size=chunk_size,
+        max_itemsets=max_itemsets,
+    )
+    if request.top and request.has_threshold and kind == "maximal":
+        raise UsageError("With --kind maximal, --top sets the threshold. Give one or the other.")
+    engine, baskets = engine_for(baskets, engine), as_baskets(baskets)
+    with engine.job("mining", vars(request), baskets.source):
+        job = Job(engine, baskets, request)
+        n_baskets = job.census.n_baskets
+        goal = request.goal(n_baskets)
+        if request.top:
+            goal = goal._replace(min_count=job.count_of_top(request.top, goal))
+            support = goal.min_count / max(1, n_baskets)
+            came_to = (
+                f"top {request.top:,} came to support {support:.4g} (count {goal.min_count:,})"
+            )
+            progress.event("summary", text=came_to)
+        sets, plan = job.mine(goal)
+        progress.event(
+            "summary",
+            text=str(plan),
+            plan=plan.name,
+            passes=plan.passes,
+            candidates=plan.candidates,
+        )
+        if not len(sets):
+            remarks.on_empty_answer(job.census, goal.min_count)
+        return sets.sorted_by_count() if request.top else sets

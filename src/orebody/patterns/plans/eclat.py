@@ -1,0 +1,194 @@
+"""Split by item. A unit owns a range of ranks, and finds the sets whose rarest item is in it.
+
+It is given every basket that holds one of its items, with the items of other ranges left in, so
+its counts are final and no set is lost between two units.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody.engines.protocol import Engine, Partition, Partitions, Task
+from orebody.engines.sources import Units
+from orebody.engines.tasks import Context, task
+from orebody.files.arrays import to_arrow
+from orebody.patterns.answer import refusal
+from orebody.patterns.best import Best
+from orebody.patterns.database import Database, narrow, project, survey
+from orebody.patterns.goal import CLOSED, MAXIMAL, Goal
+from orebody.patterns.kernels.search import Root
+from orebody.patterns.pieces import CodedSets, could_be_piece, pieces_of
+from orebody.patterns.searching import Search, lay_out, make_root, root_of, suits_bitsets
+from orebody.patterns.streams import renumber, stream_of
+
+_UNITS_PER_SLOT = 8
+_UNIT_COPIES = 5
+"""A unit holds its rows, their index, one item's rows, and theirs."""
+_SMALL_BYTES = 4 << 20
+
+
+class Options(NamedTuple):
+    most_sets: int
+    """A unit that finds more refuses, so that it ends even where the driver cannot watch it."""
+    chunk_size: int | None = None
+    top: int = 0
+    """If not 0, a unit skips the sets that cannot beat the best `top` so far."""
+    bar: NDArray[np.int64] | None = None
+    """The count to beat among all units, for those that share the driver's memory."""
+
+
+def _search(root: Root, ranks: range, context: Context) -> Iterator[pa.Table]:
+    goal, top = Goal(*context.params["goal"]), context.params["top"]
+    search = Search(root, ranks, goal, context.params["prefix"], context.stop)
+    best, bar = Best(top, goal), context.shared.get("bar", [0])
+    sets = 0
+    if top:
+        search.raise_threshold(max(goal.min_count, bar[0]), best.pace)
+    for piece in search:
+        yield piece.to_table()
+        sets += piece.sets
+        if top:
+            search.raise_threshold(max(best.add(piece), bar[0]), best.pace)
+        elif max(sets, piece.at_least) > context.params["most_sets"]:
+            raise refusal(max(sets, piece.at_least), goal)
+        context.report((search.rank - ranks.start) / len(ranks))
+
+
+@task("laying out baskets")
+def lay_out_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    block, size = lay_out(stream_of(part.table), context.params["items"], context.params["as_bits"])
+    yield pa.Table.from_arrays([to_arrow(block)], [str(size)])
+
+
+@task("searching")
+def search_shared(part: Partition, context: Context) -> Iterator[pa.Table]:
+    cuts, unit = context.params["cuts"], part.position[0]
+    return _search(context.shared["root"], range(cuts[unit], cuts[unit + 1]), context)
+
+
+def _pieces_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
+    start, end = call.params["ranges"][part.position[0]]
+    most, goal = int(call.shared["counts"][start:end].max()), Goal(*call.params["goal"])
+    codes = np.append(call.shared["codes"], call.params["prefix"])
+    return all(could_be_piece(table, goal, codes, most) for table in tables)
+
+
+@task("searching", portable=True, plausible=_pieces_could_be_true)
+def search_chunk(part: Partition, context: Context) -> Iterator[pa.Table]:
+    start, end = context.params["ranges"][part.position[0]]
+    items = None if Goal(*context.params["goal"]).guarded else end
+    codes, counts = context.shared["codes"][:items], context.shared["counts"][:items]
+    root = root_of(stream_of(part.table), codes, counts, context.params["density"])
+    return _search(root, range(start, end), context)
+
+
+def fits_in_memory(engine: Engine, database: Database) -> bool:
+    """Whether all threads can share one root, with room beside it for the answer."""
+    room = engine.memory * 3 // 8
+    return engine.in_process and (
+        database.most_bytes <= room
+        or survey(engine, database.streams, len(database.codes)).nbytes <= room
+    )
+
+
+def in_memory(
+    engine: Engine, database: Database, goal: Goal, options: Options
+) -> Iterator[Partitions]:
+    """The answer's pieces, from units that read one root in place of their own copies."""
+    yield from _prefix_alone(engine, database, goal)
+    if not database.extensions:
+        return
+    # In the sparse case an item's work grows with its rows and their length; in the dense case
+    # there are few items, and the constant term gives each a unit of its own.
+    counts = database.counts[: database.extensions]
+    work = counts * np.sqrt(np.cumsum(counts) / counts[0])
+    work += work.mean()
+    cuts = _cuts(work, work.sum() / (_UNITS_PER_SLOT * engine.slots))
+    shared: dict[str, Any] = {"root": _shared_root(engine, database)}
+    if options.bar is not None:
+        shared["bar"] = options.bar
+    searching = search_shared({**_params(database, goal, options), "cuts": cuts}, shared)
+    yield engine.map(searching, engine.load(Units([pa.table({})] * (len(cuts) - 1))))
+
+
+def _shared_root(engine: Engine, database: Database) -> Root:
+    items, streams = len(database.codes), database.streams
+    sizes = [part.table.nbytes for part in engine.collect(streams)]
+    if sum(sizes) < min(_SMALL_BYTES, database.most_bytes // 4):
+        # Baskets repeat so often here that merging them across partitions pays as well.
+        rows = [stream_of(part.table)[:-1] for part in engine.collect(streams)]
+        stream = renumber(np.concatenate([*rows, [-1]], dtype=np.int32), np.arange(items))
+        return root_of(stream, database.codes, database.counts, database.density)
+    as_bits = suits_bitsets(database.density, sum(sizes))
+    laid_out = engine.map(lay_out_partition({"items": items, "as_bits": as_bits}), streams)
+    blocks = (
+        (np.from_dlpack(table.column(0).chunk(0)), int(table.schema.names[0]))
+        for _, table in engine.collect(laid_out)
+    )
+    room = 0 if as_bits else sum(sizes) // 2 + len(sizes) * (items + 2)
+    return make_root(blocks, room, database.codes, database.counts)
+
+
+def by_shuffle(
+    engine: Engine, database: Database, goal: Goal, options: Options
+) -> Iterator[Partitions]:
+    """The answer's pieces. An item whose rows are too many for a unit is split again."""
+    yield from _prefix_alone(engine, database, goal)
+    if not database.extensions:
+        return
+    surveyed = survey(engine, database.streams, len(database.codes), goal.guarded)
+    volumes, room = surveyed.volumes[: database.extensions], engine.task_memory // _UNIT_COPIES
+    chunks = engine.partitions or max(8, 2 * engine.slots)
+    if surveyed.nbytes <= room:
+        room = int(volumes.sum())  # No chunk can get more than every row once.
+    if options.chunk_size:
+        by_work = list(range(0, len(volumes), options.chunk_size))
+    else:
+        by_work = _cuts(volumes + 1, (volumes + 1).sum() / chunks)
+    too_large = np.flatnonzero(volumes > room).tolist()
+    cuts = {*by_work, *_cuts(volumes, room), *too_large, *(rank + 1 for rank in too_large)}
+    ranges = [span for span in pairwise(sorted(cuts)) if volumes[span[0]] <= room]
+
+    if ranges:
+        chunk_of = np.full(len(database.codes), -1, np.int32)
+        for chunk, (start, end) in enumerate(ranges):
+            chunk_of[start:end] = chunk
+        rows = engine.shuffle(
+            project(engine, database, chunk_of, goal.guarded), "group", len(ranges)
+        )
+        params = {**_params(database, goal, options), "ranges": ranges, "density": database.density}
+        yield engine.map(
+            search_chunk(params, {"codes": database.codes, "counts": database.counts}), rows
+        )
+    if len(database.prefix) < goal.max_size:
+        for rank in too_large:
+            yield from by_shuffle(engine, narrow(engine, database, rank, rank, goal), goal, options)
+
+
+def _params(database: Database, goal: Goal, options: Options) -> dict[str, Any]:
+    limits = {"top": options.top, "most_sets": options.most_sets}
+    return {"goal": list(goal), "prefix": list(database.prefix), **limits}
+
+
+def _cuts(work: NDArray[Any], most: float) -> list[int]:
+    """Bounds of ranges that each hold at most `most` work, or else a single item."""
+    totals, cuts = np.append(0, np.cumsum(work)), [0]
+    while cuts[-1] < len(work):
+        fitting = int(totals.searchsorted(totals[cuts[-1]] + most, "right")) - 1
+        cuts.append(max(fitting, cuts[-1] + 1))
+    return cuts
+
+
+def _prefix_alone(engine: Engine, database: Database, goal: Goal) -> Iterator[Partitions]:
+    """The one set that no unit owns."""
+    ruled_out = {CLOSED: database.support in database.counts, MAXIMAL: len(database.counts) > 0}
+    size = len(database.prefix)
+    if goal.min_size <= size <= goal.max_size and not ruled_out.get(goal.kind):
+        alone = CodedSets(
+            np.array([0, size]), np.array(database.prefix), np.array([database.support])
+        )
+        yield engine.load(Units([piece.to_table() for piece in pieces_of(alone)]))

@@ -1,0 +1,75 @@
+"""What a user should be told about the baskets and the answer."""
+
+import difflib
+
+import numpy as np
+import pyarrow.compute as pc
+
+from orebody import progress
+from orebody.files.arrays import to_arrow, to_numpy
+from orebody.files.wording import counted, listed
+from orebody.patterns.catalog import find_items
+from orebody.patterns.census import Census
+from orebody.patterns.request import Request
+
+_GIANT_SHARE = 0.03
+_MOST_NAMES_TO_COMPARE = 20_000
+
+
+def on_input(census: Census, request: Request, from_text: bool) -> None:
+    items = f"{'over ' * (census.floor > 1)}{counted(len(census.keys), 'distinct item')}"
+    limit = request.max_basket_size
+    kept = f" with at most {counted(limit, 'item')} each" if limit else ""
+    progress.note(f"{counted(census.n_baskets, 'basket')}{kept}, {items}.")
+    if from_text and not census.integers:
+        _on_letter_case(census)
+    if names := request.with_items + request.without_items:
+        _on_unknown_items(census, names, from_text)
+    if limit is None:
+        _on_giant_baskets(census)
+
+
+def on_empty_answer(census: Census, min_count: int) -> None:
+    best = int(census.counts.max(initial=0))
+    if 0 < best < min_count:
+        progress.note(
+            f"No item is frequent enough. The best support is {best / census.n_baskets:.4g} "
+            f"({best:,} of {counted(census.n_baskets, 'basket')}): try a lower threshold, or --top."
+        )
+
+
+def _on_letter_case(census: Census) -> None:
+    folded = to_numpy(pc.utf8_lower(census.keys).dictionary_encode().indices)
+    clashes = np.flatnonzero(np.bincount(folded) > 1)
+    if len(clashes):
+        groups = [
+            census.keys.filter(to_arrow(folded == clash)).to_pylist() for clash in clashes[:3]
+        ]
+        more = f"; and {len(clashes) - 3:,} more" if len(clashes) > 3 else ""
+        progress.warn(
+            "Items that differ only in letter case are counted apart: "
+            f"{'; '.join(' and '.join(map(repr, sorted(group))) for group in groups)}{more}. "
+            "To count them as one, use --ignore-case (ignore_case=True)."
+        )
+
+
+def _on_unknown_items(census: Census, names: list[str], from_text: bool) -> None:
+    for name, row in zip(names, find_items(census.keys, names, from_text), strict=True):
+        if row < 0 and census.floor == 1:
+            common = to_arrow(np.argsort(-census.counts)[:_MOST_NAMES_TO_COMPARE])
+            known = {str(item).lower(): repr(item) for item in census.keys.take(common).to_pylist()}
+            near = [known[match] for match in difflib.get_close_matches(name.lower(), known)]
+            progress.warn(f"No basket holds {name!r}." + f" Nearest: {listed(near)}." * bool(near))
+
+
+def _on_giant_baskets(census: Census) -> None:
+    baskets, sizes = census.basket_sizes, np.arange(len(census.basket_sizes))
+    giant = baskets[::-1].cumsum()[::-1] <= _GIANT_SHARE * census.n_baskets
+    pairs = baskets * (sizes * (sizes - 1.0))
+    if pairs[giant].sum() > pairs.sum() / 2:
+        usual = int(sizes[~giant][-1])
+        progress.note(
+            f"The {counted(int(baskets[giant].sum()), 'basket')} of over {counted(usual, 'item')} "
+            f"hold {pairs[giant].sum() / pairs.sum():.0%} of all item pairs, and may dominate the "
+            f"result. To leave them out, use --max-basket-size {usual}."
+        )

@@ -1,0 +1,164 @@
+"""Running the search kernel: its root, its stacks, and the pieces that it fills."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orebody.patterns.goal import Goal
+from orebody.patterns.kernels import search as kernels
+from orebody.patterns.kernels.expansion import MOST_OPTIONAL
+from orebody.patterns.kernels.layouts import PLANES, bitsets
+from orebody.patterns.kernels.ranking import Ints, Longs, Words
+from orebody.patterns.kernels.search import Root, Work
+from orebody.patterns.packing import empty
+from orebody.patterns.pieces import PIECE_SETS, Piece
+from orebody.patterns.streams import indexed
+
+TUNE = [4, 16]
+_DENSE = 0.12
+_FEW_ITEMS = 1 << 20
+_RECORD_INTS = 1 << 18
+_STACKS = {
+    kernels.NEEDS_INTS: "ints",
+    kernels.NEEDS_WORDS: "words",
+    kernels.NEEDS_ENTRIES: "entries",
+}
+
+Block = tuple[NDArray[Any], int]
+"""A stream laid out for a root: its bitsets and their width, or it with its index and its length."""
+
+
+def suits_bitsets(density: float, nbytes: int) -> bool:
+    """Bitsets over all rows spare a copy of each item's rows, but are wider than a copy's."""
+    return density > _DENSE and nbytes > 4 * _FEW_ITEMS
+
+
+def lay_out(stream: Ints, items: int, as_bits: bool) -> Block:
+    if not as_bits:
+        return indexed(stream, items), len(stream)
+    words = bitsets(np.array(stream), items)
+    return words, len(words) // (items + 1)
+
+
+def make_root(blocks: Iterable[Block], room: int, codes: Ints, counts: Longs) -> Root:
+    """Join blocks. Indexed streams, which take at most `room` numbers, are copied as they come."""
+    ints = empty(room, np.int32)
+    bases, indexes, columns = [0], [], [np.empty((len(codes) + 1, 0), np.uint64)]
+    for block, size in blocks:
+        if block.dtype == np.uint64:
+            columns.append(block.reshape(len(codes) + 1, size))
+        else:
+            ints[bases[-1] : bases[-1] + len(block)] = block
+            bases.append(bases[-1] + len(block))
+            indexes.append(size)
+    words: Words = np.concatenate(columns, axis=1)
+    entries = np.empty(len(codes), kernels.ENTRY)
+    entries["item"], entries["count"] = codes, counts
+    entries["at"] = np.arange(1, len(codes) + 1) * words.shape[1]
+    return Root(
+        entries, words.ravel(), ints, np.array(bases[:-1], np.int64), np.array(indexes, np.int64)
+    )
+
+
+def root_of(stream: Ints, codes: Ints, counts: Longs, density: float) -> Root:
+    """The root over a single stream."""
+    block, size = lay_out(stream, len(codes), suits_bitsets(density, stream.nbytes))
+    if block.dtype == np.uint64:
+        return make_root([(block, size)], 0, codes, counts)
+    root = make_root([], 0, codes, counts)
+    return root._replace(ints=block, bases=np.zeros(1, np.int64), indexes=np.array([size]))
+
+
+class Search:
+    """The itemsets whose last item, by rank, is in `ranks`. Iterating gives them in pieces."""
+
+    def __init__(
+        self, root: Root, ranks: range, goal: Goal, prefix: Sequence[int], stop: NDArray[np.uint8]
+    ) -> None:
+        self._root, self._goal, self._stop = root, goal, stop
+        items = len(root.entries)
+        longest = len(prefix) + items + 1
+        self._work = work = Work(
+            state=np.zeros(1, kernels.STATE),
+            nodes=empty(items + 2, kernels.NODE),
+            entries=empty(2 * items + 4096, kernels.ENTRY),
+            ints=empty(1 << 18, np.int32),
+            words=empty(1 << 17, np.uint64),
+            path=np.empty(longest, np.int32),
+            counts=np.zeros(items + 1, np.int64),
+            local=np.full(items + 1, -1, np.int32),
+            planes=np.empty(PLANES + 2, np.int64),
+            records=empty(_RECORD_INTS + longest, np.int32),
+            record_counts=empty(_RECORD_INTS // 3, np.int64),
+        )
+        work.planes[33], work.planes[32] = TUNE
+        work.path[: len(prefix)] = prefix
+        work.nodes[0] = 0
+        node = work.nodes[0]
+        node["entries"], node["length"] = items, len(prefix)
+        node["next"], node["end"] = ranks.start, ranks.stop
+        node["width"] = len(root.words) // (items + 1)
+        self._state = state = work.state[0]
+        state["kind"], state["min_count"] = goal.kind, goal.min_count
+        state["min_size"], state["max_size"] = goal.min_size, goal.max_size
+        state["piece_sets"] = PIECE_SETS
+
+    def raise_threshold(self, min_count: int, piece_sets: int) -> None:
+        """From here on, skip sets under `min_count`, and pause after every `piece_sets` sets."""
+        self._state["min_count"], self._state["piece_sets"] = min_count, piece_sets
+
+    @property
+    def rank(self) -> int:
+        """How far the search has come."""
+        return int(self._work.nodes[0]["next"])
+
+    def __iter__(self) -> Iterator[Piece]:
+        while True:
+            status = kernels.search(self._root, self._work, self._stop)
+            if status in _STACKS:
+                self._grow(_STACKS[status])
+                continue
+            if self._state["records"]:
+                yield self._take_piece()
+            if status == kernels.DONE:
+                return
+
+    def _grow(self, name: str) -> None:
+        stack = getattr(self._work, name)
+        larger = empty(len(stack) * 2, stack.dtype)
+        # Only what lies below the present node is in use, and the rest may never be touched.
+        node = self._work.nodes[self._state["depth"]]
+        used = {"ints": node["free_int"], "words": node["free_word"]}.get(name, len(stack))
+        larger[:used] = stack[:used]
+        self._work = self._work._replace(**{name: larger})
+        self._work.counts[:] = 0
+
+    def _take_piece(self) -> Piece:
+        state, work = self._state, self._work
+        piece = Piece(
+            work.records[: state["used"]].copy(),
+            work.record_counts[: state["records"]].copy(),
+            int(state["sets"]),
+            int(state["items"]),
+            int(state["longest"]),
+            _subsets(int(state["most_perfect"]), int(state["most_perfect_base"]), self._goal),
+        )
+        for name in ("shared", "records", "used", "sets", "items", "longest"):
+            state[name] = 0
+        return piece
+
+
+def _subsets(optional: int, required: int, goal: Goal) -> float:
+    """How many sets of a wanted size one node stands for, or 1e300 if there are more."""
+    if optional <= MOST_OPTIONAL:
+        return 0
+    total = 0
+    for taken in range(
+        max(0, goal.min_size - required), min(optional, goal.max_size - required) + 1
+    ):
+        if (total := total + math.comb(optional, taken)) > 1e300:
+            return 1e300
+    return float(total)

@@ -1,0 +1,54 @@
+"""Making, reading and indexing one stream. `kernels.ranking` describes the format."""
+
+import numpy as np
+import pyarrow as pa
+
+from orebody.patterns.kernels.layouts import list_rows
+from orebody.patterns.kernels.ranking import END, ONE, Ints, Recent, Sorter, rank_baskets
+from orebody.patterns.packing import empty, frozen, unpack
+
+_UNWEIGHTED = np.empty(0, np.int32)
+_MOST_RECENT_BITS = 17
+
+
+def make_stream(
+    offsets: Ints, codes: Ints, ranks: Ints, items: int, weights: Ints = _UNWEIGHTED
+) -> Ints:
+    """The baskets' stream, where `ranks` gives each code one of `items` ranks, or -1."""
+    in_head = (ranks >= 0) & (ranks < 64)
+    sorter = Sorter(
+        head_bits=in_head * (ONE << (ranks & 63).astype(np.uint64)),
+        ranks=np.array(ranks if items > 64 else (), np.int32),
+        bitmap=np.zeros(items // 64 + 1, np.uint64),
+        summary=np.zeros(items // 4096 + 1, np.uint64),
+        tail=np.empty(items + 1, np.int32),
+    )
+    slots = 1 << min(len(offsets).bit_length(), _MOST_RECENT_BITS)
+    recent = Recent(empty(slots, np.uint64), np.full(slots, -1, np.int32))
+    stream = empty(int(offsets[-1] - offsets[0]) + len(offsets), np.int32)
+    length = rank_baskets(
+        frozen(offsets, np.int32), frozen(codes, np.int32), weights, sorter, recent, stream
+    )
+    # Only the used part is charged to the memory limit, so the rest must not linger.
+    return stream[:length] if length > 0.8 * len(stream) else stream[:length].copy()
+
+
+def renumber(stream: Ints, ranks: Ints) -> Ints:
+    """The stream with each rank replaced by its entry in `ranks`, and equal rows merged anew."""
+    starts = np.flatnonzero(stream < 0)
+    codes = np.maximum(stream, -1) + 1
+    items = int(ranks.max(initial=0)) + 1
+    return make_stream(starts, codes, np.append(-1, ranks), items, -stream[starts[:-1]])
+
+
+def stream_of(table: pa.Table) -> Ints:
+    """The one closed stream in a partition. After a shuffle it is in pieces, and unclosed."""
+    stream = unpack(table, "stream")
+    return stream if len(stream) and stream[-1] == END else frozen(np.append(stream, np.int32(END)))
+
+
+def indexed(stream: Ints, items: int) -> Ints:
+    """A copy of the stream, followed by the row lists of its first `items` ranks."""
+    block = empty(2 * len(stream) + items + 2, np.int32)
+    block[: len(stream)] = stream
+    return block[: list_rows(block, len(stream), items)]
