@@ -46,7 +46,7 @@ def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.min_scalar_type(-1 - bound))
 
 
-def _labelling(items: pa.Array) -> dict[str, Any]:
+def labelling(items: pa.Array) -> dict[str, Any]:
     """Integers stand for themselves in a row; other items are codes into a dictionary."""
     if pa.types.is_integer(items.type) and items.type != pa.uint64():
         return {"labels": _narrowest(to_numpy(items))}
@@ -103,9 +103,9 @@ class Itemsets(Result):
 
     @property
     def schema(self) -> pa.Schema:
-        labelling = _labelling(self.items)
-        item = pa.from_numpy_dtype(labelling["labels"].dtype)
-        if "names" in labelling:
+        shared = labelling(self.items)
+        item = pa.from_numpy_dtype(shared["labels"].dtype)
+        if "names" in shared:
             item = pa.dictionary(item, self.items.type)
         return pa.schema({"items": pa.list_(item), "count": pa.int64(), "support": pa.float64()})
 
@@ -124,11 +124,11 @@ class Itemsets(Result):
         return f"{counted(len(self), f'{kind} itemset')}, each in at least {self.min_count:,} of {baskets}"
 
     def distributed(self) -> tuple[Engine, Partitions] | None:
-        collections = self._spelled(_labelling(self.items))
+        collections = self._spelled(labelling(self.items))
         return (self.engine, collections[0]) if len(collections) == 1 else None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return self._collected(self._spelled(_labelling(self.items)))
+        return self._collected(self._spelled(labelling(self.items)))
 
     def preview(self, rows: int) -> pa.Table:
         """The most frequent."""
@@ -175,10 +175,10 @@ class Itemsets(Result):
         )
         return Itemsets(answer, self._catalog, self._database, self.settings)
 
-    def _spelled(self, labelling: Mapping[str, Any]) -> list[Partitions]:
+    def _spelled(self, shared: Mapping[str, Any]) -> list[Partitions]:
         params = {"goal": list(self._answer.goal), "n_baskets": self.n_baskets}
         return [
-            self.engine.map(spell_rows(params, labelling), parts) for parts in self._answer.parts
+            self.engine.map(spell_rows(params, shared), parts) for parts in self._answer.parts
         ]
 
     def _collected(self, collections: Iterable[Partitions]) -> Iterator[pa.RecordBatch]:
