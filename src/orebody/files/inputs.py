@@ -7,7 +7,6 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import IO, Literal, NamedTuple, TypeAlias
 import pyarrow as pa
 
 from orebody.errors import InputError, UsageError
+from orebody.files.scratch import Scratch, disk_errors
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -123,10 +123,11 @@ def _format(name: str, head: bytes) -> Format:
 
 def _spool(stream: IO[bytes]) -> Path:
     """Copy what can be read only once to a private file, which lasts as long as the process."""
-    with tempfile.NamedTemporaryFile(prefix="orebody-input-", delete=False) as copy:
-        atexit.register(Path(copy.name).unlink, missing_ok=True)
+    scratch = Scratch()
+    atexit.register(scratch.close)
+    with disk_errors(scratch.path), (scratch.path / "input").open("wb") as copy:
         shutil.copyfileobj(stream, copy, 1 << 20)
-    return Path(copy.name)
+    return scratch.path / "input"
 
 
 def _unreadable(name: str, error: OSError) -> InputError:

@@ -14,7 +14,6 @@ from orebody.files.inputs import InputFile, not_text, open_input
 
 MAX_LINE_BYTES = 64 << 20
 _EXPANSION = 4
-"""A guess at how much compressed text grows, used only to share files among splits."""
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -96,6 +95,11 @@ def _first_invalid_byte(data: bytes) -> int:
     return -1
 
 
+def text_size(file: InputFile) -> int:
+    """The size of the file's text, which is only a guess if it is compressed."""
+    return file.size * (_EXPANSION if file.compression else 1)
+
+
 def line_splits(
     files: Sequence[InputFile], target_bytes: int, partitions: int | None, encoding: str = "utf-8"
 ) -> list[list[LineRange]]:
@@ -103,7 +107,7 @@ def line_splits(
 
     Small files share a split. A compressed or recoded file cannot be cut, and stays in one.
     """
-    sizes = [file.size * (_EXPANSION if file.compression else 1) for file in files]
+    sizes = list(map(text_size, files))
     total = max(1, sum(sizes))
     count = min(total, max(partitions or 1, -(-total // target_bytes)))
     splits: list[list[LineRange]] = [[] for _ in range(count)]

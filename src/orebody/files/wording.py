@@ -19,14 +19,13 @@ def counted(number: int, noun: str) -> str:
 
 def size_text(size: int) -> str:
     """
-    >>> size_text(900), size_text(3 << 29)
+    >>> size_text(900), size_text(1_500_000_000)
     ('900 bytes', '1.5 GB')
     """
-    power = (max(1, size).bit_length() - 1) // 10
-    if not 1 <= power <= 5:
-        return counted(size, "byte")
-    amount = size / 1024**power
-    return f"{amount:.{int(amount < 10)}f} {'KMGTP'[power - 1]}B"
+    for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB")):
+        if 2 * size < 1999 * 1000**power:
+            return f"{size / 1000**power:.3g} {unit}"
+    return counted(size, "byte")
 
 
 def listed(names: Sequence[object], most: int = 8) -> str:

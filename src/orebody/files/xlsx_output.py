@@ -3,7 +3,6 @@
 import datetime
 import decimal
 import math
-import tempfile
 from collections.abc import Iterable
 from typing import IO, Any
 
@@ -12,6 +11,7 @@ import xlsxwriter
 
 from orebody.errors import TooLargeError
 from orebody.files import cells
+from orebody.files.scratch import Scratch
 
 MAX_ROWS = 1_048_575
 MAX_COLUMNS = 16_384
@@ -30,8 +30,8 @@ def check_fits(rows: int, columns: int) -> None:
 
 def write_xlsx(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     check_fits(0, len(schema))
-    with tempfile.TemporaryDirectory(prefix="orebody-xlsx-") as scratch:
-        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+    with Scratch() as scratch:
+        options = {"constant_memory": True, "tmpdir": scratch.path, "use_zip64": True}
         book = xlsxwriter.Workbook(stream, options)
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
         sheet = _Sheet(book, schema)

@@ -1,0 +1,6 @@
+"""`python -m orebody`."""
+
+from orebody.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""The `orebody` command. A subcommand's module loads only when it is called."""
+
+import atexit
+import gc
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from types import FrameType
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from orebody import __version__
+from orebody.errors import OrebodyError, UsageError
+from orebody.files.wording import printable
+
+_COMMANDS = {
+    "itemsets": "Find the sets of items that many baskets share.",
+    "rules": "Find association rules between items.",
+    "evaluate": "Measure saved rules on other baskets.",
+    "recommend": "Suggest items for baskets, from saved rules.",
+    "kmeans": "Cluster points.",
+    "query": "Filter, join, group and sort a table.",
+    "describe": "Summarize a table's columns.",
+    "status": "Show how far a checkpointed job has come.",
+    "boinc": "Set up a BOINC project, or cancel a job on one.",
+}
+_SECONDS_TO_UNWIND = 0.7
+
+app = App(
+    name="orebody",
+    help="Exact frequent itemsets, association rules, k-means and table queries, at any size.",
+    version=f"orebody {__version__}",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for _order, (_name, _summary) in enumerate(_COMMANDS.items()):
+    app.command(f"orebody.cli.{_name}:{_name}", name=_name, help=_summary, sort_key=_order)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        command(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        called = " ".join(["orebody", *(error.command_chain or ())])
+        return _refuse(f"{error}\nSee `{called} --help`.", 2)
+    except OrebodyError as error:
+        return _refuse(str(error), 2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants.
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except MemoryError:
+        return _refuse("Out of memory.\nSet --memory to what is free, and work goes to disk.", 1)
+    except Exception as error:
+        if os.environ.get("OREBODY_DEBUG"):
+            raise
+        return _refuse(
+            f"Unexpected {type(error).__name__}: {error}\n"
+            "This is a fault in Orebody. Set OREBODY_DEBUG=1 for a traceback to report.",
+            1,
+        )
+    return 0
+
+
+def _refuse(message: str, status: int) -> int:
+    with suppress(OSError):
+        print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return status
+
+
+def _on_signal(number: int, frame: FrameType | None) -> None:
+    """Unwind, which removes partial output; but do not wait for a thread that cannot be stopped."""
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, signal.SIG_IGN)
+    deadline = threading.Timer(_SECONDS_TO_UNWIND, _leave, [128 + number])
+    deadline.daemon = True
+    deadline.start()
+    raise SystemExit(128 + number)
+
+
+def _leave(status: int) -> NoReturn:
+    threading.Timer(0.2, os._exit, [status]).start()
+    atexit._run_exitfuncs()
+    os._exit(status)
+
+
+def main() -> NoReturn:
+    for stopping in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stopping, _on_signal)
+    # Imports make a great many objects that live to the end, and scanning them slows short runs.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
+    sys.exit(status)

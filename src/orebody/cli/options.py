@@ -1,0 +1,150 @@
+"""The groups of options that several commands share. Nothing heavy loads until one is used."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from orebody.errors import UsageError
+
+if TYPE_CHECKING:
+    from orebody.engines.protocol import Engine
+    from orebody.patterns.baskets import Baskets
+
+Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+"""A value that may look like an option, such as an expression."""
+Texts = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
+"""An option that may repeat."""
+Flag = Annotated[bool, Parameter(show_default=False)]
+Inputs = Annotated[
+    list[str], Parameter(name="INPUT", help="Files, folders, globs, or - for standard input.")
+]
+Output = Annotated[
+    Path | None,
+    Parameter(
+        name=["--output", "-o"],
+        help="A .csv, .tsv, .parquet, .jsonl or .xlsx file, or .txt for itemsets. "
+        "By default, a short table on a terminal and CSV in a pipe.",
+    ),
+]
+
+
+def _group(title: str, order: int) -> Parameter:
+    return Parameter(name="*", group=Group(title, sort_key=order))
+
+
+def comma_separated(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+@_group("Threshold", 1)
+@dataclass(frozen=True, kw_only=True)
+class Threshold:
+    min_support: Text = None
+    """The least share of baskets: 0.01, 1% or 28/9835."""
+    min_count: int | None = None
+    """The least number of baskets."""
+    top: int | None = None
+    """Keep this many of the best, and all that tie with the last."""
+
+
+@_group("Reading", 3)
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    sep: Text = None
+    """The character between values, or tab, or space. By default it is told from the file."""
+    encoding: str = "utf-8"
+    """The files' text encoding."""
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """Whether the first line names the columns. By default it is told from the file."""
+    missing: Texts = ()
+    """Text that stands for a missing value. May repeat."""
+    type: Texts = ()
+    """COLUMN=TYPE: integer, number, text, boolean, date[:FORMAT] or timestamp[:FORMAT]."""
+    sheet: str | None = None
+    """The sheet of a workbook. By default, the first."""
+    skip_bad_rows: Flag = False
+    """Skip and count the rows that cannot be read."""
+    skip_missing: Flag = False
+    """Skip and count the rows with a missing value."""
+    ignore_case: Flag = False
+    """Count items that differ only in letter case as one."""
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `read_table`, `read_baskets` and `ReadOptions`."""
+        if odd := [given for given in self.type if "=" not in given]:
+            raise UsageError(f"--type takes COLUMN=TYPE, as in --type zip=text, not {odd[0]!r}.")
+        types = dict(map(str.strip, given.split("=", 1)) for given in self.type)
+        return {name: value for name, value in vars(self).items() if name != "type"} | {
+            "types": types
+        }
+
+
+@_group("Baskets", 2)
+@dataclass(frozen=True, kw_only=True)
+class BasketInput:
+    basket: str | None = None
+    """For order lines: the column, or columns joined by commas, that identify a basket."""
+    item: str | None = None
+    """For order lines: the column of items."""
+    where: Texts = ()
+    """Use only the rows that meet this SQL condition. May repeat."""
+    layout: Literal["lines", "id-lines", "one-hot", "categorical"] | None = None
+    """A basket a line; id;item,item; a column an item; or each cell as column=value."""
+
+    def read(self, inputs: list[str], reading: Reading, engine: "Engine") -> "Baskets":
+        from orebody.patterns.baskets import read_baskets
+
+        several = len(self.where) > 1
+        return read_baskets(
+            inputs,
+            layout=self.layout,
+            basket=comma_separated(self.basket),
+            item=self.item,
+            where=" and ".join(f"({part}\n)" if several else part for part in self.where) or None,
+            engine=engine,
+            **reading.keywords(),
+        )
+
+
+@_group("Running", 4)
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    engine: Literal["local", "spark", "boinc"] = "local"
+    """Where the work runs."""
+    master: str | None = None
+    """Spark's master URL, or the BOINC project's URL."""
+    key_file: Path | None = None
+    """A file that holds the BOINC account key, instead of OREBODY_BOINC_KEY."""
+    memory: str | None = None
+    """A limit for the whole process, such as 2GB. By default, a share of the machine's."""
+    threads: int | None = None
+    """By default, one for each core."""
+    partitions: int | None = None
+    """Cut the input into this many parts."""
+    checkpoint: Path | None = None
+    """A folder that keeps finished work, so that a stopped job resumes."""
+    log: Path | None = None
+    """A file that gets the job's events, as JSON Lines."""
+    quiet: Annotated[Flag, Parameter(alias="-q")] = False
+    """Print only results, warnings and errors."""
+
+    def make_engine(self) -> "Engine":
+        if self.master and self.engine == "local":
+            raise UsageError("--master goes with --engine spark or --engine boinc.")
+        if self.key_file and self.engine != "boinc":
+            raise UsageError("--key-file goes with --engine boinc.")
+        common = ("memory", "threads", "partitions", "checkpoint", "log")
+        settings = {name: getattr(self, name) for name in common}
+        if self.engine == "spark":
+            from orebody.engines.spark import Spark
+
+            return Spark(master=self.master, **settings)
+        if self.engine == "boinc":
+            from orebody.engines.boinc.engine import Boinc
+
+            return Boinc(self.master, key_file=self.key_file, **settings)
+        from orebody.engines.local import Local
+
+        return Local(**settings)

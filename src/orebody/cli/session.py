@@ -1,0 +1,103 @@
+"""One run of a command: its engine, its messages, and the way out for its result."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orebody import progress
+from orebody.cli.console import Console
+from orebody.cli.options import Running
+from orebody.errors import InputError, UsageError
+from orebody.files.atomic import cannot_write, check_output, is_stream
+from orebody.files.wording import counted
+
+if TYPE_CHECKING:
+    from orebody.engines.protocol import Engine
+    from orebody.tables.result import Result
+
+_TERMINAL_ROWS = 20
+_STANDARD_OUTPUT = Path("-")
+
+
+@dataclass
+class Run:
+    engine: "Engine"
+    console: Console
+    outcome: str = "Done"
+
+    def deliver(self, result: "Result", output: Path | None, noun: str = "row") -> None:
+        """Write the result to a file, show its start on a terminal, or send it down a pipe."""
+        if output and output != _STANDARD_OUTPUT:
+            self.outcome = f"Wrote {counted(result.write(output), noun)} to {output}"
+            return
+        try:
+            if sys.stdout.isatty() and not output:
+                size = result.size()
+                text, rows = result.to_text(_TERMINAL_ROWS), size.rows if size else len(result)
+                self.console.stop_bar()
+                print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+                if rows > _TERMINAL_ROWS:
+                    progress.note("For every row, add -o FILE or send the output down a pipe.")
+            else:
+                from orebody.files.output import Format, write_stream
+
+                rows = write_stream(sys.stdout.buffer, result.outgoing(), Format(".csv"))
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise cannot_write("standard output", error) from error
+        self.outcome = counted(rows, noun)
+
+
+@contextmanager
+def session(
+    running: Running,
+    inputs: Sequence[str | Path | None],
+    outputs: Sequence[Path | None] = (),
+    pages: Sequence[Path | None] = (),
+) -> Iterator[Run]:
+    """Check the paths before any work, and close with a summary if all goes well.
+
+    `outputs` will hold tables, and `pages` anything else, such as a report or a plot.
+    """
+    with Console(running.quiet) as console, progress.listening(console):
+        _check_paths(inputs, outputs, [*pages, running.log])
+        run = Run(running.make_engine(), console)
+        if running.threads:
+            import pyarrow
+
+            pyarrow.set_cpu_count(running.threads)
+        try:
+            yield run
+        finally:
+            getattr(run.engine, "close", lambda: None)()
+        console.stop_bar()
+        console.summarize(run.outcome)
+
+
+def _check_paths(
+    inputs: Sequence[str | Path | None],
+    outputs: Sequence[Path | None],
+    pages: Sequence[Path | None],
+) -> None:
+    from orebody.files.inputs import expand
+    from orebody.files.output import check_format
+
+    tables = [path for path in outputs if path and path != _STANDARD_OUTPUT]
+    written = [*tables, *filter(None, pages)]
+    for path in tables:
+        check_format(path)
+    read: list[str] = []
+    for name in filter(None, inputs) if any(path.exists() for path in written) else ():
+        # The reader explains a missing input.
+        with suppress(InputError):
+            read += expand(str(name))
+    for path in written:
+        check_output(path, read)
+    files = [path.resolve() for path in written if not is_stream(path)]
+    if len(set(files)) < len(files):
+        raise UsageError("Two outputs have the same name.\nGive each its own.")

@@ -1,0 +1,186 @@
+"""The form of every partition of baskets: one column `items`, of lists of dictionary codes.
+
+The dictionary is free of repeats and nulls, and may hold items that no basket uses.
+A basket may repeat its items, in any order.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody import progress
+from orebody.engines.protocol import Partition
+from orebody.engines.tasks import Context, task
+from orebody.errors import InputError
+from orebody.files import cells
+from orebody.files.arrays import is_list, is_text, one_chunk, texts, to_arrow, to_numpy
+from orebody.files.wording import counted
+from orebody.patterns.baskets.items import tidy
+
+Ints = NDArray[np.int32]
+
+_DROPPED = b"dropped"
+_DIRECT_CODES = 1 << 16
+
+
+class Coded(NamedTuple):
+    offsets: Ints
+    codes: Ints
+    items: pa.Array
+    ids: pa.Array | None = None
+    dropped: tuple[int, int, int] = (0, 0, 0)
+    """Bad lines, missing baskets and missing items that were left out."""
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        lists = one_chunk(table.column("items"))
+        offsets, values = to_numpy(lists.offsets), lists.flatten()
+        ids = one_chunk(table.column("basket")) if "basket" in table.schema.names else None
+        lines, baskets, items = map(int, dropped_from(table))
+        codes = to_numpy(values.indices)
+        return cls(offsets - offsets[0], codes, values.dictionary, ids, (lines, baskets, items))
+
+    def table(self) -> pa.Table:
+        values = pa.DictionaryArray.from_arrays(to_arrow(self.codes), self.items, safe=False)
+        buffers = [None, pa.py_buffer(self.offsets)]
+        rows = len(self.offsets) - 1
+        lists = pa.Array.from_buffers(pa.list_(values.type), rows, buffers, children=[values])
+        columns = {"items": lists} if self.ids is None else {"items": lists, "basket": self.ids}
+        metadata = {_DROPPED: " ".join(map(str, self.dropped))} if any(self.dropped) else None
+        return pa.Table.from_arrays(list(columns.values()), list(columns), metadata=metadata)
+
+    def renamed(self, items: pa.Array) -> Self:
+        """Give each dictionary entry a new name. Equal names merge, and null ones go."""
+        distinct = items.dictionary_encode()
+        if len(distinct.dictionary) == len(items):
+            return self._replace(items=items)
+        codes = np.where(to_numpy(items.is_valid()), to_numpy(distinct.indices), -1)[self.codes]
+        merged = self._replace(codes=codes, items=distinct.dictionary)
+        return merged.keeping(codes >= 0) if items.null_count else merged
+
+    def keeping(self, entries: NDArray[np.bool_]) -> Self:
+        """Only the chosen entries of `codes`. Every basket stays, if only as an empty one."""
+        gone = np.searchsorted(np.flatnonzero(~entries), self.offsets).astype(np.int32)
+        return self._replace(offsets=self.offsets - gone, codes=self.codes[entries])
+
+    def without_empty(self) -> Self:
+        kept = np.diff(self.offsets) > 0
+        ids = None if self.ids is None else self.ids.filter(to_arrow(kept))
+        return self._replace(offsets=self.offsets[np.append(True, kept)], ids=ids)
+
+    def without_missing(self, items: pa.Array, missing: Sequence[str] = ()) -> Self:
+        """Rename, and count the entries that go for being null, NaN or one of `missing`."""
+        if pa.types.is_floating(items.type):
+            items = nulled(pc.add(items, to_arrow(np.zeros(1))[0]), pc.is_nan(items))  # -0.0 is 0.0
+        elif missing and is_text(items.type):
+            items = nulled(items, pc.is_in(items, texts(missing)))
+        result = self.renamed(items)
+        return result.counting(items=len(self.codes) - len(result.codes))
+
+    def counting(self, lines: int = 0, baskets: int = 0, items: int = 0) -> Self:
+        before = self.dropped
+        return self._replace(dropped=(before[0] + lines, before[1] + baskets, before[2] + items))
+
+
+def nulled(items: pa.Array, chosen: pa.BooleanArray) -> pa.Array:
+    return pc.if_else(chosen, pa.nulls(1, items.type)[0], items)
+
+
+def dropped_from(table: pa.Table) -> NDArray[np.int64]:
+    """What reading left out of a partition. A job adds these up for `report_dropped`."""
+    return np.array((table.schema.metadata or {}).get(_DROPPED, b"0 0 0").split(), np.int64)
+
+
+def report_dropped(totals: NDArray[np.int64]) -> None:
+    for total, noun in zip(totals, ("bad line", "missing basket", "missing item"), strict=True):
+        if total:
+            progress.warn(f"Skipped {counted(int(total), noun)}.")
+
+
+def item_type(kind: pa.DataType) -> pa.DataType:
+    """The type that items of this type are mined as."""
+    if pa.types.is_dictionary(kind):
+        return item_type(kind.value_type)
+    if is_text(kind) or pa.types.is_null(kind):
+        return pa.string()
+    if pa.types.is_integer(kind):
+        return pa.uint64() if kind == pa.uint64() else pa.int64()
+    if pa.types.is_floating(kind):
+        return pa.float64()
+    if pa.types.is_boolean(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
+        return kind
+    raise InputError(
+        f"Items of type {kind} cannot be mined.\nTurn each item into text or a number first."
+    )
+
+
+def from_lists(lists: pa.Array) -> Coded:
+    """Code any Arrow lists. The dictionary may still hold repeats and nulls."""
+    lengths = to_numpy(lists.value_lengths())
+    if lists.null_count:
+        lengths = lengths[to_numpy(lists.is_valid())]
+    offsets = np.zeros(len(lengths) + 1, np.int32)
+    np.cumsum(lengths, out=offsets[1:])
+    codes, items = encode(lists.flatten())
+    return Coded(offsets, codes, items, dropped=(0, lists.null_count, 0))
+
+
+def encode(values: pa.Array) -> tuple[Ints, pa.Array]:
+    """Codes for the values, and the dictionary that they point into."""
+    kind = item_type(values.type)
+    if pa.types.is_dictionary(values.type):
+        if not values.null_count and len(values.dictionary) <= len(values):
+            return to_numpy(values.indices).astype(np.int32, copy=False), values.dictionary.cast(
+                kind
+            )
+        values = values.dictionary.cast(kind).take(values.indices)
+    if pa.types.is_integer(values.type) and len(values) and not values.null_count:
+        numbers = to_numpy(values)
+        # Small numbers are their own codes, which saves hashing them.
+        if numbers.min() >= 0 and (top := int(numbers.max())) < min(_DIRECT_CODES, len(numbers)):
+            return numbers.astype(np.int32, copy=False), to_arrow(np.arange(top + 1)).cast(kind)
+    coded = values.cast(kind).dictionary_encode(null_encoding="encode")
+    return to_numpy(coded.indices), coded.dictionary
+
+
+def basket_ids(table: pa.Table) -> pa.Array | None:
+    """The table's one column, or its several joined as text."""
+    columns = [one_chunk(column) for column in table.columns]
+    if len(columns) < 2:
+        return columns[0] if columns else None
+    spelled = [cells.or_else(cells.plain_text(column), "") for column in columns]
+    return cells.join(*[piece for column in spelled for piece in (",", column)][1:])
+
+
+def list_column(schema: pa.Schema) -> str | None:
+    """The name of the one column of lists, if there is any."""
+    names: list[str] = [field.name for field in schema if is_list(field.type)]
+    if len(names) > 1:
+        raise InputError(
+            f"The table has several list columns: {', '.join(names)}.\n"
+            "Keep only the one that holds the items, or name it with --item."
+        )
+    if names:
+        item_type(schema.field(names[0]).type.value_type)
+    return names[0] if names else None
+
+
+@task("reading baskets")
+def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Code the list column `column`. Text from files is tidied, and may spell a missing item."""
+    params = context.params
+    lists = one_chunk(part.table.column(params["column"]))
+    coded = from_lists(lists)
+    if params["ids"] and params["keys"]:
+        ids = basket_ids(part.table.select(params["keys"]))
+        coded = coded._replace(ids=None if ids is None else ids.filter(lists.is_valid()))
+    if params["from_file"]:
+        missing = ["", *tidy(texts(params["missing"]), params["ignore_case"]).to_pylist()]
+        coded = coded.without_missing(tidy(coded.items, params["ignore_case"]), missing)
+    else:
+        coded = coded.without_missing(coded.items)
+    yield coded.table()

@@ -1,0 +1,166 @@
+"""Baskets from whatever form the caller holds them in."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from orebody.engines.default import source_of
+from orebody.engines.protocol import Source
+from orebody.engines.sources import TableSource
+from orebody.errors import InputError, UsageError
+from orebody.files.arrays import is_list, texts, to_arrow
+from orebody.files.options import ReadOptions
+from orebody.files.wording import listed
+from orebody.patterns.baskets import wide
+from orebody.patterns.baskets.coded import item_type, list_column
+from orebody.patterns.baskets.collection import Baskets, list_coding
+from orebody.patterns.baskets.matrices import DenseRows, SparseRows, sparse_rows
+from orebody.patterns.baskets.python_lists import ListTables, arrow_chunks, arrow_lists
+from orebody.patterns.baskets.reading import read_baskets
+from orebody.patterns.baskets.spooling import hold, spool
+from orebody.tables.result import Result
+
+if TYPE_CHECKING:
+    from orebody.tables.table import Table
+
+
+def as_baskets(data: Any) -> Baskets:
+    """Take a path, an iterable of iterables, a 0/1 matrix, or a table that is one-hot or has one
+    list column. A matrix's items are its column numbers."""
+    if isinstance(data, Baskets):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return read_baskets(data)
+    if _is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
+        return Baskets(sparse_rows(data))
+    if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf":
+        return Baskets(DenseRows(np.asarray(np.ma.filled(data, 0))))
+    if isinstance(data, Result) and hasattr(data, "baskets"):
+        table = cast("Table", data)
+        return _from_columns(table, table.schema, ReadOptions() if table.from_text else None)
+    if on_cluster := source_of(data):
+        return _from_columns(*on_cluster)
+    if _is_instance(data, "pandas", "DataFrame"):
+        return _from_pandas(data)
+    if _is_instance(data, "polars", "LazyFrame"):
+        data = data.collect()
+    arrow = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+    if arrow and not _is_instance(data, "pandas", "Series"):
+        return _from_arrow(data)
+    if isinstance(data, Mapping):
+        raise UsageError(
+            "A dict is not baskets.\nPass its values if each is a basket, or ob.Table(data) "
+            "if they are columns."
+        )
+    if not isinstance(data, Iterable):
+        raise UsageError(
+            f"Cannot take baskets from {type(data).__name__}.\n"
+            "Pass lists of items, a 0/1 matrix, a table with a list column, or a path."
+        )
+    keep = hold if hasattr(data, "__len__") else spool
+    return Baskets(keep(arrow_chunks(data)), list_coding("items"))
+
+
+def _is_instance(data: Any, module: str, *classes: str) -> bool:
+    """An object cannot come from a module that nobody has imported."""
+    home = sys.modules.get(module)
+    return isinstance(data, tuple(getattr(home, name) for name in classes if hasattr(home, name)))
+
+
+def _from_arrow(data: Any) -> Baskets:
+    if isinstance(data, pa.Table):
+        table = data
+    else:
+        column = pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)])
+        if pa.types.is_struct(column.type):
+            table = pa.Table.from_arrays(column.flatten(), [field.name for field in column.type])
+        elif is_list(column.type):
+            table = pa.Table.from_arrays([column], ["items"])
+        else:
+            raise InputError(
+                f"Each basket must be a list of items, and this column holds {column.type}.\n"
+                "Split each value into its items, or group the items by basket."
+            )
+    if name := list_column(table.schema):
+        return _from_columns(ListTables(table, name), table.schema)
+    return _from_columns(TableSource(table), table.schema)
+
+
+def _from_columns(
+    origin: "Source | Table", schema: pa.Schema, file: ReadOptions | None = None
+) -> Baskets:
+    if name := list_column(schema):
+        keys = [
+            field.name
+            for field in schema
+            if field.name != name and not pa.types.is_nested(field.type)
+        ]
+        return Baskets(origin, list_coding(name, keys, file), file is not None, "a table")
+    _check_one_hot(schema.names, [_is_flag(kind) for kind in schema.types])
+    coding = wide.code_one_hot({"keys": []}, {"labels": texts(schema.names)})
+    return Baskets(origin, coding, file is not None, "a one-hot table")
+
+
+def _is_flag(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating, pa.types.is_null)
+    return any(test(kind) for test in tests)
+
+
+def _check_one_hot(names: Sequence[Any], flags: Sequence[bool]) -> None:
+    if not all(flags):
+        raise InputError(
+            f"The table has no list column and is not one-hot. Its columns are {listed(names)}.\n"
+            "For order lines, one row per item bought, pass "
+            'ob.Table(frame).baskets(basket="COLUMN", item="COLUMN").\n'
+            "If each row is a basket and its cells are the items, pass `frame.values.tolist()`."
+        )
+
+
+def _from_pandas(frame: Any) -> Baskets:
+    columns = [column for _, column in frame.items()]
+    lists = [column for column in columns if _holds_collections(column)]
+    if len(lists) > 1:
+        list_column(pa.schema([(str(column.name), pa.list_(pa.null())) for column in lists]))
+    if lists:
+        return as_baskets(lists[0].array.__arrow_array__() if _arrow_type(lists[0]) else lists[0])
+    columns = [column.infer_objects() if column.dtype == object else column for column in columns]
+    _check_one_hot(list(frame.columns), [_holds_flags(column) for column in columns])
+    labels = arrow_lists([list(frame.columns)]).flatten()
+    coded = wide.one_hot(
+        list(map(_marked_rows, columns)), len(frame), labels.cast(item_type(labels.type))
+    )
+    present = np.broadcast_to(True, len(coded.codes))
+    rows = SparseRows(coded.offsets, coded.codes, present, len(coded.items), coded.items)
+    return Baskets(rows, description="a one-hot table")
+
+
+def _arrow_type(column: Any) -> pa.DataType | None:
+    return getattr(column.dtype, "pyarrow_dtype", None)
+
+
+def _holds_collections(column: Any) -> bool:
+    if column.dtype != object:
+        return is_list(_arrow_type(column))
+    first = next(
+        (value for value in column if value is not None and not isinstance(value, float)), ""
+    )
+    return isinstance(first, Iterable) and not isinstance(first, str | bytes)
+
+
+def _holds_flags(column: Any) -> bool:
+    if column.dtype == object:
+        return all(isinstance(value, bool | np.bool_ | int | float) for value in column.dropna())
+    return column.dtype.kind in "biuf"
+
+
+def _marked_rows(column: Any) -> Any:
+    values = column.array
+    if hasattr(values, "sp_index") and not abs(values.fill_value) > 0:
+        return values.sp_index.indices[wide.rows_with_item(column.name, to_arrow(values.sp_values))]
+    plain = column.dtype == bool
+    numbers = column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan)
+    return wide.rows_with_item(column.name, to_arrow(numbers))

@@ -1,0 +1,153 @@
+"""How a basket file's lines are spelled. What cannot be told from them is refused, not guessed."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orebody.errors import InputError
+from orebody.patterns.baskets.sampling import SEPARATORS, cells_of, hide_quoted, is_spaced_numbers
+
+_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars"}
+_ONE_QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"\s*')
+_COMMA_IN_A_NAME = re.compile(r", |(?<=\d),(?=\d)")
+_DOMINANT = 5
+
+
+class Dialect(NamedTuple):
+    sep: str
+    id_sep: str = ""
+    wrapped: bool = False
+    """Whether a line's items stand together in one quoted cell, as a spreadsheet saves them."""
+    guessed: bool = True
+
+    def describe(self) -> str:
+        form = "an id and a basket a line" if self.id_sep else "a basket a line"
+        return f"{form}, items separated by {separator_name(self.sep)}"
+
+
+def separator_name(sep: str) -> str:
+    return _NAMES.get(sep, repr(sep))
+
+
+def find_dialect(name: str, lines: Sequence[str], sep: str | None, ids: bool) -> Dialect:
+    id_sep = _id_separator(lines, sep) if ids else ""
+    if id_sep:
+        lines = [line.strip(" ").partition(id_sep)[2] for line in lines]
+    wrapped = sep is None and _are_wrapped(lines)
+    if wrapped:
+        lines = [unwrap(line.encode()).decode() for line in lines]
+    return Dialect(sep or _separator(name, lines, id_sep), id_sep, wrapped, sep is None)
+
+
+def unwrap(data: bytes) -> bytes:
+    """Remove one level of quoting. Text holds no zero byte, so that can stand in for a quote."""
+    return data.replace(b'""', b"\0").replace(b'"', b"").replace(b"\0", b'"')
+
+
+def _are_wrapped(lines: Sequence[str]) -> bool:
+    """Baskets of one item each are not worth mining, so quoted separators must be real ones."""
+    several = False
+    for line in lines:
+        if found := _ONE_QUOTED_CELL.fullmatch(line):
+            several = several or any(sep in found[1] for sep in SEPARATORS)
+        elif '"' in line or any(sep in line.strip() for sep in SEPARATORS):
+            return False
+    return several and len(lines) > 1
+
+
+def _id_separator(lines: Sequence[str], sep: str | None) -> str:
+    """The mark that most often comes first on a line. Ids may hold spaces and colons."""
+    hidden = [hide_quoted(line).strip(" ") for line in lines]
+    for marks in (";\t|,", ": "):
+        pattern = re.compile(f"[{re.escape(marks + (sep or '').strip())}]")
+        firsts = Counter(found[0] for line in hidden if (found := pattern.search(line)))
+        colons = sum(bool(re.match(r"[^:;\t|,]+:(?!\d\d\b)", line)) for line in hidden)
+        if colons == len(hidden) > 0 and not (firsts[";"] or firsts["\t"]):
+            return ":"
+        if firsts:
+            return ";" if 2 * firsts[";"] >= len(hidden) else firsts.most_common(1)[0][0]
+    return ";"
+
+
+def _separator(name: str, lines: Sequence[str], id_sep: str) -> str:
+    hidden = [hide_quoted(line).strip() for line in lines]
+    usage = Counter({sep: sum(sep in line for line in hidden) for sep in SEPARATORS})
+    (best, most), (second, fewer) = usage.most_common(2)
+    if not most:
+        numbers = all(is_spaced_numbers(line) or " " not in line for line in hidden)
+        padded = any(line.strip(" ").endswith("\t") for line in lines)
+        return (
+            "\t"
+            if padded and not numbers
+            else ","
+            if id_sep and not numbers and id_sep != " "
+            else " "
+        )
+    if best == "\t" and all(
+        is_spaced_numbers(line.replace("\t", " ")) for line in hidden if "\t" in line
+    ):
+        return (
+            " "
+            if all(line.isdigit() or is_spaced_numbers(line.replace("\t", " ")) for line in hidden)
+            else best
+        )
+    if not id_sep:
+        _refuse_ids(name, hidden)
+    if usage["\t"] * _DOMINANT > most:
+        return "\t"
+    if (
+        fewer
+        and {best, second} != {",", "\t"}
+        and "," in (best, second)
+        and _commas_are_in_names(hidden)
+    ):
+        other = second if best == "," else best
+        if usage[other] * _DOMINANT > usage[","]:
+            return other
+    if fewer * _DOMINANT > most:
+        raise _unclear(name, best, second)
+    if _is_stray(hidden, best):
+        raise _unclear(name, best, " ")
+    return best
+
+
+def _commas_are_in_names(lines: Sequence[str]) -> bool:
+    """Whether each comma is a decimal one or is followed by a space, and names have letters."""
+    with_commas = [line for line in lines if "," in line]
+    lettered = any(character.isalpha() for line in with_commas for character in line)
+    return lettered and not any("," in _COMMA_IN_A_NAME.sub("", line) for line in with_commas)
+
+
+def _is_stray(lines: Sequence[str], sep: str) -> bool:
+    """Whether `sep` is rare among lines with spaces, and cuts out names seen nowhere else."""
+    cut = [line for line in lines if sep in line]
+    if len(cut) * _DOMINANT > sum(" " in line for line in lines):
+        return False
+    seen = Counter(cell for line in lines for cell in cells_of(line, sep))
+    pieces = [cell for line in cut for cell in cells_of(line, sep) if " " in cell]
+    return 3 * sum(seen[cell] > 1 for cell in pieces) < len(pieces)
+
+
+def _refuse_ids(name: str, lines: Sequence[str]) -> None:
+    """`1;a,b` over `2;a`: one mark a line, after a value that never repeats, and others beyond."""
+    for mark in ";\t|":
+        parts = [line.split(mark) for line in lines]
+        if sum(len(cells) == 2 for cells in parts) < 0.9 * len(lines):
+            continue
+        firsts = {cells[0] for cells in parts}
+        lists = any("," in cells[-1] or is_spaced_numbers(cells[-1]) for cells in parts)
+        if lists and len(firsts) >= 0.9 * len(lines) and not any("," in first for first in firsts):
+            raise InputError(
+                f"Each line of {name} seems to start with the basket's id.\n"
+                "Read it with --layout id-lines. If the first value is an item, name the "
+                "separator with --sep."
+            )
+
+
+def _unclear(name: str, one: str, other: str) -> InputError:
+    first, second = ({" ": "space", "\t": "tab"}.get(sep, f"'{sep}'") for sep in (one, other))
+    return InputError(
+        f"The items of {name} could be separated by {_NAMES[one]} or by {_NAMES[other]}.\n"
+        f"Say which, with --sep {first} or --sep {second}."
+    )

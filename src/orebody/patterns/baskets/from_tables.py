@@ -1,0 +1,71 @@
+"""Baskets from files with columns: order lines, one-hot tables and categorical ones."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from orebody.engines.protocol import Engine
+from orebody.errors import UsageError
+from orebody.files.arrays import texts
+from orebody.files.inputs import InputFile
+from orebody.files.options import ReadOptions
+from orebody.files.wording import counted, listed
+from orebody.patterns.baskets import wide
+from orebody.patterns.baskets.coded import list_column
+from orebody.patterns.baskets.collection import Baskets, list_coding
+from orebody.patterns.baskets.items import tidy
+from orebody.tables.reading import table_of
+from orebody.tables.table import Table
+
+
+class Columns(NamedTuple):
+    keys: list[str]
+    item: str | None
+    where: str | None
+
+
+def table_baskets(
+    files: list[InputFile],
+    options: ReadOptions,
+    layout: str | None,
+    columns: Columns,
+    engine: Engine | None,
+) -> Baskets:
+    if layout is None:
+        return _order_lines(table_of(files, options, engine), options, columns)
+    if columns.item:
+        raise UsageError(f"With --layout {layout}, every column gives items. Leave out --item.")
+    table = table_of(files, options, engine)
+    if layout == "categorical" and table.from_text:
+        # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
+        condition = (columns.where or "").casefold()
+        as_typed = {name: "text" for name in table.schema.names if name.casefold() not in condition}
+        table = table_of(files, replace(options, types={**as_typed, **options.types}), engine)
+    table = table.where(columns.where) if columns.where else table
+    keys = table.select(*columns.keys).schema.names if columns.keys else []
+    names = [name for name in table.schema.names if name not in keys]
+    if layout == "one-hot":
+        labels = tidy(texts(names), options.ignore_case)
+        coding = wide.code_one_hot(
+            {"keys": keys, "ignore_case": options.ignore_case}, {"labels": labels}
+        )
+    else:
+        coding = wide.code_categories({"keys": keys, "ignore_case": options.ignore_case})
+    return Baskets(table, coding, True, f"a {layout} table of {counted(len(names), 'column')}")
+
+
+def _order_lines(table: Table, options: ReadOptions, columns: Columns) -> Baskets:
+    table = table.where(columns.where) if columns.where else table
+    if name := list_column(table.schema):
+        keys = table.select(*columns.keys).schema.names if columns.keys else []
+        return Baskets(table, list_coding(name, keys, options), table.from_text, f"lists in {name}")
+    if not (columns.keys and columns.item):
+        raise UsageError(
+            f"Order lines take both --basket and --item.\n"
+            f"The columns are {listed(table.schema.names, 20)}."
+        )
+    grouped = table.baskets(basket=columns.keys, item=columns.item)
+    keys = [name for name in grouped.schema.names if name != "items"]
+    description = (
+        f"order lines, with {columns.item} as the item and a basket for each {', '.join(keys)}"
+    )
+    return Baskets(grouped, list_coding("items", keys, options), table.from_text, description)

@@ -1,0 +1,184 @@
+"""`read_baskets`: from paths and options to the reader that suits the files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+from orebody import progress
+from orebody.engines.protocol import Engine, Task
+from orebody.errors import InputError, UsageError
+from orebody.files.inputs import InputFile, Paths, find_inputs
+from orebody.files.options import ReadOptions
+from orebody.files.wording import counted
+from orebody.patterns.baskets import shapes
+from orebody.patterns.baskets.collection import Baskets, list_coding
+from orebody.patterns.baskets.dialect import find_dialect
+from orebody.patterns.baskets.sampling import after_lines, cells_of, is_blank, sample_lines
+from orebody.patterns.baskets.text import TextFiles
+
+Layout = Literal["lines", "id-lines", "one-hot", "categorical"]
+
+_HINT = "sep="
+
+
+def read_baskets(
+    paths: Paths,
+    *,
+    layout: Layout | None = None,
+    basket: str | Sequence[str] | None = None,
+    item: str | None = None,
+    where: str | None = None,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    missing: str | Sequence[str] = (),
+    types: Mapping[str, Any] | None = None,
+    skip_bad_rows: bool = False,
+    skip_missing: bool = False,
+    ignore_case: bool = False,
+    sheet: str | None = None,
+    engine: Engine | None = None,
+) -> Baskets:
+    """Baskets from text, Parquet, JSON Lines or xlsx files. Only their first lines are read now.
+
+    Args:
+        paths: Files, folders, globs, or `"-"` for standard input.
+        layout: `"lines"` is a basket a line, `"id-lines"` is `id;item,item`, `"one-hot"` has a
+            column an item, and `"categorical"` makes each cell the item `column=value`. By
+            default it is `"lines"`, and a file that looks like another is refused.
+        basket: The columns that identify a basket, in order lines or a table layout.
+        item: The column of items, in order lines.
+        where: A SQL condition that a table's rows must meet.
+        sep: The character between items, if it cannot be told from the file.
+        encoding: The files' text encoding.
+        header: Whether each file's first line holds labels.
+        missing: Texts that stand for no item.
+        types: A table's column types, as for `read_table`.
+        skip_bad_rows: Skip and count the lines that cannot be read, instead of refusing them.
+        skip_missing: As for `read_table`. Missing items are always skipped and counted.
+        ignore_case: Put items in lower case.
+        sheet: The sheet of a workbook.
+        engine: The engine for a table's queries.
+    """
+    if layout is not None and layout not in get_args(Layout):
+        raise UsageError(f"The layout is one of {', '.join(get_args(Layout))}, not {layout!r}.")
+    missing = (missing,) if isinstance(missing, str) else tuple(missing)
+    options = ReadOptions(
+        sep, encoding, header, missing, types or {}, skip_bad_rows, skip_missing, ignore_case, sheet
+    )
+    keys = [basket] if isinstance(basket, str) else list(basket or ())
+    files = find_inputs(paths)
+    name = files[0].name if len(files) == 1 else counted(len(files), "file")
+
+    if layout in ("one-hot", "categorical") or (layout is None and (keys or where)):
+        from orebody.patterns.baskets.from_tables import Columns, table_baskets
+
+        baskets = table_baskets(files, options, layout, Columns(keys, item, where), engine)
+    elif keys or where or (item and files[0].format not in ("parquet", "jsonl")):
+        raise UsageError(
+            "Order lines take both --basket and --item, and no --layout."
+            if layout is None
+            else f"--layout {layout} has no columns for --basket, --item or --where to name."
+        )
+    else:
+        baskets = _listed_baskets(files, name, options, layout, item)
+    baskets = replace(baskets, description=f"{name}: {baskets.description}")
+    progress.note(f"Reading {baskets.description}.")
+    return baskets
+
+
+def _listed_baskets(
+    files: list[InputFile], name: str, options: ReadOptions, layout: Layout | None, item: str | None
+) -> Baskets:
+    if odd := next((file for file in files if file.format != files[0].format), None):
+        raise InputError(
+            f"{files[0].name} and {odd.name} are of different formats.\n"
+            "Name files of one format, for example with a glob."
+        )
+    if files[0].format == "xlsx":
+        from orebody.files.tabular.excel import sheet_as_text
+
+        files = [sheet_as_text(file, options.sheet) for file in files]
+        return _line_baskets(files, name, replace(options, encoding="utf-8"), layout, sheets=True)
+    if files[0].format == "text":
+        return _line_baskets(files, name, options, layout)
+
+    from orebody.patterns.baskets import records
+
+    if files[0].format == "parquet":
+        column = records.parquet_column(files, item)
+        source = records.ParquetLists(files, [column])
+        return Baskets(source, list_coding(column, file=options), description=f"lists in {column}")
+    key = records.json_key(name, sample_lines(files, options.encoding), item)
+    params = {**list_coding("items", file=options).params, "key": key}
+    coding = records.parse_json_lines({**params, "skip_bad_rows": options.skip_bad_rows})
+    return Baskets(TextFiles(files, options.encoding, {}), coding, True, "a JSON list a line")
+
+
+def _line_baskets(
+    files: list[InputFile],
+    name: str,
+    options: ReadOptions,
+    layout: Layout | None,
+    sheets: bool = False,
+) -> Baskets:
+    lines = [line for line in sample_lines(files, options.encoding) if not is_blank(line)]
+    hint = lines[0] if lines and _is_hint(lines[0]) else None
+    lines = [line for line in lines if line != hint]
+    sep = options.sep or (hint and hint[len(_HINT)]) or None
+    if sheets and not sep and layout != "id-lines" and not any('"' in line for line in lines):
+        sep = ","
+    if layout is None:
+        shapes.refuse_lists(name, lines)
+    dialect = find_dialect(name, lines[bool(options.header) :], sep, layout == "id-lines")
+
+    rows = [cells_of(line, dialect.id_sep or dialect.sep) for line in lines]
+    header = options.header
+    if header is None and rows:
+        header = (shapes.has_id_header if dialect.id_sep else shapes.has_header)(rows) or None
+    if layout is None:
+        shapes.refuse_tables(name, rows, header)
+    bodies = {}
+    for file in files if hint or header else ():
+        bodies[file.path] = _body(file, options, lines[0] if header and lines else None)
+
+    labels = f", under the header {lines[0][:60]!r}" if header and lines else ""
+    source = TextFiles(files, options.encoding, bodies)
+    return Baskets(
+        source, _parsing(dialect, options, len(files)), True, dialect.describe() + labels
+    )
+
+
+def _is_hint(line: str) -> bool:
+    """Excel's `sep=;`, perhaps padded like any other row."""
+    return (
+        line.lower().startswith(_HINT)
+        and len(line) > len(_HINT)
+        and is_blank(line[len(_HINT) + 1 :])
+    )
+
+
+def _body(file: InputFile, options: ReadOptions, header: str | None) -> int:
+    """Where a file's baskets start. A header that was only inferred must match to be skipped."""
+    start = 0
+    end, line = after_lines(file, options.encoding, 1)
+    if _is_hint(line):
+        start, (end, line) = end, after_lines(file, options.encoding, 2)
+    alike = (
+        header is not None and bool(line) and (line.startswith(header) or header.startswith(line))
+    )
+    return max(start, end) if options.header or alike else start
+
+
+def _parsing(dialect: Sequence[Any], options: ReadOptions, files: int) -> Task:
+    from orebody.patterns.baskets.parsing import parse_lines
+
+    return parse_lines(
+        {
+            "dialect": list(dialect),
+            "skip_bad_rows": options.skip_bad_rows,
+            "ignore_case": options.ignore_case,
+            "missing": list(options.missing),
+            "several_files": files > 1,
+        }
+    )

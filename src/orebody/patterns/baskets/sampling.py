@@ -1,0 +1,72 @@
+"""The first lines of basket files, from which their form is worked out."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from orebody.files.inputs import InputFile
+from orebody.files.lines import Block, LineRange
+
+SEPARATORS = "\t;,|"
+"""Those that a file may use without being told, besides spaces."""
+
+_SAMPLE_BYTES = 1 << 16
+_LONGEST_SAMPLE = 1 << 20
+_SEARCH_BYTES = 32 << 20
+_LINE_ENDS = re.compile(r"[\r\n]+")
+_QUOTED = re.compile(r'(?<![^\t;,| :])"((?:[^"]|"")*+)"')
+_HIDDEN = str.maketrans(dict.fromkeys(SEPARATORS + " :", "_"))
+_SPACED_NUMBERS = re.compile(r"-?\d+( +-?\d+)+")
+
+
+def hide_quoted(line: str) -> str:
+    """The line without its quotes, and with nothing between them that could separate items."""
+    return _QUOTED.sub(lambda found: found[1].translate(_HIDDEN), line) if '"' in line else line
+
+
+def cells_of(line: str, sep: str) -> list[str]:
+    hidden = hide_quoted(line)
+    return hidden.split() if sep == " " else [cell.strip() for cell in hidden.split(sep)]
+
+
+def is_blank(line: str) -> bool:
+    return not line.strip(SEPARATORS + ' "\x1a\xa0')
+
+
+def is_spaced_numbers(line: str) -> bool:
+    return bool(_SPACED_NUMBERS.fullmatch(line.strip()))
+
+
+def _lines(data: bytes) -> list[str]:
+    text = data[:_LONGEST_SAMPLE].decode(errors="ignore")
+    return [line for line in _LINE_ENDS.split(text) if line.strip()]
+
+
+def _blocks(files: Sequence[InputFile], encoding: str) -> Iterator[Block]:
+    for file in files:
+        yield from LineRange(file, encoding).blocks(_SAMPLE_BYTES)
+
+
+def sample_lines(files: Sequence[InputFile], encoding: str) -> list[str]:
+    """The first lines; and if these hold single items, the first that hold a separator."""
+    lines: list[str] = []
+    seen, settled = 0, False
+    for data, _ in _blocks(files, encoding):
+        separated = any(sep.encode() in data for sep in SEPARATORS)
+        if seen < _SAMPLE_BYTES or separated or not lines:
+            lines += (more := _lines(data))
+            settled = settled or separated or sum(map(is_spaced_numbers, more[:100])) >= 10
+        seen += len(data)
+        if seen >= _SEARCH_BYTES or (seen >= _SAMPLE_BYTES and settled):
+            break
+    return lines
+
+
+def after_lines(file: InputFile, encoding: str, count: int) -> tuple[int, str]:
+    """Where the file's first `count` lines that are not blank end, and the last of them."""
+    for data, offset in _blocks([file], encoding):
+        for found in re.finditer(rb"[^\r\n]+", data):
+            line = found[0].decode()
+            count -= not is_blank(line)
+            if count == 0:
+                return offset + found.end(), line
+    return 0, ""

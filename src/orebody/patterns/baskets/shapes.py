@@ -1,0 +1,160 @@
+"""Files that would give a meaningless answer if each line were mined as a basket."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+from orebody.errors import InputError
+from orebody.files.wording import listed
+from orebody.patterns.baskets.wide import ABSENT, PRESENT
+
+Row = Sequence[str]
+
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_NUMBERED = re.compile(r"(\D*?)(\d+)")
+_KEY_NAME = re.compile(
+    r"(^|[\W_])(order|invoice|transaction|trans|basket|receipt|bill|ticket|cart|session|customer|"
+    r"member|user|t?id)s?[\W_]*(id|no|nr|num|number|key)?\W*$|(^|[\W_])t?id$",
+    re.IGNORECASE,
+)
+_ITEMS_NAME = re.compile(r"(item|product|basket|transaction|article|sku)(s|\(s\))?", re.IGNORECASE)
+_TITLE_ROWS = 8
+_MANY_ROWS = 20
+_AS_LINES = "If each line really is a basket, say so with --layout lines."
+
+
+def has_header(rows: Sequence[Row]) -> bool:
+    """Whether the first row only labels the positions, as `items` and `Item 1,Item 2` do."""
+    labels = [cell for cell in rows[0] if cell] if len(rows) > 1 else []
+    below = {cell for row in rows[1:] if row != rows[0] for cell in row if cell}
+    if not labels or not below or below.intersection(labels):
+        return False
+    if len(labels) == 1:
+        return bool(_ITEMS_NAME.fullmatch(labels[0]))
+    numbered = [found for label in labels if (found := _NUMBERED.fullmatch(label))]
+    if len(numbered) < max(2, len(labels) - 1) or max(map(len, rows)) > len(rows[0]):
+        return False
+    prefix, first = numbered[0][1], numbered[0][2]
+    if first not in ("0", "1") or not (prefix or first == "0"):
+        return False
+    in_sequence = all(found[0] == f"{prefix}{n}" for n, found in enumerate(numbered, int(first)))
+    alike = (found for cell in below if (found := _NUMBERED.fullmatch(cell)) and found[1] == prefix)
+    return in_sequence and len(rows) > 2 and not any(alike)
+
+
+def has_id_header(rows: Sequence[Row]) -> bool:
+    """Whether the first of some id lines is `id;items` or the like."""
+    return len(rows) > 1 and bool(_KEY_NAME.search(rows[0][0])) and not rows[0][0][-1:].isdigit()
+
+
+def refuse_lists(name: str, lines: Sequence[str]) -> None:
+    bracketed = sum(
+        bool(re.search(r'(^|[,;\t])\s*"?[\[{(].*[\]})]"?\s*$', line[:2000])) for line in lines[:200]
+    )
+    if lines and bracketed >= max(1, 0.9 * len(lines[1:200])):
+        raise InputError(
+            f"The lines of {name} hold lists in brackets, which would become part of the items.\n"
+            f"If each line is JSON, end the file's name with .jsonl.\n{_AS_LINES}"
+        )
+
+
+def refuse_tables(name: str, rows: Sequence[Row], header: bool | None) -> None:
+    """`header` is whether the first row is known to be one."""
+    if len(rows) < 2:
+        return
+    width, regular = Counter(map(len, rows)).most_common(1)[0]
+    start = next((at for at, row in enumerate(rows[:_TITLE_ROWS]) if _is_full(row, width)), 0)
+    names = rows[start]
+    body = [row for row in rows[start + 1 :] if len(row) == width and row != names]
+    if width > 1 and body and len(names) == width and regular >= 0.9 * (len(rows) - start) - 1:
+        if _is_one_hot(names, body):
+            raise InputError(
+                f"{name} looks like a one-hot table, with a column an item.\n"
+                f"Read it with --layout one-hot.\n{_AS_LINES}"
+            )
+        if header is not False and _are_column_names(names, body):
+            raise InputError(
+                f"{name} looks like a table, with the columns {listed(names, 20)}.\n"
+                "For order lines, one row per item bought, name the columns with --basket and "
+                "--item.\nFor a basket a row, use --layout categorical or --layout id-lines.\n"
+                f"{_AS_LINES}"
+            )
+        if _are_order_lines(body if header else [names, *body]):
+            raise InputError(
+                f"{name} looks like order lines: its first column repeats each id.\n"
+                f"Name the columns with --basket and --item; `orebody describe` lists them.\n"
+                f"{_AS_LINES}"
+            )
+    if _start_with_ids(rows[1:]):
+        raise InputError(
+            f"Each line of {name} seems to start with the basket's id.\n"
+            f"Read it with --layout id-lines.\n{_AS_LINES}"
+        )
+
+
+def _is_full(row: Row, width: int) -> bool:
+    return len(row) == width and all(row[1:])
+
+
+def _is_one_hot(names: Row, body: Sequence[Row]) -> bool:
+    marks = {cell.lower() for row in body for cell in row[1:]}
+    if not marks.issubset(PRESENT + ABSENT) or not marks.intersection(
+        ("1", "1.0", "true", "t", "yes")
+    ):
+        return False
+    named = not any(
+        cell.lower() in PRESENT + ABSENT or _NUMBER.fullmatch(cell) for cell in names[1:]
+    )
+    repeats = any(len(set(row) - {""}) < sum(map(bool, row)) for row in body)
+    return (named and all(row[0].lower() in PRESENT + ABSENT for row in body)) or (
+        len(names) > 2 and repeats
+    )
+
+
+def _are_column_names(names: Row, body: Sequence[Row]) -> bool:
+    columns = [set(column) - {""} for column in zip(*body, strict=True)]
+    values = set().union(*columns)
+    if not all(names[1:]) or len(set(names)) < len(names) or any(map(_NUMBER.fullmatch, names)):
+        return False
+    if 2 * len(values.intersection(names)) >= len(names):
+        return False
+    if any(map(_KEY_NAME.search, names)):
+        return True
+    if any(column and all(map(_NUMBER.fullmatch, column)) for column in columns):
+        return (len(body) > 2 and all(map(all, body[:3]))) or len(body) >= _MANY_ROWS
+    # In a basket file the same items turn up in every column; here a first row would too.
+    recurring = len(values) < sum(map(bool, (cell for row in body for cell in row))) / 2
+    return (
+        len(body) >= _MANY_ROWS
+        and recurring
+        and not values.intersection(names)
+        and all(map(all, body[:3]))
+    )
+
+
+def _are_order_lines(rows: Sequence[Row]) -> bool:
+    """Ids come in runs, never return, and differ in kind from the cells beside them."""
+    runs = [first for first, _ in groupby(row[0] for row in rows)]
+    grouped = len(set(runs)) == len(runs) and 1 < len(runs) <= 0.8 * len(rows)
+    if not grouped or not all(map(all, (row[:2] for row in rows))):
+        return False
+    if not all(first[-1:].isdigit() for first in runs):
+        return False
+    if not any(row[1][-1:].isdigit() for row in rows):
+        return len(rows) > 3
+    return len(runs) >= _MANY_ROWS and (
+        len(rows[0]) == 2 or not {row[1] for row in rows}.intersection(runs)
+    )
+
+
+def _start_with_ids(rows: Sequence[Row]) -> bool:
+    """Rising numbers that lead lines of names."""
+    firsts = [row[0] for row in rows]
+    if len(rows) < 4 or not all(
+        first.isascii() and first.isdigit() and len(first) < 19 for first in firsts
+    ):
+        return False
+    rising = all(int(one) < int(other) for one, other in pairwise(firsts))
+    others = [cell for row in rows for cell in row[1:] if cell]
+    return rising and bool(others) and not any(map(_NUMBER.fullmatch, others))
