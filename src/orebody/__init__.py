@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from orebody.engines.boinc.engine import Boinc as Boinc
     from orebody.engines.local import Local as Local
     from orebody.engines.spark import Spark as Spark
+    from orebody.patterns.baskets import Baskets as Baskets
+    from orebody.patterns.baskets import as_baskets as as_baskets
+    from orebody.patterns.baskets import read_baskets as read_baskets
     from orebody.patterns.itemsets import Itemsets as Itemsets
     from orebody.patterns.mining import frequent_itemsets as frequent_itemsets
     from orebody.patterns.partition import apriori_partition as apriori_partition
@@ -40,6 +43,9 @@ _HOMES = {
     "Boinc": "engines.boinc.engine",
     "Local": "engines.local",
     "Spark": "engines.spark",
+    "Baskets": "patterns.baskets",
+    "as_baskets": "patterns.baskets",
+    "read_baskets": "patterns.baskets",
     "Itemsets": "patterns.itemsets",
     "frequent_itemsets": "patterns.mining",
     "apriori_partition": "patterns.partition",
