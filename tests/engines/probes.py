@@ -119,10 +119,10 @@ def warn(part, context):
 
 @task("Dying")
 def kill_executor(part, context):
-    """Kills the Spark executor that runs it, the first time that it meets number `at`."""
+    """Kills the Spark executor that runs it, unless the file `killed` says that one has been."""
     import psutil
 
-    if first(part) == context.params["at"] and not marks(context.params["killed"]):
+    if not marks(context.params["killed"]):
         executor = next(p for p in psutil.Process().parents() if p.name() == "java")
         assert any("CoarseGrainedExecutorBackend" in word for word in executor.cmdline())
         mark(context.params["killed"], executor.pid)

@@ -1,6 +1,7 @@
 """The checkpoint journal and the log."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import orebody as ob
+from orebody.cli.app import run
 from orebody.engines.status import read_status
 from orebody.engines.tasks import Disposable
 from tests.engines import probes, programs
@@ -213,3 +215,20 @@ def test_a_log_that_cannot_be_written_stops_the_job_before_it_starts(tmp_path):
     engine = ob.Local(log=tmp_path / "absent" / "log")
     with pytest.raises(ob.OutputError, match="Cannot write the log"), engine.job("mining", {}):
         pytest.fail("the job started")
+
+
+def test_status_lists_stages_and_units(job, capsys):
+    job.trap.write_text("1")
+    with pytest.raises(ob.InputError):
+        job(threads=1)
+    assert run(["status", str(job.folder)]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "Job: mining, failed" and "min_count=2" in lines[1]
+    assert lines[3].startswith("Stage 1, Adding: failed; units: 1 done, 1 failed, 4 waiting;")
+    assert re.fullmatch(r"  0\.0  done +\d\.\d{3} s  started \d{4}-.* UTC", lines[4])
+
+
+def test_status_refuses_a_folder_that_is_no_checkpoint(tmp_path, capsys):
+    assert run(["status", str(tmp_path)]) == 1
+    assert "is not a checkpoint" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

@@ -101,7 +101,7 @@ class Local(BaseEngine):
         readers = list(self._compute(parts, keep, lambda reader: 0))
         return Pipeline(lambda: readers, derived_key(parts.key, "cache"), at_hand=True)
 
-    def collect(self, parts: Any) -> Iterator[Partition]:
+    def collect(self, parts: Any) -> Generator[Partition, None, None]:
         if (parts := _pipeline(parts)).at_hand:
             return (part for reader in parts.readers() for part in reader())
         return self._compute(parts, lambda part: (part,), lambda part: part.table.nbytes)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from orebody.errors import UsageError
+from orebody.files.wording import size_text
 
 MB = 10**6
 RUNTIME = 256 * MB
@@ -36,14 +37,6 @@ def parse_size(size: str | int | float) -> int:
     number, prefix, binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return int(float(number) * math.pow(1024 if binary else 1000, power))
-
-
-def format_size(size: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
 
 
 def exact_size(size: int) -> str:
@@ -73,8 +66,8 @@ def divide(memory: str | int | None) -> Shares:
         limit = max(SMALLEST, int(_allowed() * _DEFAULT_SHARE) // MB * MB)
     elif (limit := parse_size(memory)) < SMALLEST:
         raise UsageError(
-            f"A memory limit of {format_size(limit)} is too small: Python and its libraries take "
-            f"up to {format_size(RUNTIME)}.\nUse --memory {SMALLEST // MB}MB or more."
+            f"A memory limit of {size_text(limit)} is too small: Python and its libraries take "
+            f"up to {size_text(RUNTIME)}.\nUse --memory {SMALLEST // MB}MB or more."
         )
     usable = limit - RUNTIME
     running = usable * 3 // 8

@@ -4,7 +4,7 @@ Data is an ordered collection of partitions: Arrow tables small enough for a tas
 How data is cut depends on the data, the memory limit and `partitions`, never on the thread count.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -130,7 +130,7 @@ class Engine(Protocol):
     def cache(self, parts: Partitions) -> Partitions:
         """Compute now and keep, in memory while that fits and on disk beyond."""
 
-    def collect(self, parts: Partitions) -> Iterator[Partition]:
+    def collect(self, parts: Partitions) -> Generator[Partition, None, None]:
         """Stream the partitions to the driver in order. Closing the iterator stops the tasks."""
 
     def sql(self, query: Query) -> Partitions:

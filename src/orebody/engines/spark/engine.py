@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -136,7 +136,7 @@ class Spark(BaseEngine):
         key = derived_key(parts.key, "cache")
         return Collection(lambda: kept.rdd, executor.open_records, key, (), parts.sources, (kept,))
 
-    def collect(self, parts: Any) -> Iterator[Partition]:
+    def collect(self, parts: Any) -> Generator[Partition, None, None]:
         return gather.partitions(self._context, self._own(parts), self._journal, self.memory)
 
     def sql(self, query: Query) -> Collection:

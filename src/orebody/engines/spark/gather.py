@@ -1,6 +1,6 @@
 """Bringing a collection to the driver, in order and a few partitions at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ _LARGEST_WAVE = 256 * MB
 
 def partitions(
     context: "SparkContext", parts: Collection, journal: Journal, memory: int
-) -> Iterator[Partition]:
+) -> Generator[Partition, None, None]:
     name = tasks.stage_name(parts.chain)
     with ExitStack() as stack:
         stage = None

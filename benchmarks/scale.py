@@ -1,0 +1,188 @@
+"""Mining beyond memory, across partitions, and on Spark beside MLlib's FPGrowth."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+import orebody as ob
+from benchmarks import generate
+from benchmarks.harness import (
+    OREBODY,
+    ProcessRun,
+    best_of,
+    check,
+    chosen,
+    data_folder,
+    duration,
+    header,
+    row,
+    run_process,
+    scratch_folder,
+)
+from orebody import progress
+
+DRIFT_SUPPORT = "0.05%"
+PARTITIONED = [("BMS-WebView-1", 60), ("retail", 9)]
+BESIDE_MLLIB = [("retail", 9), ("T10I4D100K", 10), ("sparse-10", 10_000)]
+
+
+def totals(sets: pa.Table) -> tuple[int, int]:
+    return sets.num_rows, pc.sum(sets["count"]).as_py()
+
+
+def drifting(millions: int) -> Path:
+    blocks = generate.sparse_blocks(millions * 10**6, drift=True)
+    return generate.write_lines(scratch_folder() / f"drift-{millions}.txt", blocks)
+
+
+def mine_file(path: Path, memory: str) -> tuple[ProcessRun, tuple[int, int]]:
+    output = scratch_folder() / "scale.parquet"
+    options = ["--min-support", DRIFT_SUPPORT, "--memory", memory, "-o", output]
+    return run_process([*OREBODY, "itemsets", path, *options]), totals(pq.read_table(output))
+
+
+def beyond_memory() -> None:
+    header(
+        "Drifting baskets",
+        "File",
+        "Itemsets",
+        "`--memory 512MB`",
+        "Peak",
+        "`--memory 16GB`",
+        "Peak",
+        "Ratio",
+    )
+    for memory in ("512MB", "16GB"):  # so that no timed run compiles
+        mine_file(drifting(5), memory)
+    seconds = []
+    for millions in (5, 50):
+        path = drifting(millions)
+        (tight, answer), (ample, expected) = mine_file(path, "512MB"), mine_file(path, "16GB")
+        check(path.name, answer, expected)
+        seconds.append(tight.seconds)
+        row(
+            f"{millions} million",
+            f"{path.stat().st_size / 1e6:,.0f} MB",
+            f"{answer[0]:,}",
+            *(
+                cell
+                for run in (tight, ample)
+                for cell in (duration(run.seconds), f"{run.peak_bytes / 1e6:,.0f} MB")
+            ),
+            f"{tight.seconds / ample.seconds:.2f}x",
+        )
+    print(f"\nUnder 512MB, ten times the data takes {seconds[1] / seconds[0]:.1f} times as long.")
+
+
+class PlanListener(progress.Listener):
+    plan = ""
+
+    def event(self, kind: str, fields: dict[str, Any]) -> None:
+        if "plan" in fields:
+            self.plan = fields["text"]
+
+
+def in_partitions(engine: Any, name: str, count: int) -> None:
+    baskets = ob.read_baskets(data_folder() / "fimi" / f"{name}.dat.gz")
+    expected = totals(ob.frequent_itemsets(baskets, min_count=count).to_arrow())
+    for algorithm in ("auto", "son"):
+        options = {"min_count": count, "algorithm": algorithm, "engine": engine}
+        with progress.listening(heard := PlanListener()):
+            timing = best_of(
+                lambda: ob.frequent_itemsets(baskets, **options).to_arrow(),
+                totals,
+                runs=3,
+                budget=60,
+            )
+        check(name, timing.answer, expected)
+        row(
+            f"{name}, {count}",
+            type(engine).__name__,
+            algorithm,
+            duration(timing.seconds),
+            heard.plan,
+        )
+
+
+@contextmanager
+def spark_session() -> Iterator[Any]:
+    """A session as a user would start it, with none of Orebody's own settings."""
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "12g",
+        "spark.log.level": "ERROR",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    with SparkSession.builder.config(map=settings).getOrCreate() as spark:
+        yield spark
+
+
+def cached_frame(spark: Any, name: str) -> Any:
+    path = scratch_folder() / f"{name}-lists.parquet"
+    if not path.exists():
+        matrix = generate.matrix(name)
+        items = pa.ListArray.from_arrays(matrix.indptr, matrix.indices)
+        pq.write_table(pa.table({"items": items}), path, row_group_size=250_000)
+    frame = spark.read.parquet(str(path)).repartition(spark.sparkContext.defaultParallelism).cache()
+    frame.count()
+    return frame
+
+
+def mllib_totals(frame: Any, count: int) -> tuple[int, int]:
+    from pyspark.ml.fpm import FPGrowth
+
+    # MLlib rounds support times baskets up, so half a basket less gives exactly `count`.
+    model = FPGrowth(minSupport=(count - 0.5) / frame.count()).fit(frame)
+    return tuple(model.freqItemsets.selectExpr("count(*)", "sum(freq)").first())
+
+
+def beside_mllib(spark: Any, name: str, count: int) -> None:
+    frame = cached_frame(spark, name)
+
+    def mine() -> pa.Table:
+        return ob.frequent_itemsets(frame, min_count=count).to_arrow()
+
+    mine()
+    ours = best_of(mine, totals, runs=3, budget=8)
+    start = time.perf_counter()
+    theirs = mllib_totals(frame, count)
+    seconds = time.perf_counter() - start
+    check(name, ours.answer, theirs)
+    row(
+        f"{name}, {count:,}",
+        f"{theirs[0]:,}",
+        duration(ours.seconds),
+        duration(seconds),
+        f"{seconds / ours.seconds:.1f}x",
+    )
+    frame.unpersist()
+
+
+def main(wanted: list[str]) -> None:
+    if chosen("drift", wanted):
+        beyond_memory()
+    cases = [case for case in BESIDE_MLLIB if chosen(f"mllib-{case[0]}", wanted)]
+    if not cases and not chosen("partitions", wanted):
+        return
+    with spark_session() as spark:
+        if chosen("partitions", wanted):
+            header("Data, minimum count", "Engine", "Asked for", "Time", "What ran")
+            for case in PARTITIONED:
+                for engine in (ob.Local(partitions=16), ob.Spark(spark, partitions=16)):
+                    in_partitions(engine, *case)
+        if cases:
+            mllib_totals(cached_frame(spark, "retail"), 100)  # warms MLlib's code
+            header("Data, minimum count", "Itemsets", "Orebody", "MLlib FPGrowth", "Ratio")
+            for case in cases:
+                beside_mllib(spark, *case)
