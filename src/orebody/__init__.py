@@ -29,6 +29,11 @@ if TYPE_CHECKING:
     from orebody.patterns.mining import frequent_itemsets as frequent_itemsets
     from orebody.patterns.partition import apriori_partition as apriori_partition
     from orebody.patterns.partition import count_itemsets as count_itemsets
+    from orebody.patterns.rules.api import association_rules as association_rules
+    from orebody.patterns.rules.item_table import ItemTable as ItemTable
+    from orebody.patterns.rules.item_table import read_item_table as read_item_table
+    from orebody.patterns.rules.result import Rules as Rules
+    from orebody.patterns.rules.saved import load as load
     from orebody.tables.reading import generate as generate
     from orebody.tables.reading import read_table as read_table
     from orebody.tables.table import Table as Table
@@ -50,6 +55,11 @@ _HOMES = {
     "frequent_itemsets": "patterns.mining",
     "apriori_partition": "patterns.partition",
     "count_itemsets": "patterns.partition",
+    "association_rules": "patterns.rules.api",
+    "ItemTable": "patterns.rules.item_table",
+    "read_item_table": "patterns.rules.item_table",
+    "Rules": "patterns.rules.result",
+    "load": "patterns.rules.saved",
     "generate": "tables.reading",
     "read_table": "tables.reading",
     "Table": "tables.table",
