@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from orebody.patterns.rules.item_table import read_item_table as read_item_table
     from orebody.patterns.rules.result import Rules as Rules
     from orebody.patterns.rules.saved import load as load
+    from orebody.report.cluster_page import report_clusters as report_clusters
+    from orebody.report.cluster_plot import plot_clusters as plot_clusters
     from orebody.tables.reading import generate as generate
     from orebody.tables.reading import read_table as read_table
     from orebody.tables.table import Table as Table
@@ -60,6 +62,8 @@ _HOMES = {
     "read_item_table": "patterns.rules.item_table",
     "Rules": "patterns.rules.result",
     "load": "patterns.rules.saved",
+    "report_clusters": "report.cluster_page",
+    "plot_clusters": "report.cluster_plot",
     "generate": "tables.reading",
     "read_table": "tables.reading",
     "Table": "tables.table",
