@@ -4,7 +4,6 @@ It reads numbers, runs a registered portable task on them, and writes numbers. I
 the output, because a project gives a submitter no way to read a failed job's messages.
 """
 
-import re
 import sys
 import traceback
 
@@ -27,8 +26,7 @@ def compute(order: bytes, partition: bytes, report: slot.Report = lambda done: N
     unit = units.unit_id(units.digest(order), units.digest(partition))
     try:
         task, output_bytes = units.decode_order(order)
-        is_name = re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*:\w+", task.name)
-        if not (is_name and tasks.definition(task.name).portable):
+        if not tasks.definition(task.name).portable:
             raise EngineError(f"The task {task.name!r} is not one that volunteers run.")
         context = tasks.Context(task.params, task.shared, report=report)
         outputs = tasks.run(task.name, units.decode_partition(partition), context)

@@ -32,7 +32,8 @@ def until(condition, seconds=120):
 
 
 class Client:
-    def __init__(self, folder, url, key):
+    def __init__(self, folder, url, key, own_app=None):
+        """`own_app` holds the text of files that take the place of the project's app."""
         program = needs.program("boinc")
         self.folder, self.url = folder, url
         folder.mkdir()
@@ -46,6 +47,11 @@ class Client:
             f"<account>\n<master_url>{url}</master_url>\n"
             f"<authenticator>{key}</authenticator>\n</account>\n"
         )
+        for file, text in (own_app or {}).items():
+            path = folder / "projects" / name / file
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            path.chmod(0o755)
         # A volunteer has no Python and no proxy; the control socket is a file, not a port.
         with (folder / "log").open("wb") as log:
             self.process = subprocess.Popen(

@@ -340,6 +340,11 @@ def test_only_numbers_leave_the_submitter(boinc, project, column, params, shared
     assert project.calls == []
 
 
-def test_an_output_past_its_limit_is_refused_by_the_worker():
+def test_an_output_past_its_limit_is_refused_at_both_ends():
+    tables = [toy.table(range(100))] * 2
     with pytest.raises(ob.TooLargeError, match="--chunk-size"):
-        units.encode_output("u", [toy.table(range(100))] * 2, 1000)
+        units.encode_output("u", tables, 1599)
+    data = units.encode_output("u", tables, 1600)
+    assert units.decode_output("u", data, 1600).tables == tables
+    with pytest.raises(frames.FrameError, match="limit"):
+        units.decode_output("u", data, 1599)

@@ -101,7 +101,7 @@ JSON = st.recursive(
 EVERY_FIELD = {
     **OUTPUT[0],
     **{"position": [0], "table": OUTPUT[0]["tables"][0], "shared": OUTPUT[0]["tables"][0]},
-    **{"version": ob.__version__, "task": "a:b", "params": {"x": 1}, "output_bytes": 1},
+    **{"release": units.release("a:b"), "task": "a:b", "params": {"x": 1}, "output_bytes": 1},
 }
 
 

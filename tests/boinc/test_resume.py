@@ -140,6 +140,17 @@ def test_batch_ids_are_never_used_at_another_project(stopped, tmp_path):
     assert other.urls == []
 
 
+def test_a_batch_id_that_the_project_gave_to_another_batch_is_left_alone(
+    stopped, boinc, project, said
+):
+    project.batches[1].name = "another"
+    assert toy.run(boinc(), GROUPS) == SUMS
+    assert [(len(batch.jobs), batch.state) for batch in project.batches.values()] == [
+        (3, 1),
+        (2, 4),
+    ]
+
+
 def test_cancelling_aborts_the_batch_and_keeps_what_came_back(stopped, boinc, project, tmp_path):
     assert boinc().cancel() == [1]
     assert (project.batches[1].aborted, project.batches[1].state) == (True, 4)

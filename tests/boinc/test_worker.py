@@ -123,13 +123,28 @@ def test_killing_it_leaves_no_process_behind(start, message):
     until(lambda: gone(child))
 
 
+def test_other_source_under_the_same_version_is_another_release(monkeypatch, tmp_path):
+    monkeypatch.setattr(units, "sources", lambda name: [tmp_path / name])
+    for name, text in {"lf": b"x = 1\n", "crlf": b"x = 1\r\n", "changed": b"x = 2\n"}.items():
+        (tmp_path / name).write_bytes(text)
+    assert units.release("lf") == units.release("crlf") != units.release("changed")
+
+
 def test_a_crash_comes_back_inside_the_output(start):
     slot = start(toy.fail({"how": 2}))
     assert (slot.process.wait(60), slot.finished()) == (0, True)
     assert "ended with code -9" in str(read(slot.task, slot.output.read_bytes()).error)
 
 
-@pytest.mark.parametrize("name", [toy.negate.name, "__main__:x", "..os:system", "nowhere:x"])
-def test_it_runs_only_portable_tasks(name):
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        (toy.negate.name, "not one that volunteers run"),
+        ("nowhere:x", "Cannot load the task"),
+        ("__main__:x", "malformed"),
+        ("..os:system", "malformed"),
+    ],
+)
+def test_it_runs_only_portable_tasks(name, message):
     output = read(Task(name), worker.compute(order(Task(name)), PARTITION))
-    assert output.tables == [] and repr(name) in str(output.error)
+    assert output.tables == [] and message in str(output.error)

@@ -3,7 +3,7 @@
 import functools
 import shlex
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from numbers import Real
 from pathlib import Path
@@ -19,9 +19,10 @@ from orebody.engines.boinc.transport import Transport
 from orebody.engines.boinc.units import Order
 from orebody.engines.boinc.waiting import Patience, wait
 from orebody.engines.boinc.work import Work, read_output
+from orebody.engines.checkpoint import Checkpoint
 from orebody.engines.journal import PathLike, task_key
 from orebody.engines.local import Local, Reader
-from orebody.engines.protocol import JobKind, Partition, Partitions, Source, Task
+from orebody.engines.protocol import Dialect, JobKind, Partition, Partitions, Query, Source, Task
 from orebody.errors import EngineError, UsageError
 from orebody.files.scratch import Scratch
 
@@ -51,6 +52,7 @@ class Boinc:
     """
 
     in_process = False
+    dialect: Dialect = Local.dialect
 
     def __init__(
         self,
@@ -97,6 +99,10 @@ class Boinc:
     def __repr__(self) -> str:
         return f"Boinc({self.url!r}, checkpoint={self._checkpoint and str(self._checkpoint)!r})"
 
+    @property
+    def driver(self) -> Local:
+        return self._local.driver
+
     @contextmanager
     def job(
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
@@ -131,15 +137,17 @@ class Boinc:
     def cache(self, parts: Partitions) -> Partitions:
         return self._local.cache(parts)
 
-    def collect(self, parts: Partitions) -> Iterator[Partition]:
+    def collect(self, parts: Partitions) -> Generator[Partition, None, None]:
         return self._local.collect(parts)
 
-    def sql(self, query: Any) -> Partitions:
+    def sql(self, query: Query) -> Partitions:
         """A query whose rows are the input of mining. `job` refuses any other."""
         return self._local.sql(query)
 
     def cancel(self) -> list[int]:
         """Abort the checkpoint's batches, and return their ids. Finished units are kept."""
+        if self._checkpoint is not None:
+            Checkpoint(self._checkpoint).job()  # Refuses a folder that is no checkpoint.
         with self._connect() as project, self._ledger.locked():
             stages = self._ledger.stages()
             return [batch for record in stages for batch in cancel(record, self._ledger, project)]

@@ -53,7 +53,8 @@ def encode(fields: Mapping[str, Any], arrays: Sequence[NDArray[Any]]) -> bytes:
     return _PREFIX.pack(MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 
-def decode(data: bytes) -> Frame:
+def decode(data: bytes, most_bytes: float = math.inf) -> Frame:
+    """`most_bytes` bounds the arrays together, once they are widened."""
     body = _checked_body(data)
     with well_formed():
         (length,) = _HEADER_LENGTH.unpack_from(body)
@@ -66,6 +67,9 @@ def decode(data: bytes) -> Frame:
             require(len(shape) <= 8 and all(is_count(side) for side in shape))
             values = np.frombuffer(body, f"<{stored}", math.prod(shape), offset)
             offset += values.nbytes
+            most_bytes -= values.size * np.dtype(kind).itemsize
+            if most_bytes < 0:
+                raise FrameError("is larger than its limit")
             arrays.append(values.astype(kind).reshape(shape))
         require(offset == len(body) and isinstance(fields, dict))
         return Frame(fields, arrays)

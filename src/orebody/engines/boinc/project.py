@@ -115,16 +115,18 @@ class Project:
         ]
         self._call(_JOBS, "submit_batch", f"<batch>{''.join(request)}</batch>")
 
-    def find_batch(self, batch: int | str) -> Batch | None:
-        """The batch with this id or name."""
-        request = element("batch_id" if isinstance(batch, int) else "batch_name", batch)
+    def find_batch(self, name: str, batch: int | None) -> Batch | None:
+        """The batch of this name. A project restored from a backup may reuse its id."""
+        request = element("batch_id", batch) if batch else element("batch_name", name)
         try:
             reply = self._call(_JOBS, "query_batch", request + element("get_job_details", 1))
         except RejectedError as error:
-            if "no such batch" in str(error):
+            if "no such batch" in str(error) or "not owner" in str(error):
                 return None
             raise
         head = reply.partition("<job>")[0]
+        if value("name", head) != name:
+            return None
         jobs = {value("name", job): _job(job) for job in values("job", reply)}
         return Batch(int(_number("id", head)), int(_number("state", head)), jobs)
 

@@ -110,7 +110,7 @@ class Stage:
         return job_xml(job, *names, self._policy.replicas)
 
     def _tend(self, batch: OpenBatch) -> None:
-        found = self._project.find_batch(batch.id or batch.name)
+        found = self._project.find_batch(batch.name, batch.id)
         if batch.id is None:
             found = found or Batch(self._project.create_batch(batch.name), BatchState.NEW, {})
             batch.id = found.id
@@ -146,7 +146,7 @@ class Stage:
             self._project.submit(found.id, described, self._policy.bounds)
         except RejectedError:
             # The request of a submitter that was killed may have got there first.
-            again = self._project.find_batch(found.id)
+            again = self._project.find_batch(batch.name, batch.id)
             if again is None or again.jobs.keys() == found.jobs.keys():
                 raise
         for unit in jobs.values():
@@ -234,7 +234,7 @@ def cancel(record: StageRecord, ledger: Ledger, project: Project) -> list[int]:
     check_project(record, project)
     aborted = []
     for batch in list(record.open):
-        found = project.find_batch(batch.id or batch.name)
+        found = project.find_batch(batch.name, batch.id)
         if found and found.state < BatchState.ABORTED:
             project.abort(found.id)
             aborted.append(found.id)

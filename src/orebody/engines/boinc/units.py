@@ -3,9 +3,13 @@
 Task and partition are apart so that each is uploaded once, however many units use it.
 """
 
+import functools
 import hashlib
+import math
+import re
 from collections import deque
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,6 +22,7 @@ from orebody.engines.boinc.frames import FrameError, require
 from orebody.engines.protocol import Partition, Task
 from orebody.files.wording import printable
 
+_TASK_NAME = re.compile(r"[a-z]\w*(\.[a-z]\w*)*:\w+")
 _MAX_MESSAGE_CHARACTERS = 2000
 _REFUSALS = {
     refusal.__name__: refusal
@@ -48,11 +53,27 @@ def unit_id(order_digest: str, partition_digest: str) -> str:
     return digest(f"{order_digest}{partition_digest}".encode())
 
 
+def sources(task_name: str) -> list[Path]:
+    """The source files of the package that holds a task."""
+    package = re.split("[.:]", task_name)[0]
+    return sorted((Path(orebody.__file__).parent / package).rglob("*.py"))
+
+
+@functools.cache
+def _source_digest(task_name: str) -> str:
+    return digest("".join(path.read_text("utf-8") for path in sources(task_name)).encode())
+
+
+def release(task_name: str) -> str:
+    """Two commits may share a version number, yet give one task's numbers other meanings."""
+    return f"{orebody.__version__}+{_source_digest(task_name)[:8]}"
+
+
 def encode_order(order: Order) -> bytes:
     params, flat = dict(order.task.params), list[NDArray[Any]]()
     columns.check_numbers(params)
     fields = {
-        "version": orebody.__version__,
+        "release": release(order.task.name),
         "task": order.task.name,
         "params": params,
         "shared": columns.flatten_shared(dict(order.task.shared), flat),
@@ -64,14 +85,15 @@ def encode_order(order: Order) -> bytes:
 def decode_order(data: bytes) -> Order:
     fields, arrays = frames.decode(data)
     with frames.well_formed():
-        if fields["version"] != orebody.__version__:
+        name = fields["task"]
+        require(bool(_TASK_NAME.fullmatch(name)) and frames.is_count(fields["output_bytes"]))
+        if fields["release"] != release(name):
             raise errors.EngineError(
-                f"The project's worker is Orebody {orebody.__version__}, and the submitter is "
-                f"{fields['version']}.\nInstall a kit made by the submitter: orebody boinc kit DIR"
+                f"The project's worker is Orebody {release(name)}, and the submitter is "
+                f"{fields['release']}.\nInstall a kit made by the submitter: orebody boinc kit DIR"
             )
-        require(isinstance(fields["task"], str) and frames.is_count(fields["output_bytes"]))
         shared = columns.rebuild_shared(fields["shared"], deque(arrays))
-        return Order(Task(fields["task"], dict(fields["params"]), shared), fields["output_bytes"])
+        return Order(Task(name, dict(fields["params"]), shared), fields["output_bytes"])
 
 
 def encode_partition(part: Partition) -> bytes:
@@ -109,8 +131,8 @@ def encode_error(unit: str, error: Exception) -> bytes:
     return frames.encode({"unit": unit, "error": kind, "message": str(error)}, [])
 
 
-def decode_output(unit: str, data: bytes) -> Output:
-    fields, arrays = frames.decode(data)
+def decode_output(unit: str, data: bytes, most_bytes: float = math.inf) -> Output:
+    fields, arrays = frames.decode(data, most_bytes)
     if fields.get("unit") != unit:
         raise FrameError("belongs to another unit")
     with frames.well_formed():

@@ -65,7 +65,7 @@ class Work:
 
     def check(self, name: str, data: bytes) -> units.Output:
         """The output in `data`. Raises `FrameError` unless it could be this unit's."""
-        output = units.decode_output(name, data)
+        output = units.decode_output(name, data, self.order.output_bytes)
         plausible = self.definition.plausible
         if output.error is None and plausible is not None:
             part = units.decode_partition(b"".join(p.read_bytes() for p in self.units[name].pieces))

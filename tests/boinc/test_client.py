@@ -1,0 +1,78 @@
+"""From the kit to the local rows, with the real BOINC client running the frozen worker."""
+
+import contextlib
+import random
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+import orebody as ob
+from tests import needs
+from tests.boinc.client import Client, until
+from tests.boinc.double import KEY
+from tests.boinc.scheduler import Scheduler
+
+pytestmark = [pytest.mark.boinc, pytest.mark.xdist_group("boinc-client")]
+
+_random = random.Random(0)
+BASKETS = [_random.sample("abcdefghijkl", _random.randint(1, 7)) for _ in range(400)]
+
+
+@pytest.fixture(scope="module")
+def volunteer(tmp_path_factory):
+    needs.program("boinc")
+    folder = tmp_path_factory.mktemp("volunteer")
+    subprocess.run([sys.executable, "-m", "orebody", "boinc", "kit", folder / "kit"], check=True)
+    (folder / "key").write_text(KEY)
+    project = Scheduler(folder / "kit", folder)
+    client = Client(folder / "client", project.url, "volunteer")
+    yield project, client, folder / "key"
+    client.close()
+    project.close()
+    shutil.rmtree(folder)
+
+
+def mine(volunteer, algorithm, **options):
+    project, _, key_file = volunteer
+    engine = ob.Boinc(
+        project.url, key_file=key_file, partitions=2, slots=1, attempts=1, poll=0.2, timeout=300
+    )
+    options = {"min_count": 25, "algorithm": algorithm, **options}
+    remote = ob.frequent_itemsets(BASKETS, **options, engine=engine)
+    assert len(remote) > 50
+    assert rows(remote) == rows(ob.frequent_itemsets(BASKETS, **options))
+
+
+def rows(itemsets):
+    return sorted((row["items"], row["count"]) for row in itemsets.to_arrow().to_pylist())
+
+
+def test_the_client_suspends_and_resumes_the_worker_which_then_finishes(volunteer):
+    project, client, _ = volunteer
+
+    def computing():
+        """The first unit compiles its kernels, which leaves time to catch it."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(client.process.pid).children(recursive=True):
+                if process.name() == process.parent().name() == "orebody-worker":
+                    return process
+
+    with ThreadPoolExecutor() as pool:
+        mining = pool.submit(mine, volunteer, "son")
+        process = until(lambda: computing() or (mining.done() and mining.result()), 300)
+        client.command("--set_run_mode", "never")
+        try:
+            until(lambda: process.status() == psutil.STATUS_STOPPED)
+        finally:
+            client.command("--set_run_mode", "always")
+        mining.result()
+    assert len(project.seconds) == len(project.jobs) >= 4
+    assert min(project.seconds.values()) > 0
+
+
+def test_the_frozen_worker_runs_eclat(volunteer):
+    mine(volunteer, "eclat", chunk_size=6)

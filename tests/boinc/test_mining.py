@@ -1,0 +1,66 @@
+"""Every mining plan, through the double, gives the local rows."""
+
+import json
+import random
+
+import pytest
+
+import orebody as ob
+from orebody.engines.boinc import frames
+
+_random = random.Random(1)
+NAMES = [f"secret-{letter}" for letter in "abcdefghijkl"]
+BASKETS = [_random.sample(NAMES, _random.randint(1, 7)) for _ in range(300)]
+
+
+def rows(result):
+    return sorted(map(json.dumps, result.to_arrow().to_pylist()))
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "son", "apriori", "eclat"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_count": 12},
+        {"min_count": 12, "kind": "closed"},
+        {"min_count": 12, "kind": "maximal"},
+        {"min_count": 6, "with_items": NAMES[:1]},
+        {"top": 40},
+    ],
+    ids=str,
+)
+def test_plans_give_the_local_rows_and_send_no_name(boinc, project, algorithm, options):
+    remote = ob.frequent_itemsets(
+        BASKETS, algorithm=algorithm, engine=boinc(partitions=3), **options
+    )
+    assert len(remote) >= 40
+    assert rows(remote) == rows(ob.frequent_itemsets(BASKETS, **options))
+    assert project.jobs and all(batch.state == 4 for batch in project.batches.values())
+    assert not any(b"secret" in data for data in project.files.values())
+
+
+@pytest.mark.parametrize(
+    ("options", "units"),
+    [({"algorithm": "son"}, [3, 3]), ({"algorithm": "eclat", "chunk_size": 3}, [4])],
+)
+def test_a_stage_is_one_batch_and_a_rerun_sends_none(boinc, project, options, units):
+    for _ in range(2):
+        ob.frequent_itemsets(BASKETS, min_count=12, engine=boinc(partitions=3), **options)
+        assert [len(batch.jobs) for batch in project.batches.values()] == units
+
+
+@pytest.mark.parametrize("algorithm", ["son", "apriori", "eclat"])
+@pytest.mark.parametrize("shift", [-1000, 1000])
+def test_impossible_counts_are_not_merged(boinc, project, said, algorithm, shift):
+    def forge_the_first(job):
+        fields, arrays = frames.decode(project.honest(job))
+        if job.id == 1:
+            # Each column is a list: its length, and then its values.
+            names = [name for name, _ in fields["tables"][0]]
+            arrays[2 * names.index("counts") + 1] += shift
+        return frames.encode(fields, arrays)
+
+    project.volunteer = forge_the_first
+    remote = ob.frequent_itemsets(BASKETS, min_count=12, algorithm=algorithm, engine=boinc())
+    assert rows(remote) == rows(ob.frequent_itemsets(BASKETS, min_count=12))
+    assert any("cannot be true" in line for line in said)
