@@ -1,0 +1,106 @@
+"""A partition's labels, bounds and sums, which carry over from one set of centers to the next."""
+
+import math
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+
+from orebody.clusters.blocks import Block
+from orebody.clusters.kernels import estimates
+from orebody.clusters.kernels.arrays import Doubles, Values, frozen
+from orebody.clusters.kernels.assign import Queue, Tally, assign
+from orebody.clusters.kernels.bounds import Bounds, measure_apart
+from orebody.clusters.kernels.estimates import ERROR, LENGTH, MOST_CODED_DIMS, Bytes, Coded, Targets
+from orebody.clusters.kernels.lanes import TILE, has_dot_bytes
+from orebody.clusters.kernels.ranking import Tile
+
+_MOST_CENTERS_APART = 2048
+"""Up to this k, the table of distances between centers (16 MB) is worth its making."""
+
+
+class Frame(NamedTuple):
+    """Where estimates are made: see `kernels.estimates`. It changes speed, never an answer."""
+
+    origin: Doubles
+    scale: float
+
+    @staticmethod
+    def around(centers: Doubles, greatest: float) -> "Frame":
+        """For points whose coordinates are at most `greatest` in magnitude."""
+        exponent = math.frexp(max(greatest, np.abs(centers).max()))[1]
+        medians = np.sort(centers, axis=0)[len(centers) // 2].copy()
+        return Frame(medians, math.ldexp(1, min(40 - exponent, 100)))
+
+    def targets(self, centers: Doubles, before: Targets | None = None) -> Targets:
+        """Prepare centers for a pass. Given the last pass's, also measure the gaps between them."""
+        k, dims = centers.shape
+        centers, apart = frozen(centers), np.empty((0, 0), np.float32)
+        if before is not None and k <= _MOST_CENTERS_APART:
+            known = len(before.apart) > 0
+            apart = before.apart.copy() if known else np.empty((k, k), np.float32)
+            last = before.exact if known else frozen(np.full_like(centers, np.nan))
+            measure_apart(centers, last, self.scale, apart)
+        targets = Targets(
+            centers,
+            self.origin,
+            self.scale,
+            np.float32((dims + 16) * 2.0**-23),
+            np.zeros((k + 1, dims), np.float32),
+            np.empty(k + 1, np.float32),
+            apart,
+        )
+        estimates.aim(targets)
+        return targets
+
+
+class Assignment:
+    """Follows centers over a fixed set of points. A new one gives the same results, more slowly."""
+
+    def __init__(self, shape: tuple[int, ...], k: int, rounders: Doubles) -> None:
+        rows, dims = shape
+        self._bounds = Bounds(
+            centers=np.zeros((k, dims)),
+            labels=np.full(rows, k, np.uint32),
+            upper=np.zeros(rows, np.float32),
+            lower=np.empty(rows, np.float32),
+        )
+        self._queue, self._tile = Queue.empty(rows, k), Tile.empty(k, dims)
+        self._rounders = np.array(rounders)
+        self._wants_bytes = 32 <= dims <= MOST_CODED_DIMS and k >= 32 and has_dot_bytes()
+        self._coded: Coded | None = None
+        self._served = weakref.ref(self._rounders)
+        self.labels = self._bounds.labels
+        self.sums = np.zeros((k * (len(rounders) - 1), dims + 1))
+        arrays = (*self._bounds, *self._queue, *self._tile, self.sums)
+        self.nbytes = sum(array.nbytes for array in arrays) + self._wants_bytes * rows * (dims + 19)
+
+    def update(self, block: Block, targets: Targets) -> None:
+        if self._served() is targets.exact:
+            return
+        self._served = weakref.ref(targets.exact)
+        points, k = block.values, len(targets.exact)
+        coded = self._bytes(points, targets) if self._wants_bytes else None
+        tally = Tally(self.sums, block.weights, self._rounders)
+        compared = assign(
+            points, coded, targets, self._bounds, tally, self._queue, self._tile, block.stop
+        )
+        if coded is not None and compared > len(points) * (1 + k / 16):
+            # Bytes are too coarse for these points: float32 leaves less to settle.
+            self._wants_bytes, self._coded = False, None
+
+    def _bytes(self, points: Values, targets: Targets) -> Bytes:
+        self._coded = self._coded or _encode(points, targets)
+        centers = _encode(targets.exact, targets)
+        errors, lengths = centers.facts[:, ERROR], centers.facts[:, LENGTH]
+        coarseness = (errors / np.maximum(lengths, np.finfo(np.float32).tiny)).max()
+        tile = np.empty((centers.words.shape[1], TILE), np.int32)
+        return Bytes(self._coded, centers, coarseness, tile)
+
+
+def _encode(points: Values, targets: Targets) -> Coded:
+    """One row longer than `points`, for the center that pads lists of rivals."""
+    rows, words = len(points) + 1, -(-points.shape[1] // 4)
+    coded = Coded(np.zeros((rows, words), np.int32), np.zeros((rows, 4), np.float32))
+    estimates.encode(points, targets.origin, targets.scale, coded.words.view(np.int8), coded.facts)
+    return coded

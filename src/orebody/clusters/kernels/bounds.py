@@ -1,0 +1,137 @@
+"""Hamerly's bounds, which prove that most points keep their center.
+
+A point has an upper bound on the distance to its own center and a lower bound on the distance to
+any other. Only the drift of *nearby* centers wears the lower bound down; the rest are ruled out
+by their distance from the point's own center. Bounds are float32, in the frame's units, and every
+step rounds them outwards.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from orebody.clusters.kernels.arrays import Doubles, Indices, Singles
+from orebody.clusters.kernels.exact import squared_distance
+from orebody.clusters.kernels.lanes import greater, lesser, multiply_add
+from orebody.jit import helper, kernel
+
+UP, DOWN = np.float32(1 + 2.0**-20), np.float32(1 - 2.0**-20)
+FAR = np.float32(2.0**60)
+"""Beyond any distance in the frame, with a square that is still finite."""
+REACH = np.float32(2.25)
+"""A center is nearby within this many radii of a cluster. Beyond 2, none can take its points."""
+_DRIFT, _NEARBY_DRIFT, _BEYOND, _NEAREST = range(4)
+_PROBES_A_CLUSTER = 24
+
+
+class Bounds(NamedTuple):
+    """What a partition remembers from one iteration to the next."""
+
+    centers: Doubles
+    """(k, d): the centers that all of this holds for."""
+    labels: Indices
+    """(n,): k until the first pass."""
+    upper: Singles
+    lower: Singles
+
+
+@kernel
+def measure_apart(centers: Doubles, before: Doubles, scale: float, apart: Singles) -> None:
+    """Update lower bounds on the distances between centers, for those that differ from `before`."""
+    moved = np.zeros(len(apart), np.bool_)
+    for a in range(len(apart)):
+        for dim in range(centers.shape[1]):
+            moved[a] |= centers[a, dim] != before[a, dim]
+        apart[a, a] = FAR
+        for b in range(a):
+            if moved[a] or moved[b]:
+                distance = np.sqrt(squared_distance(centers, a, centers, b)) * scale
+                apart[a, b] = apart[b, a] = distance * DOWN
+
+
+@helper
+def guess_radii(bounds: Bounds, radii: Singles) -> None:
+    """Each cluster's radius, from a few rows. It only chooses which centers count as nearby."""
+    for cluster in range(len(radii)):
+        radii[cluster] = 0
+    rows = len(bounds.labels)
+    for row in range(0, rows, 1 + rows // (_PROBES_A_CLUSTER * len(radii))):
+        own = bounds.labels[row]
+        radii[own] = greater(radii[own], bounds.upper[row])
+
+
+@helper
+def follow_centers(
+    bounds: Bounds, centers: Doubles, scale: float, apart: Singles, radii: Singles, steps: Singles
+) -> int:
+    """Adopt new centers, and write to `steps` (k, 4) how each cluster's bounds must give way.
+
+    Returns the number of pairs of centers that are not nearby.
+    """
+    k, dims = centers.shape
+    greatest, distant, zero = np.float32(0), 0, np.float32(0)
+    for a in range(k):
+        steps[a, _DRIFT] = np.sqrt(squared_distance(centers, a, bounds.centers, a)) * scale * UP
+        greatest = greater(greatest, steps[a, _DRIFT])
+        for dim in range(dims):
+            bounds.centers[a, dim] = centers[a, dim]
+    for a in range(k):
+        drift, beyond, nearest = (zero, FAR, FAR) if len(apart) else (greatest, FAR, zero)
+        reach = REACH * (radii[a] + steps[a, _DRIFT]) if radii[a] else FAR
+        for b in range(len(apart)):
+            nearby = apart[a, b] < reach
+            drift = greater(drift, steps[b, _DRIFT] if nearby else zero)
+            beyond = lesser(beyond, FAR if nearby else apart[a, b])
+            nearest = lesser(nearest, apart[a, b])
+            distant += not nearby
+        steps[a, _NEARBY_DRIFT], steps[a, _BEYOND], steps[a, _NEAREST] = drift, beyond, nearest
+    return distant
+
+
+@helper
+def loosen(bounds: Bounds, steps: Singles, start: int, end: int, doubtful: Indices) -> int:
+    """Update the bounds of a range of rows. List and count those that might change cluster."""
+    count = np.uint64(0)
+    for row in range(np.uint64(start), np.uint64(end)):
+        own = bounds.labels[row]
+        upper = multiply_add(bounds.upper[row], UP, steps[own, _DRIFT])
+        lower = multiply_add(bounds.lower[row], DOWN, -steps[own, _NEARBY_DRIFT])
+        lower = greater(lesser(lower, steps[own, _BEYOND] - upper), steps[own, _NEAREST] - upper)
+        bounds.upper[row], bounds.lower[row] = upper, lower
+        doubtful[count] = row
+        count += np.uint64(upper >= lower)
+    return int(np.int64(count))
+
+
+@helper
+def group(
+    bounds: Bounds, doubtful: Indices, grouped: Indices, ends: Indices, radii: Singles
+) -> None:
+    """Sort doubtful rows by cluster. Note where each cluster's rows end, and how far they reach."""
+    for cluster in range(len(ends)):
+        ends[cluster] = radii[cluster] = 0
+    for row in doubtful:
+        ends[bounds.labels[row]] += 1
+    start = 0
+    for cluster in range(len(ends)):
+        start, ends[cluster] = start + ends[cluster], start
+    for row in doubtful:
+        own = bounds.labels[row]
+        grouped[ends[own]] = row
+        ends[own] += 1
+        radii[own] = greater(radii[own], bounds.upper[row])
+
+
+@helper
+def list_rivals(apart: Singles, own: int, radius: float, rivals: Indices) -> tuple[int, np.float32]:
+    """List the centers that could win a point within `radius` of `own`, in order.
+
+    Returns their number, and the least distance from `own` to any other center.
+    """
+    count, beyond = np.uint64(0), FAR
+    for center in range(len(apart)):
+        nearby = (apart[own, center] <= REACH * radius) | (center == own)
+        rivals[count] = center
+        count += np.uint64(nearby)
+        beyond = lesser(beyond, FAR if nearby else apart[own, center])
+    return int(np.int64(count)), beyond

@@ -1,0 +1,168 @@
+"""From a tile's estimated scores to its exact labels.
+
+`scores` holds five rows for each quad of rivals: theirs, and then the least of them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
+from orebody.clusters.kernels.bounds import DOWN, FAR, UP
+from orebody.clusters.kernels.estimates import QUAD, UNDERFLOW, Targets
+from orebody.clusters.kernels.exact import squared_distance
+from orebody.clusters.kernels.lanes import (
+    TILE,
+    at_most,
+    greater,
+    if_less,
+    lesser,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+)
+from orebody.jit import inline
+
+LABEL, SPARE = range(2)
+UPPER, LOWER, _LIMIT = range(3)
+_STRIDE = QUAD + 1
+_FEW_QUADS = 4
+
+
+class Tile(NamedTuple):
+    """Room to work on TILE points, one in each column."""
+
+    rivals: Indices
+    """The centers to choose from, ascending, padded to whole quads."""
+    scores: Singles
+    finalists: Singles
+    """(QUAD, TILE): the scores of each lane's best quad."""
+    coordinates: Singles
+    """(d, TILE)"""
+    found: Indices
+    """(2, TILE): each lane's LABEL, and a SPARE row."""
+    squares: Singles
+    """(3, TILE): each lane's UPPER and LOWER bounds, squared."""
+    exact: Doubles
+    """(2, TILE): the same, as exact distances."""
+    close: NDArray[np.int64]
+    pairs: NDArray[np.int64]
+
+    @staticmethod
+    def empty(k: int, dims: int) -> "Tile":
+        quads = -(-k // QUAD)
+        return Tile(
+            rivals=np.empty(quads * QUAD, np.uint32),
+            scores=np.empty((quads * _STRIDE, TILE), np.float32),
+            finalists=np.empty((QUAD, TILE), np.float32),
+            coordinates=np.empty((dims, TILE), np.float32),
+            found=np.empty((2, TILE), np.uint32),
+            squares=np.empty((3, TILE), np.float32),
+            exact=np.empty((2, TILE)),
+            close=np.empty(quads, np.int64),
+            pairs=np.empty(quads * QUAD * TILE, np.int64),
+        )
+
+
+@inline
+def fetch_row(matrix: NDArray[Any], row: Any) -> None:
+    prefetch(matrix, row, 0)
+    if matrix.shape[1] > 4:
+        for column in range(matrix.shape[1] - 1, 0, -64 // matrix.itemsize):
+            prefetch(matrix, row, column)
+
+
+@inline
+def _rank(score: Any, name: Any, best: Any, second: Any, names: Any) -> tuple[Any, Any, Any]:
+    names = if_less(score, best, splat(np.uint32(name)), names)
+    return lesser(score, best), lesser(second, greater(score, best)), names
+
+
+@inline
+def best_two(tile: Tile, quads: int) -> tuple[Any, Any]:
+    """Each lane's least two scores. The center with the least becomes its label."""
+    scores, found = tile.scores, tile.found
+    best = second = splat(FAR * FAR)
+    names = splat(np.uint32(0))
+    if quads <= _FEW_QUADS:
+        for place in range(quads * QUAD):
+            score = load(scores, place + (place >> 2))
+            best, second, names = _rank(score, tile.rivals[place], best, second, names)
+        store(found, LABEL, 0, names)
+        return best, second
+    for quad in range(quads):
+        best, second, names = _rank(load(scores, quad * _STRIDE + QUAD), quad, best, second, names)
+    store(found, SPARE, 0, names)
+    for lane in range(TILE):
+        for member in range(QUAD):
+            row = np.uint64(found[SPARE, lane] * _STRIDE + member)
+            tile.finalists[member, lane] = scores[row, lane]
+    best = splat(FAR * FAR)
+    for member in range(len(tile.finalists)):
+        best, second, names = _rank(load(tile.finalists, member), member, best, second, names)
+    store(found, LABEL, 0, names)
+    for lane in range(TILE):
+        found[LABEL, lane] = tile.rivals[np.uint64(found[SPARE, lane] * QUAD + found[LABEL, lane])]
+    return best, second
+
+
+@inline
+def _list_contenders(tile: Tile, quads: int, limits: Any, unsure: int) -> Any:
+    """List, as center * TILE + lane, the scores of `unsure` lanes that are within `limits`."""
+    close = pairs = np.uint64(0)
+    for quad in range(quads):
+        lanes = at_most(load(tile.scores, quad * _STRIDE + QUAD), limits) & unsure
+        tile.close[close] = quad << TILE | lanes
+        close += np.uint64(lanes != 0)
+    store(tile.squares, _LIMIT, 0, limits)
+    for entry in tile.close[:close]:
+        quad, lanes = entry >> TILE, entry & ((1 << TILE) - 1)
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            for member in range(QUAD):
+                score = tile.scores[np.uint64(quad * _STRIDE + member), np.uint64(lane)]
+                tile.pairs[pairs] = (
+                    np.int64(tile.rivals[np.uint64(quad * QUAD + member)]) * TILE + lane
+                )
+                pairs += np.uint64(score <= tile.squares[_LIMIT, np.uint64(lane)])
+    return pairs
+
+
+@inline
+def settle(
+    points: Values,
+    rows: Indices,
+    targets: Targets,
+    tile: Tile,
+    quads: int,
+    limits: Any,
+    unsure: int,
+) -> int:
+    """In the `unsure` lanes, compare exactly the rivals that score within `limits`. Counts them."""
+    found, exact, squares, lanes = tile.found, tile.exact, tile.squares, unsure
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        fetch_row(points, rows[lane])
+        exact[UPPER, lane] = exact[LOWER, lane] = np.inf
+    pairs = _list_contenders(tile, quads, limits, unsure)
+    for pair in tile.pairs[:pairs]:
+        center, place = np.uint64(pair // TILE), np.uint64(pair % TILE)
+        distance = squared_distance(points, rows[place], targets.exact, center)
+        best = exact[UPPER, place]
+        found[LABEL, place] = center if distance < best else found[LABEL, place]
+        exact[LOWER, place] = lesser(exact[LOWER, place], greater(best, distance))
+        exact[UPPER, place] = lesser(best, distance)
+    scale = targets.scale * targets.scale
+    while unsure:
+        lane = lowest_bit(unsure)
+        unsure &= unsure - 1
+        # The rivals that were left out lie beyond the estimated upper bound.
+        others = lesser(np.float64(squares[UPPER, lane]), exact[LOWER, lane] * scale)
+        squares[LOWER, lane] = others * DOWN - UNDERFLOW
+        squares[UPPER, lane] = exact[UPPER, lane] * scale * UP + UNDERFLOW
+    return int(np.int64(pairs))

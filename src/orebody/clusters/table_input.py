@@ -1,0 +1,229 @@
+"""Points that are columns of a table."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody.clusters.blocks import Block
+from orebody.clusters.inputs import (
+    ArrayInput,
+    Columns,
+    Input,
+    check_weight_count,
+    most_rows,
+    numbers,
+)
+from orebody.clusters.kernels.arrays import frozen
+from orebody.engines.protocol import Engine, Partition, Partitions, Source
+from orebody.engines.tasks import Context, task
+from orebody.errors import InputError, UsageError
+from orebody.files.arrays import is_list, is_text, one_chunk, to_arrow, to_numpy
+from orebody.files.tabular.names import matching, resolve
+from orebody.files.tabular.types import type_name
+from orebody.files.wording import counted, listed
+from orebody.tables.reading import read_table
+from orebody.tables.table import Table
+
+
+class Reader(NamedTuple):
+    """How a task makes blocks of a table's rows."""
+
+    columns: list[str]
+    weight: str | None
+    dims: int
+    most_rows: int
+
+    def pieces(self, table: pa.Table) -> Iterator[pa.Table]:
+        for start in range(0, table.num_rows, self.most_rows):
+            yield table.slice(start, self.most_rows)
+
+    def block(self, table: pa.Table) -> Block:
+        columns = [one_chunk(table.column(name)) for name in self.columns]
+        if is_list(columns[0].type):
+            values = _vectors(columns[0], self.dims, self.columns[0])
+        else:
+            single = all(column.type == pa.float32() for column in columns)
+            values = np.empty((table.num_rows, self.dims), np.float32 if single else np.float64)
+            for place, column in enumerate(columns):
+                values[:, place] = _floats(column)
+        if self.weight is None:
+            return Block(frozen(values))
+        weights = _floats(one_chunk(table.column(self.weight)))
+        return Block(frozen(values), frozen(np.asarray(weights, np.float64)))
+
+
+def _floats(column: pa.Array) -> NDArray[Any]:
+    """Numbers, with NaN for a missing one."""
+    if not (pa.types.is_integer(column.type) or column.type == pa.float32()):
+        column = column.cast(pa.float64())
+    values = to_numpy(column)
+    return np.where(to_numpy(column.is_valid()), values, np.nan) if column.null_count else values
+
+
+def _vectors(lists: pa.Array, dims: int, name: str) -> NDArray[Any]:
+    present = to_numpy(lists.is_valid())
+    lengths = to_numpy(pc.list_value_length(lists))[present]
+    if (lengths != dims).any():
+        raise InputError(
+            f"Column {name} holds lists of {dims} and of {lengths[lengths != dims][0]} numbers.\n"
+            "Every point must have the same number of coordinates."
+        )
+    single = lists.type.value_type == pa.float32()
+    values = np.full((len(lists), dims), np.nan, np.float32 if single else np.float64)
+    values[present] = _floats(lists.flatten()).reshape(-1, dims)
+    return values
+
+
+@task("Reading")
+def _to_blocks(part: Partition, context: Context) -> Iterator[pa.Table]:
+    reader = Reader(**context.params)
+    return (reader.block(rows).table() for rows in reader.pieces(part.table))
+
+
+class TableInput(NamedTuple):
+    table: Table
+    columns: list[str]
+    names: list[str]
+    """The columns' names, or a numbered name for each place in one column of lists."""
+    weight_name: str | None = None
+
+    @staticmethod
+    def of(
+        data: Any, columns: Columns, weights: Any, usual: Sequence[str], or_all: bool
+    ) -> "TableInput":
+        is_paths = isinstance(
+            data[0] if isinstance(data, list | tuple) else data, str | os.PathLike
+        )
+        table = read_table(data) if is_paths else Table(data)
+        if weights is not None and not isinstance(weights, str):
+            table, weights = _with_weights(table, numbers(weights, "Weights", most_dims=1))
+        present = table.columns
+        weight = None if weights is None else resolve(weights, present)
+        if columns is not None:
+            chosen = [name for name in _chosen(table, columns) if name != weight]
+        else:
+            chosen = _usual(present, usual, or_all) or [name for name in present if name != weight]
+        if not chosen:
+            raise UsageError("No column is left to cluster.\nChoose some with --columns.")
+        return TableInput(table, chosen, _names(table, chosen), weight)
+
+    @staticmethod
+    def like(given: Input) -> "TableInput":
+        if isinstance(given, ArrayInput):
+            table = Table(dict(zip(given.names, given.values.T, strict=True)))
+            return TableInput(table, given.names, given.names)
+        assert isinstance(given, TableInput)
+        return given
+
+    @property
+    def source(self) -> Source:
+        return self.table.source
+
+    def engine(self) -> Engine:
+        return self.table.engine
+
+    def reader(self, engine: Engine, schema: pa.Schema) -> Reader:
+        """Refuses columns that do not hold numbers."""
+        kinds = {name: schema.field(name).type for name in self._used}
+        if is_list(first := kinds[self.columns[0]]) and len(self.columns) == 1:
+            kinds[self.columns[0]] = first.value_type
+        if wrong := [name for name, kind in kinds.items() if not _is_number(kind)]:
+            raise InputError(_not_numbers(wrong, kinds))
+        dims = len(self.names)
+        rows = max(1, min(most_rows(engine), engine.task_memory // (32 * dims)))
+        return Reader(self.columns, self.weight_name, dims, rows)
+
+    def blocks(self, engine: Engine) -> Partitions:
+        def convert(parts: Partitions, schema: pa.Schema) -> Partitions:
+            return engine.cache(
+                engine.map(_to_blocks(self.reader(engine, schema)._asdict()), parts)
+            )
+
+        return self.table.select(self._used).consume(convert, engine)
+
+    @property
+    def _used(self) -> list[str]:
+        return [*self.columns, *([self.weight_name] if self.weight_name else [])]
+
+
+def _with_weights(table: Table, weights: NDArray[Any]) -> tuple[Table, str]:
+    """Weights that fit in memory come with a table that does."""
+    rows = table.to_arrow()
+    check_weight_count(len(weights), rows.num_rows)
+    rows = rows.append_column("weight", to_arrow(weights.astype(np.float64)))
+    joined = Table(rows, engine=table.engine)
+    return joined, joined.columns[-1]
+
+
+def _chosen(table: Table, columns: str | int | Sequence[str | int]) -> list[str]:
+    present, wanted = table.columns, []
+    for column in [columns] if isinstance(columns, str | int) else columns:
+        if isinstance(column, int | np.integer) and 0 <= column < len(present):
+            column = present[column]
+        wanted.append(str(column))
+    chosen = table.select(wanted).columns if wanted else []
+    if computed := [name for name in chosen if name not in present]:
+        raise UsageError(
+            f"{computed[0]} is not a column of the input.\n"
+            "Compute it first, with `orebody query --with` or Table.with_columns."
+        )
+    return chosen
+
+
+def _usual(present: list[str], usual: Sequence[str], or_all: bool) -> list[str]:
+    """A model's columns in this table, or nothing if all of the table's are to stand for them."""
+    stem = usual[0].removesuffix("[0]") if usual else ""
+    if list(usual) == _numbered(stem, len(usual)) and matching(stem, present):
+        return [resolve(stem, present)]
+    if all(matching(name, present) for name in usual):
+        return [resolve(name, present) for name in usual]
+    if or_all or (len(present) == len(usual) and (_unnamed(usual) or _unnamed(present))):
+        return [name for name in present if not (or_all and name in ("cluster", "size"))]
+    missing = [name for name in usual if not matching(name, present)]
+    raise InputError(
+        f"The model needs {listed(missing)}, but the columns are {listed(present, 20)}.\n"
+        f"Name the {counted(len(usual), 'column')} to use, in the model's order, with --columns."
+    )
+
+
+def _unnamed(names: Sequence[str]) -> bool:
+    """Whether these are the names that an array's or a headerless file's columns get."""
+    places = range(len(names))
+    return list(names) in ([f"x{i}" for i in places], [f"column{i + 1}" for i in places])
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}[{place}]" for place in range(count)]
+
+
+def _names(table: Table, columns: list[str]) -> list[str]:
+    if (
+        len(columns) > 1
+        or table.from_text
+        or not is_list((only := table.select(columns)).schema.types[0])
+    ):
+        return columns
+    lists = only.limit(1000).to_arrow().column(0).drop_null()
+    if not len(lists) or not len(lists[0]):
+        raise InputError(f"Column {columns[0]} starts with no list of numbers.")
+    return _numbered(columns[0], len(lists[0]))
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return kind == pa.null() or any(test(kind) for test in tests)
+
+
+def _not_numbers(wrong: list[str], kinds: dict[str, pa.DataType]) -> str:
+    found = listed([f"{name} ({type_name(kinds[name])})" for name in wrong])
+    advice = (
+        "Choose columns with --columns A,B, or all the numeric ones with --columns type:number."
+    )
+    if any(is_text(kinds[name]) for name in wrong):
+        advice += "\nIf a text such as NA or ? stands for a missing number, say so with --missing."
+    return f"k-means needs numbers, and cannot use {found}.\n{advice}"
