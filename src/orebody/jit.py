@@ -45,37 +45,51 @@ def _cache_folder(kernel_folder: Path) -> str | None:
     return None
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first call, and cache on disk if any cache folder is writable."""
+def _cached(function: Function, **options: Any) -> Function:
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     with _decorating:
         # Numba reads this setting as it decorates, so other libraries' caches are unaffected.
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder or ""
         try:
-            options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-            return cast(Function, numba.njit(cache=folder is not None, **options)(function))
+            return _jit(function, nogil=True, cache=folder is not None, **options)
         finally:
             numba.config.CACHE_DIR = previous
 
 
-def helper(function: Function) -> Function:
-    """A function that only kernels call, and that allocates nothing.
+def _jit(function: Function, **options: Any) -> Function:
+    return cast(
+        Function, numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    )
 
-    It compiles without a Python wrapper or reference counts, which would cost more than its work.
-    It may slice its arrays, but must not return one.
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, and cache on disk if any cache folder is writable."""
+    return _cached(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A `kernel` that neither allocates nor returns an array, and so needs no reference counts.
+
+    Those are atomic, and taken for every slice. Leaving them out also shortens compiling.
     """
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(_nrt=False, **options)(function))
+    return _cached(function, _nrt=False)
+
+
+def helper(function: Function) -> Function:
+    """Like `lean_kernel`, for a function that only kernels call."""
+    return _jit(function, _nrt=False, no_cpython_wrapper=True)
 
 
 def inline(function: Function) -> Function:
     """A small `helper` that LLVM always inlines."""
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(_nrt=False, forceinline=True, **options)(function))
+    return _jit(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 def intrinsic(returns: Any, build: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Compile calls of a plain function to LLVM instructions. Its body runs with the JIT off."""
+    """Compile calls of a plain function to LLVM instructions. Its body runs with the JIT off.
+
+    `returns` is the result's Numba type, or a function that picks it from the arguments' types.
+    """
 
     def register(function: Function) -> Function:
         numba.extending.type_callable(function)(lambda _: _typer(function, returns))
@@ -86,8 +100,8 @@ def intrinsic(returns: Any, build: Callable[..., Any]) -> Callable[[Function], F
 
 
 def _typer(function: Callable[..., Any], returns: Any) -> Callable[..., Any]:
-    def typer(*_: Any) -> Any:
-        return returns
+    def typer(*arguments: Any) -> Any:
+        return returns if isinstance(returns, types.Type) else returns(*arguments)
 
     typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     return typer
