@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from orebody.patterns.rules.saved import load as load
     from orebody.report.cluster_page import report_clusters as report_clusters
     from orebody.report.cluster_plot import plot_clusters as plot_clusters
+    from orebody.report.rules_page import rules_report as rules_report
     from orebody.tables.reading import generate as generate
     from orebody.tables.reading import read_table as read_table
     from orebody.tables.table import Table as Table
@@ -64,6 +65,7 @@ _HOMES = {
     "load": "patterns.rules.saved",
     "report_clusters": "report.cluster_page",
     "plot_clusters": "report.cluster_plot",
+    "rules_report": "report.rules_page",
     "generate": "tables.reading",
     "read_table": "tables.reading",
     "Table": "tables.table",
