@@ -1,0 +1,40 @@
+"""`orebody recommend`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from orebody.cli.evaluate import SavedRules
+from orebody.cli.item_options import Items
+from orebody.cli.options import BasketInput, Inputs, Output, Reading, Running
+from orebody.cli.session import session
+
+
+def recommend(
+    saved: SavedRules,
+    inputs: Inputs,
+    /,
+    *,
+    n: Annotated[int, Parameter(name=["-n", "--number"])] = 5,
+    by: str = "confidence",
+    output: Output = None,
+    items: Items = Items(),
+    source: BasketInput = BasketInput(),
+    reading: Reading = Reading(),
+    running: Running = Running(),
+) -> None:
+    """For each basket, suggest the best items that it lacks, with the rule behind each.
+
+    Args:
+        n: The most items for one basket.
+        by: The rules' column that scores an item, such as confidence or lift.
+    """
+    with session(running, [saved, *inputs, items.item_table], [output]) as run:
+        from orebody.patterns.rules.saved import load_rules
+
+        rules = load_rules(saved)
+        baskets = source.read(inputs, reading, run.engine)
+        table = items.read(inputs, source, reading, run.engine)
+        rules = rules.named(table) if table else rules
+        advice = rules.recommend(baskets, n, by=by, item_table=table, engine=run.engine)
+        run.deliver(advice, output, "recommendation")

@@ -1,0 +1,135 @@
+"""`orebody rules`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import Group, Parameter
+
+from orebody.cli.item_options import MinedItems
+from orebody.cli.options import (
+    BasketInput,
+    Flag,
+    Inputs,
+    Output,
+    Reading,
+    Running,
+    Text,
+    Texts,
+    Threshold,
+)
+from orebody.cli.session import session
+
+
+@Parameter(name="*", group=Group("Short list", sort_key=1.5))
+@dataclass(frozen=True, kw_only=True)
+class ShortList:
+    prune: Flag = False
+    """Keep a rule only if it is significantly better than each simpler version, and group them."""
+    significance: str = "0.05"
+    """The level of that test."""
+    correction: Literal["bonferroni", "none"] = "bonferroni"
+    """How that level and p_adjusted allow for the number of rules tested."""
+    families: Flag = False
+    """Group the rules into families of related items, each led by its best."""
+    per_family: int | None = None
+    """Keep only this many rules of each family."""
+    sort_by: str | None = None
+    """The measure to rank by, such as lift, confidence, leverage or count."""
+    measures: Texts = ()
+    """More columns, joined by commas: jaccard, cosine, kulczynski, imbalance, zhang, certainty,
+    odds_ratio, chi_squared, p_value, p_adjusted, or all."""
+
+
+def rules(
+    inputs: Inputs,
+    /,
+    *,
+    threshold: Threshold = Threshold(),
+    min_confidence: Text = "0.5",
+    min_lift: float | None = None,
+    max_consequent: int | None = None,
+    antecedent: Texts = (),
+    consequent: Texts = (),
+    with_item: Texts = (),
+    without_item: Texts = (),
+    cross_category: Flag = False,
+    kind: Literal["all", "closed", "maximal"] = "all",
+    min_size: int = 2,
+    max_size: int | None = None,
+    max_basket_size: int | None = None,
+    algorithm: Literal["auto", "son", "apriori", "eclat"] = "auto",
+    chunk_size: int | None = None,
+    max_itemsets: int | None = None,
+    report: Path | None = None,
+    output: Output = None,
+    short_list: ShortList = ShortList(),
+    items: MinedItems = MinedItems(),
+    source: BasketInput = BasketInput(),
+    reading: Reading = Reading(),
+    running: Running = Running(),
+) -> None:
+    """Find rules of the form: baskets with these items also hold those.
+
+    Args:
+        min_confidence: The least share of the antecedent's baskets that hold the consequent too.
+        min_lift: The least ratio of confidence to the consequent's own support.
+        max_consequent: The most items in a consequent.
+        antecedent: An item allowed in antecedents; by default, any. May repeat.
+        consequent: An item allowed in consequents; by default, any. May repeat.
+        with_item: An item that every rule must hold, on either side. May repeat.
+        without_item: An item to leave out. May repeat.
+        cross_category: Keep only rules whose two sides have no category in common.
+        kind: Split only the closed or the maximal itemsets.
+        min_size: The fewest items in a rule.
+        max_size: The most items in a rule.
+        max_basket_size: Leave out baskets with more distinct items than this.
+        algorithm: How to spread the work over partitions. All give the same rows.
+        chunk_size: Items per unit of work, under eclat.
+        max_itemsets: Refuse to mine more itemsets than this.
+        report: An HTML page to write, which works offline.
+    """
+    with session(running, [*inputs, items.item_table], [output], [report]) as run:
+        from orebody.patterns.rules.api import association_rules
+
+        if report:
+            from orebody.report.page import check_installed
+
+            check_installed()
+        baskets = source.read(inputs, reading, run.engine)
+        found = association_rules(
+            baskets,
+            threshold.min_support,
+            min_count=threshold.min_count,
+            top=threshold.top,
+            kind=kind,
+            min_size=min_size,
+            max_size=max_size,
+            with_items=with_item,
+            without_items=without_item,
+            max_basket_size=max_basket_size,
+            by_category=items.by_category,
+            algorithm=algorithm,
+            chunk_size=chunk_size,
+            max_itemsets=max_itemsets,
+            engine=run.engine,
+            min_confidence=min_confidence or "",
+            min_lift=min_lift,
+            max_consequent=max_consequent,
+            antecedent_items=antecedent or None,
+            consequent_items=consequent or None,
+            measures=short_list.measures,
+            prune=short_list.prune,
+            significance=short_list.significance,
+            correction=short_list.correction,
+            families=short_list.families or short_list.prune,
+            per_family=short_list.per_family,
+            sort_by=short_list.sort_by,
+            item_table=items.read(inputs, source, reading, run.engine),
+            cross_category=cross_category,
+        )
+        run.deliver(found, output, "rule")
+        if report:
+            from orebody.report.rules_page import rules_report
+
+            rules_report(found, report, source=" where ".join([baskets.description, *source.where]))

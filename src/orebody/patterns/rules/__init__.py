@@ -1,0 +1,1 @@
+"""Association rules: finding, measuring, pruning and applying them."""

@@ -1,0 +1,138 @@
+"""`association_rules`, the way in to rules."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from orebody import progress
+from orebody.engines.default import engine_for
+from orebody.engines.protocol import Engine
+from orebody.errors import UsageError
+from orebody.patterns.baskets import as_baskets
+from orebody.patterns.goal import Kind
+from orebody.patterns.itemsets import Itemsets
+from orebody.patterns.job import Job
+from orebody.patterns.mining import frequent_itemsets
+from orebody.patterns.plans.choice import Algorithm
+from orebody.patterns.request import Request, item_names
+from orebody.patterns.rules.building import Builder
+from orebody.patterns.rules.options import RuleKeywords, RuleOptions, check_options
+from orebody.patterns.rules.result import Rules
+from orebody.patterns.rules.top import top_rules
+from orebody.patterns.thresholds import Share, parse_share
+
+
+def association_rules(
+    baskets: Any,
+    min_support: Share | None = None,
+    *,
+    min_count: int | None = None,
+    top: int | None = None,
+    kind: Kind = "all",
+    min_size: int = 2,
+    max_size: int | None = None,
+    with_items: Any = None,
+    without_items: Any = None,
+    only_items: Any = None,
+    max_basket_size: int | None = None,
+    by_category: bool = False,
+    algorithm: Algorithm = "auto",
+    chunk_size: int | None = None,
+    max_itemsets: int | None = None,
+    engine: Engine | None = None,
+    **options: Unpack[RuleKeywords],
+) -> Rules:
+    """Every rule "baskets with these items also hold those" that meets the thresholds.
+
+    >>> baskets = [["a", "b"]] * 3 + [["a"]] * 2
+    >>> rules = association_rules(baskets, min_count=2, min_confidence=0.8)
+    >>> [(rule["antecedent"], rule["consequent"], rule["confidence"]) for rule in rules]
+    [(['b'], ['a'], 1.0)]
+
+    The arguments that `frequent_itemsets` also takes apply to a rule's two sides together.
+
+    Args:
+        top: Keep this many of the most frequent rules, and all that tie with the last. With no
+            threshold at all, it is 100.
+        by_category: Replace each item by its category in `item_table`.
+        min_confidence: The least share of the antecedent's baskets that hold the consequent too;
+            by default 0.5.
+        min_lift: The least ratio of confidence to the consequent's own support.
+        max_consequent: The most items in a consequent.
+        antecedent_items: If given, the only items allowed in an antecedent.
+        consequent_items: If given, the only items allowed in a consequent.
+        measures: More columns: "jaccard", "cosine", "kulczynski", "imbalance", "zhang",
+            "certainty", "odds_ratio", "chi_squared", "p_value", "p_adjusted", or "all".
+        prune: Keep a rule only if it is significantly better than each of its simpler versions.
+        significance: The level of that test; by default 0.05.
+        correction: "bonferroni", the default, allows for the number of rules tested; or "none".
+        families: Group the rules by related items. By default, pruned rules are grouped.
+        per_family: Keep only this many of each family's best rules.
+        sort_by: The measure to rank by. Families use "lift" by default.
+        item_table: From `read_item_table`: names to show, and categories.
+        cross_category: Keep only rules whose two sides have no category in common.
+    """
+    checked = check_options(options)
+    if isinstance(baskets, Itemsets):
+        raise UsageError("These are itemsets, not baskets. For their rules, call their .rules().")
+    request = Request(
+        min_support=None if min_support is None else parse_share(min_support, "min_support"),
+        min_count=min_count,
+        top=top,
+        kind=kind,
+        min_size=min_size,
+        max_size=max_size,
+        algorithm=algorithm,
+        with_items=item_names(with_items),
+        without_items=item_names(without_items),
+        only_items=None if only_items is None else item_names(only_items),
+        max_basket_size=max_basket_size,
+        chunk_size=chunk_size,
+        max_itemsets=max_itemsets,
+    )
+    engine, baskets = engine_for(baskets, engine), as_baskets(baskets)
+    if by_category:
+        if checked.item_table is None or checked.cross_category:
+            raise UsageError("--by-category needs --item-category, and rules out --cross-category.")
+        baskets = checked.item_table.by_category(baskets)
+    # The smaller sets are the rules' sides, so they are mined whatever the least size.
+    mining = _narrowed(replace(request, min_size=1), checked)
+    if request.top is None:
+        itemsets = frequent_itemsets(baskets, **vars(mining), engine=engine)
+        builder = Builder(itemsets, checked, request.min_size)
+        found, facts = builder.search.find(builder.wholes), builder.facts(by_category)
+        return builder.finish(found, facts)
+
+    if kind == "maximal":
+        raise UsageError("Rules from maximal sets need --min-support or --min-count, and no --top.")
+    with engine.job("mining", {**vars(mining), "top_rules": True}, baskets.source):
+        job = Job(engine, baskets, mining)
+        floor = mining.goal(job.census.n_baskets)
+        best = top_rules(job, floor, checked, request.top, request.min_size, asked=top is not None)
+        support = best.min_count / max(1, job.census.n_baskets)
+        came_to = f"top {request.top:,} came to support {support:.4g} (count {best.min_count:,})"
+        progress.event("summary", text=came_to)
+        progress.event("summary", text=str(best.plan))
+        facts = best.builder.facts(by_category)
+        settings = {**facts.settings, "top": request.top}
+        facts = facts._replace(min_count=best.min_count, settings=settings, order="count")
+        return best.builder.finish(best.found, facts)
+
+
+def rules_from(itemsets: Itemsets, **options: Unpack[RuleKeywords]) -> Rules:
+    """The rules whose two sides together are one of these sets."""
+    builder = Builder(itemsets, check_options(options))
+    return builder.finish(builder.search.find(builder.wholes), builder.facts())
+
+
+def _narrowed(request: Request, options: RuleOptions) -> Request:
+    """Mine only the sets that can be split into the items allowed on each side."""
+    sides = (options.antecedent_items, options.consequent_items)
+    required = [names[0] for names in sides if names is not None and len(names) == 1]
+    request = replace(request, with_items=item_names([*request.with_items, *required]))
+    # Leaving items out would change which sets are closed or maximal.
+    if sides[0] is None or sides[1] is None or request.kind != "all":
+        return request
+    allowed = item_names([*sides[0], *sides[1]])
+    if request.only_items is not None:
+        allowed = [name for name in allowed if name in request.only_items]
+    return replace(request, only_items=allowed)

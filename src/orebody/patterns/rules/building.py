@@ -1,0 +1,147 @@
+"""From itemsets to finished rules: index, split, prune, and arrange."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody import progress
+from orebody.files.arrays import to_arrow, to_numpy
+from orebody.files.wording import counted
+from orebody.patterns.catalog import find_items
+from orebody.patterns.goal import ANY_SIZE
+from orebody.patterns.itemsets import Itemsets
+from orebody.patterns.rules.facts import Facts
+from orebody.patterns.rules.index import Sets, build_table, single_items
+from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
+from orebody.patterns.rules.mined import MinedRules, Spelling
+from orebody.patterns.rules.options import RuleOptions
+from orebody.patterns.rules.result import Rules
+from orebody.patterns.rules.search import Found, Search
+from orebody.patterns.rules.sizing import Room, least_rules, most_rules
+from orebody.patterns.rules.steps import Workspace
+
+_COMMONEST = 20
+_SETS_BEFORE_REFUSING = 2_000_000
+
+
+class Builder:
+    """The rules of some itemsets. `wholes` are the rows of its table that can be split."""
+
+    def __init__(self, itemsets: Itemsets, options: RuleOptions, min_size: int = 2) -> None:
+        self._itemsets, self._options = itemsets, options
+        engine, n_items = itemsets.engine.driver, len(itemsets.items)
+        limits = Limits(
+            options.min_confidence,
+            options.max_consequent or ANY_SIZE,
+            _sides(itemsets.items, options),
+        )
+        item_counts = itemsets.item_counts
+        if not item_counts.all():
+            # A loaded file may have no row for an item.
+            item_counts = itemsets.recount(*single_items(item_counts)[:2])
+        pieces = _read(itemsets, limits, Room(engine.memory))
+        table, _ = build_table([single_items(item_counts), *pieces], n_items)
+        sizes = np.diff(table.offsets)
+        self.wholes = np.flatnonzero(sizes >= max(2, min_size)).astype(np.int32)
+        categories = None
+        if options.cross_category and options.item_table:
+            coded = options.item_table.categories_of(itemsets.items).dictionary_encode()
+            categories = to_numpy(coded.indices)
+        longest = int(sizes.max(initial=1))
+        space = Workspace(
+            table,
+            longest,
+            itemsets.n_baskets,
+            engine.task_memory,
+            limits,
+            options.min_lift,
+            categories,
+        )
+        self.search = Search(engine, space, None if itemsets.complete else itemsets.recount)
+
+    def finish(self, found: Found, facts: Facts) -> Rules:
+        options, comparisons = self._options, 1
+        corrected = options.significance is not None or "p_adjusted" in options.measures
+        if corrected and options.correction == "bonferroni":
+            comparisons = max(1, found.total)
+        if options.significance is not None:
+            facts = facts._replace(significance=options.significance, n_tested=found.total)
+            found = self.search.prune(found, options.significance / comparisons)
+            progress.note(
+                f"Pruning kept {found.total:,} of {counted(facts.n_tested or 0, 'rule')}: those "
+                f"that beat each simpler version at p <= {options.significance / comparisons:.2g}."
+            )
+        spelling = Spelling.of(self._itemsets.items, options.measures, comparisons)
+        rules: Rules = MinedRules(self.search, found, spelling, facts)
+        if options.families:
+            rules = rules.families(options.per_family, options.sort_by or "lift")
+        elif order := options.sort_by or facts.order:
+            rules = rules.sort_by(order)
+        if options.item_table is None:
+            return rules
+        options.item_table.check_covers(self._itemsets.items, facts.by_category)
+        return rules.named(options.item_table)
+
+    def facts(self, by_category: bool = False) -> Facts:
+        itemsets, options = self._itemsets, self._options
+        top = np.argsort(-itemsets.item_counts, kind="stable")[:_COMMONEST]
+        shown = itemsets.items.take(to_arrow(top))
+        if options.item_table and not by_category:
+            shown = options.item_table.names_of(shown)
+        settings = {
+            **{name: itemsets.settings.get(name) for name in _SAVED_FROM_MINING},
+            **{name: getattr(options, name) for name in _SAVED_OPTIONS},
+            "correction": options.significance and options.correction,
+        }
+        return Facts(
+            n_baskets=itemsets.n_baskets,
+            min_count=itemsets.min_count,
+            min_confidence=options.min_confidence,
+            min_lift=options.min_lift,
+            settings={name: value for name, value in settings.items() if value},
+            n_items=len(itemsets.items),
+            commonest=list(
+                zip(map(str, shown.to_pylist()), itemsets.item_counts[top].tolist(), strict=True)
+            ),
+            by_category=by_category,
+        )
+
+
+_SAVED_FROM_MINING = (
+    *("min_support", "kind", "max_size", "max_basket_size"),
+    *("with_items", "without_items", "only_items"),
+)
+_SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cross_category")
+
+
+def _sides(items: pa.Array, options: RuleOptions) -> NDArray[np.uint8]:
+    sides = np.zeros(len(items), np.uint8)
+    for side, names in (
+        (ANTECEDENT, options.antecedent_items),
+        (CONSEQUENT, options.consequent_items),
+    ):
+        if names is None:
+            sides |= side
+            continue
+        codes = find_items(items, names, from_text=False)
+        sides[codes[codes >= 0]] |= side
+    return sides
+
+
+def _read(itemsets: Itemsets, limits: Limits, room: Room) -> list[Sets]:
+    """The sets, unless their first batches already show that the rules are too many."""
+    pieces: list[Sets] = []
+    size = itemsets.size()
+    rows, most, least = 0, 0.0, 0.0
+    for sets in itemsets.coded():
+        pieces.append(sets)
+        rows += len(sets.counts)
+        sizes = np.bincount(np.diff(sets.offsets))
+        most += float(sizes @ most_rules(np.arange(len(sizes)), limits.max_consequent))
+        if not room.holds(most) and rows - len(sets.counts) < _SETS_BEFORE_REFUSING:
+            least += least_rules(sets, itemsets.item_counts, limits)
+            room.check_rules(least, "at least")
+        # The number of rules is the more telling refusal, so it gets a head start.
+        if rows >= min(size.rows, _SETS_BEFORE_REFUSING, room.memory // 256):
+            room.check_table(size.rows, size.values)
+    return pieces

@@ -1,0 +1,132 @@
+"""Counting rules on other baskets than those they came from."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody import progress
+from orebody.engines.default import engine_for
+from orebody.engines.protocol import Engine
+from orebody.files.arrays import to_arrow, to_numpy
+from orebody.files.wording import counted
+from orebody.patterns.baskets import Baskets
+from orebody.patterns.baskets.coded import nulled
+from orebody.patterns.catalog import make_catalog
+from orebody.patterns.census import drop_large, take_census
+from orebody.patterns.counting import count_codes
+from orebody.patterns.database import rank_baskets
+from orebody.patterns.rules import matching, money, ranking
+from orebody.patterns.rules.facts import Facts
+from orebody.patterns.rules.item_table import ItemTable
+from orebody.patterns.rules.measures import COUNTS, Contingency
+from orebody.patterns.rules.result import HeldRules, Rules
+from orebody.patterns.rules.sides import Sides
+from orebody.patterns.thresholds import Share, parse_share, whole_number
+
+Counts = NDArray[np.int64]
+
+
+class EvaluateKeywords(TypedDict, total=False):
+    basket: str | Sequence[str] | None
+    item: str | None
+    value: str | None
+    customer: str | None
+    ignore_case: bool
+    min_confidence: Share | None
+    min_count: int
+    holding: bool
+    item_table: ItemTable | None
+    engine: Engine | None
+
+
+def evaluate(
+    rules: Rules,
+    data: Any,
+    *,
+    basket: str | Sequence[str] | None = None,
+    item: str | None = None,
+    value: str | None = None,
+    customer: str | None = None,
+    ignore_case: bool = False,
+    min_confidence: Share | None = None,
+    min_count: int = 1,
+    holding: bool = False,
+    item_table: ItemTable | None = None,
+    engine: Engine | None = None,
+) -> Rules:
+    """See `Rules.evaluate`."""
+    facts, engine = rules.facts, engine_for(data, engine)
+    bar = facts.min_confidence if min_confidence is None else min_confidence
+    bar, min_count = (
+        parse_share(bar, "min_confidence", zero=True),
+        whole_number(min_count, "min_count"),
+    )
+    table = rules.collected()
+    earlier = ("holds", *money.COLUMNS, *(n for n in table.column_names if n.startswith("new_")))
+    table = table.select([name for name in table.column_names if name not in earlier])
+    sides = Sides.of(table)
+    if basket or item or value or customer:
+        data = money.with_lines(
+            data, money.Roles(basket, item, value, customer), ignore_case, engine
+        )
+    baskets = matching.like_the_mined(data, facts, item_table)
+    with engine.job("mining", {}):
+        counts, n_baskets = _count(engine, baskets, sides, facts)
+        sums = money.behind_rules(engine, baskets, sides, facts, int(counts[0].sum()))
+
+    measured = Contingency(*counts, n_baskets)
+    shares = {name: measured.measure(name) for name in ("support", "confidence", "lift")}
+    holds = (counts[0] >= min_count) & (shares["confidence"] >= bar)
+    holds &= shares["lift"] >= (facts.min_lift or 0)
+    columns = {
+        **{f"new_{name}": to_arrow(count) for name, count in zip(COUNTS, counts, strict=True)},
+        **{f"new_{name}": _without_nan(share) for name, share in shares.items()},
+        "holds": to_arrow(holds),
+        **{name: to_arrow(column) for name, column in sums.items()},
+    }
+    for name, column in columns.items():
+        table = table.append_column(name, column)
+    progress.note(
+        f"{int(holds.sum()):,} of {counted(len(holds), 'rule')} hold on "
+        f"{counted(n_baskets, 'basket')}, at confidence {bar:.4g}."
+    )
+    if holding:
+        table = table.filter(columns["holds"])
+        table = ranking.in_families(table, facts.order or "lift") if rules.has_families else table
+    return HeldRules(table, facts._replace(new_n_baskets=n_baskets))
+
+
+def _without_nan(values: NDArray[np.float64]) -> pa.Array:
+    return nulled(to_arrow(values), to_arrow(np.isnan(values)))
+
+
+def _count(
+    engine: Engine, baskets: Baskets, sides: Sides, facts: Facts
+) -> tuple[tuple[Counts, Counts, Counts], int]:
+    """The counts of the rules, their antecedents and their consequents; and of all baskets."""
+    parts = baskets.partitions(engine)
+    if most := facts.settings.get("max_basket_size"):
+        progress.note(f"Leaving out baskets of over {counted(most, 'item')}, as mining did.")
+        parts = engine.map(drop_large({"most": most}), parts)
+    parts = engine.cache(parts)
+    census = take_census(engine, parts, baskets.from_text)
+    wanted = pc.is_in(census.keys.cast(pa.string()), sides.items.cast(pa.string()))
+    catalog = make_catalog(census, to_numpy(wanted), 1)
+    matching.check_overlap(len(catalog.keys), sides.items, facts)
+    codes = matching.places_in(catalog.keys, sides.items)
+
+    every = [sides.joined(), sides.antecedents, sides.consequents]
+    sizes = np.concatenate([np.diff(sets.offsets) for sets in every])
+    members = codes[np.concatenate([sets.ranks for sets in every])]
+    counts = np.zeros(len(sizes), np.int64)
+    present = np.minimum.reduceat(members, np.cumsum(sizes) - sizes) >= 0
+    if present.any():
+        offsets = np.append(0, np.cumsum(sizes[present]))
+        database = rank_baskets(engine, parts, catalog)
+        counts[present] = count_codes(engine, database, offsets, members[present.repeat(sizes)])
+    both, antecedent, consequent = np.split(counts, 3)
+    return (both, antecedent, consequent), census.n_baskets

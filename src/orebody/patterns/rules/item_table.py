@@ -1,0 +1,167 @@
+"""Display names and categories for items."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody import progress
+from orebody.engines.protocol import Partition
+from orebody.engines.tasks import Context, task
+from orebody.errors import InputError, UsageError
+from orebody.files.arrays import one_chunk, text, texts, to_arrow, to_numpy
+from orebody.files.wording import counted, listed
+from orebody.patterns.baskets import Baskets, as_baskets
+from orebody.patterns.baskets.coded import Coded
+from orebody.patterns.baskets.items import tidy
+
+
+@dataclass(frozen=True, repr=False)
+class ItemTable:
+    """Text arrays side by side. An item with no name or no category stands for itself."""
+
+    items: pa.Array
+    names: pa.Array | None
+    categories: pa.Array | None
+
+    @staticmethod
+    def of(names: Mapping[Any, str] = {}, categories: Mapping[Any, str] = {}) -> "ItemTable":
+        """From dicts that are keyed by item."""
+        items = list(dict.fromkeys([*names, *categories]))
+        columns = [
+            pa.array([known.get(item) for item in items], pa.string()) if known else None
+            for known in (names, categories)
+        ]
+        return ItemTable(texts([str(item) for item in items]), *columns)
+
+    def __repr__(self) -> str:
+        return f"ItemTable of {counted(len(self.items), 'item')}"
+
+    def names_of(self, items: pa.Array) -> pa.Array:
+        return _look_up(items, self.items, self.names)
+
+    def name_lists(self, lists: pa.ListArray) -> pa.ListArray:
+        members, offsets = lists.flatten().dictionary_encode(), to_numpy(lists.offsets)
+        names = self.names_of(members.dictionary).take(members.indices)
+        return pa.ListArray.from_arrays(to_arrow(offsets - offsets[0]), names)
+
+    def categories_of(self, items: pa.Array) -> pa.Array:
+        return _look_up(items, self.items, self.categories)
+
+    def check_covers(self, items: pa.Array, by_category: bool) -> None:
+        """Say which of a result's items, or categories, are not in the table."""
+        known = self.categories if by_category else self.items
+        unknown = items.filter(pc.invert(pc.is_in(items.cast(pa.string()), known)))
+        if len(unknown):
+            progress.warn(
+                f"The item table lacks {counted(len(unknown), 'frequent item')}, left unchanged: "
+                f"{listed(unknown[:5].to_pylist())}{' and more' * (len(unknown) > 5)}."
+            )
+
+    def by_category(self, baskets: Any) -> Baskets:
+        """The baskets with each item replaced by its category."""
+        if self.categories is None:
+            raise UsageError("--by-category needs categories: give --item-category COLUMN.")
+        return as_baskets(baskets).mapped(
+            rename_items({}, {"old": self.items, "new": self.categories})
+        )
+
+    def by_name(self, baskets: Any) -> Baskets:
+        """The baskets with each item replaced by its name. Items that share one stay apart."""
+        if self.names is None:
+            raise UsageError("This item table has no names: give --item-name COLUMN.")
+        names = self.names_of(self.items)
+        codes = to_numpy(names.dictionary_encode().indices)
+        spelled_out = pc.binary_join_element_wise(
+            names, text(" ("), self.items, text(")"), text("")
+        )
+        names = pc.if_else(to_arrow(np.bincount(codes)[codes] > 1), spelled_out, names)
+        return as_baskets(baskets).mapped(rename_items({}, {"old": self.items, "new": names}))
+
+
+def _look_up(items: pa.Array, keys: pa.Array, values: pa.Array | None) -> pa.Array:
+    """Items match by spelling, so the number 5 finds "5"."""
+    spelled = items.cast(pa.string())
+    if values is None:
+        return spelled
+    return pc.coalesce(values.take(pc.index_in(spelled, value_set=keys)), spelled)
+
+
+@task("renaming items")
+def rename_items(part: Partition, context: Context) -> Iterator[pa.Table]:
+    coded = Coded.of(part.table)
+    yield coded.renamed(_look_up(coded.items, context.shared["old"], context.shared["new"])).table()
+
+
+def read_item_table(
+    source: Any,
+    *,
+    item: str | None = None,
+    name: str | None = None,
+    category: str | None = None,
+    ignore_case: bool = False,
+) -> ItemTable:
+    """An item table from a file, a `Table` or a frame. The order lines themselves will do.
+
+    >>> table = read_item_table({"sku": [1, 2], "name": ["Tea", "Jam"]})
+    >>> table.names_of(pa.array([2, 3])).to_pylist()
+    ['Jam', '3']
+
+    Args:
+        item: The column of items; by default the first.
+        name: The column of display names. An item with several gets its most common one.
+        category: The column of categories. If neither this nor `name` is given, the columns
+            called "name" and "category" are used.
+        ignore_case: Match baskets that were read with `ignore_case`.
+    """
+    from orebody.tables.reading import read_table
+    from orebody.tables.table import Table
+
+    table = read_table(source) if isinstance(source, str | PathLike) else Table(source)
+    columns = table.schema.names
+    if name is None and category is None:
+        known = {column.lower(): column for column in columns}
+        name, category = known.get("name"), known.get("category")
+    if name is None and category is None:
+        raise UsageError(
+            f"Say which column of the item table to use. Its columns are {listed(columns)}.\n"
+            "Give --item-name COLUMN or --item-category COLUMN (name= or category=)."
+        )
+    chosen = {"name": name, "category": category}
+    given = {role: column for role, column in chosen.items() if column is not None}
+    rows = table.group_by(item=item or columns[0], **given).agg(rows="count(*)").to_arrow()
+    texts = {role: tidy(one_chunk(rows[role]).cast(pa.string())) for role in ("item", *given)}
+    keys = tidy(texts["item"], ignore_case)
+    items = pc.drop_null(keys).unique()
+    found = {
+        role: _commonest(items, keys, texts[role], one_chunk(rows["rows"]), role) for role in given
+    }
+    return ItemTable(items, found.get("name"), found.get("category"))
+
+
+def _commonest(
+    items: pa.Array, keys: pa.Array, values: pa.Array, rows: pa.Array, role: str
+) -> pa.Array:
+    """The value that most rows give each of `items`, or null."""
+    pairs = pa.table({"item": keys, "value": values, "rows": rows})
+    pairs = pairs.filter(pc.and_(keys.is_valid(), pc.not_equal(values, text(""))))
+    pairs = pairs.group_by(["item", "value"]).aggregate([("rows", "sum")])
+    pairs = pairs.sort_by(
+        [("item", "ascending"), ("rows_sum", "descending"), ("value", "ascending")]
+    )
+    tally = pc.value_counts(pairs["item"])
+    if several := tally.field("values").filter(pc.greater(tally.field("counts"), 1)).to_pylist():
+        if role == "category":
+            both = pairs.filter(pc.equal(pairs["item"], several[0]))["value"].to_pylist()
+            raise InputError(
+                f"The item table puts {several[0]!r} in several categories: {listed(both)}.\n"
+                "Keep one category for each item."
+            )
+        progress.note(
+            f"Using the most common name for {counted(len(several), 'item')} with several."
+        )
+    return one_chunk(pairs["value"]).take(pc.index_in(items, value_set=one_chunk(pairs["item"])))

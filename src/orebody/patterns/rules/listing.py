@@ -1,0 +1,109 @@
+"""Results with rows for each basket: its recommendations, or the rules that it supports."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.tasks import Context, task
+from orebody.files.arrays import one_chunk, to_arrow, to_numpy
+from orebody.files.batches import map_on_threads
+from orebody.files.wording import counted
+from orebody.patterns.baskets.coded import Coded, report_dropped
+from orebody.patterns.packing import pack, unpack
+from orebody.patterns.rules.kernels.match import Lists
+from orebody.patterns.rules.result import for_reading
+from orebody.tables.result import Result, Size
+
+Spell = Callable[[pa.Table], dict[str, Any]]
+
+
+def found_rows(coded: Coded, rows: NDArray[Any], **columns: NDArray[Any]) -> pa.Table:
+    """What a task found for some baskets of its partition, which may have ids."""
+    places = to_arrow(rows.astype(np.int64))
+    basket = {"row": places} if coded.ids is None else {"basket": coded.ids.take(places)}
+    arrays = {**basket, **{name: to_arrow(column) for name, column in columns.items()}}
+    return pa.Table.from_arrays(list(arrays.values()), list(arrays))
+
+
+def end_of_partition(coded: Coded, baskets: Lists) -> pa.Table:
+    """A task's last table: its baskets, their entries that rules know, and what reading dropped."""
+    known = np.count_nonzero(baskets.codes >= 0)
+    return pack(end=np.array([len(coded.offsets) - 1, known, *coded.dropped], np.int64))
+
+
+@task("counting rows")
+def outline(part: Partition, context: Context) -> Iterator[pa.Table]:
+    if "end" in part.table.column_names:
+        yield part.table
+    else:
+        yield pack(size=np.array([part.table.num_rows]))
+
+
+class Listing(Result):
+    """Baskets without ids are numbered from 1, in the order of the input."""
+
+    advice = "Use fewer rules or baskets."
+
+    def __init__(self, engine: Engine, parts: Partitions, spell: Spell, noun: str) -> None:
+        """`spell` makes the columns after `basket` from a task's table."""
+        self._engine, self._parts, self._spell, self._noun = (
+            engine,
+            engine.cache(parts),
+            spell,
+            noun,
+        )
+        self._rows, totals = 0, np.zeros(5, np.int64)
+        for _, table in engine.collect(engine.map(outline(), self._parts)):
+            if "end" in table.column_names:
+                totals += unpack(table, "end")
+            else:
+                self._rows += int(unpack(table, "size")[0])
+        self.n_baskets, self.known_entries = int(totals[0]), int(totals[1])
+        report_dropped(totals[2:])
+        empty = pa.schema(
+            dict.fromkeys(("basket", "rank", "item", "rule"), pa.int64())
+        ).empty_table()
+        with closing(self._numbered()) as tables:
+            self._schema = self._spelled(next(tables, empty)).schema
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def size(self) -> Size:
+        return Size(self._rows, 2 * self._rows)
+
+    def title(self) -> str:
+        return f"{counted(self._rows, self._noun)} for {counted(self.n_baskets, 'basket')}"
+
+    def preview(self, rows: int) -> pa.Table:
+        return for_reading(super().preview(rows))
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with closing(self._numbered()) as tables:
+            for table in map_on_threads(self._spelled, tables):
+                yield from table.cast(self._schema).to_batches()
+
+    def _numbered(self) -> Generator[pa.Table, None, None]:
+        first = 1
+        with closing(self._engine.collect(self._parts)) as parts:
+            for _, table in parts:
+                if "end" in table.column_names:
+                    first += int(unpack(table, "end")[0])
+                elif "row" in table.column_names:
+                    rows = to_numpy(one_chunk(table.column("row")))
+                    yield table.set_column(0, "basket", to_arrow(rows + first))
+                else:
+                    yield table
+
+    def _spelled(self, found: pa.Table) -> pa.Table:
+        columns = {"basket": found.column(0), **self._spell(found)}
+        return pa.Table.from_arrays(list(columns.values()), list(columns))

@@ -1,0 +1,101 @@
+"""Rules as the search leaves them: three numbers each, spelled out whenever they are read."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody.engines.protocol import Partition
+from orebody.engines.tasks import Context, task
+from orebody.errors import TooLargeError
+from orebody.files.arrays import to_arrow
+from orebody.files.wording import counted
+from orebody.patterns.itemsets import labelling
+from orebody.patterns.rules.facts import Facts
+from orebody.patterns.rules.kernels.lookup import SetTable, gather, list_offsets
+from orebody.patterns.rules.measures import COUNTS
+from orebody.patterns.rules.result import Rules
+from orebody.patterns.rules.search import Found, Search
+from orebody.patterns.rules.sides import SIDES
+from orebody.patterns.rules.steps import Workspace, cells_of
+
+_SORTING_BYTES = 300
+
+
+class Spelling(NamedTuple):
+    """How the search's rules become rows."""
+
+    labels: NDArray[Any]
+    """What stands for each item in a list: itself, or its place in `dictionary`."""
+    dictionary: pa.Array | None
+    measures: tuple[str, ...]
+    comparisons: int
+    """What a p-value is multiplied by to correct it."""
+
+    @staticmethod
+    def of(items: pa.Array, measures: tuple[str, ...], comparisons: int) -> "Spelling":
+        made = labelling(items)
+        return Spelling(made["labels"], made.get("names"), measures, comparisons)
+
+    def rows(self, rules: NDArray[np.int32], space: Workspace) -> pa.Table:
+        counts = space.contingency(rules, self.comparisons)
+        columns = [
+            *(self._lists(space.table, rules[:, side].copy()) for side in (1, 2)),
+            *map(to_arrow, counts.counts),
+            *(to_arrow(counts.measure(name)) for name in self.measures),
+        ]
+        return pa.Table.from_arrays(columns, [*SIDES, *COUNTS, *self.measures])
+
+    def _lists(self, table: SetTable, rows: NDArray[np.int32]) -> pa.ListArray:
+        offsets = np.zeros(len(rows) + 1, np.int32)
+        out = np.empty(list_offsets(table.offsets, rows, offsets), self.labels.dtype)
+        gather(table.offsets, table.codes, rows, self.labels, offsets, out)
+        members = to_arrow(out)
+        if self.dictionary is not None:
+            members = pa.DictionaryArray.from_arrays(members, self.dictionary, safe=False)
+        return pa.ListArray.from_arrays(to_arrow(offsets), members)
+
+
+@task("writing out rules")
+def spell_rules(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield context.shared["spelling"].rows(cells_of(part).reshape(-1, 3), context.shared["space"])
+
+
+class MinedRules(Rules):
+    def __init__(self, search: Search, found: Found, spelling: Spelling, facts: Facts) -> None:
+        super().__init__(facts)
+        self._search, self._found, self._spelling = search, found, spelling
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return self._spelling.rows(np.empty((0, 3), np.int32), self._search.space).schema
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    def __len__(self) -> int:
+        return self._found.total
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        engine, shared = (
+            self._search.engine,
+            {"spelling": self._spelling, "space": self._search.space},
+        )
+        with closing(
+            engine.collect(engine.map(spell_rules({}, shared), self._found.parts))
+        ) as parts:
+            for part in parts:
+                yield from part.table.to_batches()
+
+    def collected(self) -> pa.Table:
+        if len(self) * _SORTING_BYTES > 3 * self._search.engine.memory:
+            raise TooLargeError(
+                f"{counted(len(self), 'rule')} are too many to rank, group or apply within the "
+                f"memory limit.\n{self.advice} Or use --prune, or raise --memory."
+            )
+        return self.to_arrow()

@@ -1,0 +1,197 @@
+"""The money and the distinct customers behind each rule."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody.engines.protocol import Engine, Partition
+from orebody.engines.tasks import Context, run_chain, task
+from orebody.errors import InputError, UsageError
+from orebody.files.arrays import is_list, one_chunk, to_arrow, to_numpy
+from orebody.files.options import ReadOptions
+from orebody.patterns.baskets import Baskets
+from orebody.patterns.baskets.coded import Coded, list_column
+from orebody.patterns.baskets.collection import list_coding
+from orebody.patterns.packing import pack, unpack
+from orebody.patterns.rules import matching
+from orebody.patterns.rules.facts import Facts
+from orebody.patterns.rules.kernels.match import Lists, add_line_values
+from orebody.patterns.rules.sides import Sides
+from orebody.tables.result import Result
+
+COLUMNS = ("value", "basket_value", "customers")
+
+_VALUE, _CUSTOMER = "orebody value", "orebody customer"
+_PAIR_BYTES = 128
+
+
+class Roles(NamedTuple):
+    """Columns of a table of order lines, or of a table with a basket a row."""
+
+    basket: str | Sequence[str] | None
+    item: str | None
+    value: str | None
+    customer: str | None
+
+
+def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Baskets:
+    """Baskets whose table also has their values and customers."""
+    from orebody.tables.table import Table
+
+    if isinstance(data, Baskets | list | str) or bool(roles.basket) != bool(roles.item):
+        raise UsageError(
+            "A value or a customer is a column of a table of order lines.\n"
+            "Give that table with --basket COLUMN and --item COLUMN (basket= and item=)."
+        )
+    asked = {_VALUE: roles.value, _CUSTOMER: roles.customer}
+    added = {name: source for name, source in asked.items() if source}
+    table = Table(data, engine=engine)
+    table = table.with_columns(**added) if added else table
+    if roles.basket and roles.item:
+        table = table.nest(roles.basket, [roles.item, *added])
+    table = table.cache()
+    schema = table.schema
+    items = list_column(pa.schema([field for field in schema if field.name not in added]))
+    if items is None:
+        raise UsageError("Name the order lines' columns with --basket and --item (basket=, item=).")
+    if roles.value:
+        kind = schema.field(_VALUE).type
+        kind = kind.value_type if is_list(kind) else kind
+        tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
+        if not any(test(kind) for test in tests):
+            raise UsageError(
+                f"--value {roles.value!r} gives {kind}, not numbers.\n"
+                "Name a column of numbers, or say which text is missing with --missing."
+            )
+    file = ReadOptions(ignore_case=ignore_case) if table.from_text or ignore_case else None
+    return Baskets(table, list_coding(items, file=file), table.from_text, "a table")
+
+
+class _Lines(NamedTuple):
+    baskets: Lists
+    """An entry for every line, even one with no item."""
+    table: pa.Table
+
+
+def _lines(part: Partition, context: Context) -> _Lines:
+    """Code each line as a basket of its own, which shows the lines that reading leaves out."""
+    chain = context.shared["chain"]
+    column = chain[0].params["column"]
+    table = part.table.filter(part.table.column(column).is_valid())
+    lists = one_chunk(table.column(column))
+    members = lists.flatten()
+    singles = pa.ListArray.from_arrays(
+        to_arrow(np.arange(len(members) + 1, dtype=np.int32)), members
+    )
+    (coded_part,) = run_chain(chain, Partition((), pa.table({column: singles})), context.stop)
+    coded = Coded.of(coded_part.table)
+    offsets = np.append(0, np.cumsum(to_numpy(lists.value_lengths()), dtype=np.int64))
+    whole = coded._replace(offsets=coded.offsets[offsets])
+    baskets = matching.in_rule_codes(whole, context)
+    codes = np.full(len(members), -1, np.int32)
+    codes[np.diff(coded.offsets) > 0] = matching.without_large(
+        whole, baskets, context.params["max_basket_size"]
+    ).codes
+    return _Lines(Lists(offsets, codes), table)
+
+
+@task("adding up values")
+def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
+    baskets, table = _lines(part, context)
+    sets = matching.shared_lists(context, "sets")
+    column = one_chunk(table.column(_VALUE))
+    by_line = is_list(column.type)
+    numbers = (column.flatten() if by_line else column).cast(pa.float64(), safe=False)
+    values = np.where(to_numpy(numbers.is_valid()), to_numpy(numbers), 0.0)
+    totals = np.add.reduceat(values, baskets.offsets[:-1]) if by_line else values
+    own, whole = np.zeros((2, len(sets.offsets) - 1))
+    for start, _, bits in matching.blocks(baskets, context):
+        for pairs in matching.matches(sets, bits, context):
+            pairs[1] += start
+            np.add.at(whole, pairs[0], totals[pairs[1]])
+            if by_line:
+                add_line_values(sets, baskets, values, pairs, np.full(len(bits), -1, np.int32), own)
+    yield pack(value=own, basket_value=whole) if by_line else pack(basket_value=whole)
+
+
+def _customers(column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
+    """Each basket's customer as a code, or -1, and what the codes stand for."""
+    by_line = is_list(column.type)
+    coded = (column.flatten() if by_line else column).cast(pa.string()).dictionary_encode()
+    codes = np.where(to_numpy(coded.is_valid()), to_numpy(coded.indices), np.int64(-1))
+    if not by_line:
+        return codes, coded.dictionary
+    sizes = to_numpy(column.value_lengths())
+    chosen = np.maximum.reduceat(codes, np.cumsum(sizes) - sizes)
+    for line in np.flatnonzero((codes >= 0) & (codes != chosen.repeat(sizes)))[:1]:
+        first, second = (
+            coded.dictionary[c].as_py() for c in (codes[line], chosen.repeat(sizes)[line])
+        )
+        raise InputError(
+            f"One basket has lines of two customers, {first!r} and {second!r}.\n"
+            "If they are different baskets, add the customer's column to --basket."
+        )
+    return chosen, coded.dictionary
+
+
+@task("finding customers")
+def pair_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Pairs of a rule and a customer, with few repeats."""
+    baskets, table = _lines(part, context)
+    sets = matching.shared_lists(context, "sets")
+    codes, customers = _customers(one_chunk(table.column(_CUSTOMER)))
+    for start, _, bits in matching.blocks(baskets, context):
+        for rules, rows in matching.matches(sets, bits, context):
+            who = codes[rows + start]
+            pairs = to_numpy(to_arrow((who << 32 | rules)[who >= 0]).unique())
+            rule = pairs & 0xFFFFFFFF
+            columns = {
+                "group": to_arrow(rule % context.params["groups"]),
+                "rule": to_arrow(rule),
+                "customer": customers.take(to_arrow(pairs >> 32)),
+            }
+            yield pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+@task("counting customers")
+def count_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
+    who = to_numpy(one_chunk(part.table.column("customer")).dictionary_encode().indices)
+    pairs = who.astype(np.int64) << 32 | to_numpy(one_chunk(part.table.column("rule")))
+    rules, counts = np.unique(to_numpy(to_arrow(pairs).unique()) & 0xFFFFFFFF, return_counts=True)
+    yield pack(rules=rules, counts=counts)
+
+
+def behind_rules(
+    engine: Engine, baskets: Baskets, sides: Sides, facts: Facts, matches: int
+) -> dict[str, NDArray[Any]]:
+    """The columns that baskets from `with_lines` allow. `matches` is the rules' total count."""
+    table, coding = baskets.origin, baskets.coding
+    if not isinstance(table, Result) or coding is None:
+        return {}
+    n_rules, groups = (
+        len(sides.antecedents.offsets) - 1,
+        1 + matches * _PAIR_BYTES // engine.task_memory,
+    )
+    params = {"max_basket_size": facts.settings.get("max_basket_size"), "groups": groups}
+    chain = (coding._replace(params={**coding.params, "ids": False}), *baskets.steps)
+    shared = {"items": sides.items, "chain": chain, **matching.share("sets", sides.joined())}
+    found: dict[str, NDArray[Any]] = {}
+    if _VALUE in table.columns:
+        by_line = is_list(table.schema.field(_VALUE).type)
+        found = {name: np.zeros(n_rules) for name in COLUMNS[not by_line : 2]}
+        for _, sums in engine.collect(
+            engine.map(add_values(params, shared), table.partitions(engine))
+        ):
+            for name, total in found.items():
+                total += unpack(sums, name)
+    if _CUSTOMER in table.columns:
+        found["customers"] = np.zeros(n_rules, np.int64)
+        pairs = engine.map(pair_customers(params, shared), table.partitions(engine))
+        for _, some in engine.collect(
+            engine.map(count_customers(), engine.shuffle(pairs, "group", groups))
+        ):
+            found["customers"][unpack(some, "rules")] = unpack(some, "counts")
+    return found

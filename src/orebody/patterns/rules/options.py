@@ -1,0 +1,102 @@
+"""The choices that shape a set of rules, checked before any data is read."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+
+from orebody.errors import UsageError
+from orebody.patterns.request import item_names
+from orebody.patterns.rules.measures import COUNTS, measure_names
+from orebody.patterns.thresholds import Share, parse_share, whole_number
+
+if TYPE_CHECKING:
+    from orebody.patterns.rules.item_table import ItemTable
+
+Correction = Literal["bonferroni", "none"]
+
+ADVICE = "Raise --min-support or --min-confidence, or try --max-size, --max-consequent 1 or --top."
+
+
+class RuleKeywords(TypedDict, total=False):
+    """The keywords of `Itemsets.rules`. `association_rules` takes and describes them too."""
+
+    min_confidence: Share
+    min_lift: float | None
+    max_consequent: int | None
+    antecedent_items: Any
+    consequent_items: Any
+    measures: str | Iterable[str]
+    prune: bool
+    significance: Share
+    correction: Correction
+    families: bool
+    per_family: int | None
+    sort_by: str | None
+    item_table: "ItemTable | None"
+    cross_category: bool
+
+
+class RuleOptions(NamedTuple):
+    min_confidence: float
+    min_lift: float | None
+    max_consequent: int | None
+    antecedent_items: list[str] | None
+    consequent_items: list[str] | None
+    measures: tuple[str, ...]
+    significance: float | None
+    """The level to prune at, or None to keep every rule."""
+    correction: Correction
+    families: bool
+    per_family: int | None
+    sort_by: str | None
+    item_table: "ItemTable | None"
+    cross_category: bool
+
+
+def check_options(given: RuleKeywords) -> RuleOptions:
+    if unknown := sorted(set(given) - RuleKeywords.__optional_keys__):
+        known = ", ".join(RuleKeywords.__annotations__)
+        raise UsageError(f"Rules have no option {unknown[0]!r}. Their options are: {known}.")
+    lift, correction = given.get("min_lift"), given.get("correction", "bonferroni")
+    if lift is not None and not (isinstance(lift, numbers.Real) and 0 <= lift < math.inf):
+        raise UsageError(f"--min-lift (min_lift=) must be a number of at least 0, not {lift!r}.")
+    if correction not in ("bonferroni", "none"):
+        raise UsageError(f"correction must be bonferroni or none, not {correction!r}.")
+    table, crossing = given.get("item_table"), given.get("cross_category", False)
+    if crossing and not (table and table.categories is not None):
+        raise UsageError("--cross-category needs categories: give --item-category COLUMN.")
+
+    asked, order = given.get("measures", ()), given.get("sort_by")
+    asked = [asked] if isinstance(asked, str) else list(asked)
+    if order is not None and order not in COUNTS:
+        asked.append(order)
+    measures = measure_names(asked)
+    if order is not None and order not in (*COUNTS, *measures):
+        raise UsageError(f"Cannot sort by {order!r}. Name one column, such as lift or count.")
+
+    significance = parse_share(given.get("significance", 0.05), "significance")
+    prune, per_family = given.get("prune", False), _limit(given.get("per_family"), "per_family")
+    return RuleOptions(
+        min_confidence=parse_share(given.get("min_confidence", 0.5), "min_confidence", zero=True),
+        min_lift=None if lift is None else float(lift),
+        max_consequent=_limit(given.get("max_consequent"), "max_consequent"),
+        antecedent_items=_side(given.get("antecedent_items")),
+        consequent_items=_side(given.get("consequent_items")),
+        measures=measures,
+        significance=significance if prune else None,
+        correction=correction,
+        families=given.get("families", prune) or per_family is not None,
+        per_family=per_family,
+        sort_by=order,
+        item_table=table,
+        cross_category=crossing,
+    )
+
+
+def _limit(value: int | None, name: str) -> int | None:
+    return None if value is None else whole_number(value, name)
+
+
+def _side(items: Any) -> list[str] | None:
+    return None if items is None else item_names(items)

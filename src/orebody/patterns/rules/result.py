@@ -1,0 +1,213 @@
+"""The result of looking for rules."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Unpack
+
+import pyarrow as pa
+
+from orebody.engines.protocol import Engine
+from orebody.files.batches import map_on_threads
+from orebody.files.wording import counted
+from orebody.patterns.rules import ranking
+from orebody.patterns.rules.facts import Facts
+from orebody.patterns.rules.options import ADVICE
+from orebody.patterns.rules.sides import NAMES, SIDES
+from orebody.patterns.thresholds import whole_number
+from orebody.tables.result import Result, Size
+
+if TYPE_CHECKING:
+    from orebody.patterns.rules.evaluation import EvaluateKeywords
+    from orebody.patterns.rules.item_table import ItemTable
+
+_RANKED_PREVIEW = 5_000_000
+_SHOWN_FIRST = (
+    *(
+        "basket",
+        "rank",
+        "item",
+        "score",
+        "family",
+        *SIDES,
+        "count",
+        "confidence",
+        "lift",
+        "new_confidence",
+        "new_lift",
+        "holds",
+    ),
+    *("family_size", "value", "customers", "support"),
+)
+
+
+class Rules(Result):
+    """Association rules: `antecedent`, `consequent`, their counts, and measures from those."""
+
+    advice = ADVICE
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.n_baskets, self.min_count = facts.n_baskets, facts.min_count
+        self.min_confidence = facts.min_confidence
+
+    @property
+    def has_families(self) -> bool:
+        return "family" in self.schema.names
+
+    def size(self) -> Size:
+        return Size(len(self), 2 * len(self))
+
+    def metadata(self) -> dict[str, Any]:
+        return {"result": "rules", **self.facts._asdict()}
+
+    def title(self) -> str:
+        return (
+            f"{counted(len(self), 'rule')}, each in at least {self.min_count:,} of "
+            f"{counted(self.n_baskets, 'basket')}, with confidence of at least "
+            f"{self.min_confidence:.4g}"
+        )
+
+    def preview(self, rows: int) -> pa.Table:
+        """The best rules, or the families' leaders, by name and with the main measures first."""
+        if self.has_families:
+            return for_reading(ranking.leading(self.to_arrow(), rows))
+        if self.facts.order is None and len(self) <= _RANKED_PREVIEW:
+            return for_reading(self.best(rows))
+        return for_reading(super().preview(rows))
+
+    def best(self, rows: int = 20, by: str = "lift") -> pa.Table:
+        """The best rows by one measure, found without holding the others."""
+        ranking.check_score(self.schema, by)
+        return ranking.best_of(self.schema, self.batches(), whole_number(rows, "rows"), by)
+
+    def sort_by(self, by: str = "lift") -> "Rules":
+        """The same rules, best first by one measure, and no longer in families."""
+        ranking.check_score(self.schema, by)
+        table = ranking.without_families(ranking.ranked(self.collected(), by))
+        return HeldRules(table, self.facts._replace(order=by))
+
+    def families(self, per_family: int | None = None, by: str = "lift") -> "Rules":
+        """The rules grouped by related items, each family led by its best rule.
+
+        Adds the columns `family` and `family_size`. `per_family=1` keeps only the leaders.
+        """
+        ranking.check_score(self.schema, by)
+        table = ranking.in_families(self.collected(), by)
+        if per_family is not None:
+            table = ranking.first_of_families(table, whole_number(per_family, "per_family"))
+        return HeldRules(table, self.facts._replace(order=by))
+
+    def named(self, item_table: "ItemTable") -> "Rules":
+        """The rules with `antecedent_names` and `consequent_names`, if the table has names."""
+        nameless = item_table.names is None or self.facts.by_category
+        return self if nameless else NamedRules(self, item_table)
+
+    def evaluate(self, baskets: Any, **options: Unpack["EvaluateKeywords"]) -> "Rules":
+        """The rules with their figures on other baskets, such as a later period's, beside them.
+
+        Adds `new_count`, `new_antecedent_count`, `new_consequent_count`, `new_support`,
+        `new_confidence`, `new_lift`, and `holds`: whether the rule still meets the confidence
+        and lift that it was mined with.
+
+        Args:
+            basket: With `item`, the columns that make a table of order lines into baskets.
+            value: A column or expression of that table. Adds `value`, its sum over the rule's
+                items in the baskets that support it, and `basket_value`, over all their lines.
+            customer: A column of that table. Adds `customers`, the distinct ones behind the rule.
+            min_confidence: The confidence that a rule needs to hold, in place of its first.
+            min_count: The baskets that it needs to hold; by default 1.
+            holding: Keep only the rules that hold, and group them again if they are in families.
+            item_table: For rules mined by category, the table that gives the categories.
+        """
+        from orebody.patterns.rules.evaluation import evaluate
+
+        return evaluate(self, baskets, **options)
+
+    def recommend(
+        self,
+        baskets: Any,
+        n: int = 5,
+        *,
+        by: str = "confidence",
+        item_table: "ItemTable | None" = None,
+        engine: Engine | None = None,
+    ) -> Result:
+        """For each basket, up to `n` items that it lacks, each from the best rule that applies."""
+        from orebody.patterns.rules.applying import recommend
+
+        return recommend(self, baskets, n, by, item_table, engine)
+
+    def supporting(
+        self, baskets: Any, *, item_table: "ItemTable | None" = None, engine: Engine | None = None
+    ) -> Result:
+        """A row for each basket and each rule whose two sides it holds."""
+        from orebody.patterns.rules.applying import supporting
+
+        return supporting(self, baskets, item_table, engine)
+
+    def filter(self, mask: Any) -> "Rules":
+        """The rules that an Arrow expression or a column of booleans picks."""
+        return HeldRules(self.collected().filter(mask), self.facts)
+
+    def collected(self) -> pa.Table:
+        """All the rows, for a step that must see them together."""
+        return self.to_arrow()
+
+
+class HeldRules(Rules):
+    """Rules that are in memory as they are read."""
+
+    def __init__(self, table: pa.Table, facts: Facts) -> None:
+        super().__init__(facts)
+        self._table = table
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._table.schema
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        yield from self._table.to_batches(1 << 16)
+
+    def __len__(self) -> int:
+        return int(self._table.num_rows)
+
+    def to_arrow(self) -> pa.Table:
+        return self._table
+
+
+class NamedRules(Rules):
+    """Other rules, with names added as they are read."""
+
+    def __init__(self, rules: Rules, item_table: "ItemTable") -> None:
+        super().__init__(rules.facts)
+        self._rules, self._item_table = rules, item_table
+
+    @property
+    def schema(self) -> pa.Schema:
+        kept = [field for field in self._rules.schema if field.name not in NAMES]
+        return pa.schema([*kept, *((name, pa.list_(pa.string())) for name in NAMES)])
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return map_on_threads(self._named, self._rules.batches())
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def collected(self) -> pa.Table:
+        batches = map(self._named, self._rules.collected().to_batches(1 << 16))
+        return pa.Table.from_batches(batches, self.schema)
+
+    def _named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        schema = self.schema
+        names = [self._item_table.name_lists(batch.column(side)) for side in SIDES]
+        return pa.RecordBatch.from_arrays(
+            [*batch.select(schema.names[:-2]).columns, *names], schema=schema
+        )
+
+
+def for_reading(rules: pa.Table) -> pa.Table:
+    """Names in place of items where there are any, and the main columns first."""
+    for names, items in zip((*NAMES, "item_name"), (*SIDES, "item"), strict=True):
+        if names in rules.column_names:
+            rules = rules.drop_columns(items).rename_columns({names: items})
+    first = [name for name in _SHOWN_FIRST if name in rules.column_names]
+    return rules.select(list(dict.fromkeys([*first, *rules.column_names])))

@@ -1,0 +1,76 @@
+"""Refusing, before the work is done, rules that have nowhere to go."""
+
+import math
+import shutil
+import tempfile
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orebody.errors import TooLargeError
+from orebody.files.wording import counted, size_text
+from orebody.patterns.rules.index import Sets, table_bytes
+from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
+from orebody.patterns.rules.options import ADVICE
+
+ALWAYS_ALLOWED = 10_000_000
+_RULE_BYTES = 100
+"""About the least that a rule takes as text, or in memory."""
+_LONGEST_COUNTED = 300
+
+
+def most_rules(sizes: NDArray[np.int64], max_consequent: int) -> NDArray[np.float64]:
+    """The ways to split a set of each size. Past 300 items it is the figure for 300."""
+    sizes = np.minimum(sizes, _LONGEST_COUNTED)
+    ways = [
+        float(sum(math.comb(size, moved) for moved in range(1, min(size, max_consequent + 1))))
+        for size in range(int(sizes.max(initial=0)) + 1)
+    ]
+    return np.array(ways)[sizes]
+
+
+def least_rules(sets: Sets, item_counts: NDArray[np.int64], limits: Limits) -> float:
+    """A lower bound that needs no lookups.
+
+    If a set's rarest item is a confident antecedent alone, so is every subset that holds it.
+    """
+    offsets, codes, counts = sets
+    unsure = np.where(limits.sides == ANTECEDENT | CONSEQUENT, 0, 1)
+    rarest = np.minimum.reduceat(item_counts[codes], offsets[:-1])
+    sure = (counts / rarest >= limits.min_confidence) & ~np.add.reduceat(
+        unsure[codes], offsets[:-1]
+    ).astype(bool)
+    others = np.diff(offsets)[sure] - 1
+    all_moved = (others > 0) & (others <= limits.max_consequent)
+    return float(most_rules(others, limits.max_consequent).sum() + all_moved.sum())
+
+
+class Room:
+    """What this machine has space for."""
+
+    def __init__(self, memory: int) -> None:
+        self.memory = memory
+
+    @cached_property
+    def rules(self) -> int:
+        free = max(shutil.disk_usage(folder).free for folder in (".", tempfile.gettempdir()))
+        return max(max(free, 2 * self.memory) // _RULE_BYTES, ALWAYS_ALLOWED)
+
+    def holds(self, rules: float) -> bool:
+        return rules <= ALWAYS_ALLOWED or rules <= self.rules
+
+    def check_rules(self, rules: float, certainty: str) -> None:
+        if not self.holds(rules):
+            raise TooLargeError(
+                f"These thresholds give {certainty} {counted(int(rules), 'rule')}, too many to "
+                f"hold or to write here.\n{ADVICE}"
+            )
+
+    def check_table(self, rows: int, codes: int) -> None:
+        if table_bytes(rows, codes) > self.memory or rows >= 2**30:
+            raise TooLargeError(
+                f"Making these rules needs the counts of at least {counted(rows, 'itemset')} at "
+                f"hand, and the {size_text(self.memory)} set aside for that is too little.\n"
+                "Raise --min-support or --memory, or try --max-size or --top."
+            )

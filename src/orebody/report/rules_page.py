@@ -1,0 +1,124 @@
+"""The report on a set of rules."""
+
+from itertools import groupby
+from typing import Any
+
+from orebody.errors import import_extra
+from orebody.files.inputs import PathLike
+from orebody.files.wording import counted, listed, printable
+from orebody.patterns.rules import ranking
+from orebody.patterns.rules.facts import Facts
+from orebody.patterns.rules.result import Rules, for_reading
+from orebody.report.family_graph import MOST_ITEMS, Rule, draw_families, rule_text
+from orebody.report.page import Section, check_installed, write_page
+
+MOST_RULES = 1000
+_MOST_FAMILIES = 12
+_BLUE = "#2f6690"
+_SIDE = 290
+_TITLES = {"new_confidence": "confidence on the new baskets"}
+
+
+def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> None:
+    """Write one HTML page that works offline. Of many rules it shows the best, and says so.
+
+    `source` says what was read.
+    """
+    check_installed()
+    by = rules.facts.order or "lift"
+    if rules.has_families:
+        shown = grouped = ranking.leading(rules.to_arrow(), MOST_RULES)
+        choice = f"the first of each family, by {by}"
+    else:
+        shown = rules.best(MOST_RULES, by)
+        grouped, choice = ranking.in_families(shown, by), f"the best by {by}"
+    part = ""
+    if shown.num_rows < len(rules):
+        part = f"This page shows {shown.num_rows:,} of the {len(rules):,} rules: {choice}. "
+    readable = for_reading(shown)
+    sections = [Section("Rules", "No rule is left at these thresholds.")]
+    if shown.num_rows:
+        sections = [
+            _families(for_reading(grouped).to_pylist(), part),
+            _strength(readable.to_pylist(), rules.facts, part),
+            Section("Rules", f"{part}Click a heading to sort.", table=readable),
+        ]
+    sections.insert(len(sections) - 1, _items(rules.facts))
+    write_page(path, counted(len(rules), "association rule"), _facts(rules, source), sections)
+
+
+def _facts(rules: Rules, source: str | None) -> list[tuple[str, str]]:
+    facts = rules.facts
+    support = facts.min_count / max(1, facts.n_baskets)
+    lines = [
+        ("Read", source),
+        ("Baskets mined", f"{facts.n_baskets:,}"),
+        ("Frequent categories" if facts.by_category else "Frequent items", f"{facts.n_items:,}"),
+        ("Least support", f"{100 * support:.3g}% ({counted(facts.min_count, 'basket')})"),
+        ("Least confidence", f"{100 * facts.min_confidence:.4g}%"),
+        ("Least lift", facts.min_lift),
+        *(
+            (
+                name.replace("_", " ").capitalize(),
+                listed(value) if isinstance(value, list) else value,
+            )
+            for name, value in facts.settings.items()
+            if name not in ("min_support", "correction") and value != "all"
+        ),
+    ]
+    if facts.significance is not None:
+        corrected = ", Bonferroni" * (facts.settings.get("correction") == "bonferroni")
+        lines.append(("Pruned from", f"{facts.n_tested:,} at {facts.significance:g}{corrected}"))
+    if facts.new_n_baskets is not None:
+        lines.append(("Checked on", counted(facts.new_n_baskets, "basket")))
+    return [(label, printable(str(value))) for label, value in lines if value is not None]
+
+
+def _families(rules: list[Rule], part: str) -> Section:
+    families = [list(members) for _, members in groupby(rules, lambda rule: rule["family"])]
+    note = (
+        f"{part}The first {min(len(families), _MOST_FAMILIES)} of {len(families):,}, with up to "
+        f"{MOST_ITEMS} items each. Arrows run from antecedent to consequent, wider for more "
+        "confidence; orange is the family's best rule."
+    )
+    return Section("Families", note, drawing=draw_families(families[:_MOST_FAMILIES]))
+
+
+def _strength(rules: list[Rule], facts: Facts, part: str) -> Section:
+    pairs = [("support", "confidence"), ("support", "lift")]
+    if facts.new_n_baskets is not None:
+        pairs.append(("confidence", "new_confidence"))
+    charts = [_scatter(rules, x, y) for x, y in pairs]
+    return Section("Support, confidence and lift", f"{part}Point at a dot to see its rule.", charts)
+
+
+def _scatter(rules: list[Rule], x: str, y: str) -> Any:
+    alt = import_extra("altair", "report")
+    points = [{"x": rule[x], "y": rule[y], "rule": rule_text(rule)} for rule in rules]
+
+    def channel(kind: Any, field: str, measure: str) -> Any:
+        scale = alt.Scale(zero=False, padding=8, nice=False)
+        axis = alt.Axis(format="~g" if measure == "lift" else "~%", tickCount=6)
+        return kind(f"{field}:Q", title=_TITLES.get(measure, measure), scale=scale, axis=axis)
+
+    return (
+        alt.Chart({"values": points}, width=_SIDE + 30, height=_SIDE - 50)
+        .mark_circle(color=_BLUE, opacity=0.55, size=36)
+        .encode(channel(alt.X, "x", x), channel(alt.Y, "y", y), description="rule:N")
+    )
+
+
+def _items(facts: Facts) -> Section:
+    alt = import_extra("altair", "report")
+    # Items are told apart by place, since two may share a name.
+    bars = [
+        {"place": place, "item": printable(item), "share": count / facts.n_baskets}
+        for place, (item, count) in enumerate(facts.commonest)
+    ]
+    base = alt.Chart({"values": bars}, width=2 * _SIDE, height=18 * len(bars)).encode(
+        alt.Y("place:O", axis=None), description="item:N"
+    )
+    share = alt.X("share:Q", title="share of the mined baskets", axis=alt.Axis(format="~%"))
+    names = base.mark_text(align="right", dx=-6, limit=_SIDE).encode(x=alt.value(0), text="item:N")
+    charts = [base.mark_bar(color=_BLUE).encode(share) + names] if bars else []
+    return Section("The most frequent items", "" if bars else "No item is frequent.", charts)
