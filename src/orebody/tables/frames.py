@@ -1,6 +1,5 @@
 """Data in memory, in the forms that users hold it, as an Arrow table."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,8 +24,10 @@ def arrow_table(data: Any) -> pa.Table:
 
 
 def _converted(data: Any) -> pa.Table:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame):
+    if any(
+        kind.__module__.startswith("pandas") and kind.__name__ == "DataFrame"
+        for kind in type(data).__mro__
+    ):
         named = any(name is not None and name not in data.columns for name in data.index.names)
         frame = data.reset_index() if named else data
         frame = frame.set_axis(unique_names(map(str, frame.columns)), axis=1)

@@ -24,7 +24,7 @@ def map_reduce(engine: Engine, parts: Partitions, map: Mapper, reduce: Reducer) 
     totals: dict[Any, Any] = {}
     combined = engine.map(combine({}, {"map": map, "reduce": reduce}), parts)
     for part in engine.collect(combined):
-        pairs = pickle.loads(to_numpy(part.table.column(0).chunk(0)))
+        pairs = pickle.loads(to_numpy(part.table.column(0).chunk(0)).data)
         _merge(totals, pairs.items(), reduce, on_partition(part.position))
     with suppress(TypeError):  # Keys that cannot be ordered stay as they first appeared.
         return dict(sorted(totals.items(), key=lambda pair: (pair[0] is None, pair[0])))

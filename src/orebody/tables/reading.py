@@ -9,6 +9,7 @@ from orebody.engines.protocol import Engine
 from orebody.files.inputs import InputFile, Paths, find_inputs
 from orebody.files.options import ReadOptions
 from orebody.files.tabular.dataset import Dataset
+from orebody.files.tabular.names import matching, resolve
 from orebody.tables.steps.origins import Files
 from orebody.tables.steps.user_code import Generate
 from orebody.tables.table import Table, checked, whole_number
@@ -47,6 +48,16 @@ def table_of(
     files: Sequence[InputFile], options: ReadOptions, engine: Engine | None = None
 ) -> Table:
     return Table(Files(Dataset(files, options)), engine=engine)
+
+
+def tables_of(groups: Sequence[Paths], options: ReadOptions, engine: Engine) -> list[Table]:
+    """Tables read with the same options. A type applies in each one that has its column."""
+    datasets = [Dataset(find_inputs(paths), options, shares_types=True) for paths in groups]
+    names = list(dict.fromkeys(name for dataset in datasets for name in dataset.formats))
+    for name in options.types:
+        if not matching(name, names):
+            resolve(name, names)
+    return [Table(Files(dataset), engine=engine) for dataset in datasets]
 
 
 def generate(

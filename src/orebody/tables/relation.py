@@ -50,7 +50,7 @@ class Input:
     open: Callable[[Mapping[str, str]], Partitions]
     """Takes the names to give, each with a column's id. There is at least one."""
     position: str
-    start: "Callable[[int], Input | None]" = lambda rows: None
+    start: "Callable[[int], Input] | None" = None
     """The same input cut short after at least so many rows, if that saves reading it all."""
     defines: set[str] = field(init=False)
 

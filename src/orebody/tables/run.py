@@ -3,7 +3,8 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -200,7 +201,8 @@ def carry(part: Partition, context: Context) -> Tables:
         ) from error
 
 
-class Restore(NamedTuple):
+@dataclass(frozen=True)
+class Restore:
     """Gives a query's tables their names and types."""
 
     ids: Sequence[str]

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from orebody.errors import UsageError
 from orebody.files.tabular.formats import type_word
@@ -19,7 +20,7 @@ _PIECES = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
 
 def as_list(*given: Names) -> tuple[str, ...]:
     """Arguments that are each a text or a list of texts, as one tuple."""
-    items = [item for g in given for item in (g if isinstance(g, list | tuple) else [g])]
+    items: list[Any] = [item for g in given for item in (g if isinstance(g, list | tuple) else [g])]
     if wrong := [item for item in items if not isinstance(item, str)]:
         raise UsageError(f"Columns and expressions are given as text, not as {wrong[0]!r}.")
     return tuple(items)

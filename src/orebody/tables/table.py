@@ -16,6 +16,7 @@ from orebody.tables.frames import arrow_table
 from orebody.tables.run import Step
 from orebody.tables.selectors import Names, as_list
 from orebody.tables.steps import columns, groups, joins, nesting, origins, rows, user_code
+from orebody.tables.summary import summary
 
 MAX_STEPS = 200
 
@@ -190,9 +191,8 @@ class Table(Plan):
 
     def describe(self) -> "Table":
         """A row for each column: its type, its counts and its range."""
-        from orebody.tables.summary import summary
-
-        return Table(self.consume(lambda parts, schema: summary(self.engine, parts, schema)))
+        engine = self.engine
+        return Table(self.consume(lambda parts, schema: summary(engine, parts, schema), engine))
 
 
 class Grouped(NamedTuple):

@@ -15,7 +15,7 @@ from orebody.files.tabular.cells import Reader
 from orebody.files.tabular.delimited import Delimited
 from orebody.files.tabular.formats import AsIs, Empty, Format, Parsed, declared_format
 from orebody.files.tabular.inference import Doubt, completed, doubt_about, infer_formats, infer_time
-from orebody.files.tabular.names import resolve
+from orebody.files.tabular.names import matching, resolve
 from orebody.files.tabular.scan import Findings, Output, Scan, readable
 from orebody.files.wording import counted, listed
 
@@ -26,8 +26,11 @@ class Dataset:
     Each column's evidence only grows, and each witness rules out a format, so revising ends.
     """
 
-    def __init__(self, files: Sequence[InputFile], options: ReadOptions) -> None:
-        self.files, self.options = files, options
+    def __init__(
+        self, files: Sequence[InputFile], options: ReadOptions, shares_types: bool = False
+    ) -> None:
+        """With `shares_types`, the options may give types to another table's columns as well."""
+        self.files, self.options, self._shares_types = files, options, shares_types
         self.reader = _reader(files, options)
         self.from_text = isinstance(self.reader, Delimited)
         self.revision = 0
@@ -66,11 +69,6 @@ class Dataset:
         )
         columns, sampled = self._sample.num_columns, max(1, self._sample.num_rows)
         return int(size / max(columns, self._sample.nbytes / sampled - 3.5 * columns))
-
-    @property
-    def sure_rows(self) -> int:
-        """Rows that a scan of only the start is sure to yield."""
-        return 0 if self._declared and self.options.skip_bad_rows else int(self._sample.num_rows)
 
     @property
     def may_gain_columns(self) -> bool:
@@ -157,6 +155,7 @@ class Dataset:
         self._declared = {
             (column := resolve(name, names)): declared_format(column, declared)
             for name, declared in self.options.types.items()
+            if matching(name, names) or not self._shares_types
         }
         self._evidence = {}
         for name, column in zip(names, self._sample.columns, strict=True):

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from typing import NamedTuple, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from orebody.errors import InputError
 from orebody.files.inputs import InputFile
@@ -23,10 +21,10 @@ from orebody.files.tabular.cells import (
     position_of,
 )
 from orebody.files.tabular.excel import sheet_as_text
+from orebody.files.tabular.fields import fields_of
 from orebody.files.tabular.layout import SEPARATORS, Layout, detect_layout, records_of, split_lines
 from orebody.files.tabular.names import matching
 from orebody.files.tabular.quotes import strict_records
-from orebody.files.tabular.values import tidied
 from orebody.files.wording import listed
 
 _SAMPLE_FILES = 8
@@ -75,13 +73,14 @@ class Delimited:
         return ", ".join(facts)
 
     def sample(self) -> Sample:
-        tables, clean = [_empty(self.layout.names)], True
+        tables, size, clean = [_empty(self.layout.names)], 0, True
         for file in self.files[:_SAMPLE_FILES]:
             piece = LineRange(file, self.options.encoding)
             for cells in self.read(piece, self.layout.names, SAMPLE_BYTES):
                 tables.append(cells.table)
                 clean = clean and not cells.bad_rows
-                if sum(table.num_rows for table in tables) * len(self.layout.names) > 20_000:
+                size += cells.table.get_total_buffer_size()
+                if size > SAMPLE_BYTES:
                     return Sample(pa.concat_tables(tables), False)
         return Sample(pa.concat_tables(tables), clean and len(self.files) <= _SAMPLE_FILES)
 
@@ -145,15 +144,9 @@ class Delimited:
     def _parse(self, text: _Text, layout: Layout, names: Sequence[str], last: bool) -> Cells:
         places = range(len(names)) if tuple(names) == layout.names else _places(names, layout)
         footer = self._footer(text.data, layout) if last else None
-        data = text.data[:footer]
-        table, bad_rows = _columns(data, layout, places, self.options.missing)
-        if _blank_rows(table) is not None:
-            # Only a look at every column tells an empty row from a row with missing values.
-            everything, _ = _columns(data, layout, range(len(layout.names)), ())
-            if (blank := _blank_rows(everything)) is not None:
-                table = table.filter(pc.invert(blank))
+        columns, bad_rows = fields_of(text.data[:footer], layout, places, self.options.missing)
         return Cells(
-            table.rename_columns(list(names)),
+            pa.Table.from_arrays(columns, list(names)),
             partial(_where, text, layout),
             bad_rows + (footer is not None),
             partial(_first_fault, text, layout, footer),
@@ -204,49 +197,6 @@ def _places(names: Sequence[str], layout: Layout) -> list[int]:
 
 def _empty(names: Sequence[str]) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(0, pa.string())] * len(names), list(names))
-
-
-def _columns(
-    data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]
-) -> tuple[pa.Table, int]:
-    """The chosen columns as text, and the number of rows with too many or too few values."""
-    bad_rows = 0
-
-    def skip(row: pyarrow.csv.InvalidRow) -> str:
-        nonlocal bad_rows
-        bad_rows += bool(row.text.replace(layout.sep, "").replace('"', "").strip())
-        return "skip"
-
-    keys = [str(place) for place in places]
-    if not data:
-        return _empty(keys), 0
-    table = pyarrow.csv.read_csv(
-        pa.py_buffer(data),
-        pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=len(data) + 1,
-            column_names=[str(place) for place in range(len(layout.names))],
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=layout.sep, newlines_in_values=True, invalid_row_handler=skip
-        ),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(keys, pa.string()),
-            include_columns=keys,
-            null_values=["", *missing],
-            strings_can_be_null=True,
-        ),
-    )
-    return tidied(table, missing), bad_rows
-
-
-def _blank_rows(table: pa.Table) -> pa.ChunkedArray | None:
-    """Marks the rows that hold no value, if there are any."""
-    if not all(column.null_count for column in table.itercolumns()):
-        return None
-    blank = reduce(pc.and_, map(pc.is_null, table.itercolumns()))
-    return blank if pc.any(blank).as_py() else None
 
 
 def _lines_and_widths(text: _Text, layout: Layout) -> Iterator[tuple[int, int]]:

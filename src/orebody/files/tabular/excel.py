@@ -24,7 +24,7 @@ def _copy(file: InputFile, sheet: str | None, modified: int) -> Scratch:
 
     try:
         with Path(file.path).open("rb") as stream:
-            book = CalamineWorkbook.from_filelike(stream)
+            book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
         cells = book.get_sheet_by_name(_chosen(file, book.sheet_names, sheet))
     except CalamineError as error:
         raise InputError(

@@ -1,6 +1,6 @@
 """The ways in which a column's text can be written, each of which gives it one type."""
 
-import re
+import datetime
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -166,7 +166,7 @@ def declared_format(column: str, declared: Any) -> Format:
     """The format for a value of the `types` option."""
     if isinstance(declared, pa.DataType):
         declared = type_name(declared)
-    elif isinstance(declared, type) and type_word(declared.__name__) in re.split(r"\W+", _TYPES):
+    elif declared in (int, float, str, bool, datetime.date, datetime.datetime):
         declared = declared.__name__
     if callable(declared):
         return Parsed(declared, column)

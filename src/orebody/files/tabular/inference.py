@@ -24,6 +24,7 @@ from orebody.files.tabular.types import type_name
 from orebody.files.tabular.values import all_match, misfits
 
 _INTEGER, _DECIMAL = Number(pa.int64()), Number(pa.float64())
+_SIGNED_INTEGER = Number(pa.int64(), "")
 _COMMA_DECIMAL = Number(pa.float64(), ",", ".")
 _COMMA_THOUSANDS, _POINT_THOUSANDS = Number(pa.int64(), "", ","), Number(pa.int64(), "", ".")
 _POINT_DECIMAL = Number(pa.float64(), ".", ",")
@@ -45,6 +46,7 @@ _NUMBER_LIKE = re.compile(
     r"[-+\u2212]?(?:[\d.][\d.,eE+\u00a0\u202f\u2009\u2019'-]*|(?i:inf|infinity|nan))"
 )
 _DATE_LIKE = r"\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?(?:[ T].*)?|\d\d?\.\d\d\.\d\d(?:\d\d)?(?: .*)?"
+_NEAR_MISSES: dict[str, Format] = {r"[-+]?[\d.,]+": _DECIMAL, r"\d{4}-\d\d-\d\d.*": _ISO[1]}
 
 
 class Doubt(NamedTuple):
@@ -118,9 +120,9 @@ def _candidates(values: pa.Array) -> Iterator[Format]:
     if first.lower() in ("true", "false"):
         yield Boolean()
     if _NUMBER_LIKE.fullmatch(first):
-        yield from [_INTEGER, *([Number(pa.int64(), "")] if first[0] == "+" else []), _DECIMAL]
-        yield from [Number(pa.int64(), ""), Ambiguous(_COMMA_THOUSANDS, _COMMA_DECIMAL)]
-        yield from [_COMMA_THOUSANDS, _POINT_DECIMAL]
+        yield from (_INTEGER, _SIGNED_INTEGER, _DECIMAL)
+        yield Ambiguous(_COMMA_THOUSANDS, _COMMA_DECIMAL)
+        yield from (_COMMA_THOUSANDS, _POINT_DECIMAL)
         if pc.match_substring(values, ",").true_count:
             yield _COMMA_DECIMAL
     if len(first) < 40 and re.search(r"[12]\d{3}", first) and not first.isdecimal():
@@ -158,12 +160,13 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
         return None
     first = shortened(values[0].as_py())
     if all_match(values, _DATE_LIKE):
-        both = isinstance(chosen, Ambiguous) and isinstance(chosen.one, Time)
-        pattern = chosen.one.pattern if both else "%d/%m/%y"  # type: ignore[attr-defined]
+        reading = chosen.one if isinstance(chosen, Ambiguous) else None
+        pattern = reading.pattern if isinstance(reading, Time) else "%d/%m/%y"
         word = "timestamp" if ":" in first else "date"
         return Doubt(
             f"Column {name} is text, because dates like {first} do not show the order of their "
-            f"parts.\nGive it, as in --type '{name}={word}:{pattern}', or keep --type '{name}=text'.",
+            f"parts.\nGive it, as in --type '{name}={word}:{pattern}', or say that they are text "
+            f"with --type '{name}=text'.",
             ambiguous=True,
         )
     if isinstance(chosen, Ambiguous):
@@ -173,7 +176,7 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
             f"decimal mark, with --type '{name}=number:.' or --type '{name}=number:,'.",
             ambiguous=True,
         )
-    for pattern, expected in [(r"[-+]?[\d.,]+", _DECIMAL), (r"\d{4}-\d\d-\d\d.*", _ISO[1])]:
+    for pattern, expected in _NEAR_MISSES.items():
         alike = pc.match_substring_regex(values, f"^{pattern}$")
         if alike.true_count >= len(values) / 2:
             others = values.filter(pc.invert(alike))

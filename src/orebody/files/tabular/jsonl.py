@@ -73,7 +73,7 @@ class JsonLines:
 
     def _parse(self, data: bytes) -> tuple[pa.Table, list[int]]:
         try:
-            table, bad_lines = _with_arrow(data, self.schema), []
+            table, bad_lines = _with_arrow(data, self.schema), list[int]()
         except pa.ArrowException:
             table, bad_lines = _with_python(data)
         for index, field in enumerate(table.schema if self.options.missing else []):

@@ -5,13 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from orebody.errors import InputError
 from orebody.files.options import ReadOptions
 from orebody.files.tabular.cells import MAX_COLUMNS
 from orebody.files.tabular.names import unique_names
 from orebody.files.tabular.quotes import strict_records
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _ROWS, _CELLS, _TITLE_ROWS = 200, 20_000, 50
@@ -78,7 +81,7 @@ def split_lines(data: bytes) -> list[str]:
     return [line.decode() for line in data.splitlines(keepends=True)]
 
 
-def records_of(lines: Sequence[str], sep: str) -> "csv.Reader":
+def records_of(lines: Sequence[str], sep: str) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
     return csv.reader(lines, delimiter=sep)
 
@@ -220,7 +223,8 @@ def _is_header(row: _Row, body: Sequence[_Row], options: ReadOptions) -> bool | 
         return words >= values or (len(set(row.cells)) == len(row.cells) and not repeats)
     if values:
         return _numbers_as_names(row.cells, rows)
-    return False if repeats > len(row.cells) / 2 else None
+    unnamed = len(row.cells) - row.filled
+    return False if max(repeats, unnamed) > len(row.cells) / 2 else None
 
 
 def _numbers_as_names(cells: list[str], rows: Sequence[list[str]]) -> bool:

@@ -49,6 +49,5 @@ def resolve(name: str, names: Sequence[str]) -> str:
     spellings = {folded(other): other for other in names}
     near = [spellings[key] for key in difflib.get_close_matches(folded(name)[:200], spellings)]
     guess = f"Did you mean {' or '.join(near)}? " if near else ""
-    raise UnknownColumnError(
-        f"There is no column {shortened(name)!r}.\n{guess}The columns are {listed(names, 20)}."
-    )
+    choice = f"\n{guess}The columns are {listed(names, 20)}." if names else ""
+    raise UnknownColumnError(f"There is no column {shortened(name)!r}.{choice}")

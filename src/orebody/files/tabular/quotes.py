@@ -81,7 +81,7 @@ def _single_spaces(data: bytes) -> bytes:
     blank = (codes == _SPACE) | (codes == _TAB)
     keep = ~blank
     keep[:-1] |= ~gap[1:]  # Of each run of blanks, only the last, and only before a value.
-    spaced = codes[keep].tobytes().replace(b"\t", b" ")
+    spaced: bytes = codes[keep].tobytes().replace(b"\t", b" ")
     return spaced.replace(b"\n ", b"\n").replace(b"\r ", b"\r").removeprefix(b" ")
 
 

@@ -62,16 +62,17 @@ class Scan:
     declared: Mapping[str, Format]
     skip_bad_rows: bool
     survey: bool = False
-    only_start: bool = False
+    enough_rows: int | None = None
+    """Stop after the block that reaches so many."""
 
     def splits(self, partition_bytes: int, partitions: int | None) -> list["ScanSplit"]:
-        if self.only_start:
-            partition_bytes, partitions = 2 * _MAX_BLOCK_BYTES, None
-        block = max(1 << 10, min(_MAX_BLOCK_BYTES, partition_bytes // 2))
-        splits = self.reader.pieces(block, partitions)
-        return [
-            ScanSplit(self, pieces, block) for pieces in splits[: 1 if self.only_start else None]
-        ]
+        if self.enough_rows is not None:
+            # The same rows are read, and so checked, whatever the engine and its memory.
+            splits = self.reader.pieces(2**62, None)
+            pieces = [piece for split in splits for piece in split]
+            return [ScanSplit(self, pieces, _MAX_BLOCK_BYTES // 2)]
+        block = max(1 << 10, min(_MAX_BLOCK_BYTES, partition_bytes // 4))
+        return [ScanSplit(self, pieces, block) for pieces in self.reader.pieces(block, partitions)]
 
     def fingerprint(self) -> str:
         return f"{fingerprint(self.files)} {self}"
@@ -102,20 +103,19 @@ class ScanSplit(NamedTuple):
     def _rows(self) -> Iterator[pa.Table]:
         """Small files are typed together, since each call has a cost of its own."""
         held: list[pa.Table] = []
+        size = rows = 0
         try:
             for cells in self._cells():
                 if cells.lesson or (cells.bad_rows and not self.scan.skip_bad_rows):
                     raise Surprise("The files changed while they were being read.")
-                held.append(self._without_unreadable(cells.table))
-                if (
-                    len(self.pieces) == 1
-                    or sum(table.num_rows for table in held) * held[0].num_columns * 8
-                    >= self.block_bytes
-                ):
+                held.append(table := self._without_unreadable(cells.table))
+                size += table.nbytes if len(self.pieces) > 1 else self.block_bytes
+                rows += table.num_rows
+                if self.scan.enough_rows is not None and rows >= self.scan.enough_rows:
+                    break
+                if size >= self.block_bytes:
                     yield self._typed(pa.concat_tables(held))
-                    held = []
-                    if self.scan.only_start:
-                        return
+                    held, size = [], 0
             if held:
                 yield self._typed(pa.concat_tables(held))
         except (ValueError, UserFunctionError) as error:
@@ -129,7 +129,7 @@ class ScanSplit(NamedTuple):
             groups[check].append(Output("", name, check))
         for output in self.scan.outputs:
             groups[output.format].append(output)
-        typed = {}
+        typed: dict[str, pa.Array] = {}
         for format, outputs in groups.items():
             values = [readable(columns[output.column], format) for output in outputs]
             parsed = values if isinstance(format, AsIs) else together(format.parse, values)

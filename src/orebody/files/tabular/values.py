@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody.files.arrays import one_chunk, texts
+from orebody.files.arrays import texts, to_arrow, to_numpy
 
-_WIDE = 32
+WIDE = 32
+"""From this many columns, the calls for each cost more than the work in them."""
 
 
 def bytes_and_offsets(values: pa.StringArray) -> tuple[NDArray[np.int8], NDArray[np.int32]]:
@@ -24,18 +25,10 @@ def together(
     function: Callable[[pa.Array], pa.Array], columns: Sequence[pa.Array]
 ) -> list[pa.Array]:
     """`function` of each column. Many go in one call, or a wide table would be all overhead."""
-    if len(columns) < _WIDE:
+    if len(columns) < WIDE:
         return [function(column) for column in columns]
     rows, results = len(columns[0]), function(pa.concat_arrays(columns))
     return [results.slice(index * rows, rows) for index in range(len(columns))]
-
-
-def tidied(table: pa.Table, missing: Sequence[str]) -> pa.Table:
-    """Columns of text with their values trimmed, and null for those that then mean missing."""
-    columns = [one_chunk(column) for column in table.itercolumns()]
-    return pa.Table.from_arrays(
-        together(lambda c: trimmed(c, missing), columns), table.column_names
-    )
 
 
 def trimmed(values: pa.StringArray, missing: Sequence[str]) -> pa.StringArray:
@@ -47,12 +40,23 @@ def trimmed(values: pa.StringArray, missing: Sequence[str]) -> pa.StringArray:
     starts, ends = data.take(offsets[:-1], mode="clip"), data.take(offsets[1:] - 1, mode="clip")
     if min(starts.min(), ends.min()) > ord(" "):
         return values
-    return without(pc.utf8_trim_whitespace(values), ["", *missing])
+    return without(pc.utf8_trim_whitespace(values), missing)
 
 
 def without(values: pa.StringArray, missing: Sequence[str]) -> pa.StringArray:
-    absent = pc.is_in(values, texts(missing))
-    return pc.if_else(absent, pa.nulls(1, values.type)[0], values) if absent.true_count else values
+    """Null in place of the empty text, and of those that mean missing."""
+    data, offsets = bytes_and_offsets(values)
+    present = offsets[1:] != offsets[:-1]
+    # Hashing every value is slow, and needless where no such text can start.
+    if any((data == np.uint8(text.encode()[0]).view(np.int8)).any() for text in missing if text):
+        present &= ~to_numpy(pc.is_in(values, texts(missing)))
+    if present.all():
+        return values
+    if values.null_count:
+        present &= to_numpy(values.is_valid())
+    valid = to_arrow(present).buffers()[1]
+    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
 def misfits(parse: Callable[[pa.Array], Any], values: pa.Array, first: int = 0) -> Iterator[int]:

@@ -114,7 +114,8 @@ class Aggregation:
         spread = self._aggregate(f"stddev_samp(CASE WHEN abs({x}) < 1e150 THEN {x} END)")
         largest = self._aggregate(f"max(abs({x}))")
         return Value(
-            f"(CASE WHEN {largest} < 1e150 THEN {spread} WHEN {largest} > 0 THEN CAST('NaN' AS DOUBLE) END)",
+            f"(CASE WHEN {largest} < 1e150 THEN {spread} "
+            f"WHEN {largest} > 0 THEN CAST('NaN' AS DOUBLE) END)",
             pa.float64(),
         )
 
@@ -155,7 +156,8 @@ class Aggregation:
         )
         weight = self._aggregate(f"max({place} - floor({place}))")
         return Value(
-            f"(CASE WHEN {low} = {high} THEN {low} ELSE {low} * (1 - {weight}) + {high} * {weight} END)",
+            f"(CASE WHEN {low} = {high} THEN {low} "
+            f"ELSE {low} * (1 - {weight}) + {high} * {weight} END)",
             pa.float64(),
         )
 

@@ -106,7 +106,8 @@ class Compiler:
             case exp.Is(expression=exp.Null()):
                 return f"{self.value(node.this).sql} IS NULL"
             case exp.Is(expression=exp.Boolean()):
-                return f"{self._boolean(node.this, 'IS')} IS {'TRUE' if node.expression.this else 'FALSE'}"
+                truth = "TRUE" if node.expression.this else "FALSE"
+                return f"{self._boolean(node.this, 'IS')} IS {truth}"
             case exp.Between() if not node.args.get("symmetric"):
                 ends = [self.value(node.args[name]) for name in ("this", "low", "high")]
                 return "{} BETWEEN {} AND {}".format(
@@ -216,13 +217,14 @@ class Compiler:
     def _call(self, name: str, arguments: Sequence[exp.Expr]) -> Value:
         if canonical(name) in AGGREGATES:
             return self._aggregate(name, arguments)
-        values = []
+        name = functions.function_named(name, list(AGGREGATES))
+        values: list[Value] = []
         for argument in arguments:
             if name.startswith("row_") and argument.is_string:
                 values += map(Value.of, columns_of(self.run, self.relation, [argument.name]))
             else:
                 values.append(self.value(argument))
-        return functions.call(self.run, name, values, list(AGGREGATES))
+        return functions.call(self.run, name, values)
 
     def _aggregate(self, name: str, arguments: Sequence[exp.Expr]) -> Value:
         if self.groups is None:

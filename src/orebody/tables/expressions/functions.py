@@ -3,11 +3,13 @@
 import difflib
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orebody.errors import UsageError
+from orebody.files.arrays import texts
 from orebody.tables.expressions.values import (
     TYPES,
     Value,
@@ -23,7 +25,8 @@ from orebody.tables.run import Run
 Function = Callable[[Run, str, Sequence[Value]], Value]
 
 
-class Template(NamedTuple):
+@dataclass(frozen=True)
+class Template:
     """A function with fixed kinds of argument. The last may be left out if it has a default."""
 
     arguments: str
@@ -35,8 +38,8 @@ class Template(NamedTuple):
     def __call__(self, run: Run, name: str, values: Sequence[Value]) -> Value:
         kinds = self.arguments.split()
         check_count(name, values, len(kinds) - (self.default is not None), len(kinds))
-        texts = [required(run, v, kind, name).sql for v, kind in zip(values, kinds, strict=False)]
-        sql = run.either(self.duckdb, self.spark or self.duckdb).format(*texts, self.default)
+        parts = [required(run, v, kind, name).sql for v, kind in zip(values, kinds, strict=False)]
+        sql = run.either(self.duckdb, self.spark or self.duckdb).format(*parts, self.default)
         return Value(cast_sql(run, sql, TYPES[self.result]), TYPES[self.result])
 
 
@@ -121,8 +124,8 @@ def as_text(run: Run, value: Value, user: str) -> Value:
 
 def _concat(run: Run, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 1, None)
-    texts = [f"coalesce({as_text(run, value, name).sql}, '')" for value in values]
-    return Value(balanced(texts, "||"), pa.string())
+    parts = [f"coalesce({as_text(run, value, name).sql}, '')" for value in values]
+    return Value(balanced(parts, "||"), pa.string())
 
 
 def _date_trunc(run: Run, name: str, values: Sequence[Value]) -> Value:
@@ -140,6 +143,10 @@ def _with_pattern(template: Template) -> Function:
         check_count(name, values, 2, 3)
         if not all(isinstance(value.literal, str | int) for value in values[1:]):
             raise UsageError(f"{name} takes constants after its first argument.")
+        try:
+            pc.match_substring_regex(texts([""]), str(values[1].literal))
+        except pa.ArrowInvalid as error:
+            raise UsageError(f"{name} cannot use its pattern: {error}.") from None
         if name == "regexp_replace" and run.spark and isinstance(values[-1].literal, str):
             # Java marks a group with $1 where RE2 has \1.
             java = re.sub(
@@ -215,7 +222,8 @@ FUNCTIONS: dict[str, Function] = {
     "split_part": Template(
         "text text integer",
         "text",
-        "CASE WHEN {0} IS NOT NULL AND {1} <> '' AND {2} <> 0 THEN split_part({0}, {1}, CAST({2} AS INT)) END",
+        "CASE WHEN {0} IS NOT NULL AND {1} <> '' AND {2} <> 0 "
+        "THEN split_part({0}, {1}, CAST({2} AS INT)) END",
     ),
     "regexp_matches": _with_pattern(
         Template("text text", "boolean", "regexp_matches({0}, {1})", "regexp_like({0}, {1})")
@@ -256,12 +264,16 @@ _ALIASES = {
 }
 
 
-def call(run: Run, name: str, values: Sequence[Value], others: Sequence[str] = ()) -> Value:
-    """`others` are further names to offer for one that is unknown."""
+def function_named(name: str, others: Sequence[str] = ()) -> str:
+    """The name in `FUNCTIONS`. `others` are further names to offer for one that is unknown."""
     name = _ALIASES.get(name, name)
     if name not in FUNCTIONS:
         near = difflib.get_close_matches(name[:100], [*FUNCTIONS, *others])
         near = ["ln", "log10"] if name == "log" else near
         guess = f"Did you mean {' or '.join(near)}? " if near else ""
         raise UsageError(f"There is no function {name[:100]!r}.\n{guess}docs/tables.md lists them.")
+    return name
+
+
+def call(run: Run, name: str, values: Sequence[Value]) -> Value:
     return FUNCTIONS[name](run, name, values)

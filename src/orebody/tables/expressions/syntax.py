@@ -5,7 +5,7 @@ import re
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from orebody.errors import UsageError
 from orebody.files.tabular.cells import shortened
@@ -15,33 +15,10 @@ MAX_DEPTH = 30
 CALL = "call:"
 """Put before each function's name, or sqlglot would rewrite the calls that it knows."""
 
-_GRAMMAR = frozenset(
-    [
-        "and",
-        "or",
-        "not",
-        "in",
-        "is",
-        "null",
-        "true",
-        "false",
-        "between",
-        "like",
-        "ilike",
-        "escape",
-        "case",
-        "when",
-        "then",
-        "else",
-        "end",
-        "as",
-        "distinct",
-        "from",
-        "interval",
-        "cast",
-        "try_cast",
-        "extract",
-    ]
+_GRAMMAR = re.compile(
+    "and|or|not|in|is|null|true|false|between|like|ilike|escape|case|when|then|else|end|as|"
+    "distinct|from|interval|cast|try_cast|extract",
+    re.IGNORECASE,
 )
 _WORDS = re.compile(r"[^\W\d]\w*(?: \w+)*")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")
@@ -88,7 +65,7 @@ def _free_words(tokens: list[Token]) -> None:
         earlier, before, kind, after = kinds[index : index + 4]
         if kind == TokenType.STRING or not _WORDS.fullmatch(token.text):
             continue
-        if kind != TokenType.IDENTIFIER and token.text.lower() in _GRAMMAR:
+        if kind != TokenType.IDENTIFIER and _GRAMMAR.fullmatch(token.text):
             continue
         names_type = before in (TokenType.ALIAS, TokenType.DCOLON) or after == TokenType.STRING
         names_unit = earlier == TokenType.INTERVAL or after == TokenType.FROM

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -115,7 +114,8 @@ def _present(column: Column) -> str:
     return f"{column.id} IS NOT NULL{number}"
 
 
-class _Fold(NamedTuple):
+@dataclass(frozen=True)
+class _Fold:
     """Cuts sorted rows into groups. The last group of each table waits for its other rows."""
 
     restore: Restore

@@ -28,9 +28,10 @@ class Files:
         reading = _Reading(run, self.dataset)
         run.guesses.append(reading)
         node = Input(reading.types, reading.open, run.new_id())
-        start = replace(node, open=partial(reading.open, only_start=True))
-        node = replace(node, start=lambda rows: start if rows <= self.dataset.sure_rows else None)
-        return Relation(node, reading.columns, [Key(node.position)], True, self.dataset.most_rows)
+        relation = Relation(
+            node, reading.columns, [Key(node.position)], True, self.dataset.most_rows
+        )
+        return with_start(relation, reading.open)
 
 
 def _survey(engine: Engine, dataset: Dataset, names: list[str]) -> None:
@@ -56,12 +57,12 @@ class _Reading:
             self.columns.append(column)
         self.types = {id: output.format.type for id, output in self._outputs.items()}
 
-    def open(self, wanted: Mapping[str, str], only_start: bool = False) -> Partitions:
+    def open(self, wanted: Mapping[str, str], rows: int | None = None) -> Partitions:
         outputs = [self._outputs[id]._replace(name=name) for name, id in wanted.items()]
         # A column that was not picked by its type must be checked to have that type, too.
         checked = self._dataset.names if self._run.picks_by_type else []
         scan = self._dataset.scan(outputs, [n for n in checked if not self._dataset.verified([n])])
-        self._scans.append(scan := replace(scan, only_start=only_start))
+        self._scans.append(scan := replace(scan, enough_rows=rows))
         return self._run.engine.load(scan)
 
     def _scanned(self) -> list[str]:
@@ -78,7 +79,7 @@ class _Reading:
 
     def confirm(self) -> None:
         for scan in self._scans:
-            if not scan.only_start:
+            if scan.enough_rows is None:
                 self._dataset.confirm(scan)
 
     def reconsider(self, error: Exception) -> bool:

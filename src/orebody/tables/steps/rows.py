@@ -16,6 +16,7 @@ from orebody.tables.selectors import columns_of, picked, separate
 
 _DIRECTION = re.compile(r"(.*\S)\s+(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
 _LAST_ROW = 2**62
+_FEW_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,9 @@ class Limit:
 
 
 def limited(relation: Relation, count: int) -> Relation:
-    if isinstance(relation.node, Input) and relation.streamed:
-        relation = relation._replace(node=relation.node.start(count) or relation.node)
+    node = relation.node
+    if isinstance(node, Input) and node.start and relation.streamed and count <= _FEW_ROWS:
+        relation = relation._replace(node=node.start(count))
     if not relation.order or count >= 2**31:
         return relation if count else relation.layered(tail="{0} LIMIT 0")
     # Ordering makes the engine read, and so check, every row, whichever thread finishes first.
@@ -134,11 +136,12 @@ class Rows:
         end = max((r.stop for r in self.ranges), default=0)
         relation = self.source.bind(run)
         # A short prefix spares Spark from numbering all the rows on one executor.
-        relation = numbered(run, limited(relation, end) if end <= 1_000_000 else relation)
+        relation = numbered(run, limited(relation, end) if end <= _FEW_ROWS else relation)
         index = f"({relation.order[0].id} - 1)"
         singles = ", ".join(f"{r.start:d}" for r in self.ranges if len(r) == 1)
         tests = [f"{index} IN ({singles or '-1'})"] + [
-            f"({index} >= {r.start:d} AND {index} < {r.stop:d} AND ({index} - {r.start:d}) % {r.step:d} = 0)"
+            f"({index} >= {r.start:d} AND {index} < {r.stop:d} "
+            f"AND ({index} - {r.start:d}) % {r.step:d} = 0)"
             for r in self.ranges
             if len(r) > 1
         ]

@@ -1,0 +1,131 @@
+"""Cuts whole records into trimmed columns of text."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from orebody.files.arrays import one_chunk, to_arrow
+from orebody.files.tabular.layout import Layout
+from orebody.files.tabular.values import WIDE, together, trimmed, without
+
+_NEWLINE, _RETURN = b"\n\r"
+
+
+class Fields(NamedTuple):
+    columns: list[pa.StringArray]
+    bad_rows: int
+    """Rows that were left out for having too many or too few values."""
+
+
+def fields_of(data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]) -> Fields:
+    """The columns at `places`, without the empty rows."""
+    columns, bad_rows = _cut(data, layout, places, missing)
+    if _blank_rows(columns) is not None:
+        # Only a look at every column tells an empty row from a row with missing values.
+        everything, _ = _cut(data, layout, range(len(layout.names)), ())
+        if (blank := _blank_rows(everything)) is not None:
+            columns = [column.filter(pc.invert(blank)) for column in columns]
+    return Fields(columns, bad_rows)
+
+
+def _cut(data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]) -> Fields:
+    if not data:
+        return Fields([pa.nulls(0, pa.string())] * len(places), 0)
+    if b'"' not in data:
+        data = data if data.endswith(b"\n") else data + b"\n"
+        if (ends := _value_ends(data, layout)) is not None:
+            return Fields(_gathered(data, ends, places, missing), 0)
+    return _parsed(data, layout, places, missing)
+
+
+def _value_ends(data: bytes, layout: Layout) -> NDArray[np.int64] | None:
+    """The byte after each value, a row a line, if every line has the table's width."""
+    codes, width = np.frombuffer(data, np.uint8), len(layout.names)
+    marks = codes == _NEWLINE
+    rows = np.count_nonzero(marks)
+    marks |= codes == ord(layout.sep)
+    ends = np.flatnonzero(marks)
+    line_ends = ends[width - 1 :: width]
+    if len(ends) != rows * width or (codes[line_ends] != _NEWLINE).any():
+        return None
+    if b"\r" in data:
+        paired = np.count_nonzero(codes[line_ends - 1] == _RETURN)
+        if not rows == paired == np.count_nonzero(codes == _RETURN):
+            return None
+    return ends.reshape(rows, width)
+
+
+def _gathered(
+    data: bytes, ends: NDArray[np.int64], places: Sequence[int], missing: Sequence[str]
+) -> list[pa.StringArray]:
+    """Touches only the wanted values, which makes it up to twice as fast as a parser."""
+    rows, width = ends.shape
+    windows = ends[0, -1] > 0 and data[ends[0, -1] - 1] == _RETURN
+
+    def gather(chosen: Sequence[int]) -> pa.StringArray:
+        bounds = np.empty((len(chosen), rows, 2), np.int32)
+        for bound, place in zip(bounds, chosen, strict=True):
+            if place:
+                np.add(ends[:, place - 1], 1, out=bound[:, 0], casting="unsafe")
+            else:
+                bound[0, 0], bound[1:, 0] = 0, ends[:-1, -1] + 1
+            bound[:, 1] = ends[:, place] - 1 if windows and place == width - 1 else ends[:, place]
+        # Read as offsets, the bounds make every other string a value. The rest are never touched.
+        count = len(chosen) * rows
+        spans = pa.StringArray.from_buffers(2 * count - 1, pa.py_buffer(bounds), pa.py_buffer(data))
+        values = pc.take(spans, to_arrow(np.arange(0, 2 * count, 2, np.int32)), boundscheck=False)
+        return trimmed(without(values, missing), missing)
+
+    if len(places) < WIDE:
+        return [gather([place]) for place in places]
+    groups = [places[start : start + 256] for start in range(0, len(places), 256)]
+    return [
+        values.slice(index * rows, rows)
+        for group, values in zip(groups, map(gather, groups), strict=True)
+        for index in range(len(group))
+    ]
+
+
+def _parsed(data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]) -> Fields:
+    bad_rows = 0
+
+    def skip(row: pyarrow.csv.InvalidRow) -> str:
+        nonlocal bad_rows
+        bad_rows += bool(row.text.replace(layout.sep, "").replace('"', "").strip())
+        return "skip"
+
+    keys = [str(place) for place in places]
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(data),
+        pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=len(data) + 1,
+            column_names=[str(place) for place in range(len(layout.names))],
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.sep, newlines_in_values=True, invalid_row_handler=skip
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(keys, pa.string()),
+            include_columns=keys,
+            null_values=["", *missing],
+            strings_can_be_null=True,
+        ),
+    )
+    columns = [one_chunk(column) for column in table.itercolumns()]
+    return Fields(together(lambda values: trimmed(values, missing), columns), bad_rows)
+
+
+def _blank_rows(columns: Sequence[pa.Array]) -> pa.BooleanArray | None:
+    """Marks the rows that hold no value, if there are any."""
+    if not all(column.null_count for column in columns):
+        return None
+    blank = reduce(pc.and_, map(pc.is_null, columns))
+    return blank if blank.true_count else None

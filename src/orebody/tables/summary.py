@@ -1,0 +1,81 @@
+"""What `describe` says of each column, from one pass that needs no sorting."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody.engines.protocol import Engine, Partitions
+from orebody.files.tabular.types import type_name
+from orebody.tables.carriers import carrier
+from orebody.tables.map_reduce import map_reduce
+
+_SCHEMA = pa.schema(
+    {
+        "column": pa.string(),
+        "type": pa.string(),
+        "valid": pa.int64(),
+        "missing": pa.int64(),
+        "min": pa.string(),
+        "max": pa.string(),
+        "mean": pa.float64(),
+        "std": pa.float64(),
+    }
+)
+
+
+class _Facts(NamedTuple):
+    valid: int = 0
+    missing: int = 0
+    ends: tuple[Any, ...] = ()
+    mean: float = 0.0
+    squares: float = 0.0
+    """The sum of squared distances from the mean."""
+
+
+def summary(engine: Engine, parts: Partitions, schema: pa.Schema) -> pa.Table:
+    found = map_reduce(engine, parts, _facts, _merged)
+    rows = []
+    for index, field in enumerate(schema):
+        facts, kind = found.get(index, _Facts()), type_name(field.type)
+        count = facts.valid if kind in ("integer", "number") else 0
+        least, most = [
+            str(end).lower() if kind == "boolean" else str(end) for end in facts.ends
+        ] or [None, None]
+        mean = facts.mean if count else None
+        std = math.sqrt(facts.squares / (count - 1)) if count > 1 else None
+        values = [field.name, kind, facts.valid, facts.missing, least, most, mean, std]
+        rows.append(dict(zip(_SCHEMA.names, values, strict=True)))
+    return pa.Table.from_pylist(rows, _SCHEMA)
+
+
+def _facts(batch: pa.Table) -> Iterator[tuple[int, _Facts]]:
+    for index, column in enumerate(batch.columns):
+        facts, kind = (
+            _Facts(len(column) - column.null_count, column.null_count),
+            type_name(column.type),
+        )
+        if facts.valid and kind in ("integer", "number", "text", "boolean", "date", "timestamp"):
+            column = column if kind == "timestamp" else column.cast(carrier(column.type, "duckdb"))
+            facts = facts._replace(ends=tuple(pc.min_max(column).as_py().values()))
+        if facts.valid and kind in ("integer", "number"):
+            numbers = column.cast(pa.float64(), safe=False)
+            squares = pc.variance(numbers).as_py() * facts.valid
+            facts = facts._replace(mean=pc.mean(numbers).as_py(), squares=squares)
+        yield index, facts
+
+
+def _merged(one: _Facts, other: _Facts) -> _Facts:
+    """Chan's update, which does not cancel as a sum of squares would."""
+    valid, step = one.valid + other.valid, other.mean - one.mean
+    share = other.valid / max(1, valid)
+    ends = [end for end in (*one.ends, *other.ends) if end == end] or [*one.ends, *other.ends]
+    return _Facts(
+        valid,
+        one.missing + other.missing,
+        (min(ends), max(ends)) if ends else (),
+        one.mean + step * share,
+        one.squares + other.squares + step * step * one.valid * share,
+    )

@@ -1,0 +1,239 @@
+"""A file as people really save it gives the clean file's table, or a message with the cause."""
+
+import csv
+import gzip
+import io
+import warnings
+
+import openpyxl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import orebody as ob
+from tests.tables.common import MANY, columns, read, rows, saved
+
+CLEAN = "id,name,price\n1,Ann Lee,1.5\n2,Bob,2.25\n"
+TABLE = {"id": [1, 2], "name": ["Ann Lee", "Bob"], "price": [1.5, 2.25]}
+
+UNTIDY = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": 'id,name,price\n1,Ann Lee,"1,5"\n2,Bob,"2,25"\n',
+    "aligned": '  id  name      price\n   1  "Ann Lee"   1.5 \n\t2 Bob\t2.25\n',
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": "id,name,price\r\n1,Ann Lee,1.5\r2,Bob,2.25\n",
+    "no last line end": CLEAN.rstrip(),
+    "byte order mark": "\ufeff" + CLEAN,
+    "padded": CLEAN.replace(",", " , "),
+    "padded quotes": '"id", "name", "price"\n1,  "Ann Lee" , 1.5\n2, "Bob", "2.25"\n',
+    "empty rows": "\n\nid,name,price\n,,\n1,Ann Lee,1.5\n\n  \n2,Bob,2.25\n , ,\n\n",
+    "title": "Sales report\n" + CLEAN,
+    "padded title": "Sales report,,\n,,\n" + CLEAN,
+    "title with commas": "Sales, north, all shops, 2024\n\n" + CLEAN,
+    "export details": "Exported,2024-01-31\nBy,Finance\n\n" + CLEAN,
+    "comments": "# made by a script\n# twice\n" + CLEAN,
+    "excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "separator ends each line": CLEAN.replace("\n", ",\n"),
+    "separator ends the header": CLEAN.replace("\n", ",\n", 1),
+    "separator ends the rows": "id,name,price\n1,Ann Lee,1.5,\n2,Bob,2.25,\n",
+}
+
+
+@pytest.mark.parametrize("partitions", [None, 7])
+@pytest.mark.parametrize("form", UNTIDY)
+def test_untidy_files_give_the_clean_table(tmp_path, form, partitions):
+    table = read(tmp_path, UNTIDY[form], engine=ob.Local(partitions=partitions))
+    assert columns(table) == TABLE
+    assert columns(table.select("price")) == {"price": TABLE["price"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x;1,5\ny;2,25\n", {"column1": ["x", "y"], "column2": [1.5, 2.25]}),
+        ("1,5;2,5\n3,5;4,5\n", {"column1": [1.5, 3.5], "column2": [2.5, 4.5]}),
+        ("1,5 2,5\n3,5 4,5\n", {"column1": [1.5, 3.5], "column2": [2.5, 4.5]}),
+        ("1,5\n2,3\n", {"column1": [1, 2], "column2": [5, 3]}),
+        ("price\n1,5\n2,25\n", {"price": [1.5, 2.25]}),
+        ("1.5 2\n3 4\n", {"column1": [1.5, 3.0], "column2": [2, 4]}),
+        ("city\nNew York\nSan Jose\n", {"city": ["New York", "San Jose"]}),
+        ("full name\nAnn Lee\nBo Ek\n", {"full name": ["Ann Lee", "Bo Ek"]}),
+        ("id,tags\n1,a;b\n2,c;d\n", {"id": [1, 2], "tags": ["a;b", "c;d"]}),
+        ("0,1\n0.5,1.5\n", {"0": [0.5], "1": [1.5]}),
+        ("area,2023,2024\nnorth,5,6\n", {"area": ["north"], "2023": [5], "2024": [6]}),
+        (",a,a\n0,x,y\n", {"column1": [0], "a": ["x"], "a_2": ["y"]}),
+        (
+            "x,,\ny,1,2\nz,3,4\n",
+            {"column1": [*"xyz"], "column2": [None, 1, 3], "column3": [None, 2, 4]},
+        ),
+        ("a,b\n", {"a": [], "b": []}),
+        ("Sales report,,\n,,\na,b,c\nx,y,z\n", {"a": ["x"], "b": ["y"], "c": ["z"]}),
+        (
+            'n,text\n1,5" nail\n2,"Hi" he said\n3,"a ""b"", c"\n',
+            {"n": [1, 2, 3], "text": ['5" nail', '"Hi" he said', 'a "b", c']},
+        ),
+    ],
+)
+def test_separator_and_header_are_told_from_the_file(tmp_path, content, expected):
+    assert columns(read(tmp_path, content)) == expected
+
+
+def test_options_override_what_the_file_suggests(tmp_path):
+    assert rows(read(tmp_path, "a,b\nc,d\n", header=False)) == [("a", "b"), ("c", "d")]
+    assert columns(read(tmp_path, "1,2\n3,4\n", header=True)) == {"1": [3], "2": [4]}
+    with pytest.raises(ob.InputError, match="semicolons or by commas(.|\n)*--sep"):
+        read(tmp_path, "1,a;b\n2,c;d\n")
+    assert rows(read(tmp_path, "1,a;b\n2,c;d\n", sep=",")) == [(1, "a;b"), (2, "c;d")]
+
+
+@pytest.mark.parametrize("before", [2, MANY])
+@pytest.mark.parametrize(
+    ("bad", "after"),
+    [("7,8\n", 2), ("7,8,9,10\n", 2), ("7,8,9,10\n", 0), ("End of report\n", 0), ("Total,,9\n", 0)],
+)
+def test_a_bad_row_is_refused_with_its_line_or_skipped_and_counted(tmp_path, bad, before, after):
+    path = saved(tmp_path, "a,b,c\n\n" + "1,2,3\n" * before + bad + "4,5,6\n" * after)
+    engine = ob.Local(partitions=3)
+    with pytest.raises(
+        ob.InputError, match=f"table.csv, line {before + 3:,},(.|\n)*--skip-bad-rows"
+    ):
+        ob.read_table(path, engine=engine).select("a").to_arrow()
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
+        assert len(ob.read_table(path, skip_bad_rows=True, engine=engine)) == before + after
+
+
+@pytest.mark.parametrize(
+    "content", ["a,b\n1,2,3\n4,5,6\n", "a,b,c\n1,2\n3,4\n", "a,b\nx,y,z\nu,v,w\n"]
+)
+def test_a_header_of_another_width_is_not_taken_for_a_title(tmp_path, content):
+    with pytest.raises(ob.InputError, match="line 2"):
+        read(tmp_path, content).to_arrow()
+
+
+def test_line_ends_in_values_that_start_late(tmp_path):
+    late = [f'{n},"first\n{n},second"\n' for n in range(2000)]
+    content = "n,text\n" + "1,plain words\n" * 40_000 + "".join(late)
+    table = read(tmp_path, content, engine=ob.Local(partitions=100))
+    assert columns(table)["text"][39_999:] == [
+        "plain words",
+        *(f"first\n{n},second" for n in range(2000)),
+    ]
+
+
+def test_a_quote_that_never_closes(tmp_path):
+    with pytest.raises(ob.InputError, match="line 3, opens a quote"):
+        read(tmp_path, 'a,b\n1,x\n2,"y\n3,z\n').to_arrow()
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd"])
+def test_compressed_files_are_read_whole_or_refused(tmp_path, codec):
+    content = "n\n" + "".join(f"{n}\n" for n in range(MANY))
+    packed = pa.compress(content.encode(), codec, asbytes=True)
+    assert len(read(tmp_path, packed, "table.csv.z")) == MANY
+    with pytest.raises(ob.InputError, match="truncated"):
+        read(tmp_path, packed[:-20], "table.csv.z").write(tmp_path / "out.csv")
+    assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_must_be_named(tmp_path, encoding):
+    content = ("n,name\n" + "1,plain\n" * 50_000 + "2,Zoë\n").encode(encoding)
+    with pytest.raises(ob.InputError, match="--encoding"):
+        len(read(tmp_path, content))
+    assert rows(read(tmp_path, content, encoding=encoding))[-1] == (2, "Zoë")
+
+
+def test_several_files_are_matched_by_name(tmp_path):
+    saved(tmp_path, "", "0.csv")
+    saved(tmp_path, "a,b\n1,x\n", "1.csv")
+    saved(tmp_path, "Report\n\nB;a\ny;2\n", "2.csv")
+    saved(tmp_path, gzip.compress(b"a,b\n"), "3.csv.gz")
+    for number in range(4, 20):
+        saved(tmp_path, "a,b\n3,z\n", f"4-{number:02}.csv")
+    saved(tmp_path, "b,a\nw,4.5\n", "5.csv")
+    assert rows(ob.read_table(tmp_path)) == [(1, "x"), (2, "y"), *[(3, "z")] * 16, (4.5, "w")]
+    saved(tmp_path, "a,c\n1,2\n", "6.csv")
+    with pytest.raises(ob.InputError, match="6.csv has other columns .* lacks b and adds c"):
+        len(ob.read_table(tmp_path))
+
+
+def test_a_value_in_the_spare_last_column_is_kept(tmp_path):
+    table = read(tmp_path, "a,\n" + "1,\n" * MANY + "2,note\n")
+    assert rows(table)[-1] == (2, "note")
+
+
+def test_workbooks(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [
+        ["Sales report"],
+        [],
+        ["id", "name", "price"],
+        [1, "Ann Lee", 1.5],
+        [2, "Bob", 2.25],
+    ]:
+        book.active.append(row)
+    codes = book.create_sheet("Codes")
+    for row in [["code", "note"], ["007", "a;b"], [12, "c;d"]]:
+        codes.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    with pytest.warns(ob.OrebodyWarning, match="--sheet"):
+        assert columns(ob.read_table(path, engine=ob.Local(partitions=4))) == TABLE
+    assert rows(ob.read_table(path, sheet="codes")) == [("007", "a;b"), ("12", "c;d")]
+
+
+@pytest.mark.parametrize("content", ["", "\n\n", ",,\n"])
+def test_an_empty_file(tmp_path, content):
+    with pytest.raises(ob.InputError, match="is empty"):
+        read(tmp_path, content)
+
+
+def test_too_many_columns(tmp_path):
+    with pytest.raises(ob.InputError, match="limit is 50,000"):
+        read(tmp_path, "1," * 60_000)
+
+
+cells = st.text('ab1,;"\n\r\t |é', max_size=5).map(lambda text: f"x{text}y")
+
+
+@settings(max_examples=120)
+@given(
+    st.lists(st.tuples(cells, cells), min_size=1, max_size=8),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([None, 5]),
+)
+def test_whatever_python_writes_is_read_back(
+    tmp_path_factory, pairs, sep, end, quoting, partitions
+):
+    table = [(number, *pair) for number, pair in enumerate(pairs)]
+    text = io.StringIO()
+    for row in [("n", "p", "q"), *table]:
+        # Python quotes only the line ends that it is told to write.
+        line = io.StringIO()
+        csv.writer(line, delimiter=sep, quoting=quoting).writerow(row)
+        text.write(line.getvalue()[:-2] + end)
+    engine = ob.Local(partitions=partitions)
+    assert rows(read(tmp_path_factory.getbasetemp(), text.getvalue(), engine=engine)) == table
+
+
+@settings(max_examples=400)
+@given(st.text('a1.,;"\n\r\t -#é', max_size=40), st.booleans())
+def test_any_text_is_read_the_same_however_it_is_cut_or_else_refused(tmp_path_factory, text, skip):
+    def outcome(partitions):
+        try:
+            engine = ob.Local(partitions=partitions)
+            return columns(
+                read(tmp_path_factory.getbasetemp(), text, skip_bad_rows=skip, engine=engine)
+            )
+        except ob.InputError:
+            return "refused"
+
+    with warnings.catch_warnings(action="ignore"):
+        assert outcome(None) == outcome(4)
