@@ -28,7 +28,8 @@ _COMMANDS = {
     "status": "Show how far a checkpointed job has come.",
     "boinc": "Set up a BOINC project, or cancel a job on one.",
 }
-_SECONDS_TO_UNWIND = 0.7
+_SECONDS_TO_UNWIND = 0.6
+_signals: list[int] = []
 
 app = App(
     name="orebody",
@@ -72,8 +73,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _refuse(message: str, status: int) -> int:
+    # A library that is interrupted may raise an error of its own, which explains nothing.
     with suppress(OSError):
-        print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+        if not _signals:
+            print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return status
 
 
@@ -84,7 +87,9 @@ def _on_signal(number: int, frame: FrameType | None) -> None:
     deadline = threading.Timer(_SECONDS_TO_UNWIND, _leave, [128 + number])
     deadline.daemon = True
     deadline.start()
-    raise SystemExit(128 + number)
+    _signals.append(number)
+    sys.unraisablehook = lambda _: None
+    raise KeyboardInterrupt
 
 
 def _leave(status: int) -> NoReturn:
@@ -104,4 +109,4 @@ def main() -> NoReturn:
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     gc.freeze()
-    sys.exit(status)
+    sys.exit(128 + _signals[0] if _signals else status)

@@ -75,7 +75,7 @@ class Reading:
         """The arguments of `read_table`, `read_baskets` and `ReadOptions`."""
         if odd := [given for given in self.type if "=" not in given]:
             raise UsageError(f"--type takes COLUMN=TYPE, as in --type zip=text, not {odd[0]!r}.")
-        types = dict(map(str.strip, given.split("=", 1)) for given in self.type)
+        types = {name.strip(): kind for name, kind in (given.split("=", 1) for given in self.type)}
         return {name: value for name, value in vars(self).items() if name != "type"} | {
             "types": types
         }

@@ -5,7 +5,7 @@ import os
 import secrets
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -89,7 +89,10 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> No
             Path(name).exists() and target.samefile(name) for name in inputs
         ):
             raise UsageError(f"{os.fspath(path)} is also an input.\nGive the output another name.")
-        places = [target] if target.exists() else []
+        places = []
+        with suppress(FileNotFoundError):
+            target.stat()
+            places.append(target)
         if not is_stream(target):
             places.append(Path(os.path.realpath(target)).parent.resolve(strict=True))
         if not all(os.access(place, os.W_OK) for place in places):

@@ -1,5 +1,6 @@
 """Arrow columns as CSV or JSON text, with no Python object for any row."""
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from orebody.files.arrays import is_list, is_text, text, text_bytes, to_arrow, to_numpy
 
+_SMALL_NUMBERS = 1 << 17
 _FORMULA = "|".join(
     [
         r"^\s*=\s*\S",  # =anything
@@ -165,11 +167,7 @@ class ListJoiner:
         ends = np.zeros(len(lists) + 1, np.int32)
         lengths = to_numpy(lists.value_lengths())
         np.cumsum(lengths * to_numpy(lists.is_valid()), out=ends[1:])
-        if items.null_count or not _encodable(items.type):
-            codes, tokens = np.arange(len(items)), self._tokens(items)
-        else:
-            items = items.dictionary_encode()
-            codes, tokens = to_numpy(items.indices), self._known_tokens(items.dictionary)
+        codes, tokens = self._coded(items)
         # Taking the tokens lays the rows out end to end, so no join is needed.
         codes = codes.astype(np.int32)
         codes[ends[1:][ends[1:] > ends[:-1]] - 1] += len(tokens) // 2
@@ -178,6 +176,16 @@ class ListJoiner:
         return pa.StringArray.from_buffers(
             len(lists), pa.py_buffer(offsets[ends]), pa.py_buffer(data), valid
         )
+
+    def _coded(self, items: pa.Array) -> tuple[NDArray[Any], pa.StringArray]:
+        if items.null_count or not len(items) or not _encodable(items.type):
+            return np.arange(len(items)), self._tokens(items)
+        if pa.types.is_integer(items.type):
+            numbers = to_numpy(items)
+            if numbers.min() >= 0 and numbers.max() < min(len(items), _SMALL_NUMBERS):
+                return numbers, self._known_tokens(_small_numbers(int(numbers.max()).bit_length()))
+        coded = items.dictionary_encode()
+        return to_numpy(coded.indices), self._known_tokens(coded.dictionary)
 
     def _known_tokens(self, dictionary: pa.Array) -> pa.StringArray:
         known = self._known
@@ -189,6 +197,12 @@ class ListJoiner:
         """Every item followed by a comma, then every item bare, for the end of a list."""
         spelled = or_else(self._spell(items), "")
         return pa.concat_arrays([join(spelled, ","), spelled])
+
+
+@functools.cache
+def _small_numbers(bits: int) -> pa.Array:
+    """A dictionary in which each number is its own code."""
+    return to_arrow(np.arange(1 << bits))
 
 
 def _encodable(kind: pa.DataType) -> bool:

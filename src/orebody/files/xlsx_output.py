@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import io
 import math
 from collections.abc import Iterable
 from typing import IO, Any
@@ -32,7 +33,9 @@ def write_xlsx(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Record
     check_fits(0, len(schema))
     with Scratch() as scratch:
         options = {"constant_memory": True, "tmpdir": scratch.path, "use_zip64": True}
-        book = xlsxwriter.Workbook(stream, options)
+        # An archive that fails on a full disk would fail again, noisily, when it is dropped.
+        archive = io.BytesIO()
+        book = xlsxwriter.Workbook(archive, options)
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
         sheet = _Sheet(book, schema)
         try:
@@ -45,6 +48,7 @@ def write_xlsx(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Record
             raise error.args[0] from None
         finally:
             sheet.close()
+    stream.write(archive.getbuffer())
 
 
 def _values(column: pa.Array) -> list[Any]:

@@ -169,6 +169,12 @@ def list_column(schema: pa.Schema) -> str | None:
     return names[0] if names else None
 
 
+def key_columns(schema: pa.Schema, lists: str) -> list[str]:
+    """The columns that identify a basket: those before its list."""
+    before = list(schema)[: schema.names.index(lists)]
+    return [field.name for field in before if not pa.types.is_nested(field.type)]
+
+
 @task("reading baskets")
 def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Code the list column `column`. Text from files is tidied, and may spell a missing item."""

@@ -67,7 +67,7 @@ class Baskets(Result):
 
     def _tables(self) -> Iterator[pa.Table]:
         engine = engine_for(self, self.engine)
-        with closing(engine.collect(self.partitions(engine))) as parts:  # type: ignore[type-var]
+        with closing(engine.collect(self.partitions(engine))) as parts:
             yield from (part.table for part in parts)
 
     @functools.cached_property

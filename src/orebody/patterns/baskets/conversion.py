@@ -16,10 +16,10 @@ from orebody.files.arrays import is_list, texts, to_arrow
 from orebody.files.options import ReadOptions
 from orebody.files.wording import listed
 from orebody.patterns.baskets import wide
-from orebody.patterns.baskets.coded import item_type, list_column
+from orebody.patterns.baskets.coded import item_type, key_columns, list_column
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.matrices import DenseRows, SparseRows, sparse_rows
-from orebody.patterns.baskets.python_lists import ListTables, arrow_chunks, arrow_lists
+from orebody.patterns.baskets.python_lists import ListTables, arrow_chunks, arrow_items
 from orebody.patterns.baskets.reading import read_baskets
 from orebody.patterns.baskets.spooling import hold, spool
 from orebody.tables.result import Result
@@ -94,11 +94,7 @@ def _from_columns(
     origin: "Source | Table", schema: pa.Schema, file: ReadOptions | None = None
 ) -> Baskets:
     if name := list_column(schema):
-        keys = [
-            field.name
-            for field in schema
-            if field.name != name and not pa.types.is_nested(field.type)
-        ]
+        keys = key_columns(schema, name)
         return Baskets(origin, list_coding(name, keys, file), file is not None, "a table")
     _check_one_hot(schema.names, [_is_flag(kind) for kind in schema.types])
     coding = wide.code_one_hot({"keys": []}, {"labels": texts(schema.names)})
@@ -129,7 +125,7 @@ def _from_pandas(frame: Any) -> Baskets:
         return as_baskets(lists[0].array.__arrow_array__() if _arrow_type(lists[0]) else lists[0])
     columns = [column.infer_objects() if column.dtype == object else column for column in columns]
     _check_one_hot(list(frame.columns), [_holds_flags(column) for column in columns])
-    labels = arrow_lists([list(frame.columns)]).flatten()
+    labels = arrow_items(list(frame.columns))
     coded = wide.one_hot(
         list(map(_marked_rows, columns)), len(frame), labels.cast(item_type(labels.type))
     )

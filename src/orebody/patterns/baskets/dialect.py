@@ -11,6 +11,9 @@ from orebody.patterns.baskets.sampling import SEPARATORS, cells_of, hide_quoted,
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars"}
 _ONE_QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"\s*')
 _COMMA_IN_A_NAME = re.compile(r", |(?<=\d),(?=\d)")
+_TAB_AS_PADDING = re.compile(r"(?<=[,;|])\t|\t(?=[,;|])")
+_NUMBERS = re.compile(r"[-\d \t]*")
+_ID_AND_COLON = re.compile(r"[^:,|]+:(?!\d\d:)")
 _DOMINANT = 5
 
 
@@ -37,7 +40,11 @@ def find_dialect(name: str, lines: Sequence[str], sep: str | None, ids: bool) ->
     wrapped = sep is None and _are_wrapped(lines)
     if wrapped:
         lines = [unwrap(line.encode()).decode() for line in lines]
-    return Dialect(sep or _separator(name, lines, id_sep), id_sep, wrapped, sep is None)
+    # After `1,` a line of one item such as `whole milk` is not two.
+    usual = (
+        id_sep if id_sep == "," and not any(map(is_spaced_numbers, lines)) and not wrapped else None
+    )
+    return Dialect(sep or usual or _separator(name, lines, id_sep), id_sep, wrapped, sep is None)
 
 
 def unwrap(data: bytes) -> bytes:
@@ -57,54 +64,32 @@ def _are_wrapped(lines: Sequence[str]) -> bool:
 
 
 def _id_separator(lines: Sequence[str], sep: str | None) -> str:
-    """The mark that most often comes first on a line. Ids may hold spaces and colons."""
+    """The mark that ends most ids. An id may hold spaces, or be a time."""
     hidden = [hide_quoted(line).strip(" ") for line in lines]
-    for marks in (";\t|,", ": "):
-        pattern = re.compile(f"[{re.escape(marks + (sep or '').strip())}]")
-        firsts = Counter(found[0] for line in hidden if (found := pattern.search(line)))
-        colons = sum(bool(re.match(r"[^:;\t|,]+:(?!\d\d\b)", line)) for line in hidden)
-        if colons == len(hidden) > 0 and not (firsts[";"] or firsts["\t"]):
-            return ":"
-        if firsts:
-            return ";" if 2 * firsts[";"] >= len(hidden) else firsts.most_common(1)[0][0]
-    return ";"
+    if 2 * sum(";" in line for line in hidden) >= len(hidden):
+        return ";"
+    if all(_ID_AND_COLON.match(line) and "\t" not in line for line in hidden):
+        return ":"
+    marks = re.compile(f"[{re.escape(SEPARATORS + (sep or '').strip())}]")
+    firsts = Counter(found[0] for line in hidden if (found := marks.search(line)))
+    return firsts.most_common(1)[0][0] if firsts else " "
 
 
 def _separator(name: str, lines: Sequence[str], id_sep: str) -> str:
-    hidden = [hide_quoted(line).strip() for line in lines]
+    hidden = [_TAB_AS_PADDING.sub("", hide_quoted(line).strip()) for line in lines]
+    if all(_NUMBERS.fullmatch(line) for line in hidden) and (id_sep or not _has_ids(hidden, "\t")):
+        return " "
     usage = Counter({sep: sum(sep in line for line in hidden) for sep in SEPARATORS})
     (best, most), (second, fewer) = usage.most_common(2)
     if not most:
-        numbers = all(is_spaced_numbers(line) or " " not in line for line in hidden)
-        padded = any(line.strip(" ").endswith("\t") for line in lines)
-        return (
-            "\t"
-            if padded and not numbers
-            else ","
-            if id_sep and not numbers and id_sep != " "
-            else " "
-        )
-    if best == "\t" and all(
-        is_spaced_numbers(line.replace("\t", " ")) for line in hidden if "\t" in line
-    ):
-        return (
-            " "
-            if all(line.isdigit() or is_spaced_numbers(line.replace("\t", " ")) for line in hidden)
-            else best
-        )
-    if not id_sep:
-        _refuse_ids(name, hidden)
-    if usage["\t"] * _DOMINANT > most:
+        return "\t" if any(line.endswith("\t") for line in lines) else " "
+    if not id_sep and any(_has_ids(hidden, mark) for mark in ";\t|"):
+        raise starts_with_ids(name, "If the first value is an item, name the separator with --sep.")
+    if 2 * usage["\t"] >= most:
         return "\t"
-    if (
-        fewer
-        and {best, second} != {",", "\t"}
-        and "," in (best, second)
-        and _commas_are_in_names(hidden)
-    ):
-        other = second if best == "," else best
-        if usage[other] * _DOMINANT > usage[","]:
-            return other
+    other = second if best == "," else best
+    if usage[other] * _DOMINANT > usage[","] > 0 and _commas_are_in_names(hidden):
+        return other
     if fewer * _DOMINANT > most:
         raise _unclear(name, best, second)
     if _is_stray(hidden, best):
@@ -129,20 +114,22 @@ def _is_stray(lines: Sequence[str], sep: str) -> bool:
     return 3 * sum(seen[cell] > 1 for cell in pieces) < len(pieces)
 
 
-def _refuse_ids(name: str, lines: Sequence[str]) -> None:
-    """`1;a,b` over `2;a`: one mark a line, after a value that never repeats, and others beyond."""
-    for mark in ";\t|":
-        parts = [line.split(mark) for line in lines]
-        if sum(len(cells) == 2 for cells in parts) < 0.9 * len(lines):
-            continue
-        firsts = {cells[0] for cells in parts}
-        lists = any("," in cells[-1] or is_spaced_numbers(cells[-1]) for cells in parts)
-        if lists and len(firsts) >= 0.9 * len(lines) and not any("," in first for first in firsts):
-            raise InputError(
-                f"Each line of {name} seems to start with the basket's id.\n"
-                "Read it with --layout id-lines. If the first value is an item, name the "
-                "separator with --sep."
-            )
+def _has_ids(lines: Sequence[str], mark: str) -> bool:
+    """`1;a,b` over `2;a`: one mark a line, after a value that never repeats, and lists beyond."""
+    parts = [line.split(mark) for line in lines]
+    firsts = {cells[0] for cells in parts}
+    return (
+        min(sum(len(cells) == 2 for cells in parts), len(firsts)) >= 0.9 * len(lines)
+        and any("," in cells[-1] or is_spaced_numbers(cells[-1]) for cells in parts)
+        and not any("," in first or is_spaced_numbers(first) for first in firsts)
+    )
+
+
+def starts_with_ids(name: str, otherwise: str) -> InputError:
+    return InputError(
+        f"Each line of {name} seems to start with the basket's id.\n"
+        f"Read it with --layout id-lines.\n{otherwise}"
+    )
 
 
 def _unclear(name: str, one: str, other: str) -> InputError:

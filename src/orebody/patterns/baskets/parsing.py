@@ -49,6 +49,8 @@ def _syntax(dialect: Dialect) -> tokens.Syntax:
     kinds = np.full(256, tokens.ORDINARY, np.uint8)
     kinds[ord('"')] = tokens.QUOTE
     kinds[list(b" \t\x1a")] = tokens.BLANK
+    if dialect.guessed and dialect.sep == " ":
+        kinds[list(b",;")] = tokens.BLANK  # A spreadsheet's empty rows.
     if dialect.id_sep:
         kinds[ord(dialect.id_sep)] = tokens.ORDINARY
     kinds[list(b" \t" if dialect.sep == " " else dialect.sep.encode())] = tokens.SEPARATOR

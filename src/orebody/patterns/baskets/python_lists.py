@@ -1,8 +1,11 @@
-"""Baskets from Python's own collections, which PyArrow converts without a Python loop."""
+"""Baskets from Python's own collections, converted without a Python step for each item."""
 
 import numbers
+import struct
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, pairwise
+from contextlib import suppress
+from itertools import compress, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +13,12 @@ import pyarrow as pa
 
 from orebody.engines.sources import TableSplit, Units
 from orebody.errors import InputError
-from orebody.files.arrays import to_numpy
+from orebody.files.arrays import to_arrow, to_numpy
 from orebody.patterns.baskets.coded import item_type
 from orebody.patterns.baskets.matrices import row_cuts
 
-_READ_DIRECTLY = {list, tuple, set, type(None)}
-_CHUNK_BASKETS = 1 << 16
+_COLLECTIONS = {list, tuple, set, frozenset}
+_CHUNK_BASKETS = 1 << 12
 
 
 class ListTables(NamedTuple):
@@ -49,20 +52,32 @@ def arrow_chunks(baskets: Iterable[Any]) -> Iterator[pa.Array]:
 
 def arrow_lists(baskets: list[Any]) -> pa.Array:
     """None and NaN become nulls, whether they stand for a basket or an item."""
-    if not set(map(type, baskets)) <= _READ_DIRECTLY:
+    absent = None
+    if not set(map(type, baskets)) <= _COLLECTIONS:
         baskets = list(map(_as_list, baskets))
+        absent = to_arrow(np.array([basket is None for basket in baskets]))
+        baskets = [basket or () for basket in baskets]
+    items: list[Any] = []
+    deque(map(items.extend, baskets), maxlen=0)
+    offsets = np.zeros(len(baskets) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, baskets), np.int32, len(baskets)), out=offsets[1:])
+    return pa.ListArray.from_arrays(to_arrow(offsets), arrow_items(items), mask=absent)
+
+
+def arrow_items(items: list[Any]) -> pa.Array:
+    if items and isinstance(items[0], int | np.integer) and not isinstance(items[0], bool):
+        # Twice as fast as Arrow, and like it refuses anything but integers.
+        with suppress(struct.error, TypeError):
+            return to_arrow(np.frombuffer(struct.Struct(f"{len(items)}i").pack(*items), np.int32))
     try:
-        lists = pa.array(baskets, from_pandas=True)
+        values = pa.array(items, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
-        return _unusual_lists(baskets, error)
-    if pa.types.is_null(lists.type):
-        return pa.nulls(len(lists), pa.list_(pa.null()))
-    kind = lists.type.value_type
-    # Arrow would take True for 1.0 beside floats, and a datetime for its date beside dates.
-    if not (pa.types.is_integer(kind) or pa.types.is_string(kind)):
-        _check_one_kind(baskets)
-    item_type(kind)
-    return lists
+        return _unusual_items(items, error)
+    # Arrow would take a string for its bytes beside bytes, and a datetime for its date.
+    if not (pa.types.is_integer(values.type) or pa.types.is_string(values.type)):
+        _check_one_kind(compress(items, to_numpy(values.is_valid())))
+    item_type(values.type)
+    return values
 
 
 def _as_list(basket: Any) -> list[Any] | None:
@@ -87,14 +102,11 @@ def _as_list(basket: Any) -> list[Any] | None:
     return list(basket)
 
 
-def _check_one_kind(baskets: list[Any]) -> None:
+def _check_one_kind(items: Iterable[Any]) -> None:
     examples = {}
-    for item in chain.from_iterable(filter(None, baskets)):
-        if item is not None and not (isinstance(item, float) and item != item):
-            number = isinstance(item, numbers.Real) and not isinstance(item, bool)
-            examples[numbers.Real if number else str if isinstance(item, str) else type(item)] = (
-                item
-            )
+    for item in items:
+        number = isinstance(item, numbers.Real) and not isinstance(item, bool)
+        examples[numbers.Real if number else str if isinstance(item, str) else type(item)] = item
     if len(examples) > 1:
         one, other = list(examples.values())[:2]
         raise InputError(
@@ -103,11 +115,11 @@ def _check_one_kind(baskets: list[Any]) -> None:
         )
 
 
-def _unusual_lists(baskets: list[Any], error: Exception) -> pa.Array:
-    _check_one_kind(baskets)
-    items = [item for item in chain.from_iterable(filter(None, baskets)) if item is not None]
-    if all(isinstance(item, numbers.Integral) and 0 <= int(item) < 1 << 64 for item in items):
-        return pa.array(baskets, pa.list_(pa.uint64()))
+def _unusual_items(items: list[Any], error: Exception) -> pa.Array:
+    present = [item for item in items if item is not None]
+    _check_one_kind(present)
+    if all(isinstance(item, numbers.Integral) and 0 <= int(item) < 1 << 64 for item in present):
+        return pa.array(items, pa.uint64())
     raise InputError(
         f"The items cannot be mined as they are: {error}.\n"
         "Turn each into text or a 64-bit number, for example with str(item)."

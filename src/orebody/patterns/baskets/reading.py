@@ -68,7 +68,7 @@ def read_baskets(
     )
     keys = [basket] if isinstance(basket, str) else list(basket or ())
     files = find_inputs(paths)
-    name = files[0].name if len(files) == 1 else counted(len(files), "file")
+    name = files[0].name + f" (and {counted(len(files) - 1, 'more file')})" * (len(files) > 1)
 
     if layout in ("one-hot", "categorical") or (layout is None and (keys or where)):
         from orebody.patterns.baskets.from_tables import Columns, table_baskets
@@ -99,16 +99,16 @@ def _listed_baskets(
         from orebody.files.tabular.excel import sheet_as_text
 
         files = [sheet_as_text(file, options.sheet) for file in files]
-        return _line_baskets(files, name, replace(options, encoding="utf-8"), layout, sheets=True)
+        return _line_baskets(files, name, replace(options, encoding="utf-8"), layout)
     if files[0].format == "text":
         return _line_baskets(files, name, options, layout)
 
     from orebody.patterns.baskets import records
 
     if files[0].format == "parquet":
-        column = records.parquet_column(files, item)
-        source = records.ParquetLists(files, [column])
-        return Baskets(source, list_coding(column, file=options), description=f"lists in {column}")
+        column, *keys = columns = records.parquet_columns(files, item)
+        coding = list_coding(column, keys, options)
+        return Baskets(records.ParquetLists(files, columns), coding, False, f"lists in {column}")
     key = records.json_key(name, sample_lines(files, options.encoding), item)
     params = {**list_coding("items", file=options).params, "key": key}
     coding = records.parse_json_lines({**params, "skip_bad_rows": options.skip_bad_rows})
@@ -116,18 +116,12 @@ def _listed_baskets(
 
 
 def _line_baskets(
-    files: list[InputFile],
-    name: str,
-    options: ReadOptions,
-    layout: Layout | None,
-    sheets: bool = False,
+    files: list[InputFile], name: str, options: ReadOptions, layout: Layout | None
 ) -> Baskets:
     lines = [line for line in sample_lines(files, options.encoding) if not is_blank(line)]
     hint = lines[0] if lines and _is_hint(lines[0]) else None
     lines = [line for line in lines if line != hint]
     sep = options.sep or (hint and hint[len(_HINT)]) or None
-    if sheets and not sep and layout != "id-lines" and not any('"' in line for line in lines):
-        sep = ","
     if layout is None:
         shapes.refuse_lists(name, lines)
     dialect = find_dialect(name, lines[bool(options.header) :], sep, layout == "id-lines")

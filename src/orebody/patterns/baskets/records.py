@@ -13,7 +13,7 @@ from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
 from orebody.files.inputs import InputFile, fingerprint
 from orebody.files.wording import listed
-from orebody.patterns.baskets.coded import Coded, code_lists, item_type, list_column
+from orebody.patterns.baskets.coded import Coded, code_lists, item_type, key_columns, list_column
 from orebody.patterns.baskets.python_lists import ListTables, arrow_lists
 from orebody.patterns.baskets.text import TextBlock
 
@@ -65,9 +65,9 @@ class ParquetLists(NamedTuple):
         return f"{fingerprint(self.files)} {self.columns}"
 
 
-def parquet_column(files: Sequence[InputFile], item: str | None) -> str:
-    """The name of the list column, which every file must have, with one type of item."""
-    found = set()
+def parquet_columns(files: Sequence[InputFile], item: str | None) -> list[str]:
+    """The list column, which has one type in every file; then the key columns that all share."""
+    found, keys = set(), []
     for file in files:
         with _parquet(file) as parquet:
             schema = parquet.schema_arrow
@@ -76,10 +76,11 @@ def parquet_column(files: Sequence[InputFile], item: str | None) -> str:
         if name is None:
             raise no_list_column(file.name, schema.names)
         found.add((name, str(item_type(schema.field(name).type.value_type))))
+        keys.append(key_columns(schema, name))
     if len(found) > 1:
         kinds = listed([f"{name} of {kind}" for name, kind in sorted(found)])
         raise InputError(f"The files' list columns differ: {kinds}.\nGive them one name and type.")
-    return found.pop()[0]
+    return [found.pop()[0], *(key for key in keys[0] if all(key in some for some in keys))]
 
 
 def no_list_column(name: str, columns: Sequence[str]) -> InputError:

@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 from orebody.errors import InputError
 from orebody.files.wording import listed
+from orebody.patterns.baskets.dialect import starts_with_ids
 from orebody.patterns.baskets.wide import ABSENT, PRESENT
 
 Row = Sequence[str]
@@ -49,14 +50,21 @@ def has_id_header(rows: Sequence[Row]) -> bool:
 
 
 def refuse_lists(name: str, lines: Sequence[str]) -> None:
-    bracketed = sum(
-        bool(re.search(r'(^|[,;\t])\s*"?[\[{(].*[\]})]"?\s*$', line[:2000])) for line in lines[:200]
-    )
-    if lines and bracketed >= max(1, 0.9 * len(lines[1:200])):
+    first = [line.strip(' "\t') for line in lines[:200]]
+    if first and sum(map(_ends_in_a_list, first)) >= max(1, 0.9 * (len(first) - 1)):
         raise InputError(
             f"The lines of {name} hold lists in brackets, which would become part of the items.\n"
             f"If each line is JSON, end the file's name with .jsonl.\n{_AS_LINES}"
         )
+
+
+def _ends_in_a_list(line: str) -> bool:
+    """`['a', 'b']`, `{a,b}`, `('a',)` or `7,"[a, b]"`; but not `(new) tea,jam (red)`."""
+    opening = {"]": "[", "}": "{", ")": "("}.get(line[-1:])
+    if opening is None or line.count(opening) != 1:
+        return line.startswith('{"')
+    before, _, inside = line.partition(opening)
+    return not before or (before[-1] in ',;\t"' and (opening != "(" or "," in inside))
 
 
 def refuse_tables(name: str, rows: Sequence[Row], header: bool | None) -> None:
@@ -87,10 +95,7 @@ def refuse_tables(name: str, rows: Sequence[Row], header: bool | None) -> None:
                 f"{_AS_LINES}"
             )
     if _start_with_ids(rows[1:]):
-        raise InputError(
-            f"Each line of {name} seems to start with the basket's id.\n"
-            f"Read it with --layout id-lines.\n{_AS_LINES}"
-        )
+        raise starts_with_ids(name, _AS_LINES)
 
 
 def _is_full(row: Row, width: int) -> bool:

@@ -65,7 +65,8 @@ def hold(chunks: Iterable[pa.Array]) -> Source:
 def spool(chunks: Iterable[pa.Array]) -> Source:
     """Lists of any total size."""
     remaining = iter(chunks)
-    held, size = [], 0
+    held: list[pa.Array] = []
+    size = 0
     while size <= HELD_BYTES:
         if (chunk := next(remaining, None)) is None:
             return hold(held)

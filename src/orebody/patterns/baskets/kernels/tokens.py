@@ -6,7 +6,7 @@ import numpy as np
 from numba.core import types
 from numpy.typing import NDArray
 
-from orebody.jit import helper, inline, intrinsic, kernel, popcount
+from orebody.jit import helper, inline, intrinsic, lean_kernel, popcount
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
@@ -148,7 +148,7 @@ def _number(names: Names, count: int, text: Bytes, start: int, length: int) -> i
     return count
 
 
-@kernel
+@lean_kernel
 def scan(
     text: Bytes, syntax: Syntax, names: Names, found: Found, cursor: Cursor
 ) -> tuple[int, int, int, int]:

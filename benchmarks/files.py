@@ -1,0 +1,247 @@
+"""Starting up, reading baskets, writing itemsets, and mining from file to file.
+
+Cases are named `start`, `read FORM`, `write ITEMS FORMAT` and `whole DATA`. The case `prepare`
+only generates the inputs.
+"""
+
+import gzip
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+import orebody as ob
+from benchmarks import generate
+from benchmarks.harness import (
+    OREBODY,
+    best_of,
+    check,
+    chosen,
+    data_folder,
+    duration,
+    header,
+    row,
+    run_process,
+    scratch_folder,
+)
+
+BASKETS = 2_000_000
+COMMON = 0.005
+ITEMS = pl.col("items")
+NUMBER = pl.element().cast(pl.String)
+NAME = "product " + NUMBER + " large"
+UNICODE = '"cr\u00e8me \u725b\u4e73 ' + NUMBER + '"'
+
+
+@cache
+def shop() -> pl.DataFrame:
+    matrix = generate.matrix(f"sparse-{BASKETS / 1e6:g}")
+    return pl.DataFrame({"items": pa.ListArray.from_arrays(matrix.indptr, matrix.indices)})
+
+
+def random_baskets(baskets: int, size: int, items: int) -> pl.DataFrame:
+    """Every basket starts with the item 0; the rest differ within it, and are evenly spread."""
+    band = items // size
+    rows = np.random.default_rng(0).integers(band, size=(baskets, size)) + np.arange(size) * band
+    rows[:, 0] = 0
+    return pl.DataFrame({"items": rows}).cast(pl.List(pl.Int64))
+
+
+def save_lines(frame: pl.DataFrame, spelling: pl.Expr, sep: str, path: Path) -> None:
+    text = frame.select(ITEMS.list.eval(spelling).list.join(sep))
+    with pa.output_stream(str(path)) as stream:
+        text.write_csv(stream, include_header=False, quote_style="never")
+
+
+def save_many(path: Path) -> None:
+    path.mkdir()
+    for number, part in enumerate(shop().head(500_000).iter_slices(100)):
+        save_lines(part, NUMBER, ",", path / f"{number:04}.csv")
+
+
+# Each form's file name, separator, and how to make it.
+FORMS: dict[str, tuple[str, str, Callable[[Path], None]]] = {
+    "integers": ("integers.txt", " ", lambda path: save_lines(shop(), NUMBER, " ", path)),
+    "integers, gz": ("integers.txt.gz", " ", lambda path: save_lines(shop(), NUMBER, " ", path)),
+    "integers, zst": ("integers.txt.zst", " ", lambda path: save_lines(shop(), NUMBER, " ", path)),
+    "names": ("names.csv", ",", lambda path: save_lines(shop(), NAME, ",", path)),
+    "quoted Unicode": ("unicode.csv", ",", lambda path: save_lines(shop(), UNICODE, ",", path)),
+    "a million distinct": (
+        "distinct.csv",
+        ",",
+        lambda path: save_lines(random_baskets(1_000_000, 10, 1_111_111), NAME, ",", path),
+    ),
+    "baskets of 10,000": (
+        "long.txt",
+        " ",
+        lambda path: save_lines(random_baskets(1_000, 10_000, 200_000), NUMBER, " ", path),
+    ),
+    "5,000 small files": ("many", ",", save_many),
+    "Parquet": ("lists.parquet", "", lambda path: shop().write_parquet(path)),
+    "JSON Lines": ("lists.jsonl", "", lambda path: shop().write_ndjson(path)),
+}
+
+
+def prepared(name: str, make: Callable[[Path], object]) -> Path:
+    path = scratch_folder() / f"files-{name}"
+    if not path.exists():
+        make(draft := path.with_name(f"draft-{name}"))
+        draft.rename(path)
+    return path
+
+
+def whole_input(name: str) -> Path:
+    if name == "names":
+        return prepared("names.csv", FORMS["names"][2])
+    if name == "retail":
+        packed = data_folder() / "fimi" / "retail.dat.gz"
+        return prepared(
+            "retail.txt", lambda path: path.write_bytes(gzip.decompress(packed.read_bytes()))
+        )
+    return prepared(
+        "ten-million.txt", lambda path: generate.write_lines(path, generate.sparse_blocks(10**7))
+    )
+
+
+WHOLE = [("ten million", " ", 1000), ("names", ",", 200), ("retail", " ", 3)]
+
+
+def start(folder: Path) -> None:
+    output = folder / "groceries.csv"
+    groceries = data_folder() / "baskets" / "groceries.csv"
+    mine = [*OREBODY, "itemsets", groceries, "--min-count", "10", "-o", output]
+    fresh = {"OREBODY_CACHE_DIR": str(folder / "cache")}
+    first = run_process(mine, fresh).seconds
+    commands = {
+        '`python -c "import numba, pyarrow"`': [sys.executable, "-c", "import numba, pyarrow"],
+        "`orebody --help`": [*OREBODY, "--help"],
+        "`orebody itemsets --help`": [*OREBODY, "itemsets", "--help"],
+        "groceries.csv at count 10, to CSV": mine,
+    }
+    times = [
+        min(run_process(command, fresh).seconds for _ in range(5)) for command in commands.values()
+    ]
+    check("groceries", totals(output), (13_492, 339_547))
+    header("Whole process", "Time", "Against the imports")
+    for name, seconds in zip([*commands, "The same, first run"], [*times, first], strict=True):
+        row(name, duration(seconds), f"{seconds / times[0]:.2f}x")
+
+
+def totals(path: Path) -> tuple[int, int]:
+    scan = {".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}.get(path.suffix, pl.scan_csv)
+    return scan(path).select(pl.len(), pl.sum("count")).collect(engine="streaming").row(0)
+
+
+def count_with_orebody(path: Path) -> tuple[int, int]:
+    counts = ob.frequent_itemsets(path, COMMON, max_size=1).to_polars()["count"]
+    return len(counts), counts.sum()
+
+
+def count_with_polars(path: Path, sep: str) -> tuple[int, int]:
+    if sep:
+        options = {"separator": "\x01", "quote_char": None, "infer_schema": False}
+        lists = pl.scan_csv(path, has_header=False, **options).select(
+            items=pl.first().str.split(sep)
+        )
+    else:
+        lists = pl.scan_parquet(path) if path.suffix == ".parquet" else pl.scan_ndjson(path)
+    queries = [lists.explode("items").group_by("items").len(), lists.select(pl.len())]
+    counts, baskets = pl.collect_all(queries, engine="streaming")
+    common = counts["len"].filter(counts["len"] / baskets.item() >= COMMON)
+    return len(common), common.sum()
+
+
+def read(forms: list[str]) -> None:
+    header("Input", "Size", "Orebody", "Polars", "Ratio")
+    for form in forms:
+        name, sep, make = FORMS[form]
+        path = prepared(name, make)
+        ours = best_of(partial(count_with_orebody, path), runs=3)
+        theirs = best_of(partial(count_with_polars, path, sep), runs=2)
+        check(form, ours.answer, theirs.answer)
+        size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+        row(form, f"{size / 1e6:.0f} MB", *compared(ours.seconds, theirs.seconds))
+
+
+def compared(ours: float, *theirs: float) -> list[str]:
+    return [*map(duration, (ours, *theirs)), f"{min(theirs) / ours:.1f}x"]
+
+
+def write_with_polars(sets: ob.Itemsets, path: Path) -> None:
+    frame = sets.to_polars().lazy()
+    joined = frame.with_columns(ITEMS.cast(pl.List(pl.String)).list.join(","))
+    match path.suffix:
+        case ".parquet":
+            frame.sink_parquet(path, compression="snappy")
+        case ".jsonl":
+            frame.sink_ndjson(path)
+        case ".txt":
+            joined.select(ITEMS).sink_csv(path, include_header=False, quote_style="never")
+        case _:
+            joined.sink_csv(path)
+
+
+def write(cases: list[tuple[str, str]], folder: Path) -> None:
+    numbers = pl.Series("items", generate.public_lines("retail"))
+    baskets = {"integers": numbers, "names": numbers.list.eval(NAME)}
+    header("4,106,008 itemsets", "Orebody", "Polars", "Ratio", "Itemsets a second")
+    for items, extension in cases:
+        sets, path = ob.frequent_itemsets(baskets[items], min_count=4), folder / f"sets.{extension}"
+        times = []
+        for call in (sets.write, partial(write_with_polars, sets)):
+            times.append(best_of(partial(call, path), runs=1).seconds)
+            if extension == "txt":
+                check(path.name, path.read_bytes().count(b"\n"), 4_106_008)
+            else:
+                check(path.name, totals(path), (4_106_008, 23_353_976))
+            path.unlink()
+        row(
+            f"{items}, .{extension}", *compared(*times), f"{len(sets) / times[0] / 1e6:.1f} million"
+        )
+
+
+def whole(cases: list[tuple[str, str, int]], folder: Path) -> None:
+    header("File to CSV", "Itemsets", "Orebody", "rusket", "pyfim", "Ratio")
+    for name, sep, count in cases:
+        source, output = whole_input(name), folder / "sets.csv"
+        peers = [sys.executable, "-m", "benchmarks.file_peers"]
+        commands = [
+            [*OREBODY, "itemsets", source, "--min-count", str(count), "-o", output],
+            *([*peers, peer, source, sep, str(count), output] for peer in ("rusket", "pyfim")),
+        ]
+        times, answers = [], []
+        for command in commands:
+            times.append(run_process(command).seconds)
+            answers.append(totals(output))
+            output.unlink()
+            check(name, answers[0], answers[-1])
+        row(f"{name} at {count}", f"{answers[0][0]:,}", *compared(*times))
+
+
+def main(wanted: list[str]) -> None:
+    if wanted == ["prepare"]:
+        for name, _, make in FORMS.values():
+            prepared(name, make)
+        for name, _, _ in WHOLE:
+            whole_input(name)
+        return
+    ob.frequent_itemsets(data_folder() / "baskets" / "groceries.csv", min_count=10).to_arrow()
+    outputs = [
+        (items, end)
+        for items in ("integers", "names")
+        for end in ("csv", "txt", "jsonl", "parquet")
+    ]
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+        if chosen("start", wanted):
+            start(Path(folder))
+        if forms := [form for form in FORMS if chosen(f"read {form}", wanted)]:
+            read(forms)
+        if outputs := [case for case in outputs if chosen(f"write {' '.join(case)}", wanted)]:
+            write(outputs, Path(folder))
+        if cases := [case for case in WHOLE if chosen(f"whole {case[0]}", wanted)]:
+            whole(cases, Path(folder))

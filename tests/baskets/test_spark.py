@@ -1,0 +1,24 @@
+import gzip
+
+import pytest
+import scipy.sparse
+
+import orebody as ob
+from tests.baskets.views import sets
+
+pytestmark = pytest.mark.spark
+
+LISTS = [[0, 1], [2], [0, 2]]
+
+
+def test_every_kind_of_source_reaches_the_executors(spark, tmp_path):
+    (tmp_path / "1.txt").write_text("0 1\n2\n")
+    (tmp_path / "2.txt.gz").write_bytes(gzip.compress(b"0 2\n"))
+    engine = ob.Spark(spark, partitions=2)
+    assert sets(tmp_path, engine=engine) == [set(map(str, basket)) for basket in LISTS]
+    for baskets in (
+        scipy.sparse.csr_array([[1, 1, 0], [0, 0, 1], [1, 0, 1]]),
+        spark.createDataFrame(list(enumerate(LISTS)), "id int, things array<int>"),
+        spark.sparkContext.parallelize(LISTS, 2),
+    ):
+        assert sets(baskets, engine=engine) == list(map(set, LISTS))

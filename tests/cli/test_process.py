@@ -1,0 +1,101 @@
+"""What only a real process shows: imports, terminals, signals and pipes."""
+
+import os
+import pty
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import orebody as ob
+
+OREBODY = [sys.executable, "-m", "orebody"]
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """One basket, whose 2**n - 1 itemsets take as long to write as a test needs."""
+    folder = tmp_path_factory.mktemp("wide")
+
+    def arguments(items):
+        (path := folder / f"{items}.csv").write_text(",".join(f"item {n}" for n in range(items)))
+        return ["itemsets", path, "--min-count", "1"]
+
+    subprocess.run([*OREBODY, *arguments(10)], check=True, capture_output=True)
+    return arguments
+
+
+def imported(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "orebody", *arguments]
+    lines = subprocess.run(command, check=True, capture_output=True, text=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_help_loads_nothing_heavy():
+    for arguments in (["--help"], ["itemsets", "--help"], ["--version"]):
+        modules = imported(*arguments)
+        assert "cyclopts" in modules
+        assert not modules & {"numba", "numpy", "pyarrow", "duckdb"}
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_mining_a_basket_file_loads_no_table_library(wide, tmp_path, output):
+    modules = imported(*wide(3), "-o", tmp_path / output)
+    assert "numba" in modules
+    assert not modules & {"duckdb", "sqlglot", "pandas", "polars", "scipy.sparse"}
+
+
+def test_version_and_unknown_commands():
+    assert ob.__version__ in subprocess.check_output([*OREBODY, "--version"], text=True)
+    unknown = subprocess.run([*OREBODY, "itemset"], capture_output=True, text=True)
+    assert unknown.returncode == 2
+    assert "itemsets" in unknown.stderr
+
+
+def test_a_terminal_gets_a_short_table(wide):
+    reader, terminal = pty.openpty()
+    subprocess.run([*OREBODY, *wide(6)], stdout=terminal, stderr=subprocess.DEVNULL, check=True)
+    lines = os.read(reader, 1 << 16).decode().splitlines()
+    os.close(reader), os.close(terminal)
+    assert lines[0].split() == ["items", "count", "support"]
+    assert lines[22:] == ["... and 43 more rows"]
+
+
+def test_a_closed_pipe_ends_quietly(wide):
+    command = [*OREBODY, *wide(24), "--quiet"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"items,count,support\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_a_signal_while_writing_leaves_the_earlier_file(wide, tmp_path, number, status):
+    if number == signal.SIGKILL and sys.platform != "linux":
+        pytest.skip("only Linux has files without a name")
+    (output := tmp_path / "out.txt.gz").write_text("earlier")
+    reader, terminal = pty.openpty()
+    with subprocess.Popen([*OREBODY, *wide(26), "-o", output], stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while b"Writing [" not in shown:
+            shown += os.read(reader, 4096)
+        process.send_signal(number)
+        assert process.wait() == status
+    os.close(reader)
+    assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(output, "earlier")]
+
+
+def test_a_write_that_fails_midway_leaves_nothing(wide, tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    command = [*OREBODY, *wide(16), "-o", tmp_path / "out.csv"]
+    done = subprocess.run(command, preexec_fn=limit_files, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Error: Cannot write" in done.stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,195 @@
+import csv
+import datetime
+import decimal
+import io
+import json
+import math
+import warnings
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import orebody as ob
+from orebody.files import xlsx_output
+from orebody.files.output import Size
+from orebody.files.parquet_output import read_metadata
+from tests.files.results import Held, coded
+
+texts = st.text('ab ,\t"\\\n\r\x01\u00e9\U0001f95b[]', max_size=6)
+integers = st.integers(0, 3) | st.integers(-(2**63), 2**63 - 1)
+SCHEMA = pa.schema(
+    {
+        "names": pa.list_(pa.string()),
+        "numbers": pa.large_list(pa.int64()),
+        'odd, "name"': pa.large_string(),
+        "whole": pa.int64(),
+        "real": pa.float64(),
+    }
+)
+rows = st.lists(
+    st.tuples(
+        st.none() | st.lists(st.none() | texts, max_size=3),
+        st.none() | st.lists(integers, max_size=6),
+        st.none() | texts,
+        st.none() | integers,
+        st.none() | st.floats(allow_nan=False, allow_infinity=False),
+    ).map(lambda row: dict(zip(SCHEMA.names, row, strict=True))),
+    max_size=6,
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("formats")
+
+
+def written(result, path):
+    assert result.write(path) == len(result)
+    return pa.input_stream(str(path)).read().decode()
+
+
+@given(rows, st.sampled_from([("csv", ","), ("tsv", "\t"), ("csv.gz", ","), ("tsv.zst", "\t")]))
+def test_csv_reads_back(folder, rows, form):
+    result = Held(pa.Table.from_pylist(rows, SCHEMA).slice(1))
+    text = io.StringIO(written(result, folder / f"out.{form[0]}"), newline="")
+    header, *lines = csv.reader(text, delimiter=form[1])
+    parsers = [json.loads, json.loads, str, int, float]
+    found = [
+        [parse(cell) if cell else "" for parse, cell in zip(parsers, line, strict=True)]
+        for line in lines
+    ]
+    assert header == SCHEMA.names
+    assert found == [["" if value is None else value for value in row.values()] for row in rows[1:]]
+
+
+@given(rows)
+def test_json_lines_read_back(folder, rows):
+    text = written(Held(pa.Table.from_pylist(rows, SCHEMA).slice(1)), folder / "out.jsonl")
+    assert list(map(json.loads, text.split("\n")[:-1])) == rows[1:]
+
+
+def test_the_text_of_each_type(tmp_path):
+    result = Held(
+        {
+            "items": coded([["a", "b,c"]]),
+            "whole": [2.0],
+            "infinite": [math.inf],
+            "yes": [True],
+            "day": [datetime.date(2024, 2, 1)],
+            "time": [datetime.datetime(2024, 2, 1, 8, 30)],
+            "id": [decimal.Decimal(10**19)],
+            "empty": [""],
+            "nothing": [None],
+            "record": [{"a": 1}],
+        }
+    )
+    assert written(result, tmp_path / "out.csv").splitlines()[1] == (
+        '"[""a"",""b,c""]",2.0,inf,true,2024-02-01,2024-02-01 08:30:00,10000000000000000000,"",,"{""a"":1}"'
+    )
+    with pytest.warns(ob.OrebodyWarning, match="null in 1 cell"):
+        assert written(result, tmp_path / "out.jsonl") == (
+            '{"items":["a","b,c"],"whole":2.0,"infinite":null,"yes":true,"day":"2024-02-01",'
+            '"time":"2024-02-01 08:30:00","id":10000000000000000000,"empty":"","nothing":null,'
+            '"record":{"a":1}}\n'
+        )
+
+
+def test_many_batches_with_changing_dictionaries_keep_their_order(tmp_path):
+    lists = [[[f"{batch}-{row % 7}"] * (row % 3) for row in range(30_000)] for batch in range(4)]
+    reals = [row % 50 / 4 for row in range(120_000)]
+    text = written(
+        Held({"items": pa.chunked_array(map(coded, lists)), "x": reals}), tmp_path / "out.jsonl"
+    )
+    found = json.loads(f"[{','.join(text.splitlines())}]")
+    assert [row["items"] for row in found] == [items for batch in lists for items in batch]
+    assert [row["x"] for row in found] == reals
+
+
+def test_a_lone_missing_value_is_not_a_blank_line(tmp_path):
+    assert written(Held({"x": [1, None]}), tmp_path / "out.csv") == 'x\n1\n""\n'
+
+
+def test_txt_holds_only_items(tmp_path):
+    result = Held({"items": coded([["a"], ["a", "b, c"]]), "count": [2, 1]})
+    assert written(result, tmp_path / "out.txt") == 'a\na,"b, c"\n'
+    with pytest.raises(ob.UsageError, match="Only itemsets"):
+        Held({"count": [2]}).write(tmp_path / "other.txt")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.txt"]
+
+
+RUN = [
+    "=SUM(A1)",
+    " =1",
+    "\t=1",
+    "@SUM(A1)",
+    "+SUM(A1)",
+    "-A1",
+    "-2+3",
+    "-1-A1",
+    "@x|' /C calc'!A0",
+]
+KEPT = ["-5", "+44 20", "@name", "-", "=", "a=b", "-1.5e+3", "+44 (20) 7946-0000", "-5%", "-5 kg"]
+
+
+def test_only_cells_that_would_run_get_an_apostrophe(tmp_path):
+    with pytest.warns(ob.OrebodyWarning, match=f"before {len(RUN) + 1} cells"):
+        text = written(Held({"=name": RUN + KEPT}), tmp_path / "out.csv")
+    assert [cell for (cell,) in csv.reader(io.StringIO(text))] == [
+        *(f"'{cell}" for cell in ["=name", *RUN]),
+        *KEPT,
+    ]
+
+
+def test_xlsx_keeps_text_as_text_and_numbers_exact(tmp_path):
+    markup = "<r><t>x</t></r>"
+    columns = {
+        "items": coded([["a"], ["b"], ["a", "b"]]),
+        "text": ["=SUM(A1)", markup, "http://example.org"],
+        "id": [10**18 + 1, 7, None],
+        "real": [0.1, math.inf, None],
+        "day": [datetime.date(2024, 2, 1), datetime.date(1850, 1, 1), None],
+    }
+    Held(columns).write(tmp_path / "out.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert list(sheet.values) == [
+        tuple(columns),
+        ('["a"]', "=SUM(A1)", "1000000000000000001", 0.1, datetime.datetime(2024, 2, 1)),
+        ('["b"]', markup, 7, "inf", "1850-01-01"),
+        ('["a","b"]', "http://example.org", None, None, None),
+    ]
+    assert sheet["B2"].data_type == "s"
+
+
+def test_xlsx_limits(tmp_path, monkeypatch):
+    monkeypatch.setattr(xlsx_output, "MAX_ROWS", 2)
+    Held({"x": [1, 2]}).write(tmp_path / "fits.xlsx")
+    for result in (Held({"x": [1, 2, 3]}), Held({"x": [1]}, Size(3)), Held({"x": ["a" * 32_768]})):
+        with pytest.raises(ob.TooLargeError, match=r"Write \.csv"):
+            result.write(tmp_path / "out.xlsx")
+    assert [path.name for path in tmp_path.iterdir()] == ["fits.xlsx"]
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_parquet_has_ordinary_items_and_the_metadata(tmp_path, rows):
+    columns = {"text": coded([["a", "b"]]), "small": pa.array([[1]], pa.list_(pa.int8()))}
+    result = Held(pa.table(columns).slice(0, rows))
+    result.write(tmp_path / "out.parquet")
+    table = pq.read_table(tmp_path / "out.parquet")
+    assert [kind.value_type for kind in table.schema.types] == [pa.string(), pa.int64()]
+    assert table.to_pylist() == [{"text": ["a", "b"], "small": [1]}][:rows]
+    assert read_metadata(table.schema) == {"n_baskets": 7}
+    with pytest.raises(ob.InputError, match="newer"):
+        read_metadata(table.schema.with_metadata({"orebody": '{"version": 2}'}))
+
+
+@pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet", "xlsx", "csv.gz"])
+def test_equal_rows_give_equal_bytes_however_they_are_batched(tmp_path, extension):
+    whole = pa.table({"items": coded([["a"], ["a", "b"], []]), "x": [0.5, 1.0, 2.0]})
+    with warnings.catch_warnings(action="error"):
+        Held(whole).write(one := tmp_path / f"one.{extension}")
+        Held(pa.concat_tables([whole[:1], whole[1:]])).write(two := tmp_path / f"two.{extension}")
+    assert pa.input_stream(str(one)).read() == pa.input_stream(str(two)).read()
