@@ -104,7 +104,12 @@ def frame_tool(mine: Callable[..., Any], baskets: Any, count: int) -> Tool:
 
 
 def rusket_miner(miner: str, name: str, count: int) -> Tool:
-    return frame_tool(getattr(rusket, miner), matrix(name), count)
+    def mine(baskets: Any, support: float, use_colnames: bool) -> pd.DataFrame:
+        return getattr(rusket, miner)(
+            baskets, min_support=support, use_colnames=use_colnames
+        ).mine()
+
+    return frame_tool(mine, matrix(name), count)
 
 
 def mlxtend(name: str, count: int) -> Tool:
@@ -134,7 +139,7 @@ def fastest(case: str, answer: Any, tools: dict[str, Tool]) -> tuple[float, str]
     best = (200.0, "")
     for name, tool in tools.items():
         if timing := run(tool, limit=min(200, 3 * best[0] + 2)):
-            if name.startswith("rusket lcm") and timing.answer != answer:
+            if name.startswith("rusket LCM") and timing.answer != answer:
                 print(f"({case}: {name} gives {timing.answer[0]:,} sets, so it is not counted)")
                 continue
             check(f"{case}, {name}", answer, timing.answer)
@@ -186,7 +191,7 @@ def race(
 
 
 def from_csr(name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
-    miners = ("fpgrowth", "eclat", "fin", "negfin")
+    miners = ("FPGrowth", "Eclat", "FIN", "NegFIN")
     ruskets = {miner: rusket_miner(miner, name, count) for miner in miners}
     return ours(matrix(name), min_count=count), [ruskets, pyfim_miners(name, count)]
 
@@ -198,7 +203,7 @@ def from_lists(name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
 def condensed(kind: str, name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
     peers = pyfim_miners(name, count, kind)
     if kind == "closed":
-        peers["rusket lcm"] = rusket_miner("lcm", name, count)
+        peers["rusket LCM"] = rusket_miner("LCM", name, count)
     return ours(matrix(name), min_count=count, kind=kind), [peers]
 
 
@@ -216,8 +221,8 @@ def main(wanted: list[str]) -> None:
     for name, count in cases("memory", wanted, LARGE_ANSWERS, "Orebody", "rusket", "Share"):
         tools = [
             lambda count: ours(matrix(name), min_count=count),
-            partial(rusket_miner, "fpgrowth", name),
-        ]  # noqa: B023
+            partial(rusket_miner, "FPGrowth", name),
+        ]
         easy = int(matrix(name).sum(axis=0).max()) * 9 // 10
         sizes = [
             isolated(growth, tool(easy), tool(count), limit=60, start="fork") for tool in tools
@@ -232,7 +237,7 @@ def main(wanted: list[str]) -> None:
         baskets = matrix(name)
         count = isolated(
             lambda: ob.frequent_itemsets(baskets, top=top).min_count, limit=60, start="fork"
-        )  # noqa: B023
+        )
         found, given = run_ours(ours(baskets, top=top)), run_ours(ours(baskets, min_count=count))
         check(f"top {name} {top}", found.answer, given.answer)
         row(

@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numba.extending
 from llvmlite import ir
-from numba.core import event, types
+from numba.core import cgutils, event, types
 
 from orebody import progress
 
@@ -111,6 +111,32 @@ def _typer(function: Callable[..., Any], returns: Any) -> Callable[..., Any]:
 def popcount(word: Any) -> int:
     """The number of set bits in a uint64."""
     return int(word).bit_count()
+
+
+@intrinsic(types.int64, lambda _, builder, __, args: builder.cttz(args[0], cgutils.false_bit))
+def lowest_bit(word: Any) -> int:
+    """The position of the lowest set bit of a 64-bit word."""
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+def element_address(context: Any, builder: Any, signature: Any, args: Any, array: int) -> Any:
+    """Within an intrinsic: the address of `args[array][args[array + 1]]`."""
+    data = context.make_array(signature.args[array])(context, builder, args[array]).data
+    return builder.gep(data, [args[array + 1]])
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    int32 = cgutils.int32_t
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address = element_address(context, builder, signature, args, 0)
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *map(int32, (0, 3, 1))])
+    return context.get_dummy_value()
+
+
+@intrinsic(types.none, _prefetch)
+def prefetch(array: Any, index: Any) -> None:
+    """Start loading `array[index]` into the processor's cache."""
 
 
 def _load_atomically(context: Any, builder: Any, signature: Any, args: Any) -> Any:

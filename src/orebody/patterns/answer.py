@@ -3,7 +3,7 @@
 import math
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 import pyarrow as pa
@@ -13,8 +13,7 @@ from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
 from orebody.patterns.goal import ALL, Goal
-from orebody.patterns.packing import unpack
-from orebody.patterns.pieces import Piece
+from orebody.patterns.pieces import PIECE_SETS, Piece, join
 
 ADVICE = "Raise the threshold, or try --kind closed, --kind maximal, --max-size or --top."
 _ROW_BYTES = 48
@@ -33,7 +32,8 @@ def refusal(sets: float, goal: Goal) -> TooLargeError:
 
 @task("searching")
 def piece_sizes(part: Partition, context: Context) -> Iterator[pa.Table]:
-    yield part.table.select(["sizes"])
+    piece = Piece.from_table(part.table)
+    yield piece._replace(records=piece.records[:0], counts=piece.counts[:0]).to_table()
 
 
 class Answer:
@@ -51,31 +51,43 @@ class Answer:
         if not engine.in_process:
             self.parts.append(engine.cache(parts))
             for _, table in engine.collect(engine.map(piece_sizes(), self.parts[-1])):
-                self._count(table)
+                self._count(Piece.from_table(table))
             return
-        held = []
-        with closing(engine.collect(parts)) as pieces:
-            for _, table in pieces:
-                self._count(table)
+        held: list[Piece] = []
+        with closing(engine.collect(parts)) as found:
+            for _, table in found:
+                held.append(Piece.from_table(table))
+                self._count(held[-1])
                 self._room -= table.get_total_buffer_size()
-                held.append(table)
                 if self._room < 0:
                     held.clear()
         # Searching again is cheap beside writing so much, and a refusal has then spilled nothing.
-        self.parts.append(engine.load(Units(held)) if self._room >= 0 else engine.cache(parts))
+        self.parts.append(self._load(held) if self._room >= 0 else engine.cache(parts))
 
-    def hold(self, pieces: Iterator[Piece]) -> None:
+    def hold(self, pieces: Iterable[Piece]) -> None:
         """Add pieces that are already in the driver."""
-        tables = [piece.to_table() for piece in pieces]
-        for table in tables:
-            self._count(table)
-        self.parts.append(self.engine.load(Units(tables)))
+        held = list(pieces)
+        for piece in held:
+            self._count(piece)
+        self.parts.append(self._load(held))
 
-    def _count(self, table: pa.Table) -> None:
-        sets, items, _, at_least = unpack(table, "sizes").tolist()
-        self.sets += int(sets)
-        self.items += int(items)
-        known = max(self.sets, at_least)
+    def _load(self, pieces: list[Piece]) -> Partitions:
+        """Empties `pieces`. Small ones are joined, since each costs a task whenever it is read."""
+        tables: list[pa.Table] = []
+        pieces.reverse()
+        while pieces:
+            run = [pieces.pop()]
+            sets, items = run[0].sets, run[0].items
+            while pieces and sets < PIECE_SETS // 4 and items < PIECE_SETS * 4:
+                run.append(pieces.pop())
+                sets, items = sets + run[-1].sets, items + run[-1].items
+            tables.append(join(run).to_table())
+        return self.engine.load(Units(tables))
+
+    def _count(self, piece: Piece) -> None:
+        self.sets += piece.sets
+        self.items += piece.items
+        known = max(self.sets, piece.at_least)
         if self._most_sets is None and known > _ALWAYS_ALLOWED and self.engine.in_process:
             free = max(shutil.disk_usage(folder).free for folder in (".", tempfile.gettempdir()))
             self._most_sets = max(free, 4 * self.engine.memory) // _ROW_BYTES

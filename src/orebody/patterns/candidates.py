@@ -10,15 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import to_numpy
 from orebody.patterns.kernels.counting import count_sets
 from orebody.patterns.kernels.ranking import Ints, Longs
-from orebody.patterns.packing import frozen, has_columns, pack, unpack
+from orebody.patterns.packing import frozen, is_packed, pack, places_in, unpack
 from orebody.patterns.streams import indexed, stream_of
 
 Level = NDArray[np.int32]
@@ -54,8 +52,7 @@ class SetList(NamedTuple):
 def subset_rows(level: Level, smaller: Level, dropped: int) -> NDArray[np.int32]:
     """Where each set, less its item number `dropped`, stands in `smaller`, or -1."""
     subsets = SetList.of_level(np.delete(level, dropped, axis=1))
-    found = pc.index_in(subsets.keys(), value_set=SetList.of_level(smaller).keys())
-    return np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
+    return places_in(SetList.of_level(smaller).keys(), subsets.keys())
 
 
 def generate_candidates(level: Level, batch: int) -> Iterator[Level]:
@@ -81,9 +78,9 @@ def generate_candidates(level: Level, batch: int) -> Iterator[Level]:
 
 
 def _counts_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
-    if len(tables) != 1 or not has_columns(tables[0], counts=np.int64):
+    if len(tables) != 1 or not is_packed(tables[0], "counts", np.int64):
         return False
-    counts, stream = unpack(tables[0], "counts"), stream_of(part.table)
+    counts, stream = unpack(tables[0], np.int64)[0], stream_of(part.table)
     baskets = -int(stream[stream < 0].sum()) - 1
     expected = len(call.shared["offsets"]) - 1
     return len(counts) == expected and bool(((counts >= 0) & (counts <= baskets)).all())
@@ -95,7 +92,7 @@ def count_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
     offsets, ranks = frozen(context.shared["offsets"]), frozen(context.shared["ranks"])
     counts = np.zeros(len(offsets) - 1, np.int64)
     count_sets(indexed(stream, items), len(stream), items, offsets, ranks, counts, context.stop)
-    yield pack(counts=counts)
+    yield pack("counts", counts)
 
 
 def count_everywhere(engine: Engine, streams: Partitions, items: int, sets: SetList) -> Longs:
@@ -105,5 +102,5 @@ def count_everywhere(engine: Engine, streams: Partitions, items: int, sets: SetL
         shared: dict[str, Any] = sets._asdict()
         counting = count_candidates({"items": items}, shared)
         for _, table in engine.collect(engine.map(counting, streams)):
-            counts += unpack(table, "counts")
+            counts += unpack(table, np.int64)[0]
     return counts

@@ -1,7 +1,10 @@
-"""The frequent items in ascending order. An item's place in the catalog is its code."""
+"""The frequent items in ascending order. An item's place in the catalog is its code.
+
+Its place in order of frequency is its rank, which is what the search works in.
+"""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
 from orebody.files.arrays import texts, to_arrow, to_numpy
+from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.census import Census
+from orebody.patterns.database import Database
+from orebody.patterns.packing import places_in, table_of
+from orebody.patterns.streams import make_stream
 
 
 class Catalog(NamedTuple):
@@ -41,5 +50,19 @@ def find_items(keys: pa.Array, names: Iterable[Any], from_text: bool) -> NDArray
     spelled = [str(name) for name in names]
     if from_text:
         spelled = [unicodedata.normalize("NFC", name.strip()) for name in spelled]
-    found = pc.index_in(texts(spelled), value_set=keys.cast(pa.string()))
-    return np.where(to_numpy(found.is_valid()), to_numpy(found), np.int64(-1))
+    return places_in(keys.cast(pa.string()), texts(spelled)).astype(np.int64)
+
+
+@task("ranking baskets")
+def rank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    offsets, codes, items, *_ = Coded.of(part.table)
+    keys = context.shared["keys"]
+    yield table_of("stream", make_stream(offsets, codes, places_in(keys, items), len(keys)))
+
+
+def rank_baskets(engine: Engine, baskets: Partitions, catalog: Catalog) -> Database:
+    """Rank the catalog's items from the most frequent, and rewrite the baskets in ranks."""
+    codes = np.argsort(-catalog.counts, kind="stable").astype(np.int32)
+    ranking = rank_partition(shared={"keys": catalog.keys.take(to_arrow(codes))})
+    streams = engine.cache(engine.map(ranking, baskets))
+    return Database(streams, codes, catalog.counts[codes], len(codes), catalog.n_baskets)

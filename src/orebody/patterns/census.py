@@ -1,25 +1,24 @@
 """The first pass: how many baskets there are, and how many hold each item."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
-from orebody.errors import InputError
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
+from orebody.files.arrays import one_chunk, to_arrow
+from orebody.patterns.baskets.coded import Coded, dropped_from, report_dropped
+from orebody.patterns.baskets.items import all_integers
 from orebody.patterns.kernels.ranking import Ints, Longs, count_items
-from orebody.patterns.packing import pack, unpack
+from orebody.patterns.packing import add_up, frozen, name_of, pack, unpack, values_of
 
 _MERGING_COPIES = 8
 """Adding up item tables takes about this many times their size."""
 _SMALL_TABLES = 32 << 20
-_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 
 
 class Census(NamedTuple):
@@ -38,16 +37,10 @@ class Census(NamedTuple):
         return int(self.basket_sizes.sum())
 
 
-def coded_baskets(table: pa.Table) -> tuple[Ints, Ints, pa.Array]:
-    """A partition's offsets, codes, and the item that each code stands for."""
-    baskets = one_chunk(table.column("items"))
-    return to_numpy(baskets.offsets), to_numpy(baskets.values.indices), baskets.values.dictionary
-
-
 def _count(table: pa.Table) -> tuple[pa.Array, Longs, Ints]:
-    offsets, codes, items = coded_baskets(table)
+    offsets, codes, items, *_ = Coded.of(table)
     counts, sizes = np.zeros(len(items), np.int64), np.empty(len(offsets) - 1, np.int32)
-    count_items(offsets, codes, counts, sizes, np.full(len(items), -1, np.int32))
+    count_items(frozen(offsets), frozen(codes), counts, sizes, np.full(len(items), -1, np.int32))
     return items, counts, sizes
 
 
@@ -55,18 +48,6 @@ def _item_table(items: pa.Array, counts: Longs, rows: NDArray[Any]) -> pa.Table:
     return pa.Table.from_arrays(
         [items.take(to_arrow(rows)), to_arrow(counts[rows])], ["item", "count"]
     )
-
-
-def _all_integers(items: pa.Array) -> bool:
-    # The first item settles most files, without a scan.
-    for some in (items[:1], items):
-        if pc.match_substring_regex(some, _PLAIN_INTEGER).false_count:
-            return False
-    try:
-        items.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return False
-    return True
 
 
 @task("dropping large baskets")
@@ -78,8 +59,8 @@ def drop_large(part: Partition, context: Context) -> Iterator[pa.Table]:
 def count_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     items, counts, sizes = _count(part.table)
     table = _item_table(items, counts, np.flatnonzero(counts))
-    integers = context.params["from_text"] and _all_integers(one_chunk(table.column("item")))
-    yield pack(sizes=np.bincount(sizes), integers=np.array([integers], np.int8))
+    integers = context.params["from_text"] and all_integers(one_chunk(table.column("item")))
+    yield pack("summary", np.bincount(sizes), dropped_from(part.table), np.array([integers]))
     yield table
 
 
@@ -101,39 +82,29 @@ def total_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield add_up([part.table])
 
 
-def add_up(tables: Iterable[pa.Table]) -> pa.Table:
-    """The total `count` of each distinct `item`."""
-    try:
-        table = pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowTypeError as error:
-        raise InputError(f"The items are of more than one type: {error}") from None
-    coded = one_chunk(table.column("item")).dictionary_encode()
-    totals = np.zeros(len(coded.dictionary), np.int64)
-    np.add.at(totals, to_numpy(coded.indices), to_numpy(one_chunk(table.column("count"))))
-    return pa.Table.from_arrays([coded.dictionary, to_arrow(totals)], ["item", "count"])
-
-
 def take_census(engine: Engine, baskets: Partitions, from_text: bool) -> Census:
     """Add item counts up in the driver while they fit, and otherwise by a shuffle."""
     room = engine.memory // _MERGING_COPIES
-    sizes, integers = np.zeros(1, np.int64), from_text
+    sizes, dropped, integers = np.zeros(1, np.int64), np.zeros(3, np.int64), from_text
     held: list[pa.Table] = []
     held_bytes = merged_bytes = all_bytes = 0
     for _, table in engine.collect(engine.map(count_partition({"from_text": from_text}), baskets)):
-        if "sizes" in table.schema.names:
-            more = unpack(table, "sizes")
+        if name_of(table) == "summary":
+            more, more_dropped, plain = unpack(table, np.int64, np.int64, bool)
+            dropped += more_dropped
             sizes = np.append(sizes, np.zeros(max(0, len(more) - len(sizes)), np.int64))
             sizes[: len(more)] += more
-            integers = integers and bool(unpack(table, "integers")[0])
+            integers = integers and bool(plain[0])
             continue
-        all_bytes += table.nbytes
+        all_bytes += (nbytes := table.nbytes)
         if merged_bytes <= room // 2:
             held.append(table)
-            held_bytes += table.nbytes
+            held_bytes += nbytes
             if held_bytes > min(room, 2 * merged_bytes + _SMALL_TABLES):
                 held = [add_up(held)]
                 held_bytes = merged_bytes = held[0].nbytes
 
+    report_dropped(dropped)
     if not held:
         return Census(pa.nulls(0, pa.string()), sizes[:0], 1, sizes, False)
     if merged_bytes <= room // 2:
@@ -144,7 +115,7 @@ def take_census(engine: Engine, baskets: Partitions, from_text: bool) -> Census:
         spread = engine.map(spread_items({"groups": groups}), baskets)
         totals = engine.map(total_items(), engine.shuffle(spread, "group", groups))
         table, floor = _most_frequent(engine, totals, room)
-    counts = to_numpy(one_chunk(table.column("count")))
+    counts = values_of(table, "count")
     return Census(one_chunk(table.column("item")), counts, floor, sizes, integers)
 
 
@@ -155,7 +126,7 @@ def _most_frequent(engine: Engine, totals: Partitions, room: int) -> tuple[pa.Ta
     with closing(engine.collect(totals)) as parts:
         for part in parts:
             table = pa.concat_tables([*held, part.table])
-            counts = to_numpy(one_chunk(table.column("count")))
+            counts = values_of(table, "count")
             if table.nbytes > room:
                 fitting = len(counts) * room // table.nbytes
                 floor = max(floor, int(np.sort(counts)[-fitting - 1]) + 1)

@@ -5,19 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import to_arrow, to_numpy
-from orebody.patterns.catalog import Catalog
-from orebody.patterns.census import coded_baskets
+from orebody.files.arrays import to_arrow
 from orebody.patterns.goal import Goal
 from orebody.patterns.kernels import routing
 from orebody.patterns.kernels.ranking import Ints, Longs
-from orebody.patterns.packing import frozen, lists, pack, unpack
-from orebody.patterns.streams import make_stream, renumber, stream_of
+from orebody.patterns.packing import frozen, pack, table_of, unpack
+from orebody.patterns.streams import renumber, stream_of
 
 
 class Database(NamedTuple):
@@ -52,17 +49,8 @@ class Survey(NamedTuple):
 
 
 @task("ranking baskets")
-def rank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
-    offsets, codes, items = coded_baskets(part.table)
-    keys = context.shared["keys"]
-    found = pc.index_in(items, value_set=keys)
-    ranks = np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
-    yield pack(stream=make_stream(offsets, codes, ranks, len(keys)))
-
-
-@task("ranking baskets")
 def rerank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
-    yield pack(stream=renumber(stream_of(part.table), context.shared["ranks"]))
+    yield table_of("stream", renumber(stream_of(part.table), context.shared["ranks"]))
 
 
 @task("measuring baskets")
@@ -70,13 +58,13 @@ def survey_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     stream = stream_of(part.table)
     counts, volumes = np.zeros((2, context.params["items"]), np.int64)
     routing.tally(stream, context.params["whole"], counts, volumes)
-    yield pack(counts=counts, volumes=4 * volumes, nbytes=np.array([stream.nbytes]))
+    yield pack("survey", counts, 4 * volumes, np.array([stream.nbytes]))
 
 
 def grouped(groups: NDArray[Any], bounds: Longs, streams: Ints) -> pa.Table:
     """Unclosed streams, one a row, ready to be shuffled by `group`."""
-    columns = [to_arrow(groups.astype(np.int32)), lists(bounds, streams)]
-    return pa.Table.from_arrays(columns, ["group", "stream"])
+    lists = pa.LargeListArray.from_arrays(to_arrow(bounds), to_arrow(streams))
+    return pa.Table.from_arrays([to_arrow(groups.astype(np.int32)), lists], ["group", "stream"])
 
 
 @task("projecting baskets")
@@ -102,22 +90,15 @@ def project_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
         yield grouped(now, bounds, streams)
 
 
-def rank_baskets(engine: Engine, baskets: Partitions, catalog: Catalog) -> Database:
-    """Rank the catalog's items from the most frequent, and rewrite the baskets in ranks."""
-    codes = np.argsort(-catalog.counts, kind="stable").astype(np.int32)
-    ranking = rank_partition(shared={"keys": catalog.keys.take(to_arrow(codes))})
-    streams = engine.cache(engine.map(ranking, baskets))
-    return Database(streams, codes, catalog.counts[codes], len(codes), catalog.n_baskets)
-
-
 def survey(engine: Engine, streams: Partitions, items: int, whole: bool = False) -> Survey:
     counts, volumes = np.zeros((2, items), np.int64)
     nbytes = 0
     surveying = survey_partition({"items": items, "whole": whole})
     for _, table in engine.collect(engine.map(surveying, streams)):
-        counts += unpack(table, "counts")
-        volumes += unpack(table, "volumes")
-        nbytes += int(unpack(table, "nbytes")[0])
+        more_counts, more_volumes, size = unpack(table, np.int64, np.int64, np.int64)
+        counts += more_counts
+        volumes += more_volumes
+        nbytes += int(size[0])
     return Survey(counts, volumes, nbytes)
 
 

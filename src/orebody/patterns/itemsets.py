@@ -177,9 +177,7 @@ class Itemsets(Result):
 
     def _spelled(self, shared: Mapping[str, Any]) -> list[Partitions]:
         params = {"goal": list(self._answer.goal), "n_baskets": self.n_baskets}
-        return [
-            self.engine.map(spell_rows(params, shared), parts) for parts in self._answer.parts
-        ]
+        return [self.engine.map(spell_rows(params, shared), parts) for parts in self._answer.parts]
 
     def _collected(self, collections: Iterable[Partitions]) -> Iterator[pa.RecordBatch]:
         for parts in collections:

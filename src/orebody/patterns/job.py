@@ -7,9 +7,9 @@ from orebody.patterns import remarks
 from orebody.patterns.answer import Answer
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.best import Best
-from orebody.patterns.catalog import Catalog, find_items, make_catalog
+from orebody.patterns.catalog import Catalog, find_items, make_catalog, rank_baskets
 from orebody.patterns.census import drop_large, take_census
-from orebody.patterns.database import Database, narrow, rank_baskets
+from orebody.patterns.database import Database, narrow
 from orebody.patterns.goal import ALL, MAXIMAL, Goal
 from orebody.patterns.itemsets import Itemsets
 from orebody.patterns.pieces import Piece

@@ -76,8 +76,9 @@ def frequent_itemsets(
     )
     if request.top and request.has_threshold and kind == "maximal":
         raise UsageError("With --kind maximal, --top sets the threshold. Give one or the other.")
-    engine, baskets = engine_for(baskets, engine), as_baskets(baskets)
-    with engine.job("mining", vars(request), baskets.source):
+    baskets = as_baskets(baskets)
+    engine = engine_for(baskets, engine or baskets.engine)
+    with engine.job("mining", {**vars(request), "baskets": baskets.settings}, baskets.source):
         job = Job(engine, baskets, request)
         n_baskets = job.census.n_baskets
         goal = request.goal(n_baskets)

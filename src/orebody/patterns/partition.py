@@ -7,10 +7,9 @@ import numpy as np
 
 from orebody.engines.default import engine_for
 from orebody.patterns.baskets import as_baskets
-from orebody.patterns.catalog import find_items, make_catalog
+from orebody.patterns.catalog import find_items, make_catalog, rank_baskets
 from orebody.patterns.census import take_census
 from orebody.patterns.counting import count_codes
-from orebody.patterns.database import rank_baskets
 from orebody.patterns.mining import frequent_itemsets
 from orebody.patterns.thresholds import Share
 
@@ -46,7 +45,8 @@ def count_itemsets(baskets: Any, itemsets: Iterable[Iterable[Any]]) -> list[tupl
     """
     itemsets = [tuple(items) for items in itemsets]
     names = list({item for items in itemsets for item in items})
-    engine, baskets = engine_for(baskets, None), as_baskets(baskets)
+    baskets = as_baskets(baskets)
+    engine = engine_for(baskets, baskets.engine)
     with engine.job("mining", {}):
         parts = engine.cache(baskets.partitions(engine))
         census = take_census(engine, parts, baskets.from_text)

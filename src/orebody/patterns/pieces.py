@@ -4,7 +4,7 @@ A piece is a run of records (see `kernels.search`) that stands for a bounded num
 Its size is known before any is written out, which is what lets a huge answer be refused in time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,11 @@ from orebody.patterns.goal import Goal
 from orebody.patterns.kernels.expansion import Columns, Ladder, audit, expand, spell_out
 from orebody.patterns.kernels.lanes import LANES
 from orebody.patterns.kernels.ranking import Ints, Longs
-from orebody.patterns.packing import empty, frozen, has_columns, pack, unpack
+from orebody.patterns.packing import empty, frozen, is_packed, pack, unpack
 
 PIECE_SETS = 1 << 18
 _TALLEST_LADDER = 512
+_PACKED = (np.int32, np.int64, np.float64)
 
 
 class CodedSets(NamedTuple):
@@ -42,20 +43,30 @@ class Piece(NamedTuple):
 
     def to_table(self) -> pa.Table:
         sizes = np.array(self[2:], np.float64)
-        return pack(records=self.records, counts=self.counts, sizes=sizes)
+        return pack("piece", self.records, self.counts, sizes)
 
     @staticmethod
     def from_table(table: pa.Table) -> "Piece":
-        sets, items, longest, at_least = unpack(table, "sizes").tolist()
-        arrays = unpack(table, "records"), unpack(table, "counts")
-        return Piece(*arrays, int(sets), int(items), int(longest), at_least)
+        records, counts, sizes = unpack(table, *_PACKED)
+        sets, items, longest, at_least = sizes.tolist()
+        return Piece(records, counts, int(sets), int(items), int(longest), at_least)
+
+
+def join(pieces: Sequence[Piece]) -> Piece:
+    """No piece shares anything with the one before it, so their records can be put end to end."""
+    if len(pieces) == 1:
+        return pieces[0]
+    records, counts, sets, items, longest, _ = zip(*pieces, strict=True)
+    return Piece(
+        np.concatenate(records), np.concatenate(counts), sum(sets), sum(items), max(longest)
+    )
 
 
 def could_be_piece(table: pa.Table, goal: Goal, codes: NDArray[Any], most_count: int) -> bool:
     """Whether a stranger's table is a sound piece, of these codes and with possible counts."""
-    if not has_columns(table, records=np.int32, counts=np.int64, sizes=np.float64):
+    if not is_packed(table, "piece", *_PACKED):
         return False
-    records, counts, sizes = (unpack(table, name) for name in table.schema.names)
+    records, counts, sizes = unpack(table, *_PACKED)
     known = np.isin(np.arange(int(codes.max()) + 1), codes)
     return (
         len(sizes) == 4
@@ -103,7 +114,7 @@ def spell(piece: Piece, labels: NDArray[Any], goal: Goal, n_baskets: int) -> Col
 
 
 def _ladder(longest: int, dtype: np.dtype[Any]) -> Ladder:
-    rungs = np.full((longest + 1, longest + 2 * LANES), np.iinfo(dtype).max, dtype)
+    rungs = np.full((longest + 1, (longest // LANES + 2) * LANES), np.iinfo(dtype).max, dtype)
     rungs[:, :LANES] = np.iinfo(dtype).min
     required = np.zeros(longest + 1, np.int64)
     return Ladder(rungs.ravel(), rungs.shape[1], required, np.empty(longest + 1, dtype))

@@ -8,18 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody.patterns.goal import Goal
-from orebody.patterns.kernels import search as kernels
+from orebody.patterns.kernels import state as kernels
+from orebody.patterns.kernels.bitsets import PLANES
 from orebody.patterns.kernels.expansion import MOST_OPTIONAL
-from orebody.patterns.kernels.layouts import PLANES, bitsets
 from orebody.patterns.kernels.ranking import Ints, Longs, Words
-from orebody.patterns.kernels.search import Root, Work
+from orebody.patterns.kernels.search import search
+from orebody.patterns.kernels.state import Root, Work
 from orebody.patterns.packing import empty
 from orebody.patterns.pieces import PIECE_SETS, Piece
-from orebody.patterns.streams import indexed
+from orebody.patterns.streams import as_bitsets, indexed
 
-TUNE = [4, 16]
 _DENSE = 0.12
-_FEW_ITEMS = 1 << 20
 _RECORD_INTS = 1 << 18
 _STACKS = {
     kernels.NEEDS_INTS: "ints",
@@ -31,16 +30,16 @@ Block = tuple[NDArray[Any], int]
 """A stream laid out for a root: its bitsets and their width, or it with its index and its length."""
 
 
-def suits_bitsets(density: float, nbytes: int) -> bool:
-    """Bitsets over all rows spare a copy of each item's rows, but are wider than a copy's."""
-    return density > _DENSE and nbytes > 4 * _FEW_ITEMS
+def suits_bitsets(density: float) -> bool:
+    """Whether intersecting every pair of items costs less than gathering every item's rows."""
+    return density > _DENSE
 
 
 def lay_out(stream: Ints, items: int, as_bits: bool) -> Block:
     if not as_bits:
         return indexed(stream, items), len(stream)
-    words = bitsets(np.array(stream), items)
-    return words, len(words) // (items + 1)
+    words = as_bitsets(stream, items)
+    return words.ravel(), words.shape[1]
 
 
 def make_root(blocks: Iterable[Block], room: int, codes: Ints, counts: Longs) -> Root:
@@ -65,7 +64,7 @@ def make_root(blocks: Iterable[Block], room: int, codes: Ints, counts: Longs) ->
 
 def root_of(stream: Ints, codes: Ints, counts: Longs, density: float) -> Root:
     """The root over a single stream."""
-    block, size = lay_out(stream, len(codes), suits_bitsets(density, stream.nbytes))
+    block, size = lay_out(stream, len(codes), suits_bitsets(density))
     if block.dtype == np.uint64:
         return make_root([(block, size)], 0, codes, counts)
     root = make_root([], 0, codes, counts)
@@ -73,7 +72,8 @@ def root_of(stream: Ints, codes: Ints, counts: Longs, density: float) -> Root:
 
 
 class Search:
-    """The itemsets whose last item, by rank, is in `ranks`. Iterating gives them in pieces."""
+    """The itemsets whose last item, by rank, is in `ranks`. Iterating gives them in pieces,
+    each of which is overwritten by the next."""
 
     def __init__(
         self, root: Root, ranks: range, goal: Goal, prefix: Sequence[int], stop: NDArray[np.uint8]
@@ -90,11 +90,10 @@ class Search:
             path=np.empty(longest, np.int32),
             counts=np.zeros(items + 1, np.int64),
             local=np.full(items + 1, -1, np.int32),
-            planes=np.empty(PLANES + 2, np.int64),
+            planes=np.empty(PLANES, np.int64),
             records=empty(_RECORD_INTS + longest, np.int32),
             record_counts=empty(_RECORD_INTS // 3, np.int64),
         )
-        work.planes[33], work.planes[32] = TUNE
         work.path[: len(prefix)] = prefix
         work.nodes[0] = 0
         node = work.nodes[0]
@@ -117,7 +116,7 @@ class Search:
 
     def __iter__(self) -> Iterator[Piece]:
         while True:
-            status = kernels.search(self._root, self._work, self._stop)
+            status = search(self._root, self._work, self._stop)
             if status in _STACKS:
                 self._grow(_STACKS[status])
                 continue
@@ -134,13 +133,12 @@ class Search:
         used = {"ints": node["free_int"], "words": node["free_word"]}.get(name, len(stack))
         larger[:used] = stack[:used]
         self._work = self._work._replace(**{name: larger})
-        self._work.counts[:] = 0
 
     def _take_piece(self) -> Piece:
         state, work = self._state, self._work
         piece = Piece(
-            work.records[: state["used"]].copy(),
-            work.record_counts[: state["records"]].copy(),
+            work.records[: state["used"]],
+            work.record_counts[: state["records"]],
             int(state["sets"]),
             int(state["items"]),
             int(state["longest"]),

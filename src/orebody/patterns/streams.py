@@ -3,9 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from orebody.patterns.kernels.layouts import list_rows
-from orebody.patterns.kernels.ranking import END, ONE, Ints, Recent, Sorter, rank_baskets
-from orebody.patterns.packing import empty, frozen, unpack
+from orebody.files.arrays import to_numpy
+from orebody.patterns.kernels.bitsets import PLANES, plan_planes, set_bits
+from orebody.patterns.kernels.ranking import END, ONE, Ints, Recent, Sorter, Words, rank_baskets
+from orebody.patterns.kernels.rows import SLACK, list_rows
+from orebody.patterns.packing import empty, frozen, values_of
 
 _UNWEIGHTED = np.empty(0, np.int32)
 _MOST_RECENT_BITS = 17
@@ -15,9 +17,11 @@ def make_stream(
     offsets: Ints, codes: Ints, ranks: Ints, items: int, weights: Ints = _UNWEIGHTED
 ) -> Ints:
     """The baskets' stream, where `ranks` gives each code one of `items` ranks, or -1."""
-    in_head = (ranks >= 0) & (ranks < 64)
+    head_bits = np.zeros(len(ranks), np.uint64)
+    in_head = np.flatnonzero(ranks.astype(np.uint32) < 64)
+    head_bits[in_head] = ONE << ranks[in_head].astype(np.uint64)
     sorter = Sorter(
-        head_bits=in_head * (ONE << (ranks & 63).astype(np.uint64)),
+        head_bits=head_bits,
         ranks=np.array(ranks if items > 64 else (), np.int32),
         bitmap=np.zeros(items // 64 + 1, np.uint64),
         summary=np.zeros(items // 4096 + 1, np.uint64),
@@ -43,12 +47,23 @@ def renumber(stream: Ints, ranks: Ints) -> Ints:
 
 def stream_of(table: pa.Table) -> Ints:
     """The one closed stream in a partition. After a shuffle it is in pieces, and unclosed."""
-    stream = unpack(table, "stream")
-    return stream if len(stream) and stream[-1] == END else frozen(np.append(stream, np.int32(END)))
+    if table.num_columns == 1:
+        return values_of(table)
+    pieces = [to_numpy(chunk.flatten()) for chunk in table.column("stream").chunks]
+    return frozen(np.concatenate([*pieces, [END]], dtype=np.int32))
+
+
+def as_bitsets(stream: Ints, items: int) -> Words:
+    """The planes, and then a row of words for each item."""
+    stream, planes = np.array(stream), np.empty(PLANES, np.int64)
+    width, top = plan_planes(stream, planes)
+    words = empty((items + 1) * max(width, 1), np.uint64)
+    set_bits(stream, planes, top, max(width, 1), words)
+    return words.reshape(items + 1, -1)
 
 
 def indexed(stream: Ints, items: int) -> Ints:
     """A copy of the stream, followed by the row lists of its first `items` ranks."""
-    block = empty(2 * len(stream) + items + 2, np.int32)
+    block = empty(2 * len(stream) + items + SLACK, np.int32)
     block[: len(stream)] = stream
     return block[: list_rows(block, len(stream), items)]

@@ -4,15 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody.jit import helper, kernel, stopped
-from orebody.patterns.kernels.layouts import (
-    PLANES,
-    gather_rows,
-    intersect,
-    plan_planes,
-    reduce_rows,
-    set_bits,
-)
-from orebody.patterns.kernels.ranking import END, Ints, Longs, Words
+from orebody.patterns.kernels.bitsets import PLANES, intersect, plan_planes, set_bits
+from orebody.patterns.kernels.ranking import Ints, Longs, Words
+from orebody.patterns.kernels.rows import SLACK, count_rows, gather_rows, reduce_rows
 
 _ROWS_AT_ONCE = 8192
 """Few enough that their bitsets stay in the processor's cache."""
@@ -60,7 +54,7 @@ def count_sets(
     in that item's rows: pairs as the rows are gathered, and larger sets in bitsets.
     """
     index = block[length:]
-    rows = np.empty(length + items + 2, np.int32)
+    rows = np.empty(length + items + SLACK, np.int32)
     weights, planes = np.zeros(items + 1, np.int64), np.empty(PLANES, np.int64)
     local = np.full(items + 1, -1, np.int32)
     first = last = 0
@@ -80,13 +74,13 @@ def count_sets(
             if stopped(stop):
                 return
             starts = block[start : min(start + _ROWS_AT_ONCE, index[item + 1])]
-            used = gather_rows(block, starts, np.int64(item), weights, rows, np.int64(0))
+            used = gather_rows(block, starts, np.int64(item), rows, np.int64(0))
+            count_rows(rows[:used], np.int64(item), weights)
             for number in range(first, last):
                 if offsets[number + 1] - offsets[number] == 2:
                     counts[number] += weights[ranks[offsets[number] + 1]]
             for at in range(used):
                 weights[max(rows[at], 0)] = 0
-            rows[used] = END
             stream = rows[: reduce_rows(rows[: used + 1], local, needed)[0]]
             width, top = plan_planes(stream, planes)
             if width:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import inline, kernel, popcount
-from orebody.patterns.kernels.lanes import LANES, copy_lanes, insert_lanes, lowest_bit
+from orebody.jit import inline, kernel, lean_kernel, lowest_bit
+from orebody.patterns.kernels.lanes import LANES, copy_lanes, insert_lanes
 from orebody.patterns.kernels.ranking import Ints, Longs
 
 MOST_OPTIONAL = 16
@@ -46,7 +46,18 @@ def record_size(required: int, optional: int, min_size: int, max_size: int) -> t
     return sets, items
 
 
-@kernel
+@inline
+def _climb(rungs: NDArray[Any], stride: int, size: int, label: Any) -> None:
+    """Make rung `size` from the one below it. Nearly every set fits the first vector."""
+    start = size * stride + LANES
+    insert_lanes(rungs, start - stride, rungs, start, label)
+    lane = LANES
+    while lane < size:
+        insert_lanes(rungs, start + lane - stride, rungs, start + lane, label)
+        lane += LANES
+
+
+@lean_kernel
 def expand(
     records: Ints,
     counts: Longs,
@@ -71,38 +82,41 @@ def expand(
         for index in range(len(added)):
             rank = added[index]
             if rank < 0:
-                optional[length - base] = labels[~rank]
+                optional[np.uint64(length - base)] = labels[np.uint32(~rank)]
             else:
-                rung = base * stride + LANES
-                for lane in range(rung, rung + base + 1, LANES):
-                    insert_lanes(rungs, lane, rungs, lane + stride, labels[rank])
+                _climb(rungs, stride, base + 1, labels[np.uint32(rank)])
                 base += 1
             length += 1
-            required[length] = base
+            required[np.uint64(length)] = base
 
         count = counts[record]
         support = count / baskets
         subset, size = 0, base
         while True:
-            rung = size * stride + LANES
             if size >= min_size:
-                for lane in range(0, size, LANES):
-                    copy_lanes(rungs, rung + lane, out.items, used + lane)
+                copy_lanes(rungs, size * stride + LANES, out.items, used)
+                lane = LANES
+                while lane < size:
+                    copy_lanes(rungs, size * stride + LANES + lane, out.items, used + lane)
+                    lane += LANES
                 used += size
                 out.counts[np.uint64(row)], out.supports[np.uint64(row)] = count, support
                 row += 1
                 out.offsets[np.uint64(row)] = used
-            subset += 1 if size < max_size else subset & -subset
-            if subset == 0 or subset >> (length - base):
+            if size >= max_size:
+                if subset == 0:
+                    break
+                # Skip the subsets that only add to this one, as if counting through them.
+                size += lowest_bit(subset)
+                subset |= subset - 1
+            subset += 1
+            if subset >> (length - base):
                 break
-            size = base + popcount(subset)
-            label = optional[np.uint64(lowest_bit(subset))]
-            rung = size * stride + LANES
-            for lane in range(rung, rung + size, LANES):
-                insert_lanes(rungs, lane - stride, rungs, lane, label)
+            size += 1 - lowest_bit(subset)
+            _climb(rungs, stride, size, optional[np.uint64(lowest_bit(subset))])
 
 
-@kernel
+@lean_kernel
 def spell_out(records: Ints, path: Ints, offsets: Ints, ranks: Ints) -> None:
     """Write records that have nothing optional, unsorted. For sets too long for a ladder."""
     at = offsets[0] = 0

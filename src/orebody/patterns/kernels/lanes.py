@@ -6,40 +6,62 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from orebody.jit import intrinsic
+from orebody.jit import element_address, intrinsic
 
 LANES = 16
 _INT32 = ir.IntType(32)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, array: int) -> Any:
-    """The address of `args[array][args[array + 1]]`."""
-    data = context.make_array(signature.args[array])(context, builder, args[array]).data
-    return builder.gep(data, [args[array + 1]])
-
-
 def _vector_at(context: Any, builder: Any, signature: Any, args: Any, array: int) -> Any:
     vector = ir.VectorType(context.get_data_type(signature.args[array].dtype), LANES)
-    return builder.bitcast(_address(context, builder, signature, args, array), vector.as_pointer())
+    return builder.bitcast(
+        element_address(context, builder, signature, args, array), vector.as_pointer()
+    )
 
 
-@intrinsic(types.int64, lambda _, builder, __, args: builder.cttz(args[0], cgutils.false_bit))
-def lowest_bit(word: Any) -> int:
-    """The position of the lowest set bit of a 64-bit word."""
-    return (int(word) & -int(word)).bit_length() - 1
+def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, LANES)(list(picks)))
 
 
-def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    address = builder.bitcast(_address(context, builder, signature, args, 0), cgutils.voidptr_t)
-    builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
-    return context.get_dummy_value()
+def _spread(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(
+        ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT32(0)
+    )
+    return _shuffle(builder, single, single, [0] * LANES)
 
 
-@intrinsic(types.none, _prefetch)
-def prefetch(array: Any, index: Any) -> None:
-    """Start loading `array[index]` into the processor's cache."""
+def _choose(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    first, second = (
+        context.cast(builder, args[i], signature.args[i], signature.return_type) for i in (1, 2)
+    )
+    chosen = builder.select(args[0], first, second)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
+
+
+@intrinsic(lambda condition, first, second: second, _choose)
+def choose(condition: Any, first: Any, second: Any) -> Any:
+    """A conditional expression that the compiler may not turn into a branch."""
+    return first if condition else second
+
+
+def _lanes_below(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    lanes = builder.load(_vector_at(context, builder, signature, args, 0), align=1)
+    beyond = builder.icmp_unsigned(">=", lanes, _spread(builder, args[2]))
+    places = ir.VectorType(ir.IntType(8), LANES)
+    marked = builder.select(beyond, places(list(range(LANES))), places([LANES] * LANES))
+    kind = ir.FunctionType(places.element, [places])
+    least = cgutils.get_or_insert_function(
+        builder.module, kind, f"llvm.vector.reduce.umin.v{LANES}i8"
+    )
+    return builder.zext(builder.call(least, [marked]), ir.IntType(64))
+
+
+@intrinsic(types.int64, _lanes_below)
+def lanes_below(array: Any, start: int, bound: Any) -> int:
+    """How many lanes in a row, from `start`, lie in `range(bound)`."""
+    inside = [0 <= value < bound for value in array[start : start + LANES]]
+    return [*inside, False].index(False)
 
 
 def _copy_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -54,17 +76,12 @@ def copy_lanes(source: Any, start: int, target: Any, to: int) -> None:
 
 
 def _insert_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    def shuffle(first: Any, second: Any, picks: Any) -> Any:
-        return builder.shuffle_vector(first, second, ir.VectorType(_INT32, LANES)(list(picks)))
-
-    def spread(value: Any) -> Any:
-        single = builder.insert_element(lanes.type(ir.Undefined), value, _INT32(0))
-        return shuffle(single, single, [0] * LANES)
-
     lanes = builder.load(_vector_at(context, builder, signature, args, 0), align=1)
-    before = builder.load(builder.gep(_address(context, builder, signature, args, 0), [_INT32(-1)]))
-    shifted = shuffle(spread(before), lanes, range(LANES - 1, 2 * LANES - 1))
-    value = spread(args[4])
+    before = builder.load(
+        builder.gep(element_address(context, builder, signature, args, 0), [_INT32(-1)])
+    )
+    shifted = _shuffle(builder, _spread(builder, before), lanes, range(LANES - 1, 2 * LANES - 1))
+    value = _spread(builder, args[4])
     lower = builder.select(builder.icmp_signed("<", lanes, value), lanes, value)
     merged = builder.select(builder.icmp_signed(">", lower, shifted), lower, shifted)
     builder.store(merged, _vector_at(context, builder, signature, args, 2), align=1)

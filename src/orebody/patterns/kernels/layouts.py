@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from orebody.jit import helper, inline, kernel, popcount
-from orebody.patterns.kernels.lanes import lowest_bit, prefetch
+from orebody.jit import helper, inline, kernel, lowest_bit, popcount, prefetch
 from orebody.patterns.kernels.ranking import ONE, Ints, Longs, Words
 
 PLANES = 32

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import kernel, popcount
-from orebody.patterns.kernels.lanes import lowest_bit
+from orebody.jit import lean_kernel, lowest_bit, popcount
 
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
@@ -23,7 +22,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HEAVIEST = 2**31 - 1
 
 
-@kernel
+@lean_kernel
 def count_items(offsets: Ints, codes: Ints, counts: Longs, sizes: Ints, seen: Ints) -> None:
     """Add each basket's distinct items to `counts`, and write their number to `sizes`.
 
@@ -61,7 +60,7 @@ class Recent(NamedTuple):
     starts: Ints
 
 
-@kernel
+@lean_kernel
 def rank_baskets(
     offsets: Ints, codes: Ints, weights: Ints, sorter: Sorter, recent: Recent, stream: Ints
 ) -> int:

@@ -1,6 +1,6 @@
 """Measuring a stream, and sending its rows to the units that need them."""
 
-from orebody.jit import inline, kernel
+from orebody.jit import inline, lean_kernel
 from orebody.patterns.kernels.ranking import Ints, Longs
 
 
@@ -19,7 +19,7 @@ def _append(row: Ints, weight: int, out: Ints) -> None:
     out[0] = -weight
 
 
-@kernel
+@lean_kernel
 def tally(stream: Ints, whole: bool, counts: Longs, volumes: Longs) -> None:
     """Add up each item's weight, and the length of its rows: `whole`, or as far as the item."""
     start = 0
@@ -31,7 +31,7 @@ def tally(stream: Ints, whole: bool, counts: Longs, volumes: Longs) -> None:
         start = end
 
 
-@kernel
+@lean_kernel
 def project(stream: Ints, chunk_of: Ints, whole: bool, cursors: Longs, out: Ints) -> None:
     """Copy each row to every chunk that owns one of its items, at that chunk's cursor.
 
@@ -52,7 +52,7 @@ def project(stream: Ints, chunk_of: Ints, whole: bool, cursors: Longs, out: Ints
         start = end
 
 
-@kernel
+@lean_kernel
 def deal(stream: Ints, turn: int, cursors: Longs, out: Ints) -> None:
     """Deal baskets round the groups like cards, from group `turn`, splitting heavy rows.
 

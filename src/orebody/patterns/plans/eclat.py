@@ -15,20 +15,22 @@ from numpy.typing import NDArray
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import to_arrow
 from orebody.patterns.answer import refusal
 from orebody.patterns.best import Best
 from orebody.patterns.database import Database, narrow, project, survey
 from orebody.patterns.goal import CLOSED, MAXIMAL, Goal
-from orebody.patterns.kernels.search import Root
+from orebody.patterns.kernels.rows import SLACK
+from orebody.patterns.kernels.state import Root
+from orebody.patterns.packing import name_of, table_of, values_of
 from orebody.patterns.pieces import CodedSets, could_be_piece, pieces_of
 from orebody.patterns.searching import Search, lay_out, make_root, root_of, suits_bitsets
 from orebody.patterns.streams import renumber, stream_of
 
-_UNITS_PER_SLOT = 8
+_UNITS_PER_SLOT = 6
 _UNIT_COPIES = 5
 """A unit holds its rows, their index, one item's rows, and theirs."""
 _SMALL_BYTES = 4 << 20
+_TINY_BYTES = 1 << 20
 
 
 class Options(NamedTuple):
@@ -61,7 +63,7 @@ def _search(root: Root, ranks: range, context: Context) -> Iterator[pa.Table]:
 @task("laying out baskets")
 def lay_out_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     block, size = lay_out(stream_of(part.table), context.params["items"], context.params["as_bits"])
-    yield pa.Table.from_arrays([to_arrow(block)], [str(size)])
+    yield table_of(str(size), block)
 
 
 @task("searching")
@@ -117,19 +119,18 @@ def in_memory(
 
 def _shared_root(engine: Engine, database: Database) -> Root:
     items, streams = len(database.codes), database.streams
-    sizes = [part.table.nbytes for part in engine.collect(streams)]
-    if sum(sizes) < min(_SMALL_BYTES, database.most_bytes // 4):
-        # Baskets repeat so often here that merging them across partitions pays as well.
+    sizes = [4 * len(part.table) for part in engine.collect(streams)]
+    if sum(sizes) < min(_SMALL_BYTES, max(database.most_bytes // 4, _TINY_BYTES)):
         rows = [stream_of(part.table)[:-1] for part in engine.collect(streams)]
-        stream = renumber(np.concatenate([*rows, [-1]], dtype=np.int32), np.arange(items))
+        stream = np.concatenate([*rows, [-1]], dtype=np.int32)
+        if len(rows) > 1 and stream.nbytes < database.most_bytes // 4:
+            # Baskets repeat so often here that merging them across partitions pays as well.
+            stream = renumber(stream, np.arange(items))
         return root_of(stream, database.codes, database.counts, database.density)
-    as_bits = suits_bitsets(database.density, sum(sizes))
+    as_bits = suits_bitsets(database.density)
     laid_out = engine.map(lay_out_partition({"items": items, "as_bits": as_bits}), streams)
-    blocks = (
-        (np.from_dlpack(table.column(0).chunk(0)), int(table.schema.names[0]))
-        for _, table in engine.collect(laid_out)
-    )
-    room = 0 if as_bits else sum(sizes) // 2 + len(sizes) * (items + 2)
+    blocks = ((values_of(table), int(name_of(table))) for _, table in engine.collect(laid_out))
+    room = 0 if as_bits else sum(sizes) // 2 + len(sizes) * (items + SLACK)
     return make_root(blocks, room, database.codes, database.counts)
 
 

@@ -12,21 +12,21 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.arrays import one_chunk, to_arrow, to_numpy
 from orebody.patterns.candidates import Level, SetList, subset_rows
-from orebody.patterns.census import add_up
 from orebody.patterns.database import Database
 from orebody.patterns.goal import ALL, CLOSED, Goal
 from orebody.patterns.kernels.ranking import Longs
 from orebody.patterns.kernels.routing import tally
-from orebody.patterns.packing import has_columns, pack, unpack
+from orebody.patterns.packing import add_up, table_of
 from orebody.patterns.pieces import CodedSets, Piece, could_be_piece, pieces_of, spell
 from orebody.patterns.searching import Search, root_of
 from orebody.patterns.streams import stream_of
 
 _BYTES_PER_CANDIDATE = 160
 _MOST_CANDIDATES = 4_000_000
+_OVER_BUDGET = table_of("over_budget", np.ones(1, np.int64))
 
 
-class OverBudget(Exception):  # noqa: N818
+class OverBudget(Exception):
     """There are too many candidates to go on with this plan."""
 
 
@@ -57,7 +57,7 @@ def single_items(database: Database) -> Counted:
 
 
 def _local_sets_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
-    if len(tables) == 1 and has_columns(tables[0], over_budget=np.int8):
+    if len(tables) == 1 and tables[0] == _OVER_BUDGET:
         return True
     stream, goal = stream_of(part.table), Goal(*call.params["goal"])
     ranks, baskets = np.arange(call.params["items"]), -int(stream[stream < 0].sum())
@@ -76,7 +76,7 @@ def search_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     for piece in Search(root, range(items), Goal(*context.params["goal"]), (), context.stop):
         sets += piece.sets
         if max(sets, piece.at_least) > context.params["budget"]:
-            yield pack(over_budget=np.ones(1, np.int8))
+            yield _OVER_BUDGET
             return
         pieces.append(piece.to_table())
     yield from pieces
@@ -84,7 +84,7 @@ def search_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 @task("finding candidates")
 def spell_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
-    if "over_budget" in part.table.schema.names:
+    if part.table == _OVER_BUDGET:
         yield part.table
         return
     # Complements ascend as ranks descend.
@@ -106,7 +106,7 @@ def locally_frequent(
     held = [pa.Table.from_arrays([nothing, to_arrow(np.empty(0, np.int64))], ["item", "count"])]
     with closing(engine.collect(found)) as parts:
         for _, table in parts:
-            if "over_budget" in table.schema.names:
+            if table == _OVER_BUDGET:
                 raise OverBudget
             held.append(table)
             if sum(map(len, held[1:])) > budget // 4 + len(held[0]) // 2:
