@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,15 +92,14 @@ class PlanListener(progress.Listener):
 def in_partitions(engine: Any, name: str, count: int) -> None:
     baskets = ob.read_baskets(data_folder() / "fimi" / f"{name}.dat.gz")
     expected = totals(ob.frequent_itemsets(baskets, min_count=count).to_arrow())
-    for algorithm in ("auto", "son"):
+
+    def mine(algorithm: str) -> pa.Table:
         options = {"min_count": count, "algorithm": algorithm, "engine": engine}
+        return ob.frequent_itemsets(baskets, **options).to_arrow()
+
+    for algorithm in ("auto", "son"):
         with progress.listening(heard := PlanListener()):
-            timing = best_of(
-                lambda: ob.frequent_itemsets(baskets, **options).to_arrow(),
-                totals,
-                runs=3,
-                budget=60,
-            )
+            timing = best_of(partial(mine, algorithm), totals, runs=3, budget=30)
         check(name, timing.answer, expected)
         row(
             f"{name}, {count}",

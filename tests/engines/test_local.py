@@ -133,6 +133,18 @@ def test_a_refusal_does_not_wait_for_earlier_units():
     assert False not in stopped
 
 
+@pytest.mark.parametrize("count", [0, 1, 9])
+def test_brief_tasks_give_the_same_partitions_and_errors(count):
+    engine, task = ob.Local(threads=3), probes.repeat({"times": 2})
+    usual, brief = (
+        engine.map(t, engine.load(numbers(count))) for t in (task, task._replace(brief=True))
+    )
+    assert list(engine.collect(brief)) == list(engine.collect(usual))
+    failing = probes.fail({}, {"error": ob.InputError("no")})._replace(brief=True)
+    with pytest.raises(ob.InputError):
+        list(engine.collect(engine.map(failing, engine.load(numbers(count + 1)))))
+
+
 def sums(engine, by):
     return values(engine.collect(engine.map(probes.add({"by": by}), engine.load(Uncut(50)))))
 

@@ -100,6 +100,8 @@ def test_sql_keeps_its_order_and_leaves_the_session_as_it_was(spark):
     assert query(engine, text, p0=1) == [{"d": 3}, {"d": 1}, {"d": 4}]
     with pytest.raises(ob.InputError, match="overflow"):
         query(engine, "select c0 * 9223372036854775807 as big from {t0}")
+    with pytest.raises(ob.InputError, match="computed: no date"):
+        query(engine, "select raise_error('no date') as c from {t0}")
     assert (dict(spark.conf.getAll), context.getJobTags()) == before
     assert not spark.catalog.listTables()
 

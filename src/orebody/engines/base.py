@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from orebody.engines.journal import Journal, PathLike
-from orebody.engines.memory import divide, exact_size
+from orebody.engines.memory import choose_allocator, divide, exact_size
 from orebody.engines.protocol import JobKind, Source
 from orebody.errors import UsageError
 
@@ -23,6 +23,7 @@ class BaseEngine:
         self._shares = divide(memory)
         self.limit = self._shares.limit
         """Bytes that the whole process may take."""
+        choose_allocator(self.limit)
         self.usable = self._shares.usable
         """The part of the limit that is left for data."""
         self.memory = self._shares.driver

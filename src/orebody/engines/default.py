@@ -14,7 +14,7 @@ from orebody.errors import UsageError
 def engine_for(data: Any, engine: Engine | None) -> Engine:
     """The caller's choice, or else the engine where `data` already lives.
 
-    `data` may be a Spark DataFrame or RDD, a source over one, or have such a `source`.
+    `data` may have an `engine` of its own, be a Spark DataFrame or RDD, or have one as `source`.
     """
     if engine is not None:
         if isinstance(engine, str | type):
@@ -22,6 +22,10 @@ def engine_for(data: Any, engine: Engine | None) -> Engine:
                 f"engine must be an engine such as ob.Local() or ob.Spark(), not {engine!r}."
             )
         return engine
+    # The class is asked, since a pandas frame would answer with a column of that name.
+    own: Engine | None = data.engine if hasattr(type(data), "engine") else None
+    if own is not None:
+        return own
     if "pyspark" in sys.modules:
         from orebody.engines.spark import Spark
         from orebody.engines.spark.frames import FrameSource

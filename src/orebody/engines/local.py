@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from orebody.engines import tasks
 from orebody.engines.base import BaseEngine
 from orebody.engines.journal import PathLike, Stage, derived_key, task_key
@@ -14,6 +16,7 @@ from orebody.engines.shuffle import Groups, sort_by_key
 from orebody.engines.sources import TableSplit
 from orebody.engines.storage import Fetch, Shelf, Storage
 from orebody.engines.stream import StopFlag, Stream, Unit
+from orebody.engines.threads import each
 from orebody.errors import UsageError
 
 Output = TypeVar("Output")
@@ -104,6 +107,8 @@ class Local(BaseEngine):
     def collect(self, parts: Any) -> Generator[Partition, None, None]:
         if (parts := _pipeline(parts)).at_hand:
             return (part for reader in parts.readers() for part in reader())
+        if parts.chain and all(task.brief for task in parts.chain) and not self._journal.enabled:
+            return self._compute_briefly(parts)
         return self._compute(parts, lambda part: (part,), lambda part: part.table.nbytes)
 
     def sql(self, query: Query) -> Pipeline:
@@ -114,6 +119,12 @@ class Local(BaseEngine):
             return (Partition((0, number), table) for number, table in enumerate(tables))
 
         return Pipeline(lambda: [read], key=None)
+
+    def _compute_briefly(self, parts: Pipeline) -> Generator[Partition, None, None]:
+        """Streaming would add a third to an iteration of k-means on a small table."""
+        never = np.zeros(1, np.uint8)
+        for outputs in each(partial(_outputs, parts.chain, never), parts.readers(), self.slots):
+            yield from outputs
 
     def _compute(
         self,
@@ -127,13 +138,13 @@ class Local(BaseEngine):
         name = tasks.stage_name(parts.chain)
         trim = Trimmer(self.limit)
 
-        def finished(unit: Unit[Partition], stop: StopFlag) -> Iterator[Output]:
+        def finished(unit: "Unit[Partition]", stop: StopFlag) -> "Iterator[Output]":
             for part in unit(stop):
                 yield from finish(part)
                 del part
                 trim()
 
-        def feed(index: int) -> Iterator[Unit[Output]]:
+        def feed(index: int) -> "Iterator[Unit[Output]]":
             return map(partial(partial, finished), _units(index, readers[index], parts, stage))
 
         with ExitStack() as stack:
@@ -160,6 +171,10 @@ def _pipeline(parts: Any) -> Pipeline:
 def _read(source: Source, index: int, split: Split) -> Iterator[Partition]:
     """`source` is here to be kept alive: it may own the files that its splits read."""
     return tasks.read(index, split)
+
+
+def _outputs(chain: Sequence[Task], stop: StopFlag, reader: Reader) -> list[Partition]:
+    return [output for part in reader() for output in tasks.run_chain(chain, part, stop)]
 
 
 def _fetch(position: Position, fetch: Fetch) -> list[Partition]:

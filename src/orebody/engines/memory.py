@@ -23,6 +23,7 @@ RUNTIME = 256 * MB
 SMALLEST = 320 * MB
 
 _DEFAULT_SHARE = 0.6
+_TIGHT = 1500 * MB
 _LARGEST_PARTITION = 16 << 20
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
@@ -120,6 +121,12 @@ def cores() -> int:
             case [quota, period]:
                 counts.append(math.ceil(quota / period))
     return min(counts)
+
+
+def choose_allocator(limit: int) -> None:
+    """Arrow's own allocator holds some 50 MB in reserve, which a tight limit cannot spare."""
+    if limit < _TIGHT:
+        pa.set_memory_pool(pa.system_memory_pool())
 
 
 class Trimmer:

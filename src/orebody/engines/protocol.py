@@ -49,6 +49,8 @@ class Task(NamedTuple):
     params: Mapping[str, Any] = {}
     shared: Mapping[str, Any] = {}
     """NumPy or Arrow arrays. A task that is not `portable` may also take picklable objects."""
+    brief: bool = False
+    """All its units together take milliseconds, so they need no progress and no way to stop."""
 
 
 class Partitions(Protocol):

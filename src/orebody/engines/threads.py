@@ -2,11 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 _IDLE_SECONDS = 5.0
 
+Item = TypeVar("Item")
+Output = TypeVar("Output")
 Inbox = SimpleQueue[Callable[[], None]]
 _idle: list[Inbox] = []
 
@@ -25,6 +28,30 @@ def start(work: Callable[[], None]) -> None:
         inbox = SimpleQueue()
         threading.Thread(target=_serve, args=[inbox], name="orebody", daemon=True).start()
     inbox.put(work)
+
+
+def each(function: Callable[[Item], Output], items: Sequence[Item], workers: int) -> list[Output]:
+    """`function` of each item, with the caller's thread taking a share. For brief work only."""
+    outputs: list[Any] = [None] * len(items)
+    waiting = iter(list(enumerate(items)))
+    endings: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def work() -> None:
+        try:
+            for index, item in waiting:
+                outputs[index] = function(item)
+        except BaseException as error:
+            endings.put(error)
+        else:
+            endings.put(None)
+
+    helpers = range(min(workers, len(items)) - 1)
+    for _ in helpers:
+        start(work)
+    work()
+    for error in filter(None, [endings.get(), *(endings.get() for _ in helpers)]):
+        raise error
+    return outputs
 
 
 def _serve(inbox: Inbox) -> None:

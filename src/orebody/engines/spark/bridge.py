@@ -197,9 +197,12 @@ def _raise_translated(error: Exception) -> NoReturn:
             "Spark's executors do not have this version of Python.\n"
             f"Set PYSPARK_PYTHON to one that they do have. {_SHIPPING}"
         ) from error
-    # SQL's class 22 is faults in the data: overflow, a failed cast, an impossible date.
-    if fault := re.search(r"\[[A-Z_.]+\] (.*?) SQLSTATE: 22", text):
-        raise InputError(f"The query failed on a value: {fault[1].split('. ')[0]}.") from error
+    # SQL's class 22 is faults in the data: overflow, a failed cast. P0001 is raise_error().
+    if fault := re.search(r"\[[A-Z_.]+\] (.*?)\.? SQLSTATE: (22|P0001)", text):
+        raise InputError(
+            f"The query cannot be computed: {fault[1].split('. ')[0]}.\n"
+            "Filter such rows out, use try_cast, or cast large integers to number."
+        ) from error
     causes = re.findall(r"^[\w.]+(?:Error|Exception): .*", text, re.MULTILINE)
     raise EngineError(
         f"Spark could not finish the job: {causes[0][:400] if causes else summary(error)}"
