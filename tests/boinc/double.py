@@ -46,7 +46,7 @@ class Batch:
 
 
 class Double:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.files, self.batches, self.jobs = {}, {}, {}
         self.calls, self.urls, self.uploads = [], [], []
         self.layout = "moved"
@@ -58,7 +58,9 @@ class Double:
         self.lock = threading.RLock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.project = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/test/"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}/test/"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):
@@ -133,9 +135,10 @@ class Double:
         if batch.state:
             raise Refusal("batch not in init state")
         installed = ElementTree.fromstring(templates.input_template())
+        taken = {job.name for job in self.jobs.values()}
         for job in request.iter("job"):
             name, own = job.findtext("name"), job.find("input_template")
-            if name in {known.name for known in self.jobs.values()}:
+            if name in taken:
                 raise Refusal(f"create_work failed: MySQL error: Duplicate entry '{name}'")
             template = installed if own is None else own
             links = [link.text for link in template.iter("open_name")]

@@ -25,7 +25,7 @@ class Scheduler(Double):
     def __init__(self, kit, folder):
         super().__init__()
         self.volunteer = lambda job: None
-        self.seconds = {}
+        self.seconds, self.outputs = {}, {}
         (self._version,) = kit.glob("apps/orebody/*/*")
         self._output_template = (kit / "templates/orebody_out").read_text()
         self._key = folder / "signing.pem"
@@ -75,7 +75,7 @@ class Scheduler(Double):
         output = (
             re.sub("</?output_template>", "", self._output_template)
             .replace("<OUTFILE_0/>", f"{job.name}_out")
-            .replace("<UPLOAD_URL/>", f"{self.url}upload")
+            .replace("<UPLOAD_URL/>", f"{self.url}file_upload_handler")
             .replace("<result>", result)
         )
         return (
@@ -96,7 +96,7 @@ class Scheduler(Double):
     def post(self, page, headers, body):
         if page == "schedule":
             return self._schedule(body.decode())
-        if page == "upload":
+        if page == "file_upload_handler":
             head, _, data = body.partition(b"<data>\n")
             self._job(re.search(rb"<name>(.*)_out</name>", head)[1].decode()).output = data
             return "<data_server_reply>\n<status>0</status>\n</data_server_reply>\n"
@@ -110,13 +110,16 @@ class Scheduler(Double):
         for text in re.findall("<result>.*?</result>", request, re.DOTALL):
             fields = dict(re.findall(r"<(name|exit_status|final_cpu_time)>(.*?)<", text)[::-1])
             job = self._job(fields["name"])
-            self.seconds[job.name] = float(fields["final_cpu_time"])
+            self.seconds[job.id] = float(fields["final_cpu_time"])
+            self.outputs[job.id] = job.output
             if fields["exit_status"] == "0":
                 job.status = "done"
             else:
                 job.status, job.output = "error", int(fields["exit_status"])
             print(text)
             reply += f"<result_ack>\n<name>{job.name}</name>\n</result_ack>\n"
+        if "<code_sign_key>" not in request:
+            reply += f"<code_sign_key>\n{self._public_key}</code_sign_key>\n"
         for job in self.jobs.values():
             if job.status == "queued":
                 job.status = "in_progress"
@@ -124,6 +127,5 @@ class Scheduler(Double):
         return (
             "<scheduler_reply>\n<project_name>test</project_name>\n<hostid>1</hostid>\n"
             "<next_rpc_delay>1</next_rpc_delay>\n"
-            f"<code_sign_key>\n{self._public_key}</code_sign_key>\n"
             f"{self._app}{reply}</scheduler_reply>\n"
         )

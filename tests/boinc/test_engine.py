@@ -2,6 +2,8 @@
 
 import itertools
 import logging
+import ssl
+import subprocess
 import traceback
 
 import numpy as np
@@ -13,8 +15,9 @@ from orebody.engines.boinc import frames, units
 from orebody.engines.boinc.engine import Boinc
 from orebody.engines.boinc.ledger import read_stages
 from orebody.engines.sources import Units
+from tests import needs
 from tests.boinc import toy
-from tests.boinc.double import FATAL, KEY
+from tests.boinc.double import FATAL, KEY, Double
 
 GROUPS, SUMS = [[1, 2], [3], [4, 5, 6]], [[33], [33], [153]]
 
@@ -125,6 +128,12 @@ def test_a_wrong_output_is_never_an_answer(boinc, project, said, fault):
         (1, 4),
     ]
     assert any(fault in line for line in said)
+
+
+def test_a_project_whose_page_for_moved_outputs_is_broken_is_asked_for_kept_ones(boinc, project):
+    project.layout, get = "kept", project.get
+    project.get = lambda page, *rest: 500 if page == "get_output3.php" else get(page, *rest)
+    assert toy.run(boinc(), GROUPS) == SUMS
 
 
 def test_a_download_that_is_late_or_cut_short_is_asked_for_again(boinc, project):
@@ -296,6 +305,23 @@ def test_unsafe_urls_are_refused(url):
 @pytest.mark.parametrize("url", ["https://example.org/p", "http://localhost:81", "http://[::1]/p"])
 def test_https_and_loopback_are_accepted(url):
     assert Boinc(url).url == f"{url}/"
+
+
+def test_https_needs_a_certificate_that_is_trusted(tmp_path, monkeypatch):
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=test"
+    words = [needs.program("openssl"), *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
+    project = Double(tls)
+    monkeypatch.setenv("OREBODY_BOINC_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "*")
+    with pytest.raises(ob.EngineError, match="CERTIFICATE_VERIFY_FAILED"):
+        toy.run(Boinc(project.url), GROUPS)
+    assert project.urls == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "certificate"))
+    assert toy.run(Boinc(project.url, poll=0.005), GROUPS) == SUMS
+    project.close()
 
 
 def test_loopback_never_goes_through_a_proxy(boinc, project, monkeypatch):

@@ -36,7 +36,7 @@ def project_url(url: str) -> str:
             "Plain HTTP would show the account key to the network, so it is refused except on "
             "loopback.\nUse the project's https:// address, or an SSH tunnel to 127.0.0.1."
         )
-    return url.rstrip("/") + "/"
+    return parts.geturl().rstrip("/") + "/"
 
 
 def read_key(key_file: str | os.PathLike[str] | None) -> str:

@@ -26,12 +26,13 @@ def install(kit: Path, project: Path) -> None:
             sys.exit(f"{target} holds another build. Make the kit with a higher --app-version.")
     for name in ("project.xml", "config.xml"):
         document = minidom.parse(str(project / name))
-        if _merge(minidom.parse(str(kit / name)), document):
+        (wanted,), (present,) = _elements(minidom.parse(str(kit / name))), _elements(document)
+        if _merge(wanted, present):
             shutil.copy2(project / name, project / f"{name}.before-orebody")
             (project / name).write_text(document.toxml() + "\n", encoding="utf-8")
 
 
-def _merge(wanted: minidom.Node, present: "minidom.Document | minidom.Element") -> bool:
+def _merge(wanted: minidom.Element, present: minidom.Element) -> bool:
     """Give `present` the elements of `wanted`, and say whether that changed it."""
     changed = False
     for element in _elements(wanted):

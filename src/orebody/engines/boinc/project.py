@@ -1,7 +1,6 @@
 """The operations of BOINC's remote job submission API that the engine uses."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -142,8 +141,7 @@ class Project:
         An assimilator may have moved the file to `results/`; until then it is in the upload tree.
         """
         moved = {"action": "get_file", "result_id": job.result, "index": 0, "download": 1}
-        with suppress(OutageError):  # Without the file, this page can break HTTP itself.
-            yield self._transport.download("get_output3.php", moved, limit, login=True)
+        yield self._transport.download("get_output3.php", moved, limit, login=True)
         for replica in values(
             "instance", self._call(_JOBS, "query_job", element("job_id", job.id))
         ):

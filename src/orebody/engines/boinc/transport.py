@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from orebody.engines.boinc.account import is_loopback
 from orebody.errors import EngineError, import_extra
 from orebody.files.wording import printable
 
@@ -58,7 +57,7 @@ class Transport:
         self._httpx = import_extra("httpx", "boinc")
         # A proxy would carry a plain request for loopback, key and all, off this machine.
         self._client = self._httpx.Client(
-            timeout=self._httpx.Timeout(300, connect=20), trust_env=not is_loopback(url)
+            timeout=self._httpx.Timeout(300, connect=20), trust_env=url.startswith("https:")
         )
 
     def close(self) -> None:
@@ -89,8 +88,6 @@ class Transport:
         """A file, cut off soon after `limit` bytes. Empty if the page has none to give."""
         headers = {"Cookie": f"auth={self._key}"} if login else {}
         with self._exchange("GET", page, params=query, headers=headers) as response:
-            if response.status_code >= 500:
-                self._check_status(response, page)
             is_file = response.headers.get("content-type", "").startswith("application/octet")
             return _read(response, limit) if response.is_success and is_file else b""
 
