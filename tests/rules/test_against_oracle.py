@@ -17,7 +17,7 @@ WEIGHTED = st.lists(
     max_size=10,
 ).map(lambda rows: [basket for basket, times in rows for _ in range(times)])
 
-pytestmark = pytest.mark.filterwarnings("ignore:No basket holds")
+pytestmark = pytest.mark.filterwarnings("ignore:No basket holds", "ignore:In too few")
 
 
 @given(BASKETS, st.integers(1, 4), CONFIDENCE, KINDS)
@@ -84,7 +84,9 @@ def test_top(baskets, top, confidence, kind):
     rules = ob.association_rules(baskets, top=top, min_confidence=confidence, kind=kind)
     expected = oracle.top(oracle.rules(baskets, 1, confidence, kind), top)
     assert counts_of(rules) == expected
-    assert [key(row) for row in rules] == oracle.ranked(expected, lambda both, *_: both)
+    assert [row["count"] for row in rules] == sorted(
+        (c[0] for c in expected.values()), reverse=True
+    )
     if len(expected) >= top:
         assert rules.min_count == min(both for both, _, _ in expected.values())
 

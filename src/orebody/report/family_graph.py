@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from orebody.files.wording import counted, printable
 from orebody.report.page import cell, render
 
-MOST_ITEMS = 7
+MOST_ITEMS = 6
 _WIDTH, _HEIGHT = 380, 230
 _RING_X, _RING_Y = 122, 76
 _LINE_HEIGHT = 12
@@ -36,6 +36,7 @@ class Edge(NamedTuple):
 
 class Graph(NamedTuple):
     family: int
+    size: str
     caption: str
     nodes: list[Node]
     edges: list[Edge]
@@ -64,11 +65,12 @@ def _graph(rules: Sequence[Rule]) -> Graph:
                 edges[pair] = _edge(nodes[pair[0]], nodes[pair[1]], rule, leads=rule is rules[0])
     best = rules[0]
     caption = (
-        f"{counted(best['family_size'], 'rule')} · best: lift {best['lift']:.3g}, "
-        f"confidence {best['confidence']:.0%}, {counted(best['count'], 'basket')}"
+        f"Led at lift {best['lift']:.3g} and confidence {best['confidence']:.0%}, "
+        f"in {counted(best['count'], 'basket')}"
     )
     # Later lines are drawn on top, so the best rule goes last.
-    return Graph(best["family"], caption, list(nodes.values()), list(edges.values())[::-1])
+    size = counted(best["family_size"], "rule")
+    return Graph(best["family"], size, caption, list(nodes.values()), list(edges.values())[::-1])
 
 
 def _node(name: str, place: int, places: int) -> Node:
@@ -76,7 +78,7 @@ def _node(name: str, place: int, places: int) -> Node:
     x = round(_WIDTH / 2 + _RING_X * math.cos(angle), 1)
     y = round(_HEIGHT / 2 + _RING_Y * math.sin(angle), 1)
     name = printable(name)
-    lines = textwrap.wrap(name, 17 if places > 6 else 19, max_lines=2, placeholder="…")
+    lines = textwrap.wrap(name, 19, max_lines=2, placeholder="…")
     top = y + 19 if y >= _HEIGHT / 2 else y - _LINE_HEIGHT * len(lines) + 1
     return Node(name, x, y, [(top + _LINE_HEIGHT * row, line) for row, line in enumerate(lines)])
 

@@ -1,6 +1,7 @@
 """The report on a set of rules."""
 
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from orebody.errors import import_extra
@@ -12,7 +13,7 @@ from orebody.patterns.rules.result import Rules, for_reading
 from orebody.report.family_graph import MOST_ITEMS, Rule, draw_families, rule_text
 from orebody.report.page import Section, check_installed, write_page
 
-MOST_RULES = 1000
+MOST_RULES = 2000
 _MOST_FAMILIES = 12
 _BLUE = "#2f6690"
 _SIDE = 290
@@ -28,20 +29,21 @@ def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> 
     by = rules.facts.order or "lift"
     if rules.has_families:
         shown = grouped = ranking.leading(rules.to_arrow(), MOST_RULES)
-        choice = f"the first of each family, by {by}"
+        choice = f"the best of each family, by {by}"
     else:
         shown = rules.best(MOST_RULES, by)
         grouped, choice = ranking.in_families(shown, by), f"the best by {by}"
     part = ""
     if shown.num_rows < len(rules):
         part = f"This page shows {shown.num_rows:,} of the {len(rules):,} rules: {choice}. "
+    order = "The families' leaders come first. " * rules.has_families
     readable = for_reading(shown)
     sections = [Section("Rules", "No rule is left at these thresholds.")]
     if shown.num_rows:
         sections = [
             _families(for_reading(grouped).to_pylist(), part),
             _strength(readable.to_pylist(), rules.facts, part),
-            Section("Rules", f"{part}Click a heading to sort.", table=readable),
+            Section("Rules", f"{part}{order}Click a heading to sort.", table=readable),
         ]
     sections.insert(len(sections) - 1, _items(rules.facts))
     write_page(path, counted(len(rules), "association rule"), _facts(rules, source), sections)
@@ -75,7 +77,8 @@ def _facts(rules: Rules, source: str | None) -> list[tuple[str, str]]:
 
 
 def _families(rules: list[Rule], part: str) -> Section:
-    families = [list(members) for _, members in groupby(rules, lambda rule: rule["family"])]
+    family = itemgetter("family")
+    families = [list(members) for _, members in groupby(sorted(rules, key=family), family)]
     note = (
         f"{part}The first {min(len(families), _MOST_FAMILIES)} of {len(families):,}, with up to "
         f"{MOST_ITEMS} items each. Arrows run from antecedent to consequent, wider for more "
@@ -98,7 +101,7 @@ def _scatter(rules: list[Rule], x: str, y: str) -> Any:
 
     def channel(kind: Any, field: str, measure: str) -> Any:
         scale = alt.Scale(zero=False, padding=8, nice=False)
-        axis = alt.Axis(format="~g" if measure == "lift" else "~%", tickCount=6)
+        axis = alt.Axis(format=",~f" if measure == "lift" else "~%", tickCount=6)
         return kind(f"{field}:Q", title=_TITLES.get(measure, measure), scale=scale, axis=axis)
 
     return (

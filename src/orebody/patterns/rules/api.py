@@ -17,7 +17,7 @@ from orebody.patterns.request import Request, item_names
 from orebody.patterns.rules.building import Builder
 from orebody.patterns.rules.options import RuleKeywords, RuleOptions, check_options
 from orebody.patterns.rules.result import Rules
-from orebody.patterns.rules.top import top_rules
+from orebody.patterns.rules.top import TopSearch
 from orebody.patterns.thresholds import Share, parse_share
 
 
@@ -89,7 +89,8 @@ def association_rules(
         chunk_size=chunk_size,
         max_itemsets=max_itemsets,
     )
-    engine, baskets = engine_for(baskets, engine), as_baskets(baskets)
+    baskets = as_baskets(baskets)
+    engine = engine_for(baskets, engine or baskets.engine)
     if by_category:
         if checked.item_table is None or checked.cross_category:
             raise UsageError("--by-category needs --item-category, and rules out --cross-category.")
@@ -104,10 +105,11 @@ def association_rules(
 
     if kind == "maximal":
         raise UsageError("Rules from maximal sets need --min-support or --min-count, and no --top.")
-    with engine.job("mining", {**vars(mining), "top_rules": True}, baskets.source):
+    with engine.job(
+        "mining", {**vars(mining), "baskets": baskets.settings, "top_rules": True}, baskets.source
+    ):
         job = Job(engine, baskets, mining)
-        floor = mining.goal(job.census.n_baskets)
-        best = top_rules(job, floor, checked, request.top, request.min_size, asked=top is not None)
+        best = TopSearch(job, mining, checked, request.top, request.min_size).run(top is not None)
         support = best.min_count / max(1, job.census.n_baskets)
         came_to = f"top {request.top:,} came to support {support:.4g} (count {best.min_count:,})"
         progress.event("summary", text=came_to)

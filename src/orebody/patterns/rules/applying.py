@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.arrays import one_chunk, to_arrow
@@ -115,13 +114,13 @@ def _listing(
     item_table: ItemTable | None,
     engine: Engine | None,
 ) -> Listing:
-    engine = engine_for(data, engine)
+    engine = matching.engine_of(data, engine)
     baskets = matching.like_the_mined(data, rules.facts, item_table)
     with engine.job("mining", {}):
         listing = Listing(
             engine, engine.map(step, baskets.partitions(engine, ids=True)), spell, noun
         )
-    matching.check_overlap(listing.known_entries, step.shared["items"], rules.facts)
+    matching.check_overlap(listing.known_entries, step.shared["items"])
     return listing
 
 

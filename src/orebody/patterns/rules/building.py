@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from orebody import progress
 from orebody.files.arrays import to_arrow, to_numpy
-from orebody.files.wording import counted
+from orebody.files.wording import counted, listed
 from orebody.patterns.catalog import find_items
 from orebody.patterns.goal import ANY_SIZE
 from orebody.patterns.itemsets import Itemsets
@@ -75,12 +75,20 @@ class Builder:
         rules: Rules = MinedRules(self.search, found, spelling, facts)
         if options.families:
             rules = rules.families(options.per_family, options.sort_by or "lift")
-        elif order := options.sort_by or facts.order:
-            rules = rules.sort_by(order)
+        elif options.sort_by:
+            rules = rules.sort_by(options.sort_by)
+        self._check_sides()
         if options.item_table is None:
             return rules
         options.item_table.check_covers(self._itemsets.items, facts.by_category)
         return rules.named(options.item_table)
+
+    def _check_sides(self) -> None:
+        """A name that matches no frequent item may be misspelled."""
+        names = [*(self._options.antecedent_items or ()), *(self._options.consequent_items or ())]
+        codes = _codes_of(self._itemsets.items, names) if names else ()
+        if absent := [repr(name) for name, code in zip(names, codes, strict=True) if code < 0]:
+            progress.warn(f"In too few baskets to be in any rule: {listed(absent)}.")
 
     def facts(self, by_category: bool = False) -> Facts:
         itemsets, options = self._itemsets, self._options
@@ -114,6 +122,12 @@ _SAVED_FROM_MINING = (
 _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cross_category")
 
 
+def _codes_of(items: pa.Array, names: list[str]) -> NDArray[np.int64]:
+    """Each name as it is typed, or else as a file's text would be tidied; or -1."""
+    exact = find_items(items, names, from_text=False)
+    return np.where(exact < 0, find_items(items, names, from_text=True), exact)
+
+
 def _sides(items: pa.Array, options: RuleOptions) -> NDArray[np.uint8]:
     sides = np.zeros(len(items), np.uint8)
     for side, names in (
@@ -123,7 +137,7 @@ def _sides(items: pa.Array, options: RuleOptions) -> NDArray[np.uint8]:
         if names is None:
             sides |= side
             continue
-        codes = find_items(items, names, from_text=False)
+        codes = _codes_of(items, names)
         sides[codes[codes >= 0]] |= side
     return sides
 

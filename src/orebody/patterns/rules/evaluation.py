@@ -9,16 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody import progress
-from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.files.arrays import to_arrow, to_numpy
 from orebody.files.wording import counted
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import nulled
-from orebody.patterns.catalog import make_catalog
+from orebody.patterns.catalog import make_catalog, rank_baskets
 from orebody.patterns.census import drop_large, take_census
 from orebody.patterns.counting import count_codes
-from orebody.patterns.database import rank_baskets
 from orebody.patterns.rules import matching, money, ranking
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.item_table import ItemTable
@@ -59,7 +57,7 @@ def evaluate(
     engine: Engine | None = None,
 ) -> Rules:
     """See `Rules.evaluate`."""
-    facts, engine = rules.facts, engine_for(data, engine)
+    facts, engine = rules.facts, matching.engine_of(data, engine)
     bar = facts.min_confidence if min_confidence is None else min_confidence
     bar, min_count = (
         parse_share(bar, "min_confidence", zero=True),
@@ -116,8 +114,8 @@ def _count(
     census = take_census(engine, parts, baskets.from_text)
     wanted = pc.is_in(census.keys.cast(pa.string()), sides.items.cast(pa.string()))
     catalog = make_catalog(census, to_numpy(wanted), 1)
-    matching.check_overlap(len(catalog.keys), sides.items, facts)
-    codes = matching.places_in(catalog.keys, sides.items)
+    matching.check_overlap(len(catalog.keys), sides.items)
+    codes = matching.places_among(catalog.keys, sides.items)
 
     every = [sides.joined(), sides.antecedents, sides.consequents]
     sizes = np.concatenate([np.diff(sets.offsets) for sets in every])

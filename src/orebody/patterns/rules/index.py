@@ -16,7 +16,7 @@ _ROWS_PER_CALL = 1 << 19  # Short calls keep Ctrl-C prompt.
 
 def table_bytes(rows: int, codes: int) -> int:
     """The memory that building a table takes, with the pieces that it is joined from."""
-    return 64 * rows + 8 * codes
+    return 72 * rows + 8 * codes
 
 
 def single_items(item_counts: NDArray[np.int64]) -> Sets:
@@ -41,7 +41,7 @@ def build_table(pieces: Sequence[Sets], n_items: int) -> tuple[SetTable, NDArray
             counts,
             item_keys=random.integers(1 << 63, size=n_items),
             keys=np.empty(rows, np.int64),
-            slots=np.full(2 << rows.bit_length(), ABSENT, np.int32),
+            slots=np.full(1 << (2 * rows).bit_length(), ABSENT, np.int64),
         )
         repeated = np.zeros(rows, np.bool_)
         if all(

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
+from orebody.files.arrays import to_arrow
 from orebody.files.batches import map_on_threads
 from orebody.files.wording import counted
 from orebody.patterns.baskets.coded import Coded, report_dropped
-from orebody.patterns.packing import pack, unpack
+from orebody.patterns.packing import name_of, table_of, values_of
 from orebody.patterns.rules.kernels.match import Lists
 from orebody.patterns.rules.result import for_reading
 from orebody.tables.result import Result, Size
@@ -33,15 +33,15 @@ def found_rows(coded: Coded, rows: NDArray[Any], **columns: NDArray[Any]) -> pa.
 def end_of_partition(coded: Coded, baskets: Lists) -> pa.Table:
     """A task's last table: its baskets, their entries that rules know, and what reading dropped."""
     known = np.count_nonzero(baskets.codes >= 0)
-    return pack(end=np.array([len(coded.offsets) - 1, known, *coded.dropped], np.int64))
+    return table_of("end", np.array([len(coded.offsets) - 1, known, *coded.dropped], np.int64))
 
 
 @task("counting rows")
 def outline(part: Partition, context: Context) -> Iterator[pa.Table]:
-    if "end" in part.table.column_names:
+    if name_of(part.table) == "end":
         yield part.table
     else:
-        yield pack(size=np.array([part.table.num_rows]))
+        yield table_of("size", np.array([part.table.num_rows]))
 
 
 class Listing(Result):
@@ -59,10 +59,10 @@ class Listing(Result):
         )
         self._rows, totals = 0, np.zeros(5, np.int64)
         for _, table in engine.collect(engine.map(outline(), self._parts)):
-            if "end" in table.column_names:
-                totals += unpack(table, "end")
+            if name_of(table) == "end":
+                totals += values_of(table)
             else:
-                self._rows += int(unpack(table, "size")[0])
+                self._rows += int(values_of(table)[0])
         self.n_baskets, self.known_entries = int(totals[0]), int(totals[1])
         report_dropped(totals[2:])
         empty = pa.schema(
@@ -96,11 +96,10 @@ class Listing(Result):
         first = 1
         with closing(self._engine.collect(self._parts)) as parts:
             for _, table in parts:
-                if "end" in table.column_names:
-                    first += int(unpack(table, "end")[0])
-                elif "row" in table.column_names:
-                    rows = to_numpy(one_chunk(table.column("row")))
-                    yield table.set_column(0, "basket", to_arrow(rows + first))
+                if name_of(table) == "end":
+                    first += int(values_of(table)[0])
+                elif name_of(table) == "row":
+                    yield table.set_column(0, "basket", to_arrow(values_of(table) + first))
                 else:
                     yield table
 

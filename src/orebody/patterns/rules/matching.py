@@ -5,39 +5,54 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody import progress
-from orebody.engines.protocol import Partition
+from orebody.engines.default import engine_for
+from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
+from orebody.errors import UsageError
+from orebody.files.arrays import to_arrow
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.candidates import SetList
 from orebody.patterns.census import drop_large
+from orebody.patterns.packing import places_in, values_of
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Lists, fill_bits, list_matches
+from orebody.tables.result import Result
 
 _PAIRS = 1 << 18
+
+
+def engine_of(data: Any, engine: Engine | None) -> Engine:
+    """The caller's choice, or else that of the table that the baskets come from."""
+    return engine_for(
+        data, engine or (getattr(data, "engine", None) if isinstance(data, Result) else None)
+    )
 
 
 def like_the_mined(data: Any, facts: Facts, item_table: ItemTable | None) -> Baskets:
     """The baskets, at the level that the rules were mined at."""
     baskets = as_baskets(data)
-    return item_table.by_category(baskets) if facts.by_category and item_table else baskets
+    if not facts.by_category:
+        return baskets
+    if item_table is None:
+        raise UsageError(
+            "These rules are about categories.\n"
+            "Give the item table and --item-category that they were mined with (item_table=)."
+        )
+    return item_table.by_category(baskets)
 
 
-def check_overlap(known: int, items: pa.Array, facts: Facts) -> None:
+def check_overlap(known: int, items: pa.Array) -> None:
     """Baskets with none of the rules' items were most likely read in another way."""
     if len(items) and not known:
-        fix = (
-            "Read them as the mined baskets were read: the same --item, --layout and --ignore-case."
+        progress.warn(
+            f"No basket holds any item of the rules, such as {items[0].as_py()!r}. Read them "
+            "as the mined baskets were read: with the same --item, --layout and --ignore-case."
         )
-        if facts.by_category:
-            fix = "These rules are about categories: give the same item table."
-        progress.warn(f"No basket holds any item of the rules, such as {items[0].as_py()!r}. {fix}")
 
 
 def share(name: str, sets: SetList) -> dict[str, Any]:
@@ -50,15 +65,14 @@ def shared_lists(context: Context, name: str) -> Lists:
     return Lists(np.require(offsets, np.int64, ["C", "W"]), np.require(codes, np.int32, ["C", "W"]))
 
 
-def places_in(known: pa.Array, items: pa.Array) -> NDArray[np.int32]:
-    """Where each item stands among `known`, or -1. They match by spelling, so 5 finds "5"."""
-    found = pc.index_in(items.cast(pa.string()), value_set=known.cast(pa.string()))
-    return np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
+def places_among(known: pa.Array, items: pa.Array) -> NDArray[np.int32]:
+    """Where each item stands, or -1. Items match by spelling, so 5 finds "5"."""
+    return places_in(known.cast(pa.string()), items.cast(pa.string()))
 
 
 def in_rule_codes(coded: Coded, context: Context) -> Lists:
     """The baskets in the codes of the shared `items`."""
-    codes = places_in(context.shared["items"], coded.items)
+    codes = places_among(context.shared["items"], coded.items)
     return Lists(coded.offsets.astype(np.int64), codes[coded.codes])
 
 
@@ -70,7 +84,7 @@ def without_large(coded: Coded, baskets: Lists, most: int | None) -> Lists:
     numbered = Partition((), coded._replace(ids=to_arrow(np.arange(rows))).table())
     (small,) = drop_large.function(numbered, Context({"most": most}, {}))
     kept = np.zeros(rows, np.bool_)
-    kept[to_numpy(one_chunk(small.column("basket")))] = True
+    kept[values_of(small, "basket")] = True
     return baskets._replace(
         codes=np.where(kept.repeat(np.diff(baskets.offsets)), baskets.codes, -1)
     )

@@ -15,7 +15,7 @@ from orebody.files.options import ReadOptions
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded, list_column
 from orebody.patterns.baskets.collection import list_coding
-from orebody.patterns.packing import pack, unpack
+from orebody.patterns.packing import pack, unpack, values_of
 from orebody.patterns.rules import matching
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.kernels.match import Lists, add_line_values
@@ -114,7 +114,7 @@ def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
             np.add.at(whole, pairs[0], totals[pairs[1]])
             if by_line:
                 add_line_values(sets, baskets, values, pairs, np.full(len(bits), -1, np.int32), own)
-    yield pack(value=own, basket_value=whole) if by_line else pack(basket_value=whole)
+    yield pack("values", own, whole)
 
 
 def _customers(column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
@@ -159,9 +159,9 @@ def pair_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
 @task("counting customers")
 def count_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
     who = to_numpy(one_chunk(part.table.column("customer")).dictionary_encode().indices)
-    pairs = who.astype(np.int64) << 32 | to_numpy(one_chunk(part.table.column("rule")))
+    pairs = who.astype(np.int64) << 32 | values_of(part.table, "rule")
     rules, counts = np.unique(to_numpy(to_arrow(pairs).unique()) & 0xFFFFFFFF, return_counts=True)
-    yield pack(rules=rules, counts=counts)
+    yield pack("customers", rules, counts)
 
 
 def behind_rules(
@@ -180,18 +180,18 @@ def behind_rules(
     shared = {"items": sides.items, "chain": chain, **matching.share("sets", sides.joined())}
     found: dict[str, NDArray[Any]] = {}
     if _VALUE in table.columns:
-        by_line = is_list(table.schema.field(_VALUE).type)
-        found = {name: np.zeros(n_rules) for name in COLUMNS[not by_line : 2]}
+        totals = np.zeros((2, n_rules))
         for _, sums in engine.collect(
             engine.map(add_values(params, shared), table.partitions(engine))
         ):
-            for name, total in found.items():
-                total += unpack(sums, name)
+            totals += unpack(sums, np.float64, np.float64)
+        found = {"value": totals[0]} if is_list(table.schema.field(_VALUE).type) else {}
+        found["basket_value"] = totals[1]
     if _CUSTOMER in table.columns:
         found["customers"] = np.zeros(n_rules, np.int64)
         pairs = engine.map(pair_customers(params, shared), table.partitions(engine))
         for _, some in engine.collect(
             engine.map(count_customers(), engine.shuffle(pairs, "group", groups))
         ):
-            found["customers"][unpack(some, "rules")] = unpack(some, "counts")
+            np.put(found["customers"], *unpack(some, np.int64, np.int64))
     return found

@@ -1,7 +1,6 @@
 """Putting rules in order, and in families. The order never depends on how they were found."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +9,11 @@ from numpy.typing import NDArray
 
 from orebody.errors import UsageError
 from orebody.files.arrays import one_chunk, to_arrow, to_numpy
+from orebody.patterns.packing import values_of
 from orebody.patterns.rules.measures import LOWER_IS_BETTER
 from orebody.patterns.rules.sides import Sides
 
 FAMILY_COLUMNS = ("family", "family_size")
-
-
-def numbers(table: pa.Table, name: str) -> NDArray[Any]:
-    return to_numpy(one_chunk(table.column(name)))
 
 
 def check_score(schema: pa.Schema, by: str) -> None:
@@ -39,19 +35,22 @@ def _merits(rules: pa.Table, by: str) -> NDArray[np.float64]:
     return np.where(np.isnan(merits) | to_numpy(column.is_null()), -np.inf, merits)
 
 
-def ranked(rules: pa.Table, by: str) -> pa.Table:
+def _order(rules: pa.Table, sides: Sides, by: str) -> NDArray[np.int64]:
     """Best first. Ties go to the higher count, then confidence, the fewer items, and the items."""
-    sides = Sides.of(rules)
     keys = {
         "merit": to_arrow(-_merits(rules, by)),
-        "count": to_arrow(-numbers(rules, "count")),
+        "count": to_arrow(-values_of(rules, "count")),
         "antecedent_count": rules.column("antecedent_count"),
         "size": to_arrow(np.diff(sides.antecedents.offsets + sides.consequents.offsets)),
         "antecedent": sides.antecedents.keys(),
         "consequent": sides.consequents.keys(),
     }
     table = pa.Table.from_arrays(list(keys.values()), list(keys))
-    return rules.take(pc.sort_indices(table, [(name, "ascending") for name in keys]))
+    return to_numpy(pc.sort_indices(table, [(name, "ascending") for name in keys])).astype(np.int64)
+
+
+def ranked(rules: pa.Table, by: str) -> pa.Table:
+    return rules.take(to_arrow(_order(rules, Sides.of(rules), by)))
 
 
 def best_of(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rows: int, by: str) -> pa.Table:
@@ -75,14 +74,14 @@ def in_families(rules: pa.Table, by: str) -> pa.Table:
     """Family by family, each best first, with the columns `family` and `family_size` added."""
     from orebody.patterns.rules.kernels.families import assign_families
 
-    rules = ranked(without_families(rules), by)
     sides = Sides.of(rules)
-    families = np.empty(rules.num_rows, np.int32)
-    assign_families(*sides.joined(), np.zeros(len(sides.items), np.int32), families)
+    order, families = _order(rules, sides, by), np.empty(rules.num_rows, np.int32)
+    assign_families(*sides.joined(), order, np.zeros(len(sides.items), np.int32), families)
+    rules = without_families(rules)
     columns = (families.astype(np.int64), np.bincount(families)[families])
     for name, column in zip(FAMILY_COLUMNS, columns, strict=True):
         rules = rules.append_column(name, to_arrow(column))
-    return rules.take(to_arrow(np.argsort(families, kind="stable")))
+    return rules.take(to_arrow(order[np.argsort(families[order], kind="stable")]))
 
 
 def without_families(rules: pa.Table) -> pa.Table:
@@ -91,7 +90,7 @@ def without_families(rules: pa.Table) -> pa.Table:
 
 def _places(rules: pa.Table) -> NDArray[np.int64]:
     """Each rule's place in its family, in a table that `in_families` made."""
-    families = numbers(rules, "family")
+    families = values_of(rules, "family")
     return np.arange(len(families)) - np.searchsorted(families, families)
 
 
@@ -100,5 +99,5 @@ def first_of_families(rules: pa.Table, each: int) -> pa.Table:
 
 
 def leading(rules: pa.Table, rows: int) -> pa.Table:
-    """So many rows in all: the families' leaders, then their seconds, and so on; kept in order."""
-    return rules.take(to_arrow(np.sort(np.argsort(_places(rules), kind="stable")[:rows])))
+    """So many rows in all: the families' leaders, then their seconds, and so on."""
+    return rules.take(to_arrow(np.argsort(_places(rules), kind="stable")[:rows]))

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, TooLargeError
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
 from orebody.files.wording import size_text
+from orebody.patterns.packing import table_of, values_of
 from orebody.patterns.rules.kernels.fisher import log_factorials
 from orebody.patterns.rules.kernels.lookup import ABSENT, SetTable, Tape
 from orebody.patterns.rules.kernels.prune import Test, prune_rules
@@ -54,12 +54,12 @@ class Workspace(NamedTuple):
 
 
 def cells_table(cells: NDArray[np.int32]) -> pa.Table:
-    return pa.Table.from_arrays([to_arrow(cells.reshape(-1))], ["cells"])
+    return table_of("cells", cells.reshape(-1))
 
 
 def cells_of(part: Partition) -> NDArray[np.int32]:
     # A copy is writable, like the arrays that the kernels were compiled for.
-    return to_numpy(one_chunk(part.table.column(0))).copy()
+    return values_of(part.table).copy()
 
 
 def _drain(

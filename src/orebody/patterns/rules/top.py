@@ -1,82 +1,152 @@
-"""The K most frequent rules, for callers who do not want to guess a support."""
+"""The K most frequent rules, for callers who do not want to guess a support.
 
+Rounds mine at falling thresholds until K rules appear. Thresholds are guessed, and mined under a
+budget. Once a guess passes that, the search for the top itemsets finds them, which costs more but
+cannot explode.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orebody import progress
 from orebody.errors import TooLargeError
 from orebody.files.wording import counted
-from orebody.patterns.goal import Goal
+from orebody.patterns.itemsets import Itemsets
 from orebody.patterns.job import Job
 from orebody.patterns.plans.choice import Plan
+from orebody.patterns.request import Request
 from orebody.patterns.rules.building import Builder
 from orebody.patterns.rules.options import RuleOptions
 from orebody.patterns.rules.search import Found
 
-_FIRST_SETS_PER_RULE = 8
+_SETS_PER_RULE = 8
+_LEAST_BUDGET = 200_000
 _MOST_SETS_UNASKED = 1_000_000
+_MOST_TIES_UNASKED = 100_000
+_COMMON_SUPPORT = 0.3
+_ENOUGH_FOR_A_TREND = 8
 
 
 class Top(NamedTuple):
     builder: Builder
     found: Found
+    """Most frequent first."""
     min_count: int
     plan: Plan
 
 
-def top_rules(
-    job: Job, floor: Goal, options: RuleOptions, top: int, min_size: int, asked: bool
-) -> Top:
-    """Mine ever more of the most frequent sets, until they give `top` rules.
+class TopSearch:
+    def __init__(
+        self, job: Job, request: Request, options: RuleOptions, top: int, min_size: int
+    ) -> None:
+        self._job, self._request, self._options = job, request, options
+        self._floor = request.goal(job.census.n_baskets)
+        self._top, self._min_size = top, max(2, min_size)
 
-    If the caller has not `asked` for that number, fewer rules are better than a long search.
-    """
-    sets = _FIRST_SETS_PER_RULE * top
-    while True:
-        count = job.count_of_top(sets, floor._replace(min_size=max(2, min_size)))
+    def run(self, asked: bool) -> Top:
+        """Unless the caller `asked` for this many, fewer rules are better than a long search."""
+        best, sets = self._guessed_rounds(), 0
+        while best is None or not self._done(best):
+            sets = max(
+                4 * sets, _SETS_PER_RULE * self._top, 4 * len(best.builder.wholes) if best else 0
+            )
+            if best and not asked and sets > _MOST_SETS_UNASKED:
+                return _stopped(best)
+            count = self._job.count_of_top(sets, self._floor._replace(min_size=self._min_size))
+            try:
+                best = self._best_at(count)
+            except TooLargeError:
+                # The sets that tie at this count can be any number. Those above it are few.
+                best = self._best_at(count + 1)
+                if asked and not self._done(best):
+                    raise
+                return best if self._done(best) else _stopped(best)
+        if not asked and best.found.total > _MOST_TIES_UNASKED:
+            return _stopped(self._best_at(best.min_count + 1))
+        return best
+
+    def _done(self, best: Top) -> bool:
+        return best.found.total >= self._top or best.min_count <= self._floor.min_count
+
+    def _guessed_rounds(self) -> Top | None:
+        best, count = None, self._first_guess()
+        budget = max(_LEAST_BUDGET, _SETS_PER_RULE * self._top)
+        while True:
+            try:
+                best = self._best_at(max(count, self._floor.min_count), budget)
+            except TooLargeError:
+                return best
+            if self._done(best):
+                return best
+            count = _extrapolate(
+                _counts(best.builder, best.found, self._top), best.min_count, self._top
+            )
+
+    def _first_guess(self) -> int:
+        """A few common items combine into K rules. Where items are rare, it takes about K."""
+        counts = -np.sort(-np.append(self._job.census.counts, 0))
+        few = min(self._top.bit_length(), len(counts) // 2)
+        dense = counts[few] > _COMMON_SUPPORT * self._job.census.n_baskets
+        return int(counts[few if dense else min(self._top, len(counts) // 2)])
+
+    def _mine(self, count: int, budget: int | None) -> tuple[Itemsets, Plan]:
+        allowed = self._request.max_itemsets
+        self._request.max_itemsets = min(filter(None, (allowed, budget)), default=None)
         try:
-            best = _best_at(job, floor._replace(min_count=count), options, top, min_size)
-        except TooLargeError:
-            # Only the sets that tie at this count can be so many.
-            best = _best_at(job, floor._replace(min_count=count + 1), options, top, min_size)
-            if asked and best.found.total < top:
-                raise
-            break
-        if best.found.total >= top or count <= floor.min_count:
-            break
-        if not asked and sets >= _MOST_SETS_UNASKED:
-            break
-        growth = 2 * top // max(1, best.found.total)
-        sets = max(sets, len(best.builder.wholes)) * min(max(growth, 3), 16)
+            return self._job.mine(self._floor._replace(min_count=count))
+        finally:
+            self._request.max_itemsets = allowed
 
-    if best.found.total < top and best.min_count > floor.min_count:
-        progress.warn(
-            f"Stopped at {counted(best.found.total, 'rule')}: below a count of {best.min_count:,} "
-            "the itemsets are very many. To go on, give --min-count or lower --min-confidence."
-        )
-    return best
+    def _best_at(self, count: int, budget: int | None = None) -> Top:
+        """The top rules among the sets of this count, or all their rules if those are fewer."""
+        itemsets, plan = self._mine(count, budget)
+        builder = Builder(itemsets, self._options, self._min_size)
+        search = builder.search
+        counts = search.space.table.counts[builder.wholes]
+        order = np.argsort(-counts, kind="stable")
+        wholes, negated = builder.wholes[order], -counts[order]
+
+        def rules_down_to(least: int) -> Found:
+            return search.find(wholes[: np.searchsorted(negated, -least, "right")])
+
+        # A long set has many rules, so the most frequent few are split first.
+        taken = self._top // search.space.longest + 1
+        while True:
+            least = int(-negated[taken]) if taken < len(wholes) else count
+            found = rules_down_to(least)
+            if found.total >= self._top:
+                least = int(_counts(builder, found, self._top)[-1])
+                return Top(builder, rules_down_to(least), least, plan)
+            if least == count:
+                return Top(builder, found, count, plan)
+            taken *= min(max(2, 2 * self._top // (found.total + 1)), 16)
 
 
-def _best_at(job: Job, goal: Goal, options: RuleOptions, top: int, min_size: int) -> Top:
-    """The top rules among the sets that meet `goal`, or all their rules if those are fewer."""
-    itemsets, plan = job.mine(goal)
-    builder = Builder(itemsets, options, min_size)
-    search = builder.search
-    counts = search.space.table.counts[builder.wholes]
-    descending = -np.sort(-counts)
-    # A dense set has many rules, so the most frequent few are split first.
-    taken = top
-    while True:
-        least = int(descending[taken - 1]) if taken < len(counts) else goal.min_count
-        found = search.find(builder.wholes[counts >= least])
-        if found.total >= top:
-            break
-        if least == goal.min_count:
-            return Top(builder, found, least, plan)
-        taken *= 16
-    highest = np.empty(0, np.int64)
+def _counts(builder: Builder, found: Found, first: int) -> NDArray[np.int64]:
+    """The counts of the first rules."""
+    counts = [np.empty(0, np.int64)]
     for rules in found:
-        highest = np.sort(np.append(highest, search.space.table.counts[rules[:, 0]]))[-top:]
-    least = int(highest[0])
-    return Top(builder, search.find(builder.wholes[counts >= least]), least, plan)
+        counts.append(builder.search.space.table.counts[rules[:first, 0]])
+        if (first := first - len(rules)) <= 0:
+            break
+    return np.concatenate(counts)
+
+
+def _extrapolate(counts: NDArray[np.int64], threshold: int, top: int) -> int:
+    """A threshold for somewhat over `top` rules, if they go on doubling as they last did."""
+    if len(counts) < _ENOUGH_FOR_A_TREND:
+        return threshold // 2
+    step = threshold / max(counts[len(counts) // 2], threshold + 1)
+    doublings = math.log2(2 * top / len(counts))
+    return max(int(threshold * step**doublings), threshold // 4)
+
+
+def _stopped(best: Top) -> Top:
+    progress.warn(
+        f"Stopped at {counted(best.found.total, 'rule')}: below a count of {best.min_count:,} "
+        "there are very many itemsets to split. To go on, give --min-count or --min-support."
+    )
+    return best

@@ -45,7 +45,7 @@ for (const table of document.querySelectorAll("table")) {
 }
 
 // Vega describes each mark for screen readers; the same words serve as its tooltip.
-for (const mark of document.querySelectorAll(".role-mark > [aria-label]")) {
+for (const mark of document.querySelectorAll(".role-mark > path[aria-label]")) {
   const tip = document.createElementNS(mark.namespaceURI, "title");
   tip.textContent = mark.ariaLabel;
   mark.append(tip);

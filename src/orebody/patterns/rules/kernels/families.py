@@ -3,23 +3,24 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import kernel
+from orebody.jit import lean_kernel
 
 
-@kernel
+@lean_kernel
 def assign_families(
     offsets: NDArray[np.int64],
     codes: NDArray[np.int32],
+    order: NDArray[np.int64],
     owners: NDArray[np.int32],
     out: NDArray[np.int32],
 ) -> None:
-    """Give each rule, best first, a family numbered from 1. `owners` starts as 0 for each item.
+    """Give each rule, in `order`, a family numbered from 1. `owners` starts as 0 for each item.
 
     An item belongs to the family of the best rule that holds it. A rule founds a family if most of
     its items belong to none; otherwise it joins the one with most of them, the earlier on a tie.
     """
     founded = 0
-    for rule in range(len(out)):
+    for rule in order:
         start, end = offsets[rule], offsets[rule + 1]
         owned = family = most = 0
         for at in range(start, end):

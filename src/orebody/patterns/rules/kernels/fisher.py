@@ -6,12 +6,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import helper, inline, kernel
+from orebody.jit import helper, inline, lean_kernel
 
 _TABULATED = 1 << 17
 
 
-@kernel
+@lean_kernel
 def _tabulate(out: NDArray[np.float64]) -> None:
     for number in range(len(out)):
         out[number] = math.lgamma(number + 1.0)
@@ -62,7 +62,7 @@ def upper_tail(
     return tail
 
 
-@kernel
+@lean_kernel
 def p_values(
     known: NDArray[np.float64], counts: NDArray[np.int64], total: int, out: NDArray[np.float64]
 ) -> None:

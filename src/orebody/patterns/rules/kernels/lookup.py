@@ -1,7 +1,7 @@
 """A hash table from itemsets to their rows.
 
 A set's key is the XOR of one random number per item, so dropping an item costs one XOR. `insert`
-proves that the table's keys are distinct, which makes the lookup of any set in it exact.
+proves that each set's key leads to that set, which makes the lookup of any set in it exact.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import helper, inline, kernel
+from orebody.jit import helper, inline, lean_kernel, prefetch
 
 Int = int | np.integer[Any]
 
@@ -25,8 +25,8 @@ class SetTable(NamedTuple):
     counts: NDArray[np.int64]
     item_keys: NDArray[np.int64]
     keys: NDArray[np.int64]
-    slots: NDArray[np.int32]
-    """Rows by the low bits of their keys, with linear probing. Its length is a power of two."""
+    slots: NDArray[np.int64]
+    """A key's high half, its tag, and then its row; placed by its low bits, with linear probing."""
 
 
 class Tape(NamedTuple):
@@ -57,19 +57,28 @@ def append_rule(tape: Tape, whole: Int, antecedent: Int, consequent: Int) -> Non
 
 
 @inline
-def _slot_of(slots: NDArray[np.int32], keys: NDArray[np.int64], key: int) -> int:
-    """The slot that holds `key`, or the empty one where it belongs."""
-    slot = key & (len(slots) - 1)
-    while slots[slot] != ABSENT and keys[slots[slot]] != key:
-        slot = (slot + 1) & (len(slots) - 1)
+def _slot_of(slots: NDArray[np.int64], key: int) -> np.uint64:
+    """The slot with this key's tag, or the empty one where it belongs."""
+    mask = np.uint64(len(slots) - 1)
+    slot = np.uint64(key) & mask
+    while slots[slot] != ABSENT and (slots[slot] ^ key) >> 32:
+        slot = (slot + np.uint64(1)) & mask
     return slot
 
 
-@kernel
+@inline
+def expect_subsets(table: SetTable, whole: Int) -> None:
+    """Start loading the slots of the subsets with one item fewer, which are looked up first."""
+    for at in range(np.uint64(table.offsets[whole]), np.uint64(table.offsets[whole + 1])):
+        key = table.keys[whole] ^ table.item_keys[np.uint32(table.codes[at])]
+        prefetch(table.slots, key & (len(table.slots) - 1))
+
+
+@lean_kernel
 def insert(table: SetTable, start: int, end: int, repeated: NDArray[np.bool_]) -> bool:
     """Fill `keys` and `slots` for a range of rows, marking those that repeat an earlier row.
 
-    Returns False if two different sets share a key.
+    Returns False if a set's key leads to a different set.
     """
     offsets, codes = table.offsets, table.codes
     for row in range(start, end):
@@ -78,10 +87,10 @@ def insert(table: SetTable, start: int, end: int, repeated: NDArray[np.bool_]) -
             key ^= table.item_keys[codes[at]]
         table.keys[row] = key
     for row in range(start, end):
-        slot = _slot_of(table.slots, table.keys, table.keys[row])
-        twin = table.slots[slot]
+        slot = _slot_of(table.slots, table.keys[row])
+        twin = np.int32(table.slots[slot])
         if twin == ABSENT:
-            table.slots[slot] = row
+            table.slots[slot] = table.keys[row] >> 32 << 32 | row
             continue
         repeated[row] = True
         size = offsets[row + 1] - offsets[row]
@@ -124,13 +133,13 @@ def find_subset(
 
     The subset must be in the table, unless the tape takes missing sets.
     """
-    row = np.int64(table.slots[_slot_of(table.slots, table.keys, key)])
+    row = np.int64(np.int32(table.slots[_slot_of(table.slots, key)]))
     if tape.takes_missing_sets:
         return _confirm(table, row, whole, roles, np.int64(chosen), tape)
     return row
 
 
-@kernel
+@lean_kernel
 def list_offsets(starts: NDArray[np.int64], rows: NDArray[np.int32], out: NDArray[np.int32]) -> int:
     """Fill the offsets that the sets at `rows` have when laid end to end. Returns the last."""
     total = 0
@@ -141,7 +150,7 @@ def list_offsets(starts: NDArray[np.int64], rows: NDArray[np.int32], out: NDArra
     return total
 
 
-@kernel
+@lean_kernel
 def gather(
     starts: NDArray[np.int64],
     codes: NDArray[np.int32],

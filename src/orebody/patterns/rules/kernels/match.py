@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import inline, kernel, popcount
+from orebody.jit import inline, lean_kernel, lowest_bit
 
 WORDS = 16
 BLOCK = 64 * WORDS
@@ -26,7 +26,7 @@ class Advice(NamedTuple):
     filled: NDArray[np.int32]
 
 
-@kernel
+@lean_kernel
 def fill_bits(baskets: Lists, start: int, end: int, bits: NDArray[np.uint64]) -> None:
     """Set bit `basket - start` of `bits[item]`, which is zero, for the items of these baskets."""
     for basket in range(start, end):
@@ -44,12 +44,7 @@ def _intersect(sets: Lists, row: int, bits: NDArray[np.uint64], found: NDArray[n
             found[word] &= bits[code, word]
 
 
-@inline
-def _lowest_bit(word: np.uint64) -> int:
-    return popcount(~word & (word - np.uint64(1)))
-
-
-@kernel
+@lean_kernel
 def advise(
     antecedents: Lists,
     consequents: Lists,
@@ -72,7 +67,7 @@ def advise(
             for word in range(WORDS):
                 lacking = found[word] & wanting[word] & ~held[item, word]
                 while lacking:
-                    place = _lowest_bit(lacking)
+                    place = lowest_bit(lacking)
                     bit, basket = np.uint64(1) << np.uint64(place), 64 * word + place
                     lacking ^= bit
                     held[item, word] |= bit
@@ -83,7 +78,7 @@ def advise(
                         wanting[word] ^= bit
 
 
-@kernel
+@lean_kernel
 def list_matches(
     sets: Lists,
     first: int,
@@ -105,13 +100,13 @@ def list_matches(
         for word in range(WORDS):
             left = found[word]
             while left:
-                out[0, used], out[1, used] = row, 64 * word + _lowest_bit(left)
+                out[0, used], out[1, used] = row, 64 * word + lowest_bit(left)
                 left &= left - np.uint64(1)
                 used += 1
     return len(sets.offsets) - 1, used
 
 
-@kernel
+@lean_kernel
 def add_line_values(
     sets: Lists,
     baskets: Lists,

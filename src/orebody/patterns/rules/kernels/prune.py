@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import helper, inline, kernel, stopped
+from orebody.jit import inline, lean_kernel, stopped
 from orebody.patterns.rules.kernels.fisher import upper_tail
 from orebody.patterns.rules.kernels.lookup import ABSENT, SetTable, Tape, append_rule, find_subset
 
@@ -33,7 +33,7 @@ def _improves(test: Test, both: int, antecedent: int, simpler_both: int, simpler
     )
 
 
-@helper
+@inline
 def _loses(table: SetTable, rule: NDArray[np.int32], key: int, test: Test, tape: Tape) -> bool:
     """Whether the rule is known not to beat the version whose antecedent has this key."""
     whole, roles = np.int64(rule[0]), test.roles
@@ -45,28 +45,23 @@ def _loses(table: SetTable, rule: NDArray[np.int32], key: int, test: Test, tape:
     return not _improves(test, counts[whole], counts[rule[1]], counts[both], counts[simpler])
 
 
-@helper
+@inline
 def _survives(
     table: SetTable, rule: NDArray[np.int32], test: Test, tape: Tape, stop: NDArray[np.uint8]
 ) -> bool:
     offsets, counts, roles = table.offsets, table.counts, test.roles
     whole, antecedent, consequent = rule[0], rule[1], rule[2]
-    if not _improves(test, counts[whole], counts[antecedent], counts[consequent], test.n_baskets):
-        return False
-    at, end = offsets[antecedent], offsets[antecedent + 1]
-    if end - at == 1:
-        return True
     codes = table.codes[offsets[whole] : offsets[whole + 1]]
-    full = end - at
+    at, last = offsets[antecedent], offsets[antecedent + 1] - 1
+    full = last + 1 - at
     for place in range(len(codes)):
-        roles[place] = _CONSEQUENT
-        if at < end and table.codes[at] == codes[place]:
-            roles[place] = _KEPT
-            at += 1
+        in_antecedent = table.codes[np.uint64(at)] == codes[place]
+        roles[place] = _KEPT if in_antecedent else _CONSEQUENT
+        at += in_antecedent & (at < last)
 
     # Nearly every rule that loses, loses to a version with one item fewer. Try those first.
     key, before = table.keys[antecedent], tape.used[0]
-    for place in range(len(codes)):
+    for place in range(len(codes) if full > 1 else 0):
         if roles[place] == _KEPT:
             roles[place] = _DROPPED
             if _loses(table, rule, key ^ table.item_keys[codes[place]], test, tape):
@@ -74,6 +69,8 @@ def _survives(
             roles[place] = _KEPT
     if tape.used[0] > before:
         return False  # Undecided until the missing sets are counted.
+    if not _improves(test, counts[whole], counts[antecedent], counts[consequent], test.n_baskets):
+        return False
 
     # Count down in binary through the other subsets.
     kept = full
@@ -95,7 +92,7 @@ def _survives(
     return False
 
 
-@kernel
+@lean_kernel
 def prune_rules(
     table: SetTable, rules: NDArray[np.int32], test: Test, tape: Tape, stop: NDArray[np.uint8]
 ) -> int:

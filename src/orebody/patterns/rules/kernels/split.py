@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import helper, kernel, stopped
+from orebody.jit import helper, lean_kernel, stopped
 from orebody.patterns.rules.kernels.lookup import (
     ABSENT,
     Int,
     SetTable,
     Tape,
     append_rule,
+    expect_subsets,
     find_subset,
 )
 
@@ -120,7 +121,7 @@ def _split_one(
             key ^= table.item_keys[table.codes[first + place]]
 
 
-@kernel
+@lean_kernel
 def split_sets(
     table: SetTable,
     wholes: NDArray[np.int32],
@@ -131,6 +132,8 @@ def split_sets(
 ) -> int:
     """Put the rules of the rows `wholes` on the tape. Returns how many rows it finished."""
     for index in range(len(wholes)):
+        if index + 1 < len(wholes):
+            expect_subsets(table, np.int64(wholes[index + 1]))
         before = tape.used[0]
         if not _split_one(table, np.int64(wholes[index]), limits, stack, tape, stop):
             tape.used[0] = before
@@ -138,7 +141,7 @@ def split_sets(
     return len(wholes)
 
 
-@kernel
+@lean_kernel
 def mark_crossing(
     table: SetTable, rules: NDArray[np.int32], categories: NDArray[np.int32], out: NDArray[np.bool_]
 ) -> None:

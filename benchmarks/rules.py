@@ -1,0 +1,215 @@
+"""Rules from a CSR matrix to the complete result, and the steps that shorten and apply them.
+
+Cases are named `TABLE DATA COUNT`, as in `prune retail 9`. The tables are `any` and `one` (the size
+of the consequent), `top`, `prune`, `layer` (for `orebody.mlxtend`) and `recommend`.
+"""
+
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import fim
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import rusket
+from mlxtend import frequent_patterns
+
+import orebody as ob
+import orebody.mlxtend
+from benchmarks.harness import check, chosen, duration, header, isolated, row, scratch_folder
+from benchmarks.mining import Tool, fastest, lists, matrix, run, run_ours
+
+# The peers divide rounded supports, so each confidence lies just off any ratio of counts.
+ANY_CONSEQUENT = [
+    ("retail", 44, 0.5000001),
+    ("retail", 9, 0.5000001),
+    ("T10I4D100K", 50, 0.5000001),
+    ("BMS-WebView-1", 45, 0.5000001),
+    ("chess", 2397, 0.9000001),
+]
+ONE_CONSEQUENT = [
+    ("retail", 44, 0.5000001),
+    ("retail", 9, 0.5000001),
+    ("T10I4D100K", 10, 0.8000001),
+    ("BMS-WebView-1", 36, 0.9000001),
+    ("chess", 1918, 0.9000001),
+    ("connect", 54046, 0.9000001),
+]
+TOPS = [
+    ("retail", 100, 0.5),
+    ("retail", 100_000, 0.5),
+    ("T10I4D100K", 1000, 0.5),
+    ("BMS-WebView-1", 1000, 0.8),
+    ("connect", 10_000, 0.9),
+    ("sparse-1", 1000, 0.5),
+]
+PRUNED = [
+    ("retail", 9, 0.5),
+    ("T10I4D100K", 40, 0.5),
+    ("chess", 2238, 0.9),
+    ("connect", 60801, 0.9),
+]
+LAYER = [("retail", 176, 0.5000001), ("mushroom", 2031, 0.9000001), ("chess", 2557, 0.9000001)]
+RECOMMEND = [("sparse-1", 2665, 0.5000001)]
+
+
+def cases(
+    table: str, wanted: list[str], among: list[tuple[str, int, float]], *columns: str
+) -> Iterator[tuple[str, str, int, float]]:
+    picked = [case for case in among if chosen(f"{table} {case[0]} {case[1]}", wanted)]
+    if picked:
+        header(table, *columns)
+    for name, count, confidence in picked:
+        yield f"{name}, {count:,}, {confidence:.2g}", name, count, confidence
+
+
+def ours(name: str, **options: Any) -> Tool:
+    """Its summary is the number of rules, and the sums of their counts and consequents' items."""
+
+    def summarize(table: pa.Table) -> tuple[int, ...]:
+        items = pc.sum(pc.list_flatten(table["consequent"])).as_py()
+        return len(table), pc.sum(table["count"]).as_py(), items
+
+    baskets = matrix(name)
+    return Tool(lambda: ob.association_rules(baskets, **options).to_arrow(), summarize)
+
+
+def summarize_frame(name: str, rules: pd.DataFrame) -> tuple[int, ...]:
+    counts = (rules["support"] * matrix(name).shape[0]).round()
+    return len(rules), int(counts.sum()), sum(map(sum, rules["consequents"]))
+
+
+def rusket_rules(name: str, count: int, confidence: float) -> Tool:
+    baskets, measures = matrix(name), ["support", "confidence", "lift", "leverage", "conviction"]
+
+    def call() -> pd.DataFrame:
+        total = baskets.shape[0]
+        sets = rusket.FPGrowth(
+            baskets, min_support=(count - 0.5) / total, use_colnames=False
+        ).mine()
+        return rusket.association_rules(
+            sets, total, min_threshold=confidence, return_metrics=measures
+        )
+
+    return Tool(call, partial(summarize_frame, name))
+
+
+def pyfim_rules(miner: str, name: str, count: int, confidence: float) -> Tool:
+    def summarize(found: list[Any]) -> tuple[int, ...]:
+        return len(found), sum(rule[2] for rule in found), sum(rule[0] for rule in found)
+
+    options = {"supp": -count, "conf": 100 * confidence, "zmin": 2, "report": "abhcl", "mode": "o"}
+    return Tool(partial(getattr(fim, miner), lists(name), "r", **options), summarize)
+
+
+def frame_rules(library: Any, name: str, count: int, confidence: float) -> Tool:
+    """From a one-hot frame of the frequent items to a frame of rules."""
+    baskets = matrix(name)
+    columns = np.flatnonzero(count <= baskets.sum(axis=0).A1)
+    frame = pd.DataFrame(baskets[:, columns].toarray(), columns=columns)
+
+    def call() -> pd.DataFrame:
+        sets = library.fpgrowth(frame, (count - 0.5) / len(frame), use_colnames=True)
+        with warnings.catch_warnings(action="ignore"):
+            return library.association_rules(sets, min_threshold=confidence)
+
+    return Tool(call, partial(summarize_frame, name))
+
+
+def race(case: str, tool: Tool, peers: dict[str, Tool]) -> None:
+    timing = run_ours(tool)
+    seconds, who = fastest(case, timing.answer, peers)
+    theirs, ratio = f"{duration(seconds)} ({who})", f"{seconds / timing.seconds:.1f}x"
+    row(case, f"{timing.answer[0]:,}", duration(timing.seconds), theirs, ratio)
+
+
+def mllib_transform(name: str, count: int, confidence: float) -> tuple[float, int, int]:
+    """Its time on cached baskets, its rules, and how many recommendations five a basket leaves."""
+    from pyspark.ml.fpm import FPGrowth
+    from pyspark.sql import SparkSession, functions
+
+    baskets, path = matrix(name), scratch_folder() / f"{name}-lists.parquet"
+    pq.write_table(
+        pa.table({"items": pa.ListArray.from_arrays(baskets.indptr, baskets.indices)}), path
+    )
+    settings = {
+        "spark.master": f"local[{os.cpu_count()}]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "6g",
+        "spark.log.level": "OFF",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    with SparkSession.builder.config(map=settings).getOrCreate() as spark:
+        frame = spark.read.parquet(str(path)).repartition(2 * os.cpu_count()).cache()
+        support = (count - 0.5) / frame.count()
+        model = FPGrowth(minSupport=support, minConfidence=confidence).fit(frame)
+        # This collects the rules, which is left out of the timing.
+        predicted = model.transform(frame)
+        given = functions.least(functions.size("prediction"), functions.lit(5))
+        start = time.perf_counter()
+        total = predicted.agg(functions.sum(given)).first()[0]
+        return time.perf_counter() - start, model.associationRules.count(), total
+
+
+def recommending(name: str, count: int, confidence: float) -> Tool:
+    def summarize(table: pa.Table) -> tuple[int, ...]:
+        return len(rules), len(table)
+
+    baskets = matrix(name)
+    rules = ob.association_rules(
+        baskets, min_count=count, min_confidence=confidence, max_consequent=1
+    )
+    return Tool(lambda: rules.recommend(baskets, 5).to_arrow(), summarize)
+
+
+def main(wanted: list[str]) -> None:
+    columns = ("Rules", "Orebody", "Fastest peer", "Ratio")
+    for case, name, count, confidence in cases("any", wanted, ANY_CONSEQUENT, *columns):
+        peers = {"rusket": rusket_rules(name, count, confidence)}
+        race(case, ours(name, min_count=count, min_confidence=confidence), peers)
+
+    for case, name, count, confidence in cases("one", wanted, ONE_CONSEQUENT, *columns):
+        peers = {
+            f"pyfim {m}": pyfim_rules(m, name, count, confidence) for m in ("fpgrowth", "eclat")
+        }
+        race(case, ours(name, min_count=count, min_confidence=confidence, max_consequent=1), peers)
+
+    for case, name, count, confidence in cases("layer", wanted, LAYER, *columns):
+        peers = {"mlxtend": frame_rules(frequent_patterns, name, count, confidence)}
+        race(case, frame_rules(orebody.mlxtend, name, count, confidence), peers)
+
+    columns = ("Count found", "Top K", "At that count", "Ratio")
+    for case, name, top, confidence in cases("top", wanted, TOPS, *columns):
+        tool = ours(name, top=top, min_confidence=confidence)
+        found = run_ours(tool)
+        count = run(tool._replace(summarize=lambda t: pc.min(t["count"]).as_py()), budget=0).answer
+        given = run_ours(ours(name, min_count=count, min_confidence=confidence))
+        check(case, found.answer, given.answer)
+        ratio = f"{found.seconds / given.seconds:.1f}x"
+        row(case, f"{count:,}", duration(found.seconds), duration(given.seconds), ratio)
+
+    columns = ("Rules", "Kept", "All rules", "Pruned and grouped", "Ratio")
+    for case, name, count, confidence in cases("prune", wanted, PRUNED, *columns):
+        every, pruned = (
+            run_ours(ours(name, min_count=count, min_confidence=confidence, prune=prune))
+            for prune in (False, True)
+        )
+        sizes = (f"{timing.answer[0]:,}" for timing in (every, pruned))
+        ratio = f"{pruned.seconds / every.seconds:.1f}x"
+        row(case, *sizes, duration(every.seconds), duration(pruned.seconds), ratio)
+
+    columns = ("Rules", "Recommendations", "Orebody", "MLlib transform", "Ratio")
+    for case, *settings in cases("recommend", wanted, RECOMMEND, *columns):
+        timing = run_ours(recommending(*settings))
+        seconds, *answer = isolated(mllib_transform, *settings, limit=1800)
+        check(case, timing.answer, tuple(answer))
+        sizes = (f"{size:,}" for size in timing.answer)
+        ratio = f"{seconds / timing.seconds:.0f}x"
+        row(case, *sizes, duration(timing.seconds), duration(seconds), ratio)

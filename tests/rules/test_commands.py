@@ -1,0 +1,99 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import orebody as ob
+
+ORDERS = [(["T1", "J1"], 30), (["T1"], 5), (["S1", "S2"], 20), (["J1"], 10), (["X"], 30)]
+NAMES = {"T1": "Tea", "J1": "Jam", "S1": "Soap", "S2": "Soap", "X": ""}
+LINES = ("orders.csv", "--basket", "order", "--item", "sku")
+
+
+@pytest.fixture(autouse=True)
+def files(orebody):
+    baskets = [basket for basket, times in ORDERS for _ in range(times)]
+    lines = [
+        f"o{n},{sku},{NAMES[sku]},2,c{n % 7}" for n, skus in enumerate(baskets) for sku in skus
+    ]
+    lines[0] = lines[0].replace("Tea", "damaged")
+    Path("orders.csv").write_text("\n".join(["order,sku,title,price,buyer", *lines]))
+    Path("items.csv").write_text("category,sku\nfood, T1\nfood,J1\nbath,S1\ngifts,S2\n")
+
+
+def sides(rows, suffix=""):
+    return [
+        [json.loads(row[side + suffix]) for side in ("antecedent", "consequent")] for row in rows
+    ]
+
+
+def test_with_no_threshold_the_summary_states_one(orebody):
+    found = orebody("rules", *LINES)
+    assert (found.status, len(found.rows)) == (0, 4)
+    assert "top 100 came to support" in found.said
+
+
+def test_mine_prune_evaluate_recommend(orebody):
+    mined = orebody(
+        "rules", *LINES, "--min-count=5", "--prune", "--item-name=title", "-o=r.parquet"
+    )
+    assert mined.status == 0
+
+    checked = orebody(
+        *("evaluate", "r.parquet", *LINES, "--value=price", "--customer=buyer", "--holding"),
+        *("--per-family=1", "--sort-by=value", "--supporting=baskets.jsonl"),
+    )
+    assert sides(checked.rows, "_names") == [[["Tea"], ["Jam"]], [["Soap"], ["Soap"]]]
+    assert [(float(row["value"]), row["customers"]) for row in checked.rows] == [
+        (120, "7"),
+        (80, "7"),
+    ]
+    listed = list(map(json.loads, Path("baskets.jsonl").read_text().splitlines()))
+    assert {row["basket"] for row in listed} == {f"o{n}" for n in [*range(30), *range(35, 55)]}
+
+    Path("carts.txt").write_text("first;T1\nsecond;T1,J1\nthird;S2,J1\n")
+    advice = orebody("recommend", "r.parquet", "carts.txt", "--layout=id-lines", "-n", 1)
+    assert [(row["basket"], row["item"], row["item_name"]) for row in advice.rows] == [
+        ("first", "J1", "Jam"),
+        ("third", "S1", "Soap"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("option", "expected"),
+    [
+        ("--cross-category", [[["S1"], ["S2"]], [["S2"], ["S1"]]]),
+        ("--by-category", [[["bath"], ["gifts"]], [["gifts"], ["bath"]]]),
+        ("--consequent=J1", [[["T1"], ["J1"]]]),
+        ("--antecedent=J1", [[["J1"], ["T1"]]]),
+    ],
+)
+def test_narrowing(orebody, option, expected):
+    found = orebody("rules", *LINES, "--min-count=5", "--item-table=items.csv", option)
+    assert sorted(sides(found.rows)) == expected
+    assert "lacks 1 frequent item, left unchanged: X" in found.said
+
+
+def test_items_that_share_a_name_stay_apart():
+    table = ob.read_item_table("orders.csv", item="sku", name="title")
+    sets = ob.frequent_itemsets(table.by_name([["S1", "S2", "T1", "X"]]), min_count=1, min_size=4)
+    assert [row["items"] for row in sets] == [["Soap (S1)", "Soap (S2)", "Tea", "X"]]
+
+
+def test_an_item_in_two_categories_is_refused(orebody):
+    refused = orebody("rules", *LINES, "--item-category=title", "--by-category")
+    assert refused.status == 1 and "'T1' in several categories" in refused.said
+
+
+def test_a_misspelled_side_is_pointed_out(orebody):
+    found = orebody("rules", *LINES, "--consequent=J1", "--consequent=T7")
+    assert len(found.rows) == 1 and "'T7'" in found.said
+
+
+def test_refusals(orebody):
+    assert orebody("itemsets", *LINES, "-o", "sets.parquet").status == 0
+    refused = orebody("recommend", "sets.parquet", *LINES)
+    assert refused.status == 1 and "sets.parquet holds itemsets" in refused.said
+    assert orebody("rules", *LINES, "--min-confidence=80").status == 2
+    assert orebody("rules", *LINES, "--report=orders.csv").status != 0
+    assert Path("orders.csv").read_text().startswith("order,")
