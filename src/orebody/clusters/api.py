@@ -1,6 +1,7 @@
 """`kmeans`: check the call, open the points, and run the driver for each k."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody import progress
+from orebody.clusters.blocks import Block
 from orebody.clusters.inputs import Columns, as_input
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.model import Model
-from orebody.clusters.points import Points
+from orebody.clusters.points import Partitioned, Points
 from orebody.clusters.result import Clusters, Held, Origin
 from orebody.clusters.samples import evenly
 from orebody.clusters.settings import Settings
@@ -25,6 +27,7 @@ from orebody.files.arrays import to_arrow
 from orebody.files.wording import counted
 
 _SAMPLED_ROWS, _SAMPLED_VALUES = 4000, 1 << 18
+_KEPT_VALUES = 1 << 21
 
 
 def kmeans(
@@ -73,12 +76,20 @@ def kmeans(
             )
         if standardize:
             rows, scaling = standardized(rows)
-        size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // rows.shape.dims))
-        sample = evenly(rows, size, np.random.default_rng([settings.seed, 1]))
-        origin = Origin(given, engine, skip_missing, sample)
+        origin = Origin(given, engine, skip_missing, _sampler(rows, settings.seed))
         fits = (_fit(rows, one, settings, scaling) for one in settings.ks)
         tried = [Clusters(Model(given.names, fit.centers, scaling), fit, origin) for fit in fits]
     return tried[0] if len(tried) == 1 else _suggest(settings.ks, tried, origin)
+
+
+def _sampler(points: Partitioned, seed: int) -> Callable[[], Block]:
+    """Draws the sample for plots when asked, unless keeping the points until then costs much."""
+    rows, dims = points.shape.rows, points.shape.dims
+    size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // dims))
+    if points.engine.in_process and rows * dims <= _KEPT_VALUES:
+        return functools.cache(lambda: evenly(points, size, np.random.default_rng([seed, 1])))
+    sample = evenly(points, size, np.random.default_rng([seed, 1]))
+    return lambda: sample
 
 
 def _fit(points: Points, k: int, settings: Settings, scaling: Scaling | None) -> Fit:
@@ -101,8 +112,8 @@ def _fit(points: Points, k: int, settings: Settings, scaling: Scaling | None) ->
 
 def _suggest(ks: list[int], tried: list[Clusters], origin: Origin) -> Clusters:
     """The clustering with the best silhouette, or the first if none has one."""
-    silhouette = Silhouette(origin.sample)
-    labels = (one.model._replace(scaling=None).nearest(silhouette.sample) for one in tried)
+    silhouette = Silhouette(origin.sample())
+    labels = (one.model.nearest_in_sample(silhouette.sample) for one in tried)
     scores = np.array([silhouette.score(found) for found in labels], np.float64)
     best = int(np.nan_to_num(scores, nan=-2).argmax())
     columns = {

@@ -15,6 +15,7 @@ from orebody.clusters.kernels.estimates import ERROR, LENGTH, MOST_CODED_DIMS, B
 from orebody.clusters.kernels.lanes import TILE, has_dot_bytes
 from orebody.clusters.kernels.ranking import Tile
 
+_LEAST_SINGLE = 2.0**-126
 _MOST_CENTERS_APART = 2048
 """Up to this k, the table of distances between centers (16 MB) is worth its making."""
 
@@ -29,13 +30,15 @@ class Frame(NamedTuple):
     def around(centers: Doubles, greatest: float) -> "Frame":
         """For points whose coordinates are at most `greatest` in magnitude."""
         exponent = math.frexp(max(greatest, np.abs(centers).max()))[1]
-        medians = np.sort(centers, axis=0)[len(centers) // 2].copy()
-        return Frame(medians, math.ldexp(1, min(40 - exponent, 100)))
+        scale = math.ldexp(1, min(40 - exponent, 100))
+        medians = np.sort(centers, axis=0)[len(centers) // 2]
+        # In the frame the origin is a float32, so that float32 points need no widening.
+        return Frame((medians * scale).astype(np.float32).astype(np.float64) / scale, scale)
 
     def targets(self, centers: Doubles, before: Targets | None = None) -> Targets:
         """Prepare centers for a pass. Given the last pass's, also measure the gaps between them."""
         k, dims = centers.shape
-        centers, apart = frozen(centers), np.empty((0, 0), np.float32)
+        centers, apart = frozen(centers.copy()), np.empty((0, 0), np.float32)
         if before is not None and k <= _MOST_CENTERS_APART:
             known = len(before.apart) > 0
             apart = before.apart.copy() if known else np.empty((k, k), np.float32)
@@ -80,6 +83,8 @@ class Assignment:
             return
         self._served = weakref.ref(targets.exact)
         points, k = block.values, len(targets.exact)
+        if targets.scale < _LEAST_SINGLE:
+            points = frozen(points.astype(np.float64, copy=False))
         coded = self._bytes(points, targets) if self._wants_bytes else None
         tally = Tally(self.sums, block.weights, self._rounders)
         compared = assign(

@@ -1,6 +1,7 @@
 """Labelling points with a model: as an array, or as a stream beside the input's own columns."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -39,14 +40,17 @@ def unused_name(wanted: str, taken: Sequence[str]) -> str:
 def _labelled(table: pa.Table, block: Block, context: Context) -> pa.Table:
     """`table` with a column of labels. A flaw, for the driver to refuse, rides in its metadata."""
     model: Model = context.shared["model"]
-    block = block._replace(stop=context.stop)
-    if Extent.of(block.values).greatest <= LARGEST_VALUE:
-        return table.append_column("", to_arrow(model.nearest(block)))
-    usable = block.usable() if context.params["skip_missing"] else np.ones(len(block.values), bool)
-    block = Block(np.where(usable[:, None], block.values, 0), stop=context.stop)
-    if not Extent.of(block.values).greatest <= LARGEST_VALUE:
+    block = Block(block.values, stop=context.stop)
+    greatest, usable = Extent.of(block.values).greatest, None
+    if not math.isfinite(greatest) and context.params["skip_missing"]:
+        usable = block.usable()
+        block = Block(np.where(usable[:, None], block.values, 0), stop=context.stop)
+        greatest = Extent.of(block.values).greatest
+    if not greatest <= LARGEST_VALUE:
         return table.replace_schema_metadata({"flaw": json.dumps(first_flaw(block))})
-    labels = pc.if_else(to_arrow(usable), to_arrow(model.nearest(block)), pa.nulls(len(usable)))
+    labels = to_arrow(model.nearest(block, greatest))
+    if usable is not None:
+        labels = pc.if_else(to_arrow(usable), labels, pa.nulls(len(usable)))
     return table.append_column("", labels)
 
 
@@ -77,7 +81,10 @@ def predict(model: Model, given: Input, engine: Engine, skip_missing: bool) -> N
         labelling = _label_block({"skip_missing": skip_missing}, {"model": model})
         for table in _checked(engine, engine.map(labelling, given.blocks(engine)), given):
             column = one_chunk(table.column(0))
-            labels.append(np.where(to_numpy(column.is_valid()), to_numpy(column), -1))
+            found = to_numpy(column)
+            labels.append(
+                np.where(to_numpy(column.is_valid()), found, -1) if column.null_count else found
+            )
     return np.concatenate(labels)
 
 

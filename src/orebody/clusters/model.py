@@ -1,6 +1,6 @@
 """What it takes to label new points."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,15 +20,15 @@ class Model(NamedTuple):
     """Standardized, if there is a scaling."""
     scaling: Scaling | None
 
-    def scaled(self, values: Any) -> Any:
-        """Points in the space of the centers."""
-        return self.scaling.apply(values) if self.scaling else values
-
-    def nearest(self, block: Block) -> NDArray[np.int32]:
-        """Each point's cluster."""
-        block = Block(frozen(self.scaled(block.values)), stop=block.stop)
+    def nearest(self, block: Block, greatest: float) -> NDArray[np.int32]:
+        """Each point's cluster. `greatest` is the largest magnitude in the block."""
+        if self.scaling:
+            block = block._replace(values=frozen(self.scaling.apply(block.values)))
+            greatest = Extent.of(block.values).greatest
         assignment = Assignment(block.values.shape, len(self.centers), _NO_SUMS)
-        if len(block.values):
-            frame = Frame.around(self.centers, Extent.of(block.values).greatest)
-            assignment.update(block, frame.targets(self.centers))
+        assignment.update(block, Frame.around(self.centers, greatest).targets(self.centers))
         return assignment.labels.view(np.int32)
+
+    def nearest_in_sample(self, sample: Block) -> NDArray[np.int32]:
+        """As `nearest`, for points that are already in the space of the centers."""
+        return self._replace(scaling=None).nearest(sample, Extent.of(sample.values).greatest)

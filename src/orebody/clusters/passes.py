@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from orebody.clusters.blocks import Block, as_table
 from orebody.clusters.kernels import exact
-from orebody.clusters.kernels.arrays import Doubles, Indices, frozen
+from orebody.clusters.kernels.arrays import UNWEIGHTED, Doubles, Indices, frozen
 from orebody.clusters.kernels.seeding import draw_rows
 from orebody.clusters.sums import folded_sums
 from orebody.clusters.tracker import Tracker
@@ -112,6 +112,14 @@ def draw_by_cost(block: Block, key: Doubles, tracker: Tracker, rates: Doubles) -
     chances += rates[labels]
     chances *= block.each_weight()
     return _drawn(block, key, chances)
+
+
+@_pass("Measuring")
+def weigh(block: Block) -> Doubles:
+    """Folds of the total weight."""
+    return folded_sums(
+        block.weights[:, None], np.zeros(len(block.weights), np.uint32), 1, UNWEIGHTED
+    )[0]
 
 
 @_pass("Measuring")

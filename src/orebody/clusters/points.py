@@ -27,6 +27,11 @@ class Shape(NamedTuple):
     weights: Extent | None
 
 
+def is_brief(rows: int, dims: int, k: int) -> bool:
+    """Whether a pass takes some milliseconds at most, so that handing it to threads would show."""
+    return rows * (dims + 4) * (k + 16) < 250_000_000
+
+
 class Points(ABC):
     def __init__(self, shape: Shape, budget: int) -> None:
         self.shape, self._budget = shape, budget
@@ -56,7 +61,7 @@ class Points(ABC):
         """The total weight."""
         if self.shape.weights is None:
             return self.shape.rows
-        return float(unfold(self.run(passes.moment, np.zeros(1), np.zeros(1)))[-1])
+        return float(unfold(self.run(passes.weigh))[0])
 
 
 class Partitioned(Points):
@@ -75,11 +80,13 @@ class Partitioned(Points):
     ) -> Iterator[Doubles]:
         shared: dict[str, Any] = {str(number): value for number, value in enumerate(args)}
         params = {"first_rows": self.first_rows, "arguments": list(shared)}
+        k = 0
         for value in args:
             if isinstance(value, Tracker):
                 # A checkpoint overlooks the tracker, and tells iterations apart by this.
-                shared["centers"] = value.centers
-        for part in self.engine.collect(self.engine.map(visit.task(params, shared), self.parts)):
+                shared["centers"], k = value.centers, len(value.centers)
+        task = visit.task(params, shared)._replace(brief=is_brief(*self.shape[:2], k))
+        for part in self.engine.collect(self.engine.map(task, self.parts)):
             yield as_matrix(part.table)
 
 

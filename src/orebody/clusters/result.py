@@ -1,7 +1,7 @@
 """The result of k-means: a table of centers, and a model to predict with."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
     given: Input
     engine: Engine
     skip_missing: bool
-    sample: Block
+    sample: Callable[[], Block]
     """An even draw of the points, in the space of the model's centers."""
 
 
@@ -80,6 +80,10 @@ class Clusters(Held):
         self.cost = fit.cost
         """The weighted sum, over all rows, of the squared distance to the nearest center."""
         self.iterations, self.converged = fit.iterations, fit.converged
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy sent to another process leaves the points and their engine behind."""
+        return vars(self) | {"origin": None}
 
     @cached_property
     def _table(self) -> pa.Table:

@@ -24,7 +24,7 @@ def choose_start(points: Points, k: int, method: Method, seed: int) -> Doubles:
     large = max(small, min(max(2048, 80 * k), _MOST_SAMPLED_VALUES // points.shape.dims))
     if points.shape.rows <= 2 * large:
         points = distinct(evenly(points, 2 * large, random))
-    if method == "random":
+    if method == "random" or k == 1:
         return _random_rows(evenly(points, small, random), k, random)
     if points.shape.rows <= 2 * small and isinstance(points, Sample):
         sample = seeds_from = points

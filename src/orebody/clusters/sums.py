@@ -9,6 +9,7 @@ import numpy as np
 from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.arrays import Doubles, Indices, Values, frozen
 
+_MOST_BLOCKS_HELD = 48
 _WIDEST_SPAN = 320
 """Bits kept below the largest value. It bounds the folds when data holds, say, 1e-300."""
 
@@ -55,5 +56,22 @@ def folded_sums(
 
 
 def unfold(blocks: Iterable[Doubles]) -> Doubles:
-    """The correctly rounded totals of several blocks' folds."""
-    return np.array([math.fsum(folds.tolist()) for folds in np.hstack(list(blocks))])
+    """The correctly rounded totals of many blocks' folds."""
+    held: list[Doubles] = []
+    for block in blocks:
+        held.append(block)
+        if len(held) > _MOST_BLOCKS_HELD:
+            held = _condensed(held)
+    return _totals(held)
+
+
+def _totals(blocks: list[Doubles]) -> Doubles:
+    return np.array([math.fsum(folds.tolist()) for folds in np.hstack(blocks)])
+
+
+def _condensed(blocks: list[Doubles]) -> list[Doubles]:
+    """A few folds with exactly the same totals: each is what rounding the ones before left over."""
+    folds = [_totals(blocks)[:, None]]
+    while folds[-1].any():
+        folds.append(_totals([*blocks, *(-fold for fold in folds)])[:, None])
+    return folds

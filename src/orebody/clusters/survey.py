@@ -20,6 +20,8 @@ from orebody.files.wording import counted
 
 LARGEST_VALUE = 1e100
 """Squared, weighted and summed, it stays within float64."""
+_MOST_DIMS = 250_000
+"""Float32 estimates of a distance have no useful error bound far beyond this."""
 _SMALL_BLOCK_BYTES = 256 << 10
 
 
@@ -99,6 +101,11 @@ def _rescale(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 
 def open_points(given: Input, engine: Engine, skip_missing: bool) -> Partitioned:
+    if len(given.names) > _MOST_DIMS:
+        raise InputError(
+            f"The points have {len(given.names):,} columns, and k-means takes {_MOST_DIMS:,}.\n"
+            "Give one row for each point."
+        )
     parts = engine.cache(given.blocks(engine))
     points, flaw = _surveyed(engine, parts, len(given.names))
     rows = points.shape.rows

@@ -176,14 +176,16 @@ def _chosen(table: Table, columns: str | int | Sequence[str | int]) -> list[str]
 
 
 def _usual(present: list[str], usual: Sequence[str], or_all: bool) -> list[str]:
-    """A model's columns in this table, or nothing if all of the table's are to stand for them."""
+    """The columns that stand for a model's. A start may be a table of centers that we wrote."""
+    if or_all and present[:2] == ["cluster", "size"] and len(present) > 2:
+        present = present[2:]
     stem = usual[0].removesuffix("[0]") if usual else ""
     if list(usual) == _numbered(stem, len(usual)) and matching(stem, present):
         return [resolve(stem, present)]
     if all(matching(name, present) for name in usual):
         return [resolve(name, present) for name in usual]
     if or_all or (len(present) == len(usual) and (_unnamed(usual) or _unnamed(present))):
-        return [name for name in present if not (or_all and name in ("cluster", "size"))]
+        return present
     missing = [name for name in usual if not matching(name, present)]
     raise InputError(
         f"The model needs {listed(missing)}, but the columns are {listed(present, 20)}.\n"

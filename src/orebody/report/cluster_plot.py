@@ -53,7 +53,7 @@ def plot_clusters(clusters: Clusters, path: PathLike | None = None) -> Any:
 def sample_of(clusters: Clusters) -> Block:
     if clusters.origin is None:
         raise UsageError("A loaded model has no points to draw.\nDraw the result of kmeans itself.")
-    return clusters.origin.sample
+    return clusters.origin.sample()
 
 
 def cluster_colors(k: int) -> Any:
@@ -65,7 +65,7 @@ def cluster_colors(k: int) -> Any:
 
 def _chart(clusters: Clusters) -> Any:
     alt, sample = import_extra("altair", "report"), sample_of(clusters)
-    labels = clusters.model._replace(scaling=None).nearest(sample)
+    labels = clusters.model.nearest_in_sample(sample)
     view = _view(clusters, sample, labels)
     x, y = (
         channel(f"{field}:Q", title=printable(title), scale=alt.Scale(zero=False))

@@ -150,6 +150,8 @@ def _record(
     for lane in found[SPARE, :moved]:
         row, label = rows[lane], found[LABEL, lane]
         old, bounds.labels[row] = bounds.labels[row], label
+        if not len(tally.sums):
+            continue
         weight = tally.weights[row] if len(tally.weights) else 1.0
         for leaving in range(2 if old < len(bounds.centers) else 1):
             cluster, change = (old, -weight) if leaving else (label, weight)

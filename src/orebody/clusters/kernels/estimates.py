@@ -18,7 +18,6 @@ from orebody.clusters.kernels.bounds import UP
 from orebody.clusters.kernels.exact import squared_distance
 from orebody.clusters.kernels.lanes import (
     dot_bytes,
-    doubles,
     gather,
     lesser,
     load,
@@ -129,10 +128,12 @@ def score_singles(
     points: Values, rows: Indices, targets: Targets, rivals: Indices, tile: Singles, scores: Singles
 ) -> Any:
     """Write a row of `scores` for each rival, whose number is a multiple of 4. Returns |x|^2."""
-    squares, scale = splat(np.float32(0)), splat(targets.scale)
+    like_points = points.dtype.type
+    squares, scale = splat(np.float32(0)), splat(like_points(targets.scale))
     dims = np.uint64(points.shape[1])
     for dim in range(dims):
-        x = singles((doubles(gather(points, rows, dim)) - splat(targets.origin[dim])) * scale)
+        shift = splat(like_points(-targets.origin[dim] * targets.scale))
+        x = singles(multiply_add(gather(points, rows, dim), scale, shift))
         squares = multiply_add(x, x, squares)
         store(tile, dim, 0, x)
     doubled, bias = targets.doubled, targets.bias

@@ -1,0 +1,271 @@
+"""k-means beside scikit-learn, faiss, superkmeans and MLlib.
+
+Cases: lloyd, quality, features, command, memory, spark; or part of a row's name under lloyd.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import faiss
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
+from superkmeans import SuperKMeans
+
+import orebody as ob
+from benchmarks.harness import (
+    OREBODY,
+    best_of,
+    check,
+    chosen,
+    data_folder,
+    duration,
+    header,
+    row,
+    run_process,
+    scratch_folder,
+)
+
+ITERATIONS = 30
+SHAPES = [(10**6, 2, 10), (10**6, 2, 100), (500_000, 16, 64), (100_000, 128, 256), (10**7, 3, 20)]
+REFERENCES = [
+    ("s1.txt", 15, 8.917650e12),
+    ("s3.txt", 15, 1.688960e13),
+    ("a1.txt", 20, 1.214626e10),
+    ("a3.txt", 50, 2.893742e10),
+    ("unbalance.txt", 8, 2.144921e11),
+    ("birch1.txt.gz", 100, 9.277286e13),
+]
+SCRIPT = """
+import sys, pandas, sklearn.cluster
+frame = pandas.read_csv(sys.argv[1], engine="pyarrow")
+model = sklearn.cluster.KMeans(int(sys.argv[2]), random_state=0).fit(frame)
+frame.assign(cluster=model.labels_).to_parquet(sys.argv[3])
+print(model.inertia_)
+"""
+
+
+def generated(kind: str, rows: int, dims: int, k: int, seed: int = 0) -> np.ndarray:
+    """Standard normal points: as they are, or around k centers in [-10, 10]^dims."""
+    random = np.random.default_rng(seed)
+    points = random.standard_normal((rows, dims))
+    if kind == "clustered":
+        points += np.random.default_rng(k).uniform(-10, 10, (k, dims))[
+            random.integers(k, size=rows)
+        ]
+    return points
+
+
+def _table(points: np.ndarray) -> pa.Table:
+    return pa.table({f"x{dim}": column for dim, column in enumerate(points.T)})
+
+
+def _lloyd_cases(wanted: list[str]) -> Iterator[tuple[str, np.ndarray, int]]:
+    if chosen("letters", wanted):
+        path = data_folder() / "points" / "letters.csv.gz"
+        yield "letters", np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 17)), 26
+    for rows, dims, k in SHAPES:
+        for kind in ("clustered", "structureless"):
+            if chosen(name := f"{rows:,} x {dims}, k={k}, {kind}", wanted):
+                yield name, generated(kind, rows, dims, k), k
+
+
+def _scikit_learn(points: np.ndarray, k: int, algorithm: str) -> KMeans:
+    options = {"init": points[:k], "max_iter": ITERATIONS, "tol": 0, "algorithm": algorithm}
+    return KMeans(k, **options).fit(points)
+
+
+def _faiss(points: np.ndarray, k: int, iterations: int) -> float:
+    model = faiss.Kmeans(points.shape[1], k, niter=iterations, max_points_per_centroid=len(points))
+    return float(model.train(points, init_centroids=points[:k]))
+
+
+def _superkmeans(points: np.ndarray, k: int, iterations: int) -> None:
+    """It takes no start, so only the number of iterations is the same."""
+    all_rows = {"sampling_fraction": 1.0, "max_points_per_cluster": len(points)}
+    options = {"hierarchical": False, "iters": iterations, "early_termination": False}
+    SuperKMeans(k, points.shape[1], **all_rows, **options).train(points)
+
+
+def _lloyd(wanted: list[str]) -> None:
+    peers = ("scikit-learn", "faiss", "superkmeans")
+    header("Points", "Iterations", "Orebody", *peers, "Ratio", "Both in float32", "Ratio")
+    timed = partial(best_of, runs=10, budget=0.6)
+    ratios = []
+    for name, points, k in _lloyd_cases(wanted):
+        singles = points.astype(np.float32)
+        options = {"init": points[:k], "max_iter": ITERATIONS, "tol": 0}
+        for form in (points, singles):
+            ob.kmeans(form[: 4 * k], **options)
+        ours, ours32 = (timed(partial(ob.kmeans, form, **options)) for form in (points, singles))
+        # Elkan's bounds take rows x k floats.
+        names = ["lloyd", "elkan"] if len(points) * k <= 10**8 / 2 else ["lloyd"]
+        runs = {name: timed(partial(_scikit_learn, points, k, name)) for name in names}
+        better = min(runs, key=lambda name: runs[name].seconds)
+        theirs, theirs32 = runs[better], timed(partial(_scikit_learn, singles, k, better))
+        iterations = ours.answer.iterations
+        others = [timed(partial(_faiss, singles, k, iterations)).seconds]
+        if points.shape[1] >= 128:
+            others.append(timed(partial(_superkmeans, singles, k, iterations)).seconds)
+        # On whole numbers, scikit-learn's rounding breaks exact ties its own way.
+        tolerance = 1e-2 if name == "letters" else 1e-9
+        check(name, abs(ours.answer.cost / theirs.answer.inertia_ - 1) < tolerance, True)
+        check(name, iterations, theirs.answer.n_iter_)
+        fastest, fastest32 = (min(run.seconds, *others) for run in (theirs, theirs32))
+        ratios.append((fastest / ours.seconds, fastest32 / ours32.seconds))
+        row(
+            name,
+            iterations,
+            *[*map(duration, [ours.seconds, theirs.seconds, *others]), ""][:4],
+            f"{ratios[-1][0]:.1f}x",
+            f"{duration(ours32.seconds)}, {duration(theirs32.seconds)}",
+            f"{ratios[-1][1]:.1f}x",
+        )
+    mean, mean32 = np.exp(np.log(ratios).mean(axis=0))
+    row("Geometric mean", *[""] * 5, f"{mean:.1f}x", "", f"{mean32:.1f}x")
+
+
+def _quality() -> None:
+    ours_columns = ("Seeds within 1%", "Worst cost", "Orebody")
+    header("Set", "k", *ours_columns, "scikit-learn, n_init=10", "Its cost", "Ratio")
+    for name, k, reference in REFERENCES:
+        points = np.loadtxt(data_folder() / "points" / name)
+        ob.kmeans(points, k)
+        runs = [best_of(partial(ob.kmeans, points, k, seed=seed), runs=1) for seed in range(10)]
+        excess = np.array([run.answer.cost / reference - 1 for run in runs])
+        seconds = float(np.mean([run.seconds for run in runs]))
+        theirs = best_of(partial(KMeans(k, n_init=10, random_state=0).fit, points), budget=0.3)
+        row(
+            name.split(".")[0],
+            k,
+            f"{(excess <= 0.01).sum()} of 10",
+            f"{excess.max():+.2%}",
+            duration(seconds),
+            duration(theirs.seconds),
+            f"{theirs.answer.inertia_ / reference - 1:+.2%}",
+            f"{theirs.seconds / seconds:.1f}x",
+        )
+
+
+def _compared(name: str, ours: float, theirs: float, cost_ratio: float | None = None) -> None:
+    cost = "" if cost_ratio is None else f"{cost_ratio - 1:+.1%}"
+    row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", cost)
+
+
+def _sweep(points: np.ndarray) -> int:
+    def score(k: int) -> float:
+        labels = KMeans(k, random_state=0).fit(points).labels_
+        return silhouette_score(points, labels, sample_size=2000, random_state=0)
+
+    return max(range(2, 21), key=score)
+
+
+def _features() -> None:
+    header("Default settings", "Orebody", "scikit-learn", "Ratio", "Our cost against its")
+    timed = partial(best_of, budget=0.5)
+    for rows, dims, k in [(1000, 4, 5), (300_000, 8, 25), (30_000, 200, 80)]:
+        for kind in ("clustered", "structureless"):
+            points = generated(kind, rows, dims, k, seed=1)
+            ob.kmeans(points[: 20 * k], k).predict(points[:k])
+            ours = timed(partial(ob.kmeans, points, k))
+            theirs = timed(partial(KMeans(k, random_state=0).fit, points))
+            name = f"{rows:,} x {dims}, k={k}, {kind}"
+            _compared(name, ours.seconds, theirs.seconds, ours.answer.cost / theirs.answer.inertia_)
+    points = generated("clustered", 2_000_000, 8, 25, seed=2)
+    clusters = ob.kmeans(points[:10_000], 25)
+    model = KMeans(25, init=clusters.centers, max_iter=1).fit(clusters.centers)
+    ours, theirs = (timed(partial(fitted.predict, points)) for fitted in (clusters, model))
+    check("predict", np.array_equal(ours.answer, theirs.answer), True)
+    _compared("predict, 2,000,000 x 8, k=25", ours.seconds, theirs.seconds)
+    points = generated("clustered", 100_000, 8, 12, seed=3)
+    ob.kmeans(points[:100], "2..3")
+    ours, theirs = timed(lambda: ob.kmeans(points, "2..20").k), timed(partial(_sweep, points))
+    _compared(f"k=2..20, 100,000 x 8 (suggested: {ours.answer})", ours.seconds, theirs.seconds)
+
+
+def _command() -> None:
+    header("CSV to labelled Parquet", "Orebody", "pandas and scikit-learn", "Ratio", "Our cost")
+    labels, model = scratch_folder() / "labels.parquet", scratch_folder() / "model.json"
+    for kind, rows in [("clustered", 2000), ("clustered", 2_000_000), ("structureless", 2_000_000)]:
+        if not (path := scratch_folder() / f"points-{kind}-{rows}.csv").exists():
+            pyarrow.csv.write_csv(_table(generated(kind, rows, 6, 20, seed=4).round(5)), path)
+        outputs = ["--labels", labels, "--save-model", model]
+        command = partial(run_process, [*OREBODY, "kmeans", path, "-k", "20", *outputs])
+        ours = min(command().seconds for _ in range(2))
+        check(kind, pq.read_metadata(labels).num_rows, rows)
+        theirs = run_process([sys.executable, "-c", SCRIPT, path, "20", labels])
+        cost_ratio = ob.load_clusters(model).cost / float(theirs.output)
+        _compared(f"{rows:,} x 6, k=20, {kind}", ours, theirs.seconds, cost_ratio)
+
+
+def _large_file() -> Path:
+    """2.05 GB of coordinates."""
+    if not (path := scratch_folder() / "points-64M.parquet").exists():
+        tables = (_table(generated("clustered", 500_000, 4, 10, seed)) for seed in range(128))
+        schema, draft = _table(np.empty((0, 4))).schema, path.with_suffix(".part")
+        with pq.ParquetWriter(draft, schema, compression="none", use_dictionary=False) as writer:
+            for table in tables:
+                writer.write_table(table)
+        draft.rename(path)
+    return path
+
+
+def _memory() -> None:
+    header("64,000,000 x 4 (2.05 GB), k=10", "Time", "Peak memory")
+    centers = []
+    for limit in ("512MB", "16GB"):
+        run = run_process([*OREBODY, "kmeans", _large_file(), "-k", "10", "--memory", limit])
+        centers.append(run.output)
+        row(f"`--memory {limit}`", duration(run.seconds), f"{run.peak_bytes / 1e6:,.0f} MB")
+    check("memory", *centers)
+
+
+def _spark() -> None:
+    from pyspark.ml import clustering, feature
+
+    from benchmarks.scale import spark_session
+
+    if not (path := scratch_folder() / "points-10M.parquet").exists():
+        pq.write_table(_table(generated("structureless", 10**7, 3, 20)), path, 500_000)
+    options = {"init": "random", "max_iter": 10, "tol": 0}
+    with spark_session() as spark:
+        frame = spark.read.parquet(str(path)).cache()
+        vectors = feature.VectorAssembler(inputCols=frame.columns, outputCol="features")
+        features = vectors.transform(frame).select("features").cache()
+        check("rows", frame.count(), features.count())
+        mllib = clustering.KMeans(k=20, initMode="random", maxIter=10, tol=0, seed=0)
+        ob.kmeans(frame.sample(0.01), 20, **options)
+        mllib.fit(features.sample(0.01))
+        ours = best_of(lambda: ob.kmeans(frame, 20, **options), runs=1)
+        start = time.perf_counter()
+        summary = mllib.fit(features).summary
+        theirs = time.perf_counter() - start
+        check("iterations", ours.answer.iterations, summary.numIter)
+        check(
+            "centers", ours.answer.metadata(), ob.kmeans(frame.toArrow(), 20, **options).metadata()
+        )
+        header("Spark, 10 iterations", "Orebody", "MLlib", "Ratio", "Our cost against its")
+        cost_ratio = ours.answer.cost / summary.trainingCost
+        _compared("10,000,000 x 3, k=20, structureless", ours.seconds, theirs, cost_ratio)
+
+
+def main(wanted: list[str]) -> None:
+    sections = {
+        "quality": _quality,
+        "features": _features,
+        "command": _command,
+        "memory": _memory,
+        "spark": _spark,
+    }
+    names = [part for part in wanted if part not in (*sections, "lloyd")]
+    if not wanted or names or "lloyd" in wanted:
+        _lloyd(names)
+    for name, section in sections.items():
+        if not wanted or name in wanted:
+            section()

@@ -1,0 +1,84 @@
+"""One seed gives the same bits on any engine, partitioning and memory limit."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import orebody as ob
+from orebody.clusters import assignment
+from tests.clusters import oracle
+
+POINTS = oracle.blobs(12_000, 3, 6, spread=4)
+TABLE = pa.table({"x": POINTS[:, 0], "y": POINTS[:, 1], "z": POINTS[:, 2]})
+
+
+def test_every_engine_gives_the_same_bits(make_engine, tmp_path):
+    pq.write_table(TABLE.append_column("w", [np.arange(12_000) % 5 / 3]), tmp_path / "p.parquet")
+    options = {"weights": "w", "standardize": True, "max_iter": 3}
+    expected = ob.kmeans(tmp_path / "p.parquet", 6, engine=ob.Local(threads=1), **options)
+    found = ob.kmeans(tmp_path / "p.parquet", 6, engine=make_engine(partitions=3), **options)
+    assert found.metadata() == expected.metadata()
+    assert found.labels.tolist() == expected.labels.tolist()
+
+
+@pytest.mark.spark
+def test_a_spark_frame_stays_on_its_cluster(spark):
+    frame, start = spark.createDataFrame(TABLE), [*POINTS[:4], (99, 99, 99)]
+    found = ob.kmeans(frame, init=start, max_iter=4)
+    assert isinstance(found.origin.engine, ob.Spark)
+    assert found.metadata() == ob.kmeans(TABLE, init=start, max_iter=4).metadata()
+    labelled = found.label(frame).to_arrow()
+    assert labelled["cluster"].to_pylist() == oracle.nearest(POINTS, found.centers).tolist()
+
+
+@pytest.mark.parametrize("partitions", [2, 7, 50])
+@pytest.mark.parametrize("init", ["search", "k-means++", "random", [(99, 99, 99)] * 6])
+def test_partitions_change_nothing(partitions, init):
+    expected = ob.kmeans(POINTS, 6, init=init, max_iter=9, engine=ob.Local(threads=1))
+    found = ob.kmeans(POINTS, 6, init=init, max_iter=9, engine=ob.Local(partitions=partitions))
+    assert found.metadata() == expected.metadata()
+
+
+def test_more_partitions_than_rows():
+    assert ob.kmeans([0, 1, 10, 11], 2, engine=ob.Local(partitions=9)).cost == 1
+
+
+def test_points_and_bounds_beyond_the_memory_limit():
+    def rows(indices, random):
+        return {"x": random.random(len(indices)), "y": random.random(len(indices))}
+
+    points = ob.generate(2_000_000, rows)
+    small, ample = (ob.kmeans(points, 5, engine=ob.Local(memory)) for memory in ("320MB", "4GB"))
+    assert small.metadata() == ample.metadata()
+
+
+def test_a_stopped_job_resumes_from_its_checkpoint(tmp_path, monkeypatch):
+    def run():
+        engine = ob.Local(checkpoint=tmp_path, partitions=2, threads=1)
+        return ob.kmeans(POINTS, init=POINTS[:6], max_iter=6, tol=0, engine=engine)
+
+    def counted(*args):
+        if len(calls) == limit:
+            raise KeyboardInterrupt
+        calls.append(None)
+        return assign(*args)
+
+    expected = ob.kmeans(POINTS, init=POINTS[:6], max_iter=6, tol=0)
+    assign, calls, limit = assignment.assign, [], 8
+    monkeypatch.setattr(assignment, "assign", counted)
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    limit = None
+    assert run().metadata() == expected.metadata()
+    assert len(calls) == 2 * 7
+
+
+def test_calls_from_several_threads():
+    def cost(k):
+        return ob.kmeans(POINTS, k).cost
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(cost, range(2, 10))) == list(map(cost, range(2, 10)))

@@ -1,0 +1,139 @@
+"""Bounds and estimates change no label, and sums do not depend on their order."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import orebody as ob
+from orebody.clusters.blocks import Block
+from orebody.clusters.kernels.arrays import frozen
+from orebody.clusters.points import Sample
+from tests.clusters import oracle
+
+KINDS = {
+    "noise": lambda random, shape: random.standard_normal(shape),
+    "blobs": lambda random, shape: oracle.blobs(*shape, 12, random.integers(1000)),
+    "ties": lambda random, shape: random.integers(3, size=shape).astype(float),
+    "offset": lambda random, shape: 1e9 + random.standard_normal(shape),
+    "tiny": lambda random, shape: 1e-170 * random.standard_normal(shape),
+    "huge": lambda random, shape: 1e90 * random.standard_normal(shape),
+    "heavy tails": lambda random, shape: random.standard_cauchy(shape) ** 3,
+    "one wide column": lambda random, shape: (
+        random.random(shape) * 1e4 ** (np.arange(shape[1]) < 1)
+    ),
+    "far apart": lambda random, shape: (
+        random.random(shape) + 1e7 * random.integers(2, size=(shape[0], 1))
+    ),
+    "near ties": lambda random, shape: random.integers(2, size=shape) + 1e-9 * random.random(shape),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("dims", "k"), [(1, 3), (2, 90), (7, 17), (16, 40), (45, 50)])
+def test_labels_follow_any_path_of_centers(kind, dims, k):
+    random = np.random.default_rng(dims)
+    points = KINDS[kind](random, (1500, dims))
+    sample = Sample(Block(frozen(points), frozen(np.ones(len(points)))))
+    centers = points[:k].copy()
+    tracker = sample.tracker(centers)
+    for step in range(14):
+        tracker.aim(centers.copy())
+        labels = tracker.assignment(sample.block).labels
+        np.testing.assert_array_equal(labels, oracle.nearest(points, centers))
+        for cluster in np.unique(labels):
+            centers[cluster] = points[labels == cluster].mean(axis=0)
+        if step % 4 == 3:
+            centers[random.integers(k)] = points[random.integers(len(points))]
+            centers[random.integers(k)] = centers[random.integers(k)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("rows", "dims", "k", "spread"),
+    [(40_000, 2, 60, 30), (4000, 16, 30, 1), (3000, 16, 64, 10), (2000, 128, 40, 0.3)],
+)
+def test_matches_plain_lloyd(rows, dims, k, spread, dtype):
+    points = oracle.blobs(rows, dims, k, spread=spread).astype(dtype)
+    centers, iterations = oracle.lloyd(points, points[:k], 8)
+    found = ob.kmeans(points, init=points[:k], max_iter=8, tol=0)
+    distances = oracle.squared_distances(points, centers)
+    np.testing.assert_allclose(found.centers, centers, rtol=1e-10, atol=1e-12)
+    np.testing.assert_array_equal(found.labels, distances.argmin(axis=1))
+    np.testing.assert_array_equal(found.sizes, np.bincount(found.labels))
+    assert found.cost == pytest.approx(distances.min(axis=1).sum(), rel=1e-12)
+    assert found.iterations == iterations
+
+
+def test_more_centers_than_the_table_of_gaps_holds():
+    points = np.random.default_rng(0).random((3000, 1))
+    found = ob.kmeans(points, init=points[:2100], max_iter=2, tol=0)
+    np.testing.assert_allclose(found.centers, oracle.lloyd(points, points[:2100], 2)[0])
+
+
+def test_weighted_rows_match_plain_lloyd():
+    points = oracle.blobs(3000, 3, 8)
+    weights = np.random.default_rng(1).exponential(size=3000) * (np.arange(3000) % 7 > 0)
+    centers, iterations = oracle.lloyd(points, points[:8], 100, weights)
+    found = ob.kmeans(points, init=points[:8], weights=weights, tol=0)
+    np.testing.assert_allclose(found.centers, centers, rtol=1e-10)
+    assert found.cost == pytest.approx(weights @ oracle.squared_distances(points, centers).min(1))
+    assert found.weights.sum() == pytest.approx(weights.sum())
+    assert (found.sizes.sum(), found.iterations, found.converged) == (3000, iterations, True)
+
+
+def test_an_outlier_costs_other_clusters_no_precision():
+    small = np.random.default_rng(0).random(1000) * 1e-3
+    found = ob.kmeans([*small, 3.4e38], init=[0, 3e38])
+    assert found.centers.ravel().tolist() == [oracle.exact_mean(small), 3.4e38]
+
+
+def test_float32_points_against_centers_beyond_their_range():
+    clusters = ob.kmeans([[-1e80], [0], [3e38], [1e80]], init=[-1e80, 0, 3e38, 1e80])
+    assert clusters.predict(np.float32([1, 1.4e38, 1.6e38])).tolist() == [1, 1, 2]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.floats(-1e12, 1e12).map(lambda x: round(x, 9)), min_size=1, max_size=40))
+def test_a_mean_is_correctly_rounded(values):
+    assert ob.kmeans(values, 1).centers.item() == oracle.exact_mean(np.array(values))
+
+
+@pytest.mark.filterwarnings("ignore::orebody.OrebodyWarning")
+@settings(max_examples=80)
+@given(
+    st.lists(st.tuples(st.integers(-3, 3), st.integers(-3, 3), st.integers(0, 3)), min_size=1),
+    st.integers(1, 12),
+    st.sampled_from(["search", "k-means++", "random"]),
+)
+def test_any_small_input_ends_at_a_fixed_point(rows, k, init):
+    rows = np.array([(0, 0, 1), *rows]) * 0.1
+    points, weights, k = rows[:, :2], rows[:, 2], min(k, len(rows))
+    found = ob.kmeans(points, k, weights=weights, init=init, tol=0)
+    assert found.converged
+    assert found.k == min(k, len(np.unique(points[weights > 0], axis=0)))
+    np.testing.assert_array_equal(found.labels, oracle.nearest(points, found.centers))
+    again, _ = oracle.lloyd(points, found.centers, 1, weights)
+    np.testing.assert_allclose(found.centers, again, atol=1e-14)
+
+
+PROGRAM = """
+import numpy as np, orebody as ob
+random = np.random.default_rng(0)
+for shape, k in [((150, 2), 3), ((130, 9), 18), ((70, 33), 33)]:
+    points = random.integers(4, size=shape) + 0.1
+    found = ob.kmeans(points, k, init="search" if k == 3 else "random", max_iter=3)
+    print(found.centers.tobytes().hex(), found.cost, found.labels.tolist())
+"""
+
+
+def test_the_same_bits_with_the_jit_off():
+    def run(**variables):
+        command = [sys.executable, "-W", "ignore:overflow", "-c", PROGRAM]
+        return subprocess.check_output(command, env=os.environ | variables)
+
+    assert run(NUMBA_DISABLE_JIT="1") == run()

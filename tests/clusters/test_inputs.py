@@ -1,0 +1,137 @@
+"""What `kmeans` takes, and what it refuses."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import orebody as ob
+from tests.clusters import oracle
+
+POINTS = np.round(oracle.blobs(300, 2, 3) * 100)
+COLUMNS = {"a": POINTS[:, 0].copy(), "b": POINTS[:, 1].copy()}
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        POINTS.tolist(),
+        POINTS.astype(np.int16),
+        POINTS.astype(">f8"),
+        POINTS.astype(object),
+        np.asfortranarray(POINTS),
+        np.repeat(POINTS, 2, axis=0)[::2],
+        COLUMNS,
+        [{"a": a, "b": Decimal(b)} for a, b in POINTS.tolist()],
+        pd.DataFrame(POINTS),
+        pd.DataFrame(COLUMNS).astype("Int32"),
+        pl.DataFrame(COLUMNS),
+        pl.DataFrame({"vector": POINTS.tolist()}),
+        pa.Table.from_batches(pa.table(COLUMNS).to_batches(7)),
+        ob.Table(COLUMNS),
+    ],
+    ids=lambda points: type(points).__name__,
+)
+def test_every_form_gives_the_same_clusters(points):
+    found, expected = ob.kmeans(points, 3), ob.kmeans(POINTS, 3)
+    assert (found.centers.tolist(), found.cost) == (expected.centers.tolist(), expected.cost)
+    assert found.predict(points).tolist() == found.labels.tolist() == expected.labels.tolist()
+
+
+@pytest.mark.parametrize("points", [pd.Series([1, 2, 9]), pl.Series([1, 2, 9]), (1, 2, 9)])
+def test_one_column(points):
+    assert sorted(ob.kmeans(points, 2).centers.ravel()) == [1.5, 9]
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], "A,B", "a..b", "type:number", [1, 2]])
+def test_columns_are_chosen(columns):
+    found = ob.kmeans({"name": ["x"] * 300, **COLUMNS}, 3, columns=columns)
+    assert found.schema.names == ["cluster", "size", "a", "b"]
+    assert found.cost == ob.kmeans(POINTS, 3).cost
+
+
+def test_an_arrays_columns_are_chosen():
+    found = ob.kmeans(POINTS, 3, columns=[1])
+    assert (found.columns, found.cost) == (["x1"], ob.kmeans(POINTS[:, 1], 3).cost)
+
+
+def test_weights_count_like_repeated_rows():
+    counts = np.arange(300) % 4
+    expected = ob.kmeans(np.repeat(POINTS, counts, axis=0), 5)
+    for found in (
+        ob.kmeans(POINTS, 5, weights=counts),
+        ob.kmeans(COLUMNS, 5, weights=counts),
+        ob.kmeans({**COLUMNS, "n": counts}, 5, weights="N"),
+    ):
+        assert found.centers.tolist() == expected.centers.tolist()
+        assert found.cost == pytest.approx(expected.cost)
+        assert found.weights.tolist() == expected.sizes.tolist()
+
+
+def test_standardized_centers_keep_the_inputs_units():
+    points = np.column_stack([POINTS * [1, 1e6], np.full(300, 0.1)])
+    mean, deviation = points.mean(axis=0), np.append(points[:, :2].std(axis=0), 1)
+    scaled = (points - mean) / deviation
+    found = ob.kmeans(points, init=points[:4], standardize=True, tol=0)
+    centers, _ = oracle.lloyd(scaled, scaled[:4], 300)
+    np.testing.assert_allclose(found.centers, centers * deviation + mean)
+    assert found.cost == pytest.approx(oracle.squared_distances(scaled, centers).min(axis=1).sum())
+    np.testing.assert_array_equal(found.predict(points), oracle.nearest(scaled, centers))
+
+
+def test_a_column_named_like_the_results_own():
+    table = {"size": [1, 2, 9], "cluster": [0, 0, 0]}
+    found = ob.kmeans(table, 2)
+    assert found.schema.names == ["cluster", "size", "size_2", "cluster_2"]
+    assert found.label(table).schema.names == ["size", "cluster", "cluster_2"]
+    assert ob.kmeans(table, init=found.to_arrow(), max_iter=0).cost == found.cost
+
+
+def test_a_type_that_widens_late_in_a_file(tmp_path):
+    (tmp_path / "late.csv").write_text("x\n" + "1\n" * 600_000 + "1.5\n")
+    found = ob.kmeans(tmp_path / "late.csv", 2)
+    assert sorted(found.centers.ravel()) == [1, 1.5]
+    assert found.label(tmp_path / "late.csv").write(tmp_path / "labels.parquet") == 600_001
+
+
+@pytest.mark.parametrize(
+    ("points", "options", "error", "message"),
+    [
+        (POINTS, {"k": 0}, ob.UsageError, "at least 1, not 0"),
+        (POINTS, {"k": 2.5}, ob.UsageError, "whole number"),
+        (POINTS, {"k": None}, ob.UsageError, "how many clusters"),
+        (POINTS, {"k": "9..2"}, ob.UsageError, "does not"),
+        (POINTS, {"k": range(1, 10**12)}, ob.UsageError, "1,000 values"),
+        (POINTS, {"k": "many"}, ob.UsageError, "2..20"),
+        (POINTS, {"k": 301}, ob.UsageError, "k is 301, but the input has only 300 points"),
+        (POINTS, {"init": POINTS[:2]}, ob.UsageError, "2 centers of 2 columns, but k is 3"),
+        (POINTS, {"init": np.eye(3)}, ob.UsageError, "3 columns, but .* have 2 columns"),
+        (POINTS, {"init": [[1, np.nan]] * 3}, ob.UsageError, "missing"),
+        (POINTS, {"init": "best"}, ob.UsageError, "no start named"),
+        (POINTS, {"tol": np.nan}, ob.UsageError, "tol"),
+        (POINTS, {"seed": -1}, ob.UsageError, "seed"),
+        (POINTS, {"max_iter": -1}, ob.UsageError, "max_iter"),
+        (POINTS, {"columns": [2]}, ob.UsageError, "x0 to x1"),
+        (POINTS, {"weights": [1, 2]}, ob.UsageError, "2 weights for 300 rows"),
+        (POINTS, {"weights": -np.ones(300)}, ob.InputError, "cannot be negative"),
+        (POINTS, {"weights": np.zeros(300)}, ob.InputError, "weights are zero"),
+        (POINTS * 1e150, {}, ob.InputError, "below 1e100"),
+        (POINTS + 1j, {}, ob.InputError, "real numbers"),
+        (np.ma.masked_greater(POINTS, 0), {}, ob.InputError, "missing"),
+        (np.zeros((4, 2, 2)), {}, ob.InputError, r"shape \(4, 2, 2\)"),
+        ([], {}, ob.InputError, "no points"),
+        ([[1, 2], [3]], {}, ob.InputError, "one length"),
+        (sparse.eye(5), {}, ob.InputError, "toarray"),
+        ({"a": [1, 2, 3], "b": list("xyz")}, {}, ob.InputError, r"(?s)b \(text\).*--columns"),
+        ({"v": [[1.0, 2], [3.0], [4.0, 5]]}, {}, ob.InputError, "lists of 2 and of 1"),
+        (pa.table(COLUMNS).slice(0, 0), {}, ob.InputError, "no points"),
+        (COLUMNS, {"columns": "c"}, ob.UsageError, "no column 'c'"),
+    ],
+)
+def test_refusals(points, options, error, message):
+    with pytest.raises(error, match=message):
+        ob.kmeans(points, **{"k": 3} | options)

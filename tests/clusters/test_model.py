@@ -1,0 +1,90 @@
+"""Saving, loading, predicting, and the scikit-learn estimator."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from sklearn import cluster
+from sklearn.utils.estimator_checks import check_estimator
+
+import orebody as ob
+from tests.clusters import oracle
+
+POINTS = oracle.blobs(400, 2, 4)
+TABLE = {"a": POINTS[:, 0].copy(), "b": POINTS[:, 1].copy()}
+
+
+@pytest.fixture(scope="module")
+def clusters():
+    return ob.kmeans(TABLE, 4, standardize=True)
+
+
+def test_a_model_survives_every_round_trip(clusters, tmp_path):
+    clusters.save(tmp_path / "model.json")
+    clusters.write(tmp_path / "centers.parquet")
+    copies = [ob.load_clusters(tmp_path / name) for name in ("model.json", "centers.parquet")]
+    for copy in [*copies, pickle.loads(pickle.dumps(clusters))]:
+        assert copy.to_arrow().equals(clusters.to_arrow())
+        assert repr(copy) == repr(clusters)
+        assert copy.predict(TABLE).tolist() == clusters.labels.tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "model format 2"),
+        ({"format": "other"}, "not an Orebody k-means model"),
+        ({"centers": [[1, 2, 3]]}, "damaged"),
+        ({"centers": [[float("nan"), 0]] * 4}, "damaged"),
+        ({"scaling": [[0, 0], [0, 1]]}, "damaged"),
+        ({"sizes": None}, "damaged"),
+    ],
+)
+def test_a_damaged_model_is_refused(clusters, tmp_path, change, message):
+    (tmp_path / "model.json").write_text(json.dumps(clusters.metadata() | change))
+    with pytest.raises(ob.InputError, match=message):
+        ob.load_clusters(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"{", b"PAR1", pickle.dumps({})])
+def test_another_kind_of_file_is_refused(tmp_path, content):
+    (tmp_path / "model.json").write_bytes(content)
+    with pytest.raises(ob.InputError, match=r"model\.json"):
+        ob.load_clusters(tmp_path / "model.json")
+
+
+def test_columns_are_matched_by_name(clusters):
+    expected = clusters.labels.tolist()
+    assert (
+        clusters.predict({"B": TABLE["b"], "id": range(400), "A": TABLE["a"]}).tolist() == expected
+    )
+    renamed = {"p": TABLE["a"], "q": TABLE["b"]}
+    assert clusters.predict(renamed, columns="p,q").tolist() == expected
+    with pytest.raises(ob.InputError, match="needs a, b, but the columns are p, q"):
+        clusters.predict(renamed)
+    with pytest.raises(ob.InputError, match="1 column, but the model has 2"):
+        clusters.predict(POINTS[0])
+
+
+def test_labels_stream_beside_the_other_columns(clusters):
+    table = {"id": ["007", "x", "y"], "a": [POINTS[0, 0], None, POINTS[2, 0]], "b": POINTS[:3, 1]}
+    rows = list(clusters.label(table, skip_missing=True, engine=ob.Local(partitions=3)))
+    expected = [("007", clusters.labels[0]), ("x", None), ("y", clusters.labels[2])]
+    assert [(row["id"], row["cluster"]) for row in rows] == expected
+    with pytest.raises(ob.InputError, match=r"Row 2 .*column a, is missing"):
+        list(clusters.label(table, engine=ob.Local(partitions=3)))
+    assert clusters.label(POINTS).to_arrow()["cluster"].to_pylist() == clusters.labels.tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_estimator_passes_scikit_learns_checks():
+    check_estimator(ob.KMeans())
+
+
+def test_the_estimator_agrees_with_scikit_learn():
+    ours = ob.KMeans(6, init=POINTS[:6], tol=0).fit(POINTS)
+    theirs = cluster.KMeans(6, init=POINTS[:6], tol=0).fit(POINTS)
+    assert (ours.labels_.tolist(), ours.n_iter_) == (theirs.labels_.tolist(), theirs.n_iter_)
+    np.testing.assert_allclose(ours.transform(POINTS), theirs.transform(POINTS))
+    assert ours.score(POINTS) == pytest.approx(-theirs.inertia_) == -ours.inertia_
