@@ -207,9 +207,37 @@ def condensed(kind: str, name: str, count: int) -> tuple[Tool, list[dict[str, To
     return ours(matrix(name), min_count=count, kind=kind), [peers]
 
 
-def growth(warm_up: Tool, tool: Tool) -> int:
-    warm_up.call()
-    return peak_growth(tool.call)
+def growth(tool: Callable[[int], Tool], easy: int, count: int) -> int:
+    tool(easy).call()
+    return peak_growth(tool(count).call)
+
+
+def memory_row(name: str, count: int) -> None:
+    baskets = matrix(name)
+    easy = int(baskets.sum(axis=0).max()) * 9 // 10
+    tools = lambda count: ours(baskets, min_count=count), partial(rusket_miner, "FPGrowth", name)
+    own, theirs = (isolated(growth, tool, easy, count, limit=60, start="fork") for tool in tools)
+    row(f"{name}, {count}", f"{own / 1e6:.0f} MB", f"{theirs / 1e6:.0f} MB", f"{own / theirs:.2f}")
+
+
+def top_row(name: str, top: int) -> None:
+    baskets = matrix(name)
+    count = isolated(
+        lambda: ob.frequent_itemsets(baskets, top=top).min_count, limit=60, start="fork"
+    )
+    found, given = run_ours(ours(baskets, top=top)), run_ours(ours(baskets, min_count=count))
+    check(f"top {name} {top}", found.answer, given.answer)
+    ratio = f"{found.seconds / given.seconds:.1f}x"
+    row(f"{name}, {top}", count, duration(found.seconds), duration(given.seconds), ratio)
+
+
+def mlxtend_row(name: str, count: int) -> None:
+    timing = run_ours(ours(matrix(name), min_count=count))
+    if theirs := run(mlxtend(name, count), MLXTEND_SECONDS):
+        check(f"mlxtend {name} {count}", timing.answer, theirs.answer)
+    seconds, over = (theirs.seconds, "") if theirs else (MLXTEND_SECONDS, "over ")
+    ratio = f"{over}{seconds / timing.seconds:,.0f}x"
+    row(f"{name}, {count}", duration(timing.seconds), over + duration(seconds), ratio)
 
 
 def main(wanted: list[str]) -> None:
@@ -217,50 +245,9 @@ def main(wanted: list[str]) -> None:
     race("lists", wanted, PUBLIC + GENERATED, from_lists, "pyfim")
     for kind in ("closed", "maximal"):
         race(kind, wanted, PUBLIC, partial(condensed, kind), "Fastest peer")
-
-    for name, count in cases("memory", wanted, LARGE_ANSWERS, "Orebody", "rusket", "Share"):
-        tools = [
-            lambda count: ours(matrix(name), min_count=count),
-            partial(rusket_miner, "FPGrowth", name),
-        ]
-        easy = int(matrix(name).sum(axis=0).max()) * 9 // 10
-        sizes = [
-            isolated(growth, tool(easy), tool(count), limit=60, start="fork") for tool in tools
-        ]
-        row(
-            f"{name}, {count}",
-            *(f"{size / 1e6:.0f} MB" for size in sizes),
-            f"{sizes[0] / sizes[1]:.2f}",
-        )
-
-    for name, top in cases("top", wanted, TOPS, "Count found", "Top K", "At that count", "Ratio"):
-        baskets = matrix(name)
-        count = isolated(
-            lambda: ob.frequent_itemsets(baskets, top=top).min_count, limit=60, start="fork"
-        )
-        found, given = run_ours(ours(baskets, top=top)), run_ours(ours(baskets, min_count=count))
-        check(f"top {name} {top}", found.answer, given.answer)
-        row(
-            f"{name}, {top}",
-            count,
-            duration(found.seconds),
-            duration(given.seconds),
-            f"{found.seconds / given.seconds:.1f}x",
-        )
-
-    for name, count in cases(
-        "mlxtend", wanted, [PUBLIC[0], PUBLIC[4]], "Orebody", "mlxtend", "Ratio"
-    ):
-        timing, theirs = (
-            run_ours(ours(matrix(name), min_count=count)),
-            run(mlxtend(name, count), MLXTEND_SECONDS),
-        )
-        if theirs:
-            check(f"mlxtend {name} {count}", timing.answer, theirs.answer)
-        seconds, over = (theirs.seconds, "") if theirs else (MLXTEND_SECONDS, "over ")
-        row(
-            f"{name}, {count}",
-            duration(timing.seconds),
-            over + duration(seconds),
-            f"{over}{seconds / timing.seconds:,.0f}x",
-        )
+    for case in cases("memory", wanted, LARGE_ANSWERS, "Orebody", "rusket", "Share"):
+        memory_row(*case)
+    for case in cases("top", wanted, TOPS, "Count found", "Top K", "At that count", "Ratio"):
+        top_row(*case)
+    for case in cases("mlxtend", wanted, [PUBLIC[0], PUBLIC[4]], "Orebody", "mlxtend", "Ratio"):
+        mlxtend_row(*case)

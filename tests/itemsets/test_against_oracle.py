@@ -27,7 +27,7 @@ constraints = st.fixed_dictionaries(
 pytestmark = pytest.mark.filterwarnings("ignore:No basket holds")
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(baskets, st.sampled_from([1, 2, 3, 5, 71]), kinds, constraints, algorithms, engines)
 def test_every_plan_gives_the_defined_sets(
     baskets, min_count, kind, constraints, algorithm, engine

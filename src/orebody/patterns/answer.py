@@ -4,7 +4,8 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -18,16 +19,30 @@ from orebody.patterns.pieces import PIECE_SETS, Piece, join
 ADVICE = "Raise the threshold, or try --kind closed, --kind maximal, --max-size or --top."
 _ROW_BYTES = 48
 """About the least that a row of a long answer takes as text."""
-_ALWAYS_ALLOWED = 10_000_000
+_MOST_ON_A_CLUSTER = 2**34
 
 
-def refusal(sets: float, goal: Goal) -> TooLargeError:
+def refusal(sets: float, goal: Goal, estimate: float = 0) -> TooLargeError:
     size = f"{sets:,.0f}" if sets < 2**53 else f"10^{math.floor(math.log10(sets))}"
+    if estimate:
+        size += f" and, judged by samples, over 10^{math.floor(math.log10(estimate))}"
     advice = ADVICE if goal.kind == ALL else "Raise the threshold, or try --max-size."
     return TooLargeError(
         f"The answer has at least {size} itemsets, too many to hold or to write here.\n{advice}\n"
         "If there is room for it elsewhere, allow it with --max-itemsets N (max_itemsets=)."
     )
+
+
+def _storable_sets(engine: Engine) -> int:
+    """What this machine's memory or disk could take. Tasks that run elsewhere, or that a
+    checkpoint must repeat, get a fixed figure."""
+    if not engine.in_process:
+        return _MOST_ON_A_CLUSTER
+    room = 4 * engine.memory
+    for folder in (Path.cwd, tempfile.gettempdir):
+        with suppress(OSError):
+            room = max(room, shutil.disk_usage(folder()).free)
+    return room // _ROW_BYTES
 
 
 @task("searching")
@@ -43,7 +58,7 @@ class Answer:
         self.engine, self.goal = engine, goal
         self.parts: list[Partitions] = []
         self.sets = self.items = 0
-        self._most_sets = most_sets
+        self.most_sets = most_sets or _storable_sets(engine)
         self._room = engine.memory // 4
 
     def add(self, parts: Partitions) -> None:
@@ -88,8 +103,5 @@ class Answer:
         self.sets += piece.sets
         self.items += piece.items
         known = max(self.sets, piece.at_least)
-        if self._most_sets is None and known > _ALWAYS_ALLOWED and self.engine.in_process:
-            free = max(shutil.disk_usage(folder).free for folder in (".", tempfile.gettempdir()))
-            self._most_sets = max(free, 4 * self.engine.memory) // _ROW_BYTES
-        if self._most_sets is not None and known > self._most_sets:
+        if known > self.most_sets:
             raise refusal(known, self.goal)

@@ -108,11 +108,17 @@ def project(engine: Engine, database: Database, chunk_of: Ints, whole: bool) -> 
     return engine.map(project_partition(params, {"chunk_of": chunk_of}), database.streams)
 
 
+def rows_with(engine: Engine, database: Database, ranks: list[int], whole: bool) -> Partitions:
+    """The rows that hold any of `ranks`."""
+    chunk_of = np.full(len(database.codes), -1, np.int32)
+    chunk_of[ranks] = 0
+    return engine.cache(project(engine, database, chunk_of, whole))
+
+
 def narrow(engine: Engine, database: Database, rank: int, extensions: int, goal: Goal) -> Database:
     """The database with `rank` moved to its prefix, where only ranks under `extensions` extend."""
     ranks = np.arange(len(database.codes))
-    only_rank = np.where(ranks == rank, 0, -1).astype(np.int32)
-    rows = project(engine, database, only_rank, goal.guarded or extensions > rank)
+    rows = rows_with(engine, database, [rank], goal.guarded or extensions > rank)
     counts = survey(engine, rows, len(ranks)).counts
     wanted = (counts >= goal.min_count) & (ranks != rank) & (goal.guarded | (ranks < extensions))
     kept = ranks[wanted][np.lexsort((-counts[wanted], ranks[wanted] >= extensions))]

@@ -17,7 +17,6 @@ from orebody.patterns.plans import eclat
 from orebody.patterns.plans.choice import Plan, run_plan
 from orebody.patterns.request import Request
 
-_MOST_SETS_IN_A_UNIT = 2**32
 _COMMON_SUPPORT = 0.3
 
 
@@ -38,14 +37,16 @@ class Job:
                 rows = find_items(census.keys, names, baskets.from_text)
                 self._allowed[rows[rows >= 0]] = allowed
 
-    def mine(self, goal: Goal) -> tuple[Itemsets, Plan]:
+    def mine(self, goal: Goal, most_sets: int | None = None) -> tuple[Itemsets, Plan]:
+        """An answer of over `most_sets`, by default the request's limit, is refused."""
         request = self._request
         catalog, whole, database = self._prepare(goal)
-        answer, plan = Answer(self._engine, goal, request.max_itemsets), Plan("eclat", 0)
+        answer, plan = (
+            Answer(self._engine, goal, most_sets or request.max_itemsets),
+            Plan("eclat", 0),
+        )
         if database is not None:
-            options = eclat.Options(
-                request.max_itemsets or _MOST_SETS_IN_A_UNIT, request.chunk_size
-            )
+            options = eclat.Options(answer.most_sets, request.chunk_size)
             plan = run_plan(self._engine, database, request.algorithm, options, answer)
         return Itemsets(
             answer, catalog, whole, {**vars(request), "min_count": goal.min_count}

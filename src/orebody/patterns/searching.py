@@ -1,7 +1,7 @@
 """Running the search kernel: its root, its stacks, and the pieces that it fills."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from orebody.patterns.streams import as_bitsets, indexed
 
 _DENSE = 0.12
 _RECORD_INTS = 1 << 18
+_SAMPLE_RECORDS = 500_000
 _STACKS = {
     kernels.NEEDS_INTS: "ints",
     kernels.NEEDS_WORDS: "words",
@@ -55,7 +56,7 @@ def make_root(blocks: Iterable[Block], room: int, codes: Ints, counts: Longs) ->
             indexes.append(size)
     words: Words = np.concatenate(columns, axis=1)
     entries = np.empty(len(codes), kernels.ENTRY)
-    entries["item"], entries["count"] = codes, counts
+    entries["code"], entries["count"] = codes, counts
     entries["at"] = np.arange(1, len(codes) + 1) * words.shape[1]
     return Root(
         entries, words.ravel(), ints, np.array(bases[:-1], np.int64), np.array(indexes, np.int64)
@@ -92,6 +93,7 @@ class Search:
             local=np.full(items + 1, -1, np.int32),
             planes=np.empty(PLANES, np.int64),
             records=empty(_RECORD_INTS + longest, np.int32),
+            sets_by_depth=np.zeros(items + 1, np.int64),
             record_counts=empty(_RECORD_INTS // 3, np.int64),
         )
         work.path[: len(prefix)] = prefix
@@ -108,6 +110,19 @@ class Search:
     def raise_threshold(self, min_count: int, piece_sets: int) -> None:
         """From here on, skip sets under `min_count`, and pause after every `piece_sets` sets."""
         self._state["min_count"], self._state["piece_sets"] = min_count, piece_sets
+
+    def sample(self, chance: float, seed: int, most_records: int) -> float | None:
+        """An unbiased estimate of the number of sets, from visiting each child with `chance`.
+
+        None if that takes more than `most_records`.
+        """
+        self._state["skipping"] = round((1 - chance) * kernels.RANDOM_RANGE)
+        self._state["random"] = np.random.default_rng(seed).integers(1, kernels.RANDOM_RANGE)
+        for piece in self:
+            if (most_records := most_records - len(piece.counts)) < 0:
+                return None
+        (depths,) = np.nonzero(self._work.sets_by_depth)
+        return float(self._work.sets_by_depth[depths] @ chance ** -np.minimum(depths + 1.0, 200))
 
     @property
     def rank(self) -> int:
@@ -147,6 +162,22 @@ class Search:
         for name in ("shared", "records", "used", "sets", "items", "longest"):
             state[name] = 0
         return piece
+
+
+def estimate_sets(search: Callable[[], Search]) -> float:
+    """A cautious estimate: the least of four, at the highest chance that keeps them quick.
+
+    By Markov's inequality, each is 10 times too high at most once in 10.
+    """
+    estimate = 0.0
+    for chance in (0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.38, 0.47):
+        samples = []
+        for seed in range(4):
+            if (sample := search().sample(chance, seed, _SAMPLE_RECORDS)) is None:
+                return estimate
+            samples.append(sample)
+        estimate = min(samples)
+    return estimate
 
 
 def _subsets(optional: int, required: int, goal: Goal) -> float:

@@ -30,7 +30,7 @@ def intersect_entries(
     Returns how many, or `RULED_OUT` if a guard shows that the child can report nothing.
     """
     width, support, min_count, free = node.width, chosen.count, state.min_count, node.free_word
-    own, planes = words[chosen.at : chosen.at + width], words[node.base :]
+    own, planes = words[chosen.at : chosen.at + width], words[node.start :]
     found, branches, lazy, fatal = 0, False, False, support + 1
     for number in range(len(entries)):
         other, count, at = words[entries[number].at :], 0, free
@@ -56,7 +56,7 @@ def intersect_entries(
             branches |= kept & (count < support) & (number < node.next)
             free += width * kept
         entry = out[np.uint64(found)]
-        entry.item, entry.count, entry.at = number, count, at
+        entry.code, entry.count, entry.at = number, count, at
         found += kept
     return found
 
@@ -72,10 +72,10 @@ def frequent_entries(stream: Ints, bound: int, counts: Longs, min_count: int, ou
         counts[np.uint64(item)] = 0
         if count >= min_count:
             at = found
-            while at and out[at - 1].item > item:
+            while at and out[at - 1].code > item:
                 out[at] = out[at - 1]
                 at -= 1
-            out[at].item, out[at].count = item, count
+            out[at].code, out[at].count = item, count
             found += 1
     return found
 
@@ -84,13 +84,13 @@ def frequent_entries(stream: Ints, bound: int, counts: Longs, min_count: int, ou
 def sort_by_count(entries: Any) -> None:
     """Most frequent first, so that rare entries get the long lists of extensions."""
     for index in range(1, len(entries)):
-        item, count, at = entries[index].item, entries[index].count, entries[index].at
+        item, count, at = entries[index].code, entries[index].count, entries[index].at
         to = index
         while to and entries[np.uint64(to - 1)].count < count:
             entries[np.uint64(to)] = entries[np.uint64(to - 1)]
             to -= 1
         entry = entries[np.uint64(to)]
-        entry.item, entry.count, entry.at = item, count, at
+        entry.code, entry.count, entry.at = item, count, at
 
 
 @helper
@@ -107,17 +107,17 @@ def lay_out(
 
     # Measured: a pair of bitsets costs about four words more than its width, and so does a row.
     if node.extensions * node.entries * (rows // 64 + 4) * 3 > 8 * (reads + 4 * length):
-        node.base, node.index = node.free_int, length
+        node.start, node.index = node.free_int, length
         node.free_int += list_rows(stream, length, node.extensions)
         return True
     width, top = plan_planes(stream[:length], planes)
-    node.width, node.base = max(width, 1), node.free_word
+    node.width, node.start = max(width, 1), node.free_word
     node.free_word += (len(entries) + 1) * node.width
     if node.free_word + 2 * node.width > len(words):
         return False
-    set_bits(stream[:length], planes, top, node.width, words[node.base : node.free_word])
+    set_bits(stream[:length], planes, top, node.width, words[node.start : node.free_word])
     for number in range(len(entries)):
-        entries[number].at = node.base + (number + 1) * node.width
+        entries[number].at = node.start + (number + 1) * node.width
     return True
 
 
@@ -129,17 +129,17 @@ def thin_out(
 
     Either way, its planes end up in `words` with its bitsets: the root's are in another array.
     """
-    rows, planes, base = rows[: node.width], parents[node.base :], node.free_word
+    rows, planes, base = rows[: node.width], parents[node.start :], node.free_word
     # In intersections: about how many lie below, and the six that compacting a bitset costs.
     gain, cost = 3 * node.extensions**2, 6 * (len(entries) + 6)
     width = compact_width(rows, planes) if gain > cost and node.width > 8 else node.width
     if gain * (node.width - width) > cost * node.width:
         compact(rows, planes, entries, words, base, width)
-        node.base, node.width, node.free_word = base, width, base + (len(entries) + 1) * width
+        node.start, node.width, node.free_word = base, width, base + (len(entries) + 1) * width
     elif state.depth == 0:
         for word in range(node.width):
             words[base + word] = planes[word]
-        node.base, node.free_word = base, base + node.width
+        node.start, node.free_word = base, base + node.width
 
 
 @helper
@@ -148,7 +148,7 @@ def count_whole_tail(node: Any, entries: Any, words: Words, min_count: int) -> i
 
     Returns that set's count, 0 if it is not frequent, or `RULED_OUT` if a guard extends it.
     """
-    planes, shared = words[node.base :], words[node.free_word : node.free_word + node.width]
+    planes, shared = words[node.start :], words[node.free_word : node.free_word + node.width]
     last = entries[node.extensions - 1]
     rows, count = words[last.at : last.at + node.width], last.count
     for number in range(node.extensions - 2, -1, -1):

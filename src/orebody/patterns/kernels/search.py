@@ -37,9 +37,18 @@ from orebody.patterns.kernels.state import (
     NEEDS_INTS,
     NEEDS_WORDS,
     PIECE_FULL,
+    RANDOM_RANGE,
     Root,
     Work,
 )
+
+
+@inline
+def _passed_over(state: Any) -> bool:
+    """When sampling, whether to skip this child. The generator is Park and Miller's."""
+    if state.skipping:
+        state.random = state.random * 48271 % RANDOM_RANGE
+    return bool(state.random < state.skipping)
 
 
 @inline
@@ -83,7 +92,7 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
         entries = root.entries if at_root else work.entries[node.first :]
         chosen = entries[np.uint64(node.next)]
         support, required = chosen.count, node.length - node.optional + 1
-        if support < state.min_count or required > state.max_size:
+        if support < state.min_count or required > state.max_size or _passed_over(state):
             node.next += 1
             continue
         bound = node.entries if guarded else node.next * (required < state.max_size)
@@ -101,7 +110,7 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
         elif bound:
             stream = work.ints[node.free_int :]
             for part in range(len(root.bases) if at_root else 1):
-                block = root.ints[root.bases[part] :] if at_root else work.ints[node.base :]
+                block = root.ints[root.bases[part] :] if at_root else work.ints[node.start :]
                 index = block[(root.indexes[part] if at_root else node.index) + node.next :]
                 used = gather_rows(block, block[index[0] : index[1]], bound, stream, used)
                 if used < 0 or 2 * used + bound + 2 * SLACK > len(stream):
@@ -111,13 +120,13 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
             found = frequent_entries(stream[:used], bound, work.counts, state.min_count, out)
 
         # Move the perfect extensions among them to the path.
-        path[np.uint64(node.length)] = chosen.item
+        path[np.uint64(node.length)] = chosen.code
         state.shared = min(state.shared, node.length)
         length, optional, perfect = node.length + 1, node.optional, node.optional
         kept = extensions = 0
         for candidate in range(found):
-            number, count, at = out[candidate].item, out[candidate].count, out[candidate].at
-            item = entries[np.uint64(number)].item
+            number, count, at = out[candidate].code, out[candidate].count, out[candidate].at
+            item = entries[np.uint64(number)].code
             if count == support:
                 if number > node.next:
                     found = RULED_OUT
@@ -129,7 +138,7 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
                     optional += not guarded
                     continue
             entry = out[np.uint64(kept)]
-            entry.item, entry.count, entry.at = item, count, at if node.width else number
+            entry.code, entry.count, entry.at = item, count, at if node.width else number
             kept += 1
             extensions += number < node.next
         if found == RULED_OUT:
@@ -141,7 +150,7 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
         if descend:
             child.extensions, child.entries, child.next, child.end = extensions, kept, 0, extensions
             child.length, child.optional = length, optional
-            child.width, child.base = node.width, node.base
+            child.width, child.start = node.width, node.start
             child.free_int, child.free_word = node.free_int, node.free_word + found * node.width
             if node.width and (at_root or extensions > 4):
                 thin_out(state, child, out[:kept], words[chosen.at :], words, work.words)
@@ -157,7 +166,7 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
                 count = count_whole_tail(child, out[:kept], work.words, state.min_count)
                 if count:
                     for index in range(extensions):
-                        path[length + index] = out[index].item
+                        path[length + index] = out[index].code
                     descend, length, support, kept = (
                         False,
                         length + extensions,
@@ -166,7 +175,7 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
                     )
 
         node.next += 1
-        state.depth += descend
+        before = state.sets
         if not guarded and perfect > state.most_perfect:
             state.most_perfect, state.most_perfect_base = perfect, required
         if (state.kind != MAXIMAL or not kept) and _record(
@@ -174,4 +183,6 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
         ):
             work.record_counts[np.uint64(state.records)] = support
             state.records += 1
+        work.sets_by_depth[np.uint64(state.depth)] += state.sets - before
+        state.depth += descend
     return DONE

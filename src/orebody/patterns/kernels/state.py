@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from orebody.patterns.kernels.ranking import Ints, Longs, Words
 
 DONE, PIECE_FULL, NEEDS_INTS, NEEDS_WORDS, NEEDS_ENTRIES = range(5)
+RANDOM_RANGE = 2**31 - 1
 
 
 def _fields(*names: str) -> np.dtype[Any]:
@@ -15,7 +16,7 @@ def _fields(*names: str) -> np.dtype[Any]:
 
 
 ENTRY = _fields(
-    "item",
+    "code",  # or, in a list of candidates, its number among the parent's entries
     "count",
     "at",  # where its bitset starts, or its number in the stream
 )
@@ -28,7 +29,7 @@ NODE = _fields(
     "length",  # of its path
     "optional",  # how much of the path is optional
     "width",  # words in a bitset, or 0 for a stream
-    "base",  # where its stream or its words' planes start
+    "start",  # where its stream or its words' planes start
     "index",  # where its stream's row lists start
     "free_int",
     "free_word",
@@ -39,6 +40,8 @@ STATE = _fields(
     "min_size",
     "max_size",
     "piece_sets",  # pause once the records stand for this many itemsets
+    "skipping",  # when sampling: of RANDOM_RANGE children, how many to pass over
+    "random",
     "depth",
     "shared",  # how much of the path the last record has
     "records",
@@ -75,3 +78,4 @@ class Work(NamedTuple):
     planes: Longs
     records: Ints
     record_counts: Longs
+    sets_by_depth: Longs

@@ -4,8 +4,11 @@ It is given every basket that holds one of its items, with the items of other ra
 its counts are final and no set is lost between two units.
 """
 
+import math
 from collections.abc import Iterator
-from itertools import pairwise
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +20,27 @@ from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
 from orebody.patterns.answer import refusal
 from orebody.patterns.best import Best
-from orebody.patterns.database import Database, narrow, project, survey
+from orebody.patterns.database import Database, narrow, project, rows_with, survey
 from orebody.patterns.goal import CLOSED, MAXIMAL, Goal
 from orebody.patterns.kernels.rows import SLACK
 from orebody.patterns.kernels.state import Root
 from orebody.patterns.packing import name_of, table_of, values_of
 from orebody.patterns.pieces import CodedSets, could_be_piece, pieces_of
-from orebody.patterns.searching import Search, lay_out, make_root, root_of, suits_bitsets
+from orebody.patterns.searching import (
+    Search,
+    estimate_sets,
+    lay_out,
+    make_root,
+    root_of,
+    suits_bitsets,
+)
 from orebody.patterns.streams import renumber, stream_of
 
 _UNITS_PER_SLOT = 6
 _UNIT_COPIES = 5
 """A unit holds its rows, their index, one item's rows, and theirs."""
+_LONG_SEARCH = 5_000_000
+_ESTIMATE_MARGIN = 10
 _SMALL_BYTES = 4 << 20
 _TINY_BYTES = 1 << 20
 
@@ -44,19 +56,32 @@ class Options(NamedTuple):
 
 
 def _search(root: Root, ranks: range, context: Context) -> Iterator[pa.Table]:
-    goal, top = Goal(*context.params["goal"]), context.params["top"]
+    goal, top, most = (
+        Goal(*context.params["goal"]),
+        context.params["top"],
+        context.params["most_sets"],
+    )
     search = Search(root, ranks, goal, context.params["prefix"], context.stop)
     best, bar = Best(top, goal), context.shared.get("bar", [0])
-    sets = 0
+    unsampled = context.shared.get("unsampled", [ranks])
+    sets = records = 0
     if top:
         search.raise_threshold(max(goal.min_count, bar[0]), best.pace)
     for piece in search:
         yield piece.to_table()
-        sets += piece.sets
+        sets, records = sets + piece.sets, records + len(piece.counts)
         if top:
             search.raise_threshold(max(best.add(piece), bar[0]), best.pace)
-        elif max(sets, piece.at_least) > context.params["most_sets"]:
+        elif max(sets, piece.at_least) > most:
             raise refusal(max(sets, piece.at_least), goal)
+        elif records + sets // 32 > _LONG_SEARCH and unsampled:
+            # Counting up to the limit could take minutes, and a sample shows a hopeless case now.
+            with suppress(IndexError):  # Another unit was first.
+                again = partial(
+                    Search, root, unsampled.pop(), goal, context.params["prefix"], context.stop
+                )
+                if (estimate := estimate_sets(again)) > _ESTIMATE_MARGIN * most:
+                    raise refusal(sets, goal, estimate)
         context.report((search.rank - ranks.start) / len(ranks))
 
 
@@ -91,10 +116,10 @@ def search_chunk(part: Partition, context: Context) -> Iterator[pa.Table]:
 def fits_in_memory(engine: Engine, database: Database) -> bool:
     """Whether all threads can share one root, with room beside it for the answer."""
     room = engine.memory * 3 // 8
-    return engine.in_process and (
-        database.most_bytes <= room
-        or survey(engine, database.streams, len(database.codes)).nbytes <= room
-    )
+    if not engine.in_process or database.most_bytes <= room:
+        return engine.in_process
+    sizes = accumulate(4 * len(part.table) for part in engine.collect(database.streams))
+    return all(size <= room for size in sizes)
 
 
 def in_memory(
@@ -111,6 +136,7 @@ def in_memory(
     work += work.mean()
     cuts = _cuts(work, work.sum() / (_UNITS_PER_SLOT * engine.slots))
     shared: dict[str, Any] = {"root": _shared_root(engine, database)}
+    shared["unsampled"] = [range(database.extensions)]
     if options.bar is not None:
         shared["bar"] = options.bar
     searching = search_shared({**_params(database, goal, options), "cuts": cuts}, shared)
@@ -166,8 +192,22 @@ def by_shuffle(
             search_chunk(params, {"codes": database.codes, "counts": database.counts}), rows
         )
     if len(database.prefix) < goal.max_size:
-        for rank in too_large:
-            yield from by_shuffle(engine, narrow(engine, database, rank, rank, goal), goal, options)
+        yield from _split_again(engine, database, too_large, goal, options)
+
+
+def _split_again(
+    engine: Engine, database: Database, ranks: list[int], goal: Goal, options: Options
+) -> Iterator[Partitions]:
+    """Mine each rank's rows as a database of their own. They are picked out for a batch of ranks
+    first, so that the whole database is read once a batch and not once a rank."""
+    size = math.isqrt(len(ranks)) + 1
+    for start in range(0, len(ranks), size):
+        batch = ranks[start : start + size]
+        rows = database._replace(streams=rows_with(engine, database, batch, goal.guarded))
+        for rank in batch:
+            own = narrow(engine, rows, rank, rank, goal)
+            plan = in_memory if fits_in_memory(engine, own) else by_shuffle
+            yield from plan(engine, own, goal, options)
 
 
 def _params(database: Database, goal: Goal, options: Options) -> dict[str, Any]:

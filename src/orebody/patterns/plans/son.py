@@ -25,7 +25,7 @@ from orebody.patterns.plans.levels import (
 )
 from orebody.patterns.streams import stream_of
 
-_GROUP_COPIES = 6
+_GROUP_COPIES = 4
 _LARGEST_GROUP = 32 << 20
 
 

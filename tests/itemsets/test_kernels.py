@@ -1,0 +1,84 @@
+"""The kernels' bit tricks against plain Python, and the checks on what strangers return."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import orebody as ob
+from orebody.patterns.goal import Goal
+from orebody.patterns.packing import table_of, values_of
+from orebody.patterns.pieces import CodedSets, Piece, could_be_piece, pieces_of, spell
+from tests.itemsets import oracle
+
+
+@pytest.mark.parametrize("kind", ["all", "closed", "maximal"])
+@pytest.mark.parametrize("seed", range(3))
+def test_compacting_wide_bitsets_of_several_planes(seed, kind):
+    rng = np.random.default_rng(seed)
+    distinct = rng.random((30_000, 18)) < rng.uniform(0.1, 0.45, 18)
+    matrix = np.repeat(distinct, rng.choice([1, 1, 2, 5, 40], len(distinct)), axis=0)
+    # The count of every subset, by summing over supersets one item at a time.
+    counts = np.bincount(matrix @ (1 << np.arange(18)), minlength=1 << 18)
+    masks, best_superset = np.arange(1 << 18), np.zeros(1 << 18, int)
+    for item in range(18):
+        lacking = masks[masks >> item & 1 == 0]
+        counts[lacking] += counts[lacking | 1 << item]
+    for item in range(18):
+        lacking = masks[masks >> item & 1 == 0]
+        best_superset[lacking] = np.maximum(best_superset[lacking], counts[lacking | 1 << item])
+    limit = {"all": np.inf, "closed": counts, "maximal": 150}[kind]
+    wanted = masks[(counts >= 150) & (best_superset < limit) & (masks > 0)]
+
+    found = oracle.rows(ob.frequent_itemsets(matrix, min_count=150, kind=kind))
+    by_mask = {sum(1 << item for item in items): count for items, count in found.items()}
+    assert by_mask == dict(zip(wanted.tolist(), counts[wanted].tolist(), strict=True))
+
+
+SOUND = next(pieces_of(CodedSets(np.array([0, 1, 3]), np.array([0, 0, 2]), np.array([5, 3]))))
+
+
+def test_a_sound_piece_passes_and_impossible_ones_do_not():
+    assert could_be_piece(SOUND.to_table(), Goal(2), np.arange(3), 5)
+    assert not could_be_piece(SOUND.to_table(), Goal(4), np.arange(3), 5)
+    assert not could_be_piece(SOUND.to_table(), Goal(2), np.arange(3), 4)
+    assert not could_be_piece(SOUND.to_table(), Goal(2), np.arange(2), 5)
+    assert not could_be_piece(SOUND._replace(items=2).to_table(), Goal(2), np.arange(3), 5)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 23), st.integers(-4, 9) | st.integers(-(2**31), 2**31 - 1)))
+)
+def test_a_damaged_piece_that_passes_is_safe_to_spell(edits):
+    words = values_of(SOUND.to_table()).copy()
+    for place, value in edits:
+        words.view(np.int32)[place] = value
+    table = table_of("piece", words)
+    if could_be_piece(table, Goal(2), np.arange(3), 5):
+        rows = spell(Piece.from_table(table), np.arange(3, dtype=np.int8), Goal(2), 5)
+        assert rows.offsets[-1] == len(rows.items)
+        assert set(rows.items.tolist()) <= {0, 1, 2}
+
+
+def test_kernels_as_plain_python_stay_in_bounds():
+    """With the JIT off, NumPy checks every index, and intrinsics run their Python bodies."""
+    program = """
+import orebody as ob
+from tests.itemsets import oracle
+from tests.itemsets.test_against_oracle import shop
+for baskets in shop(0, 300, 90, 6), shop(1, 700, 10, 7):
+    for kind in "all", "closed", "maximal":
+        for algorithm in "auto", "son", "eclat":
+            engine = ob.Local(partitions=2)
+            found = ob.frequent_itemsets(baskets, min_count=3, kind=kind, algorithm=algorithm, engine=engine)
+            assert oracle.rows(found) == oracle.itemsets(baskets, 3, kind)
+"""
+    subprocess.run(
+        [sys.executable, "-W", "ignore:overflow", "-c", program],
+        env={**os.environ, "NUMBA_DISABLE_JIT": "1"},
+        check=True,
+    )
