@@ -73,8 +73,8 @@ from tests.itemsets.test_against_oracle import shop
 for baskets in shop(0, 300, 90, 6), shop(1, 700, 10, 7):
     for kind in "all", "closed", "maximal":
         for algorithm in "auto", "son", "eclat":
-            engine = ob.Local(partitions=2)
-            found = ob.frequent_itemsets(baskets, min_count=3, kind=kind, algorithm=algorithm, engine=engine)
+            asked = {"kind": kind, "algorithm": algorithm, "engine": ob.Local(partitions=2)}
+            found = ob.frequent_itemsets(baskets, min_count=3, **asked)
             assert oracle.rows(found) == oracle.itemsets(baskets, 3, kind)
 """
     subprocess.run(

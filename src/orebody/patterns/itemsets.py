@@ -121,7 +121,8 @@ class Itemsets(Result):
     def title(self) -> str:
         kind = "frequent" if self.kind == "all" else self.kind
         baskets = counted(self.n_baskets, "basket")
-        return f"{counted(len(self), f'{kind} itemset')}, each in at least {self.min_count:,} of {baskets}"
+        sets = counted(len(self), f"{kind} itemset")
+        return f"{sets}, each in at least {self.min_count:,} of {baskets}"
 
     def distributed(self) -> tuple[Engine, Partitions] | None:
         collections = self._spelled(labelling(self.items))

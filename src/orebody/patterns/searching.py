@@ -28,7 +28,7 @@ _STACKS = {
 }
 
 Block = tuple[NDArray[Any], int]
-"""A stream laid out for a root: its bitsets and their width, or it with its index and its length."""
+"""A stream laid out for a root: its bitsets and their width, or it indexed and its length."""
 
 
 def suits_bitsets(density: float) -> bool:

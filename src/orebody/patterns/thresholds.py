@@ -49,8 +49,13 @@ def whole_number(value: object, name: str) -> int:
     return min(int(value), 2**62)
 
 
-def least_count(share: float, total: int) -> int:
-    """The least count for which `count / total >= share`. The product alone can be one off."""
+def least_count(support: Share, total: int) -> int:
+    """The least count for which `count / total >= support`. The product alone can be one off.
+
+    >>> least_count(0.07, 100), 0.07 * 100
+    (7, 7.000000000000001)
+    """
+    share = parse_share(support, "min_support")
     count = max(1, int(share * total) - 1)
     while total and count / total < share:
         count += 1

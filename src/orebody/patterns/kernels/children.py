@@ -36,7 +36,7 @@ def intersect_entries(
         other, count, at = words[entries[number].at :], 0, free
         if number == node.next:
             # Guards follow. At a leaf any frequent one rules a maximal set out. Otherwise it is
-            # enough to test wide ones, and to pass them on without a count or a bitset of their own.
+            # enough to test wide ones, and pass them on without a count or a bitset of their own.
             fatal = support if branches or state.kind == CLOSED else min_count
             lazy = fatal == support and (
                 width > _WIDE and state.depth > 0 if branches else width > 1

@@ -75,7 +75,7 @@ def _search(root: Root, ranks: range, context: Context) -> Iterator[pa.Table]:
         elif max(sets, piece.at_least) > most:
             raise refusal(max(sets, piece.at_least), goal)
         elif records + sets // 32 > _LONG_SEARCH and unsampled:
-            # Counting up to the limit could take minutes, and a sample shows a hopeless case now.
+            # Counting up to the limit could take minutes; a sample shows a hopeless case now.
             with suppress(IndexError):  # Another unit was first.
                 again = partial(
                     Search, root, unsampled.pop(), goal, context.params["prefix"], context.stop
