@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from orebody.patterns.rules.item_table import read_item_table as read_item_table
     from orebody.patterns.rules.result import Rules as Rules
     from orebody.patterns.rules.saved import load as load
+    from orebody.patterns.thresholds import least_count as least_count
     from orebody.report.cluster_page import report_clusters as report_clusters
     from orebody.report.cluster_plot import plot_clusters as plot_clusters
     from orebody.report.rules_page import rules_report as rules_report
@@ -63,6 +64,7 @@ _HOMES = {
     "read_item_table": "patterns.rules.item_table",
     "Rules": "patterns.rules.result",
     "load": "patterns.rules.saved",
+    "least_count": "patterns.thresholds",
     "report_clusters": "report.cluster_page",
     "plot_clusters": "report.cluster_plot",
     "rules_report": "report.rules_page",
