@@ -76,6 +76,24 @@ def test_items_keep_their_identity(saved, text, expected):
     assert sets(saved(text)) == expected
 
 
+@pytest.mark.parametrize(
+    "top", ["Sales report,,\n,,\n", "Shop\nMay 2024\n\n", "# Source: till 4\n"]
+)
+def test_a_title_or_comment_is_skipped_with_a_warning(saved, top):
+    path = saved(top + "tea,jam\ntea\n" * 10)
+    with pytest.warns(ob.OrebodyWarning, match="Skipped '.*--no-header"):
+        assert sets(path, partitions=9) == [{"tea", "jam"}, {"tea"}] * 10
+    assert len(ob.read_baskets(path, header=False)) > 20
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("tea\n\n" + "tea,jam\n" * 30, 31), ("rum\n\n" + "tea,jam\n\n" * 30, 31), ("rum\n\ntea\n", 2)],
+)
+def test_a_first_basket_before_a_blank_line_is_no_title(saved, text, count):
+    assert len(sets(saved(text))) == count
+
+
 def test_first_lines_with_one_item_do_not_make_spaces_separate(saved):
     found = sets(saved("whole milk\n" * 50_000 + "whole milk,rye bread\n"))
     assert (found[0], found[-1], len(found)) == ({"whole milk"}, SHOP[0], 50_001)

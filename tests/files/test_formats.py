@@ -88,7 +88,8 @@ def test_the_text_of_each_type(tmp_path):
         }
     )
     assert written(result, tmp_path / "out.csv").splitlines()[1] == (
-        '"[""a"",""b,c""]",2.0,inf,true,2024-02-01,2024-02-01 08:30:00,10000000000000000000,"",,"{""a"":1}"'
+        '"[""a"",""b,c""]",2.0,inf,true,2024-02-01,2024-02-01 08:30:00,'
+        '10000000000000000000,"",,"{""a"":1}"'
     )
     with pytest.warns(ob.OrebodyWarning, match="null in 1 cell"):
         assert written(result, tmp_path / "out.jsonl") == (

@@ -18,7 +18,7 @@ from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
 from orebody.files import cells
 from orebody.files.arrays import is_list, is_text, one_chunk, texts, to_arrow, to_numpy
-from orebody.files.wording import counted
+from orebody.files.wording import counted, listed
 from orebody.patterns.baskets.items import tidy
 
 Ints = NDArray[np.int32]
@@ -72,14 +72,19 @@ class Coded(NamedTuple):
         ids = None if self.ids is None else self.ids.filter(to_arrow(kept))
         return self._replace(offsets=self.offsets[np.append(True, kept)], ids=ids)
 
-    def without_missing(self, items: pa.Array, missing: Sequence[str] = ()) -> Self:
-        """Rename, and count the entries that go for being null, NaN or one of `missing`."""
+    def without_missing(self, items: pa.Array) -> Self:
+        """Rename, and count the entries that go for being null or NaN."""
         if pa.types.is_floating(items.type):
             items = nulled(pc.add(items, to_arrow(np.zeros(1))[0]), pc.is_nan(items))  # -0.0 is 0.0
-        elif missing and is_text(items.type):
-            items = nulled(items, pc.is_in(items, texts(missing)))
         result = self.renamed(items)
         return result.counting(items=len(self.codes) - len(result.codes))
+
+    def tidied(self, ignore_case: bool, missing: Sequence[str]) -> Self:
+        """For items from a file, where an empty text is a missing item too."""
+        items = tidy(self.items, ignore_case)
+        if is_text(items.type):
+            items = nulled(items, pc.is_in(items, tidy(texts(["", *missing]), ignore_case)))
+        return self.without_missing(items)
 
     def counting(self, lines: int = 0, baskets: int = 0, items: int = 0) -> Self:
         before = self.dropped
@@ -169,6 +174,14 @@ def list_column(schema: pa.Schema) -> str | None:
     return names[0] if names else None
 
 
+def no_list_column(name: str, columns: Sequence[str]) -> InputError:
+    return InputError(
+        f"{name} has no list of items. Its columns are {listed(columns, 20)}.\n"
+        "For order lines, one row per item bought, name the columns with --basket and --item.\n"
+        "For a basket a row, use --layout one-hot or --layout categorical."
+    )
+
+
 def key_columns(schema: pa.Schema, lists: str) -> list[str]:
     """The columns that identify a basket: those before its list."""
     before = list(schema)[: schema.names.index(lists)]
@@ -185,8 +198,7 @@ def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
         ids = basket_ids(part.table.select(params["keys"]))
         coded = coded._replace(ids=None if ids is None else ids.filter(lists.is_valid()))
     if params["from_file"]:
-        missing = ["", *tidy(texts(params["missing"]), params["ignore_case"]).to_pylist()]
-        coded = coded.without_missing(tidy(coded.items, params["ignore_case"]), missing)
+        coded = coded.tidied(params["ignore_case"], params["missing"])
     else:
         coded = coded.without_missing(coded.items)
     yield coded.table()

@@ -40,8 +40,7 @@ def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
         coded = coded.renamed(nulled(items, pc.is_in(items, texts([""]))))
         coded = coded if dialect.id_sep else coded.without_empty()
     if params["missing"]:
-        missing = tidy(texts(params["missing"]), params["ignore_case"]).to_pylist()
-        coded = coded.without_missing(coded.items, missing)
+        coded = coded.tidied(params["ignore_case"], params["missing"])
     yield coded.table()
 
 

@@ -5,20 +5,19 @@ from dataclasses import replace
 from typing import Any, Literal, get_args
 
 from orebody import progress
-from orebody.engines.protocol import Engine, Task
+from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
 from orebody.files.inputs import InputFile, Paths, find_inputs
 from orebody.files.options import ReadOptions
-from orebody.files.wording import counted
+from orebody.files.wording import counted, listed
 from orebody.patterns.baskets import shapes
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.dialect import find_dialect
-from orebody.patterns.baskets.sampling import after_lines, cells_of, is_blank, sample_lines
+from orebody.patterns.baskets.preamble import body_start, hinted_separator, preamble
+from orebody.patterns.baskets.sampling import cells_of, is_blank, sample_lines
 from orebody.patterns.baskets.text import TextFiles
 
 Layout = Literal["lines", "id-lines", "one-hot", "categorical"]
-
-_HINT = "sep="
 
 
 def read_baskets(
@@ -103,76 +102,56 @@ def _listed_baskets(
     if files[0].format == "text":
         return _line_baskets(files, name, options, layout)
 
-    from orebody.patterns.baskets import records
-
     if files[0].format == "parquet":
-        column, *keys = columns = records.parquet_columns(files, item)
+        from orebody.patterns.baskets.parquet import ParquetLists, parquet_columns
+
+        column, *keys = columns = parquet_columns(files, item)
         coding = list_coding(column, keys, options)
-        return Baskets(records.ParquetLists(files, columns), coding, False, f"lists in {column}")
-    key = records.json_key(name, sample_lines(files, options.encoding), item)
-    params = {**list_coding("items", file=options).params, "key": key}
-    coding = records.parse_json_lines({**params, "skip_bad_rows": options.skip_bad_rows})
+        return Baskets(ParquetLists(files, columns), coding, False, f"lists in {column}")
+
+    from orebody.patterns.baskets.json_lines import list_key, parse_json_lines
+
+    key = list_key(name, sample_lines(files, options.encoding), item)
+    coding = parse_json_lines({"key": key, **_text_params(options)})
     return Baskets(TextFiles(files, options.encoding, {}), coding, True, "a JSON list a line")
 
 
 def _line_baskets(
     files: list[InputFile], name: str, options: ReadOptions, layout: Layout | None
 ) -> Baskets:
-    lines = [line for line in sample_lines(files, options.encoding) if not is_blank(line)]
-    hint = lines[0] if lines and _is_hint(lines[0]) else None
-    lines = [line for line in lines if line != hint]
-    sep = options.sep or (hint and hint[len(_HINT)]) or None
+    from orebody.patterns.baskets.parsing import parse_lines
+
+    lines = sample_lines(files, options.encoding)
+    above = preamble(lines, titles=options.header is not False)
+    hint = hinted_separator(above[0]) if above else None
+    lines = [line for line in lines if not is_blank(line) and line not in above]
     if layout is None:
         shapes.refuse_lists(name, lines)
-    dialect = find_dialect(name, lines[bool(options.header) :], sep, layout == "id-lines")
+    ids = layout == "id-lines"
+    dialect = find_dialect(name, lines[bool(options.header) :], options.sep or hint, ids)
 
     rows = [cells_of(line, dialect.id_sep or dialect.sep) for line in lines]
     header = options.header
     if header is None and rows:
-        header = (shapes.has_id_header if dialect.id_sep else shapes.has_header)(rows) or None
+        header = (shapes.has_id_header if ids else shapes.has_header)(rows) or None
     if layout is None:
         shapes.refuse_tables(name, rows, header)
-    bodies = {}
-    for file in files if hint or header else ():
-        bodies[file.path] = _body(file, options, lines[0] if header and lines else None)
-
-    labels = f", under the header {lines[0][:60]!r}" if header and lines else ""
+    if titles := above[bool(hint) :]:
+        shown = listed([repr(title[:60]) for title in titles])
+        progress.warn(f"Skipped {shown} at the top of {name}. To mine every line, use --no-header.")
+    description = dialect.describe()
+    if header and lines:
+        above.append(lines[0])
+        description += f", under the header {lines[0][:60]!r}"
+    bodies = {file.path: body_start(file, options, above) for file in files if above}
+    params = {"dialect": list(dialect), "several_files": len(files) > 1, **_text_params(options)}
     source = TextFiles(files, options.encoding, bodies)
-    return Baskets(
-        source, _parsing(dialect, options, len(files)), True, dialect.describe() + labels
-    )
+    return Baskets(source, parse_lines(params), True, description)
 
 
-def _is_hint(line: str) -> bool:
-    """Excel's `sep=;`, perhaps padded like any other row."""
-    return (
-        line.lower().startswith(_HINT)
-        and len(line) > len(_HINT)
-        and is_blank(line[len(_HINT) + 1 :])
-    )
-
-
-def _body(file: InputFile, options: ReadOptions, header: str | None) -> int:
-    """Where a file's baskets start. A header that was only inferred must match to be skipped."""
-    start = 0
-    end, line = after_lines(file, options.encoding, 1)
-    if _is_hint(line):
-        start, (end, line) = end, after_lines(file, options.encoding, 2)
-    alike = (
-        header is not None and bool(line) and (line.startswith(header) or header.startswith(line))
-    )
-    return max(start, end) if options.header or alike else start
-
-
-def _parsing(dialect: Sequence[Any], options: ReadOptions, files: int) -> Task:
-    from orebody.patterns.baskets.parsing import parse_lines
-
-    return parse_lines(
-        {
-            "dialect": list(dialect),
-            "skip_bad_rows": options.skip_bad_rows,
-            "ignore_case": options.ignore_case,
-            "missing": list(options.missing),
-            "several_files": files > 1,
-        }
-    )
+def _text_params(options: ReadOptions) -> dict[str, Any]:
+    return {
+        "skip_bad_rows": options.skip_bad_rows,
+        "ignore_case": options.ignore_case,
+        "missing": list(options.missing),
+    }

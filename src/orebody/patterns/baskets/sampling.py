@@ -12,7 +12,7 @@ SEPARATORS = "\t;,|"
 _SAMPLE_BYTES = 1 << 16
 _LONGEST_SAMPLE = 1 << 20
 _SEARCH_BYTES = 32 << 20
-_LINE_ENDS = re.compile(r"[\r\n]+")
+_LINE_END = re.compile(r"\r*\n|\r")
 _QUOTED = re.compile(r'(?<![^\t;,| :])"((?:[^"]|"")*+)"')
 _HIDDEN = str.maketrans(dict.fromkeys(SEPARATORS + " :", "_"))
 _SPACED_NUMBERS = re.compile(r"-?\d+( +-?\d+)+")
@@ -38,7 +38,7 @@ def is_spaced_numbers(line: str) -> bool:
 
 def _lines(data: bytes) -> list[str]:
     text = data[:_LONGEST_SAMPLE].decode(errors="ignore")
-    return [line for line in _LINE_ENDS.split(text) if line.strip()]
+    return _LINE_END.split(text.removesuffix("\n").removesuffix("\r")) if text else []
 
 
 def _blocks(files: Sequence[InputFile], encoding: str) -> Iterator[Block]:
@@ -52,21 +52,10 @@ def sample_lines(files: Sequence[InputFile], encoding: str) -> list[str]:
     seen, settled = 0, False
     for data, _ in _blocks(files, encoding):
         separated = any(sep.encode() in data for sep in SEPARATORS)
-        if seen < _SAMPLE_BYTES or separated or not lines:
+        if seen < _SAMPLE_BYTES or separated:
             lines += (more := _lines(data))
             settled = settled or separated or sum(map(is_spaced_numbers, more[:100])) >= 10
         seen += len(data)
         if seen >= _SEARCH_BYTES or (seen >= _SAMPLE_BYTES and settled):
             break
     return lines
-
-
-def after_lines(file: InputFile, encoding: str, count: int) -> tuple[int, str]:
-    """Where the file's first `count` lines that are not blank end, and the last of them."""
-    for data, offset in _blocks([file], encoding):
-        for found in re.finditer(rb"[^\r\n]+", data):
-            line = found[0].decode()
-            count -= not is_blank(line)
-            if count == 0:
-                return offset + found.end(), line
-    return 0, ""

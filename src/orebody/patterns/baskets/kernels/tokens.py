@@ -15,6 +15,7 @@ WORD = 8
 ORDINARY, QUOTE, BLANK, SEPARATOR, LINE_END = range(5)
 DONE, NAMES_FULL, OPEN_QUOTE, NO_ID = range(4)
 
+_QUOTE_BYTE = ord('"')
 _ONES = 0x0101010101010101
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 _SPREAD = 0x2545F4914F6CDD1D
@@ -73,17 +74,23 @@ def _low_bytes(word: int, count: int) -> int:
 
 
 @inline
+def _next_stop(text: Bytes, at: int, byte: int) -> int:
+    """Where `byte` next occurs, or else a tab, a line end or another byte as low."""
+    while True:
+        word = word_at(text, at)
+        unlike = word ^ (byte * _ONES)
+        # Borrows can set false bits too, but only above the first true one.
+        stops = (((word - 14 * _ONES) & ~word) | ((unlike - _ONES) & ~unlike)) & _HIGH_BITS
+        if stops:
+            return at + (popcount((stops - 1) & ~stops) >> 3)
+        at += WORD
+
+
+@inline
 def _item_end(text: Bytes, at: int, kinds: Bytes, sep: int) -> int:
     """The next separator or line end."""
     while True:
-        word = word_at(text, at)
-        unlike = word ^ (sep * _ONES)
-        # The lowest set bit marks the first byte that is `sep`, or is at most a carriage return.
-        stops = (((word - 14 * _ONES) & ~word) | ((unlike - _ONES) & ~unlike)) & _HIGH_BITS
-        if stops == 0:
-            at += WORD
-            continue
-        at += popcount((stops - 1) & ~stops) >> 3
+        at = _next_stop(text, at, sep)
         if kinds[text[at]] >= SEPARATOR:
             return at
         at += 1
@@ -93,9 +100,9 @@ def _item_end(text: Bytes, at: int, kinds: Bytes, sep: int) -> int:
 def _closing_quote(text: Bytes, at: int, kinds: Bytes) -> int:
     """The quote that closes the one at `at`, or the line's end if none does."""
     while True:
-        at += 1
+        at = _next_stop(text, at + 1, _QUOTE_BYTE)
         kind = kinds[text[at]]
-        if kind == LINE_END or (kind == QUOTE and text[at + 1] != text[at]):
+        if kind == LINE_END or (kind == QUOTE and text[at + 1] != _QUOTE_BYTE):
             return at
         at += int(kind == QUOTE)
 

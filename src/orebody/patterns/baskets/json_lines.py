@@ -1,0 +1,89 @@
+"""Baskets from JSON Lines: a bare list a line, or an object that holds one."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from orebody.engines.protocol import Partition
+from orebody.engines.tasks import Context, task
+from orebody.errors import InputError
+from orebody.files.arrays import one_chunk
+from orebody.patterns.baskets.coded import from_lists, list_column, no_list_column
+from orebody.patterns.baskets.python_lists import arrow_lists
+from orebody.patterns.baskets.text import TextBlock
+
+# Numbers stay as they were typed, like the items of any text file.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+_SAMPLE_LINES = 100
+
+
+def list_key(name: str, lines: Sequence[str], item: str | None) -> str | None:
+    """The key of the list in each line's object, or None if the lines are bare lists."""
+    records = [record for record in map(_load, lines[:_SAMPLE_LINES]) if isinstance(record, dict)]
+    if not records:
+        return None
+    keys = {key for record in records for key in record if isinstance(record[key], list)}
+    named = [key for key in sorted(keys) if not item or key.lower() == item.lower()]
+    key = list_column(pa.schema([(key, pa.list_(pa.null())) for key in named]))
+    if key is None:
+        raise no_list_column(name, list(records[0]))
+    return key
+
+
+def _load(line: str) -> Any:
+    """Bad JSON gives False, which is no basket either."""
+    try:
+        return _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return False
+
+
+@task("reading baskets")
+def parse_json_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
+    block, params = TextBlock.of(part.table), context.params
+    lists, skipped = _uniform_lists(block.data, params["key"]), 0
+    if lists is None:
+        lists, skipped = _any_lists(block, params["key"], params["skip_bad_rows"])
+    coded = from_lists(lists).counting(lines=skipped)
+    coded = coded._replace(items=coded.items.cast(pa.string()))
+    yield coded.tidied(params["ignore_case"], params["missing"]).table()
+
+
+def _uniform_lists(data: pa.Buffer, key: str | None) -> pa.Array | None:
+    """The lists, if every line is sound and the items are all integers or all strings."""
+    if key is None:
+        lines = filter(None, data.to_pybytes().splitlines())
+        key, data = "items", pa.py_buffer(b'{"items":%s}' % b'}\n{"items":'.join(lines))
+    whole = pa.json.ReadOptions(use_threads=False, block_size=data.size)
+    for kind in (pa.int64(), pa.string()):
+        schema = pa.schema({key: pa.list_(kind)})
+        only_key = pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        with suppress(pa.ArrowInvalid):
+            return one_chunk(pa.json.read_json(pa.BufferReader(data), whole, only_key).column(0))
+    return None
+
+
+def _any_lists(block: TextBlock, key: str | None, skip_bad_rows: bool) -> tuple[pa.Array, int]:
+    """The lists a line at a time, and the number of lines that were skipped."""
+    baskets, skipped = [], 0
+    for number, line in enumerate(block.data.to_pybytes().replace(b"\r", b"\n").split(b"\n")):
+        if not line.strip():
+            continue
+        record = _load(line.decode())
+        basket = record.get(key) if key is not None and isinstance(record, dict) else record
+        if basket is None or (
+            isinstance(basket, list) and set(map(type, basket)) <= {str, type(None)}
+        ):
+            baskets.append(basket)
+        elif skip_bad_rows:
+            skipped += 1
+        else:
+            raise InputError(
+                f"{block.place(number)}, is not JSON with a list of texts or numbers.\n"
+                "Mend the line, or skip and count such lines with --skip-bad-rows."
+            )
+    return arrow_lists(baskets), skipped
