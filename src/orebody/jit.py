@@ -18,6 +18,7 @@ import numba
 import numba.extending
 from llvmlite import ir
 from numba.core import cgutils, event, types
+from numba.core.types.misc import VarArg
 
 from orebody import progress
 
@@ -93,7 +94,7 @@ def intrinsic(returns: Any, build: Callable[..., Any]) -> Callable[[Function], F
 
     def register(function: Function) -> Function:
         numba.extending.type_callable(function)(lambda _: _typer(function, returns))
-        numba.extending.lower_builtin(function, types.VarArg(types.Any))(build)
+        numba.extending.lower_builtin(function, VarArg(types.Any))(build)
         return function
 
     return register

@@ -1,7 +1,10 @@
 """Making, reading and indexing one stream. `kernels.ranking` describes the format."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from orebody.files.arrays import to_numpy
 from orebody.patterns.kernels.bitsets import PLANES, plan_planes, set_bits
@@ -14,7 +17,7 @@ _MOST_RECENT_BITS = 17
 
 
 def make_stream(
-    offsets: Ints, codes: Ints, ranks: Ints, items: int, weights: Ints = _UNWEIGHTED
+    offsets: NDArray[Any], codes: Ints, ranks: Ints, items: int, weights: Ints = _UNWEIGHTED
 ) -> Ints:
     """The baskets' stream, where `ranks` gives each code one of `items` ranks, or -1."""
     head_bits = np.zeros(len(ranks), np.uint64)
@@ -37,7 +40,7 @@ def make_stream(
     return stream[:length] if length > 0.8 * len(stream) else stream[:length].copy()
 
 
-def renumber(stream: Ints, ranks: Ints) -> Ints:
+def renumber(stream: Ints, ranks: NDArray[Any]) -> Ints:
     """The stream with each rank replaced by its entry in `ranks`, and equal rows merged anew."""
     starts = np.flatnonzero(stream < 0)
     codes = np.maximum(stream, -1) + 1

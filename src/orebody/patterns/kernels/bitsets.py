@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from orebody.jit import helper, inline, lean_kernel, lowest_bit, popcount
-from orebody.patterns.kernels.lanes import choose
+from orebody.patterns.kernels.lanes import choose, signed
 from orebody.patterns.kernels.ranking import ONE, Ints, Longs, Words
 
 PLANES = 32
@@ -28,7 +28,7 @@ def plan_planes(stream: Ints, planes: Longs) -> tuple[int, int]:
         planes[plane] = 0
     rest = ones = 0
     for at in range(len(stream) - 1):
-        weight = max(-np.int64(stream[at]), 0)
+        weight = max(-signed(stream[at]), 0)
         rest += weight
         ones += weight & 1
         weight &= ~1
@@ -58,7 +58,7 @@ def set_bits(stream: Ints, planes: Longs, top: int, width: int, words: Words) ->
             words[word] = plane
     start = end = 0
     while start < len(stream) - 1:
-        weight = -np.int64(stream[start])
+        weight = -signed(stream[start])
         while weight:
             plane = min(lowest_bit(weight), top)
             weight -= 1 << plane
@@ -80,7 +80,7 @@ def intersect(first: Words, second: Words, planes: Words, out: Words) -> int:
     for word in range(len(first)):
         both = first[word] & second[word]
         out[word] = both
-        count += popcount(both) << np.int64(planes[word])
+        count += popcount(both) << signed(planes[word])
     return count
 
 

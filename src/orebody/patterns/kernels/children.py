@@ -14,6 +14,7 @@ from orebody.patterns.kernels.bitsets import (
     plan_planes,
     set_bits,
 )
+from orebody.patterns.kernels.lanes import signed
 from orebody.patterns.kernels.ranking import Ints, Longs, Words
 from orebody.patterns.kernels.rows import list_rows, reduce_rows
 
@@ -47,7 +48,7 @@ def intersect_entries(
         else:
             if width == 1:
                 out_words[np.uint64(free)] = both = own[0] & other[0]
-                count = popcount(both) << np.int64(planes[0])
+                count = popcount(both) << signed(planes[0])
             else:
                 count = intersect(own, other, planes, out_words[free:])
             if count >= fatal:
@@ -67,7 +68,7 @@ def frequent_entries(stream: Ints, bound: int, counts: Longs, min_count: int, ou
     found = 0
     scan = bound <= 2 * len(stream)
     for index in range(bound if scan else len(stream)):
-        item = index if scan else min(np.int64(np.uint32(stream[index])), bound)
+        item = index if scan else min(signed(np.uint32(stream[index])), bound)
         count = counts[np.uint64(item)]
         counts[np.uint64(item)] = 0
         if count >= min_count:

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from orebody.jit import helper, kernel, stopped
 from orebody.patterns.kernels.bitsets import PLANES, intersect, plan_planes, set_bits
+from orebody.patterns.kernels.lanes import signed
 from orebody.patterns.kernels.ranking import Ints, Longs, Words
 from orebody.patterns.kernels.rows import SLACK, count_rows, gather_rows, reduce_rows
 
@@ -74,8 +75,8 @@ def count_sets(
             if stopped(stop):
                 return
             starts = block[start : min(start + _ROWS_AT_ONCE, index[item + 1])]
-            used = gather_rows(block, starts, np.int64(item), rows, np.int64(0))
-            count_rows(rows[:used], np.int64(item), weights)
+            used = gather_rows(block, starts, signed(item), rows, signed(0))
+            count_rows(rows[:used], signed(item), weights)
             for number in range(first, last):
                 if offsets[number + 1] - offsets[number] == 2:
                     counts[number] += weights[ranks[offsets[number] + 1]]

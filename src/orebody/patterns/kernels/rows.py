@@ -7,7 +7,7 @@ do without a branch at each row's end.
 import numpy as np
 
 from orebody.jit import helper, lean_kernel, prefetch
-from orebody.patterns.kernels.lanes import LANES, choose, copy_lanes, lanes_below
+from orebody.patterns.kernels.lanes import LANES, choose, copy_lanes, lanes_below, signed
 from orebody.patterns.kernels.ranking import END, Ints, Longs
 
 SLACK = 2 * LANES + 2
@@ -54,8 +54,8 @@ def gather_rows(block: Ints, starts: Ints, bound: int, out: Ints, used: int) -> 
     for row in range(len(starts)):
         if used + bound + SLACK > len(out):
             return -1
-        prefetch(block, np.int64(starts[np.uint64(min(row + _LOOKAHEAD, len(starts) - 1))]))
-        at = np.int64(starts[row])
+        prefetch(block, signed(starts[np.uint64(min(row + _LOOKAHEAD, len(starts) - 1))]))
+        at = signed(starts[row])
         out[np.uint64(used)] = block[np.uint64(at)]
         taken = LANES
         while taken == LANES:
@@ -73,7 +73,7 @@ def count_rows(stream: Ints, bound: int, counts: Longs) -> None:
     """Add each item's weight to `counts`. Items are under `bound`, whose entry stays 0."""
     weight = 0
     for at in range(len(stream)):
-        value = np.int64(stream[at])
+        value = signed(stream[at])
         weight = choose(value < 0, value, weight)
         counts[min(np.uint64(value), np.uint64(bound))] -= weight
     counts[bound] = 0
@@ -88,14 +88,14 @@ def reduce_rows(stream: Ints, local: Ints, extensions: int) -> tuple[int, int, i
     spare = np.uint64(len(local) - 1)
     length = 0
     for at in range(len(stream)):
-        value = np.int64(stream[at])
-        item = np.int64(local[min(np.uint64(value), spare)])
+        value = signed(stream[at])
+        item = signed(local[min(np.uint64(value), spare)])
         stream[np.uint64(length)] = choose(value < 0, value, item)
         length += (value < 0) | (item >= 0)
     used = start = size = rows = reads = 0
     extends = False
     for at in range(length):
-        value = np.int64(stream[at])
+        value = signed(stream[at])
         ended, useful = value < 0, extends & (size > 1)
         used = choose(ended > useful, start, used)
         start = choose(ended, used, start)

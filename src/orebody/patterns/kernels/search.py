@@ -97,7 +97,8 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
             continue
         bound = node.entries if guarded else node.next * (required < state.max_size)
         child.first = 0 if at_root else node.first + node.entries
-        out, words = work.entries[child.first :], root.words if at_root else work.words
+        out: Any = work.entries[child.first :]
+        words = root.words if at_root else work.words
         if len(out) <= bound:
             return NEEDS_ENTRIES
 
@@ -165,8 +166,8 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
             if state.kind == MAXIMAL and child.width:
                 count = count_whole_tail(child, out[:kept], work.words, state.min_count)
                 if count:
-                    for index in range(extensions):
-                        path[length + index] = out[index].code
+                    for number in range(extensions):
+                        path[length + number] = out[number].code
                     descend, length, support, kept = (
                         False,
                         length + extensions,
