@@ -17,3 +17,11 @@ def data():
     if not folder:
         pytest.skip("set OREBODY_DATA to the folder of public data sets")
     return Path(folder)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, one worker takes all Spark tests, and one each module's fixtures."""
+    for item in items:
+        group = "spark" if item.get_closest_marker("spark") else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))

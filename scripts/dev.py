@@ -1,0 +1,88 @@
+"""Set up .venv in this clone, and run something in it. It needs only Python 3.11 or later.
+
+python3 scripts/dev.py demo                    mine rules from examples/shop.csv
+python3 scripts/dev.py test [PYTEST OPTIONS]   run the tests
+python3 scripts/dev.py lint                    run ruff, mypy and import-linter
+python3 scripts/dev.py wheel                   install a built wheel elsewhere, and run it there
+python3 scripts/dev.py bench AREA [CASE...]    time Orebody beside its peers
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+PINS = ["--constraint", "constraints.txt"]
+EVERYTHING = ["--editable", ".[boinc,pandas,polars,report,sklearn,spark]"]
+DEMO = ["rules", str(ROOT / "examples" / "shop.csv"), "--min-support", "2%", "--prune"]
+
+
+def run(program: str, *arguments: str | Path, home: Path = VENV, cwd: Path = ROOT) -> None:
+    path = os.pathsep.join([str(home / SCRIPTS), os.environ.get("PATH", "")])
+    environment = {**os.environ, "PATH": path, "VIRTUAL_ENV": str(home)}
+    if status := subprocess.call([home / SCRIPTS / program, *arguments], cwd=cwd, env=environment):
+        sys.exit(status)
+
+
+def install(*wanted: str) -> None:
+    """Install the pinned versions, unless this was done since the pins last changed."""
+    settings = b"".join(
+        (ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")
+    )
+    stamp = VENV / f"installed-{hashlib.sha256(settings + repr(wanted).encode()).hexdigest()[:12]}"
+    if stamp.exists():
+        return
+    print("Installing into .venv ...", file=sys.stderr)
+    if not any((VENV / SCRIPTS).glob("uv*")):
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+        run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *PINS, "uv")
+    run("uv", "pip", "install", "--quiet", *PINS, *wanted)
+    stamp.touch()
+
+
+def demo() -> None:
+    install("--editable", ".")
+    run("orebody", *DEMO)
+
+
+def test(*options: str) -> None:
+    install(*EVERYTHING, "--group", "test")
+    run("pytest", *(options or ["--numprocesses", "2", "--dist", "loadgroup"]))
+
+
+def lint() -> None:
+    install(*EVERYTHING, "--group", "lint")
+    run("ruff", "check", ".")
+    run("ruff", "format", "--check", ".")
+    run("mypy")
+    run("lint-imports")
+
+
+def wheel() -> None:
+    install("--editable", ".")
+    with tempfile.TemporaryDirectory() as folder:
+        outside, home = Path(folder), Path(folder, "venv")
+        run("uv", "build", "--quiet", "--wheel", "--out-dir", outside)
+        venv.create(home, symlinks=os.name != "nt")
+        run("uv", "pip", "install", "--quiet", "--python", home, *PINS, *outside.glob("*.whl"))
+        run("orebody", *DEMO, "-o", "rules.csv", home=home, cwd=outside)
+        if "spaghetti" not in (outside / "rules.csv").read_text(encoding="utf-8"):
+            sys.exit("The installed wheel did not find the sample's rules.")
+
+
+def bench(*arguments: str) -> None:
+    install(*EVERYTHING, "--group", "peers")
+    run("python", "-m", "benchmarks", *arguments)
+
+
+if __name__ == "__main__":
+    commands = {command.__name__: command for command in (demo, test, lint, wheel, bench)}
+    if sys.version_info < (3, 11) or len(sys.argv) < 2 or sys.argv[1] not in commands:
+        sys.exit(__doc__)
+    commands[sys.argv[1]](*sys.argv[2:])
