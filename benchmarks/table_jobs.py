@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 LINES = {
     "id": "BIGINT",
@@ -39,20 +40,26 @@ def with_orebody(job: str, folder: Path, out: str, memory: str | None = None) ->
     plans[job.partition(",")[0]]().write(out)
 
 
-def with_duckdb(job: str, folder: Path, out: str) -> None:
+def connect(folder: Path) -> Any:
     import duckdb
 
     connection = duckdb.connect()
+    connection.execute("SET enable_progress_bar = false")
     for name, types in [("lines", LINES), ("baskets", BASKETS)]:
         path = str(folder / f"{name}.csv")
         connection.read_csv(path, auto_detect=False, header=True, columns=types).create_view(name)
-    connection.sql(SQL[job]).write_parquet(out)
+    return connection
+
+
+def with_duckdb(job: str, folder: Path, out: str) -> None:
+    connect(folder).sql(SQL[job]).write_parquet(out)
 
 
 def with_dask(job: str, folder: Path, out: str) -> None:
     import dask.dataframe as dd
     import pandas as pd
     import pyarrow as pa
+    import pyarrow.parquet as pq
 
     names = {"BIGINT": "int64", "DOUBLE": "float64"}
 
@@ -74,7 +81,7 @@ def with_dask(job: str, folder: Path, out: str) -> None:
         (joined.sort_values("id") if job == "join" else joined).to_parquet(out, write_index=False)
     else:
         lists = lines.groupby("basket")["item"].agg(list).compute().sort_index()
-        pa.parquet.write_table(pa.table({"basket": lists.index, "items": lists.tolist()}), out)
+        pq.write_table(pa.table({"basket": lists.index, "items": lists.tolist()}), out)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from typing import Any
 
 import duckdb
 
-from benchmarks import harness
+import orebody as ob
+from benchmarks import harness, table_jobs
 from benchmarks.harness import OREBODY, ProcessRun, chosen, duration, run_process
 
 JOBS = ["sort", "group", "median", "join", "baskets"]
@@ -25,12 +26,26 @@ PROGRAM = [sys.executable, Path(__file__).with_name("table_jobs.py")]
 DIGESTS = {
     "sort": "count(*), sum(hash(id, basket, item, price, store, day::DATE))",
     "group": "count(*), sum(hash(basket, count, round(price_sum, 2)))",
-    "median": "max(price_median)",
+    "median": "count(*), max(price_median)",
     "join": "count(*), sum(hash(id, item, customer, channel))",
     "baskets": "count(*), sum(hash(basket, list_sort(items)))",
 }
-ORDERS = {"sort": "id", "group": "basket", "median": "1", "join": "id", "baskets": "basket"}
+ORDERS = {"sort": "(price, id)", "group": "basket", "join": "id", "baskets": "basket"}
 
+SHAPES = {
+    "gzip": "lines.csv.gz",
+    "all quoted": "quoted.csv",
+    "Parquet": "lines.parquet",
+    "JSON Lines": "lines.jsonl",
+    "5,000 files": "many/*.csv",
+    "a million Unicode groups": "unicode.csv",
+    "90% of 5 million rows in one group": "skewed.csv",
+}
+DUCKDB_MEDIANS = """
+import sys, duckdb
+rows = duckdb.sql(f"SELECT store, median(price) AS m FROM '{sys.argv[1]}' GROUP BY 1 ORDER BY 1")
+rows.write_csv(sys.argv[2])
+"""
 POLARS_TOTALS = """
 import sys, polars as pl
 fields = pl.read_csv(sys.argv[1], has_header=False, infer_schema=False)
@@ -55,7 +70,8 @@ def order_lines(rows: int) -> Path:
     if not (folder / "baskets.csv").exists():
         folder.mkdir(exist_ok=True)
         duckdb.sql(
-            f"""SELECT i AS id, hash(i) % {rows // 8} AS basket, 'SKU' || hash(i, 1) % 20000 AS item,
+            f"""SELECT i AS id, hash(i) % {rows // 8} AS basket,
+            'SKU' || hash(i, 1) % 20000 AS item,
             1 + hash(i, 2) % 20 AS quantity, hash(i, 3) % 100000 / 100 AS price,
             DATE '2020-01-01' + (hash(i, 4) % 1500)::INT AS day,
             'store number ' || hash(i, 5) % 500 AS store FROM range({rows}) t(i)"""
@@ -67,23 +83,18 @@ def order_lines(rows: int) -> Path:
     return folder
 
 
-def answer(job: str, out: Path, ordered: bool = True) -> list[Any]:
-    """A digest of the rows and of their order. The output is then removed."""
-    name = job.partition(",")[0]
-    files = sorted(out.glob("*.parquet"), key=lambda f: int(f.suffixes[0][1:])) or [out]
-    rows = duckdb.read_parquet([str(file) for file in files])
-    order = f", sum(hash(place, {ORDERS[name]}))" if ordered else ""
-    digest = (
-        rows.select("*, row_number() OVER () AS place").aggregate(DIGESTS[name] + order).fetchall()
-    )
-    shutil.rmtree(out) if out.is_dir() else out.unlink()
-    return digest
-
-
-def run_job(library: str, job: str, folder: Path, *memory: str) -> tuple[ProcessRun, list[Any]]:
+def run_job(library: str, job: str, folder: Path, *memory: str) -> tuple[ProcessRun, Any]:
+    """The run, and a digest of its rows, whose order is checked."""
     out = folder / f"{library}.parquet"
     run = run_process([*PROGRAM, library, job, folder, out, *memory])
-    return run, answer(job, out, ordered="," not in job)
+    files = sorted(out.glob("*.parquet"), key=lambda file: int(file.suffixes[0][1:])) or [out]
+    rows = duckdb.read_parquet([str(file) for file in files])
+    if key := ORDERS.get(job):
+        steps = rows.select(f"{key} <= lag({key}) OVER () AND row_number() OVER () > 1 AS back")
+        harness.check(f"{job}, {library}: rows out of order", steps.filter("back").shape[0], 0)
+    digest = rows.aggregate(DIGESTS[job.partition(",")[0]]).fetchone()
+    shutil.rmtree(out) if out.is_dir() else out.unlink()
+    return run, digest
 
 
 def speed(jobs: Sequence[str]) -> None:
@@ -113,9 +124,9 @@ def memory(jobs: Sequence[str]) -> None:
     harness.header(f"{size:.1f} GiB of CSV, limit 1 GiB", "Peak resident memory", "Rows out")
     for job in jobs:
         run, digest = run_job("orebody", job, folder, "1GB")
-        harness.check(job, digest, run_job("duckdb", job, folder)[1])
-        rows = 1 if job == "median" else digest[0][0]
-        harness.row(job, f"{run.peak_bytes / 2**20:.0f} MiB", f"{rows:,}")
+        unordered = table_jobs.connect(folder).sql(table_jobs.SQL[job].partition(" ORDER BY")[0])
+        harness.check(job, digest, unordered.aggregate(DIGESTS[job]).fetchone())
+        harness.row(job, f"{run.peak_bytes / 2**20:.0f} MiB", f"{digest[0]:,}")
         harness.check(f"{job} stays under the limit", run.peak_bytes < 2**30, True)
 
 
@@ -159,10 +170,54 @@ def wide() -> None:
         harness.row(name, duration(run.seconds))
 
 
+def shape_inputs() -> Path:
+    """A million order lines in each format, and some in awkward shapes."""
+    folder = harness.scratch_folder() / "table-shapes"
+    if not (folder / "skewed.csv").exists():
+        (folder / "many").mkdir(parents=True, exist_ok=True)
+        lines = duckdb.read_csv(str(order_lines(1_000_000) / "lines.csv"))
+        lines.write_csv(str(folder / "lines.csv.gz"))
+        lines.write_csv(str(folder / "quoted.csv"), quoting="all")
+        lines.write_parquet(str(folder / "lines.parquet"))
+        ob.read_table(folder / "lines.parquet").write(folder / "lines.jsonl")
+        head, *rest = (order_lines(1_000_000) / "lines.csv").read_text().splitlines(keepends=True)
+        for number in range(5000):
+            text = "".join([head, *rest[number * 20 : number * 20 + 20]])
+            (folder / "many" / f"{number:04}.csv").write_text(text)
+        unicode = "'Žluťoučký 商品 ' || id AS store, price"
+        lines.select(unicode).write_csv(str(folder / "unicode.csv"))
+        skewed = "if(id % 10 > 0, 'one big store', store) AS store, price FROM lines, range(5)"
+        duckdb.sql(f"SELECT {skewed}").write_csv(str(folder / "skewed.csv"))
+    return folder
+
+
+def shapes(names: Sequence[str]) -> None:
+    folder = shape_inputs()
+    harness.header(
+        "Median by store, as CSV", "Orebody", "DuckDB, guessing types", "Orebody / DuckDB"
+    )
+    for name in names:
+        path, ours, theirs = folder / SHAPES[name], folder / "ours.csv", folder / "theirs.csv"
+        query = ["query", path, "--group-by", "store", "--agg", "m=median(price)", "-o", ours]
+        times = [
+            fastest(c, 2).seconds
+            for c in ([*OREBODY, *query], [sys.executable, "-c", DUCKDB_MEDIANS, path, theirs])
+        ]
+        found = [
+            duckdb.read_csv(str(out)).select("store, round(m, 6)").fetchall()
+            for out in (ours, theirs)
+        ]
+        harness.check(name, found[0] == found[1], True)
+        harness.row(name, *map(duration, times), f"{times[0] / times[1]:.2f}")
+
+
 def main(wanted: list[str]) -> None:
+    duckdb.execute("SET enable_progress_bar = false")
     if chosen("wide", wanted):
         wide()
     if jobs := [job for job in [*JOBS, "join, any order"] if chosen(f"speed-{job}", wanted)]:
         speed(jobs)
+    if names := [name for name in SHAPES if chosen(f"shape-{name}", wanted)]:
+        shapes(names)
     if jobs := [job for job in JOBS if chosen(f"memory-{job}", wanted)]:
         memory(jobs)

@@ -87,7 +87,7 @@ def test_separator_and_header_are_told_from_the_file(tmp_path, content, expected
 def test_options_override_what_the_file_suggests(tmp_path):
     assert rows(read(tmp_path, "a,b\nc,d\n", header=False)) == [("a", "b"), ("c", "d")]
     assert columns(read(tmp_path, "1,2\n3,4\n", header=True)) == {"1": [3], "2": [4]}
-    with pytest.raises(ob.InputError, match="semicolons or by commas(.|\n)*--sep"):
+    with pytest.raises(ob.InputError, match=r"semicolons or by commas(.|\n)*--sep"):
         read(tmp_path, "1,a;b\n2,c;d\n")
     assert rows(read(tmp_path, "1,a;b\n2,c;d\n", sep=",")) == [(1, "a;b"), (2, "c;d")]
 
@@ -101,7 +101,7 @@ def test_a_bad_row_is_refused_with_its_line_or_skipped_and_counted(tmp_path, bad
     path = saved(tmp_path, "a,b,c\n\n" + "1,2,3\n" * before + bad + "4,5,6\n" * after)
     engine = ob.Local(partitions=3)
     with pytest.raises(
-        ob.InputError, match=f"table.csv, line {before + 3:,},(.|\n)*--skip-bad-rows"
+        ob.InputError, match=rf"table.csv, line {before + 3:,},(.|\n)*--skip-bad-rows"
     ):
         ob.read_table(path, engine=engine).select("a").to_arrow()
     with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
@@ -159,7 +159,7 @@ def test_several_files_are_matched_by_name(tmp_path):
     saved(tmp_path, "b,a\nw,4.5\n", "5.csv")
     assert rows(ob.read_table(tmp_path)) == [(1, "x"), (2, "y"), *[(3, "z")] * 16, (4.5, "w")]
     saved(tmp_path, "a,c\n1,2\n", "6.csv")
-    with pytest.raises(ob.InputError, match="6.csv has other columns .* lacks b and adds c"):
+    with pytest.raises(ob.InputError, match=r"6.csv has other columns .* lacks b and adds c"):
         len(ob.read_table(tmp_path))
 
 

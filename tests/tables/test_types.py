@@ -123,7 +123,7 @@ def test_a_type_mistake_is_checked_against_the_whole_file(tmp_path):
     assert read(tmp_path, content).select("type:text").columns == ["code"]
     with pytest.warns(ob.OrebodyWarning, match="leaves out code"):
         assert read(tmp_path, content).select("type:number").to_arrow().column_names == ["n"]
-    with pytest.raises(ob.UsageError, match="holds 'A7'(.|\n)*--missing"):
+    with pytest.raises(ob.UsageError, match=r"holds 'A7'(.|\n)*--missing"):
         read(tmp_path, content).agg("sum(code)").to_arrow()
 
 
@@ -166,7 +166,7 @@ def test_ambiguous_dates_cannot_be_used_as_dates(tmp_path, use):
 def test_another_column_settles_the_decimal_mark(tmp_path):
     assert rows(read(tmp_path, "a;b\n1,234;2,5\n")) == [(1.234, 2.5)]
     assert rows(read(tmp_path, "a;b\n1,234;2.5\n")) == [(1234, 2.5)]
-    with pytest.raises(ob.UsageError, match="1.234 could be a fraction or thousands"):
+    with pytest.raises(ob.UsageError, match=r"1.234 could be a fraction or thousands"):
         read(tmp_path, "a;b\n1.234;2,5\n").agg("sum(a)")
 
 
@@ -205,7 +205,7 @@ def test_declared_types_survive_a_query(tmp_path, declared, text, expected):
 
 def test_a_value_that_is_not_of_the_declared_type(tmp_path):
     path = saved(tmp_path, "n,x\n" + "1,5\n" * MANY + "\n2,1.7\n3,6\n")
-    with pytest.raises(ob.InputError, match=f"line {MANY + 3:,}, has '1.7' in column x"):
+    with pytest.raises(ob.InputError, match=rf"line {MANY + 3:,}, has '1.7' in column x"):
         ob.read_table(path, types={"x": "integer"}).to_arrow()
     with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
         kept = ob.read_table(path, types={"x": "integer"}, skip_bad_rows=True)
@@ -220,7 +220,7 @@ def test_a_parser_may_widen_its_type_and_keeps_its_traceback(tmp_path):
     path = saved(tmp_path, "x\n" + "5\n" * MANY + "1.25\n")
     assert columns(ob.read_table(path, types={"x": json.loads}))["x"][-2:] == [5.0, 1.25]
     assert columns(ob.read_table(path, types={"x": Decimal}))["x"][-1] == Decimal("1.25")
-    with pytest.raises(ob.UserFunctionError, match="column x failed on '1.25'") as failure:
+    with pytest.raises(ob.UserFunctionError, match=r"column x failed on '1.25'") as failure:
         ob.read_table(path, types={"x": lambda text: int(text)}).to_arrow()
     assert isinstance(failure.value.__cause__, ValueError)
 

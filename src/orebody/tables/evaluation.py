@@ -19,10 +19,11 @@ from orebody.files.inputs import PathLike
 from orebody.files.output import Rows
 from orebody.files.tabular.types import type_name
 from orebody.files.wording import counted, listed
+from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import PlanSource
 from orebody.tables.relation import Input, Relation
 from orebody.tables.result import Result
-from orebody.tables.run import NeedsRunning, Run, Step, Tables, evaluate
+from orebody.tables.run import NeedsRunning, Run, Step, evaluate
 from orebody.tables.steps.rows import Limit
 
 Answer = TypeVar("Answer")

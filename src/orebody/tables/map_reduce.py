@@ -11,7 +11,7 @@ import pyarrow as pa
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.files.arrays import to_arrow, to_numpy
-from orebody.tables.run import Tables
+from orebody.tables.crossing import Tables
 from orebody.tables.steps.user_code import blaming, on_partition
 
 Pairs = Iterable[tuple[Hashable, Any]] | Mapping[Any, Any]

@@ -52,10 +52,8 @@ class Input:
     position: str
     start: "Callable[[int], Input] | None" = None
     """The same input cut short after at least so many rows, if that saves reading it all."""
-    defines: set[str] = field(init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "defines", {*self.types, self.position})
+    sums: dict[str, Sequence[str]] = field(default_factory=dict)
+    """Further ids, each the sum across a row of some others. Wide sums are slow in SQL."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +78,21 @@ Node = Input | Layer | Union
 
 def defined_in(node: Node) -> set[str]:
     if isinstance(node, Input):
-        return node.defines
+        return {*node.types, node.position, *node.sums}
     own = set(node.outputs) if isinstance(node, Layer) else set()
     return own.union(*map(defined_in, node.below))
+
+
+def input_under(node: Node) -> Input | None:
+    """The input whose rows these still are, some of them perhaps left out."""
+    while (
+        isinstance(node, Layer)
+        and len(node.below) == 1
+        and "GROUP BY" not in node.tail
+        and "" not in node.outputs
+    ):
+        node = node.below[0]
+    return node if isinstance(node, Input) else None
 
 
 class Relation(NamedTuple):

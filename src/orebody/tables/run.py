@@ -2,20 +2,26 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
 from orebody import progress
-from orebody.engines.protocol import Engine, Partition, Partitions, Query, SqlInput
-from orebody.engines.tasks import Context, task
-from orebody.errors import InputError, UsageError
-from orebody.files.arrays import one_chunk
+from orebody.engines.protocol import Engine, Partitions, Query, SqlInput
+from orebody.errors import UsageError
 from orebody.files.tabular.cells import Surprise
 from orebody.files.tabular.names import UnknownColumnError
-from orebody.tables.carriers import BIG_INTEGER, carrier, restored
+from orebody.tables.carriers import BIG_INTEGER, carrier
+from orebody.tables.crossing import (
+    Overflow,
+    Restore,
+    Tables,
+    carry,
+    pick,
+    row_sum_type,
+    with_row_sums,
+)
 from orebody.tables.relation import (
     IDS,
     Column,
@@ -29,17 +35,12 @@ from orebody.tables.relation import (
 )
 
 Answer = TypeVar("Answer")
-Tables = Iterator[pa.Table]
 Literal = str | int | float | bool
 _PARAMETERS = re.compile(r"[$:](p\d+)\b")
 
 
 class TypeMismatchError(UsageError):
     """An expression or a step got a column of the wrong type."""
-
-
-class Overflow(Surprise):
-    """An exact integer, in the column whose id is the message, does not fit in 64 bits."""
 
 
 class NeedsRunning(Exception):
@@ -154,9 +155,21 @@ class Run:
 
     def _carried(self, node: Input, ids: Sequence[str]) -> SqlInput:
         stored = [id for id in ids if id != node.position] or [next(iter(node.types))]
-        parts = node.open({id: id for id in stored})
-        schema = pa.schema([(id, carrier(node.types[id], self.engine.dialect)) for id in stored])
-        if schema.types != [node.types[id] for id in stored]:
+        sums = {id: node.sums[id] for id in stored if id in node.sums}
+        parts = node.open({id: id for each in stored for id in sums.get(each, [each])})
+        types = [
+            row_sum_type(node.types[term] for term in sums[id]) if id in sums else node.types[id]
+            for id in stored
+        ]
+        if sums:
+            parts = self.engine.map(with_row_sums({"columns": stored, "sums": sums}), parts)
+        schema = pa.schema(
+            [
+                (id, carrier(kind, self.engine.dialect))
+                for id, kind in zip(stored, types, strict=True)
+            ]
+        )
+        if schema.types != types:
             parts = self.engine.map(carry({}, {"schema": schema}), parts)
         return SqlInput(parts, schema, node.position if node.position in ids else None)
 
@@ -183,45 +196,6 @@ class Run:
     ) -> Relation:
         node = Input({column.id: column.type for column in columns}, open, self.new_id())
         return Relation(node, columns, [Key(node.position)], True, most_rows)
-
-
-@task("Reading")
-def pick(part: Partition, context: Context) -> Tables:
-    yield part.table.select(context.params["columns"]).rename_columns(context.params["names"])
-
-
-@task("Reading")
-def carry(part: Partition, context: Context) -> Tables:
-    try:
-        yield part.table.cast(context.shared["schema"])
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(
-            f"This engine cannot hold a column's values exactly: {error}.\n"
-            "Leave the column out, or give it another type."
-        ) from error
-
-
-@dataclass(frozen=True)
-class Restore:
-    """Gives a query's tables their names and types."""
-
-    ids: Sequence[str]
-    schema: pa.Schema
-
-    def __call__(self, tables: Tables) -> Tables:
-        return map(self.table, tables)
-
-    def table(self, table: pa.Table) -> pa.Table:
-        carried = dict(zip(table.column_names, table.columns, strict=True))
-        columns = []
-        for id, field in zip(self.ids, self.schema, strict=True):
-            try:
-                columns.append(restored(one_chunk(carried[id]), field.type))
-            except pa.ArrowInvalid as error:
-                if field.type == pa.int64():
-                    raise Overflow(id) from None
-                raise InputError(f"Column {field.name} cannot hold a value: {error}.") from error
-        return pa.Table.from_arrays(columns, schema=self.schema)
 
 
 def evaluate(

@@ -58,10 +58,15 @@ def _facts(batch: pa.Table) -> Iterator[tuple[int, _Facts]]:
             type_name(column.type),
         )
         if facts.valid and kind in ("integer", "number", "text", "boolean", "date", "timestamp"):
-            column = column if kind == "timestamp" else column.cast(carrier(column.type, "duckdb"))
+            if kind != "timestamp" and (plain := carrier(column.type, "duckdb")) != column.type:
+                column = column.cast(plain)
             facts = facts._replace(ends=tuple(pc.min_max(column).as_py().values()))
         if facts.valid and kind in ("integer", "number"):
-            numbers = column.cast(pa.float64(), safe=False)
+            numbers = (
+                column.cast(pa.float64(), safe=False)
+                if pa.types.is_decimal(column.type)
+                else column
+            )
             squares = pc.variance(numbers).as_py() * facts.valid
             facts = facts._replace(mean=pc.mean(numbers).as_py(), squares=squares)
         yield index, facts

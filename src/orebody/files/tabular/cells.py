@@ -17,7 +17,7 @@ class Surprise(InputError):
 
 
 class Cells(NamedTuple):
-    """Consecutive rows of one file, before their text is given a type."""
+    """Consecutive rows, before their text is given a type."""
 
     table: pa.Table
     where: Callable[[int], str]
@@ -48,8 +48,10 @@ class Reader(Protocol):
     def pieces(self, target_bytes: int, partitions: int | None) -> Sequence[Sequence[Any]]:
         """The files' rows in order, shared among splits."""
 
-    def read(self, piece: Any, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
-        """The named columns of one piece."""
+    def read(
+        self, pieces: Sequence[Any], names: Sequence[str], block_bytes: int
+    ) -> Iterator[Cells]:
+        """The named columns of one split."""
 
     def revised(self, lesson: str) -> Self:
         """The reader that knows what `Cells.lesson` taught."""

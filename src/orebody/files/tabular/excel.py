@@ -24,8 +24,10 @@ def _copy(file: InputFile, sheet: str | None, modified: int) -> Scratch:
 
     try:
         with Path(file.path).open("rb") as stream:
-            book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
-        cells = book.get_sheet_by_name(_chosen(file, book.sheet_names, sheet))
+            book = CalamineWorkbook.from_filelike(stream)
+        cells = book.get_sheet_by_name(
+            _chosen(file, book.sheet_names, sheet), load_merged_cells=False
+        )
     except CalamineError as error:
         raise InputError(
             f"{file.name} is not a workbook that can be read: {error}.\nSave it again as .xlsx."

@@ -70,12 +70,13 @@ def _gathered(
 
     def gather(chosen: Sequence[int]) -> pa.StringArray:
         bounds = np.empty((len(chosen), rows, 2), np.int32)
-        for bound, place in zip(bounds, chosen, strict=True):
-            if place:
-                np.add(ends[:, place - 1], 1, out=bound[:, 0], casting="unsafe")
-            else:
-                bound[0, 0], bound[1:, 0] = 0, ends[:-1, -1] + 1
-            bound[:, 1] = ends[:, place] - 1 if windows and place == width - 1 else ends[:, place]
+        index = np.array(chosen)
+        bounds[:, :, 0] = ends[:, index - 1].T + 1
+        bounds[:, :, 1] = ends[:, index].T
+        # A line's first value starts after the last one of the line before.
+        bounds[index == 0, 1:, 0] = bounds[index == 0, :-1, 0]
+        bounds[index == 0, 0, 0] = 0
+        bounds[index == width - 1, :, 1] -= windows
         # Read as offsets, the bounds make every other string a value. The rest are never touched.
         count = len(chosen) * rows
         spans = pa.StringArray.from_buffers(2 * count - 1, pa.py_buffer(bounds), pa.py_buffer(data))
@@ -84,7 +85,7 @@ def _gathered(
 
     if len(places) < WIDE:
         return [gather([place]) for place in places]
-    groups = [places[start : start + 256] for start in range(0, len(places), 256)]
+    groups = [places[start : start + 64] for start in range(0, len(places), 64)]
     return [
         values.slice(index * rows, rows)
         for group, values in zip(groups, map(gather, groups), strict=True)

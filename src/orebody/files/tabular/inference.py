@@ -46,6 +46,7 @@ _NUMBER_LIKE = re.compile(
     r"[-+\u2212]?(?:[\d.][\d.,eE+\u00a0\u202f\u2009\u2019'-]*|(?i:inf|infinity|nan))"
 )
 _DATE_LIKE = r"\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?(?:[ T].*)?|\d\d?\.\d\d\.\d\d(?:\d\d)?(?: .*)?"
+_WITH_UNIT = r"-?\p{Sc} ?[\d.,]+|-?[\d.,]+(?: ?[%\p{Sc}]| \pL{1,3})"
 _NEAR_MISSES: dict[str, Format] = {r"[-+]?[\d.,]+": _DECIMAL, r"\d{4}-\d\d-\d\d.*": _ISO[1]}
 
 
@@ -189,4 +190,11 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
                 f"If that stands for a missing value, add --missing {culprit!r}.",
                 ambiguous=False,
             )
+    if all_match(values, _WITH_UNIT):
+        return Doubt(
+            f"Column {name} is text, because values like {first!r} have a unit.\n"
+            "Take it off, as in "
+            f"--with \"{name}=cast(regexp_replace({name}, '[^0-9.-]', '') as number)\".",
+            ambiguous=False,
+        )
     return None

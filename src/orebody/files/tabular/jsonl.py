@@ -30,7 +30,7 @@ class JsonLines:
     def open(cls, files: Sequence[InputFile], options: ReadOptions) -> Self:
         reader = cls(tuple(files), options, pa.schema([]))
         for file in files:
-            for cells in reader.read(LineRange(file, options.encoding), [], SAMPLE_BYTES):
+            for cells in reader.read([LineRange(file, options.encoding)], [], SAMPLE_BYTES):
                 if cells.lesson:
                     return reader.revised(cells.lesson)
                 if cells.bad_rows:
@@ -41,8 +41,8 @@ class JsonLines:
         return "JSON Lines"
 
     def sample(self) -> Sample:
-        pieces = (LineRange(file, self.options.encoding) for file in self.files)
-        blocks = (c for piece in pieces for c in self.read(piece, self.schema.names, SAMPLE_BYTES))
+        pieces = [LineRange(file, self.options.encoding) for file in self.files]
+        blocks = self.read(pieces, self.schema.names, SAMPLE_BYTES)
         return Sample(next(cells.table for cells in blocks if cells.table.num_rows), complete=False)
 
     def pieces(self, target_bytes: int, partitions: int | None) -> list[list[LineRange]]:
@@ -52,9 +52,11 @@ class JsonLines:
         learned = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(lesson)))
         return replace(self, schema=_merged(self.schema, learned))
 
-    def read(self, piece: LineRange, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
+    def read(
+        self, pieces: Sequence[LineRange], names: Sequence[str], block_bytes: int
+    ) -> Iterator[Cells]:
         wanted = pa.schema(map(self.schema.field, names))
-        for block in piece.blocks(block_bytes):
+        for piece, block in ((p, block) for p in pieces for block in p.blocks(block_bytes)):
             table, bad_lines = self._parse(block.data)
             where = partial(_where, piece, block, set(bad_lines))
             fault = partial(_fault, piece, block, bad_lines)

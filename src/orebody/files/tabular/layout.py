@@ -115,16 +115,18 @@ def _separator(head: bytes, name: str) -> str:
     for sep in SEPARATORS:
         if sep.encode() not in head or (sep == " " and any(s >= (1, 1) for s in scores.values())):
             continue
-        rows = _rows(head, sep)
-        rows = rows[_table_start(rows, ReadOptions()) :] if rows else []
+        every = _rows(head, sep)
+        rows = every[_table_start(every, ReadOptions()) :] if every else []
         width = _width([row for row in rows if len(row.cells) > 1])
         table = [row for row in rows if len(row.cells) == width]
         if not table or len(rows[0].cells) == 1 or (sep == " " and not _spaced(table, rows, name)):
             continue
-        cells = [cell for row in table for cell in row.cells]
-        clean = sum(not _holds_separator(cell, sep) for cell in cells) / len(cells)
+        cells = Counter(cell for row in table for cell in row.cells)
+        clean = (
+            sum(n for cell, n in cells.items() if not _holds_separator(cell, sep)) / cells.total()
+        )
         # Counting lines keeps a wrong separator from winning by calling most of them a title.
-        scores[sep] = (len(table) / len(_rows(head, sep)), clean)
+        scores[sep] = (len(table) / len(every), clean)
     if not scores:
         return _unused_separator(head)
     best = max(scores, key=lambda sep: sum(scores[sep]))

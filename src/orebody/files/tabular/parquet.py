@@ -74,7 +74,12 @@ class Parquet:
                 yield RowGroups(file, [index], first_row, size / max(1, group.num_rows)), size
                 first_row += group.num_rows
 
-    def read(self, piece: RowGroups, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
+    def read(
+        self, pieces: Sequence[RowGroups], names: Sequence[str], block_bytes: int
+    ) -> Iterator[Cells]:
+        return (cells for piece in pieces for cells in self._read(piece, names, block_bytes))
+
+    def _read(self, piece: RowGroups, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
         schema = pa.schema(map(self.schema.field, names))
         with _opened(piece.file) as parquet:
             own = parquet.schema_arrow.names

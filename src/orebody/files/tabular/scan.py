@@ -96,12 +96,10 @@ class ScanSplit(NamedTuple):
         )
 
     def _cells(self) -> Iterator[Cells]:
-        names = list(self._formats())
-        for piece in self.pieces:
-            yield from self.scan.reader.read(piece, names, self.block_bytes)
+        return self.scan.reader.read(self.pieces, list(self._formats()), self.block_bytes)
 
     def _rows(self) -> Iterator[pa.Table]:
-        """Small files are typed together, since each call has a cost of its own."""
+        """Small files share a partition."""
         held: list[pa.Table] = []
         size = rows = 0
         try:
@@ -113,7 +111,7 @@ class ScanSplit(NamedTuple):
                 rows += table.num_rows
                 if self.scan.enough_rows is not None and rows >= self.scan.enough_rows:
                     break
-                if size >= self.block_bytes:
+                if size >= self.block_bytes // 4:
                     yield self._typed(pa.concat_tables(held))
                     held, size = [], 0
             if held:

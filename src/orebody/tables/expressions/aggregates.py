@@ -92,7 +92,8 @@ class Aggregation:
             )
         value = numeric(self.run, value, name)
         if value.kind == "number":
-            return Value(self._aggregate(f"sum({self._argument(value)})"), pa.float64())
+            compensated = self.run.either("fsum", "sum")
+            return Value(self._aggregate(f"{compensated}({self._argument(value)})"), pa.float64())
         self.run.may_overflow = True
         return Value(self._aggregate(f"sum({self._wide(value)})"), pa.int64())
 

@@ -10,12 +10,14 @@ from orebody.errors import UsageError
 from orebody.files.tabular.cells import shortened
 from orebody.files.tabular.formats import type_word
 from orebody.files.tabular.names import UnknownColumnError
+from orebody.files.tabular.values import WIDE
 from orebody.tables.carriers import BIG_INTEGER
+from orebody.tables.crossing import row_sum_type
 from orebody.tables.expressions import functions, operators
 from orebody.tables.expressions.aggregates import AGGREGATES, canonical
 from orebody.tables.expressions.syntax import CALL, parse
 from orebody.tables.expressions.values import Value, balanced, literal, required, unified
-from orebody.tables.relation import Relation
+from orebody.tables.relation import Relation, input_under
 from orebody.tables.run import Run
 from orebody.tables.selectors import columns_of
 
@@ -224,7 +226,20 @@ class Compiler:
                 values += map(Value.of, columns_of(self.run, self.relation, [argument.name]))
             else:
                 values.append(self.value(argument))
+        if name == "row_sum" and (total := self._summed_early(values)):
+            return total
         return functions.call(self.run, name, values)
+
+    def _summed_early(self, values: Sequence[Value]) -> Value | None:
+        """Many columns straight from an input are added before they reach SQL."""
+        source = input_under(self.relation.node)
+        if source is None or len(values) < WIDE:
+            return None
+        kinds = {source.types.get(value.sql) for value in values}
+        if not kinds <= {pa.int64(), pa.float64()}:
+            return None
+        source.sums[id := self.run.new_id()] = [value.sql for value in values]
+        return Value(id, row_sum_type(kinds))
 
     def _aggregate(self, name: str, arguments: Sequence[exp.Expr]) -> Value:
         if self.groups is None:

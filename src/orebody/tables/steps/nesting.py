@@ -13,9 +13,10 @@ from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
 from orebody.files.arrays import one_chunk, to_arrow, to_numpy
 from orebody.files.wording import counted, listed
+from orebody.tables.crossing import Restore, Tables
 from orebody.tables.expressions.values import null_sql
 from orebody.tables.relation import Column, Key, Relation
-from orebody.tables.run import Restore, Run, Step, Tables, TypeMismatchError
+from orebody.tables.run import Run, Step, TypeMismatchError
 from orebody.tables.selectors import columns_of
 from orebody.tables.steps.columns import with_columns
 from orebody.tables.steps.rows import with_one_key

@@ -16,10 +16,11 @@ from orebody.errors import UserFunctionError
 from orebody.files.arrays import texts
 from orebody.files.tabular.cells import Surprise
 from orebody.files.tabular.types import common_schema, conformed_table
+from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import identity
 from orebody.tables.frames import arrow_table
 from orebody.tables.relation import Relation
-from orebody.tables.run import NeedsRunning, Run, Step, Tables
+from orebody.tables.run import NeedsRunning, Run, Step
 from orebody.tables.steps.origins import with_start
 
 BLOCK_ROWS = 1 << 16
