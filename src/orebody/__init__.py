@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from orebody.patterns.rules.result import Rules as Rules
     from orebody.patterns.rules.saved import load as load
     from orebody.patterns.thresholds import least_count as least_count
-    from orebody.report.cluster_page import report_clusters as report_clusters
+    from orebody.report.cluster_page import clusters_report as clusters_report
     from orebody.report.cluster_plot import plot_clusters as plot_clusters
     from orebody.report.rules_page import rules_report as rules_report
     from orebody.tables.reading import generate as generate
@@ -65,7 +65,7 @@ _HOMES = {
     "Rules": "patterns.rules.result",
     "load": "patterns.rules.saved",
     "least_count": "patterns.thresholds",
-    "report_clusters": "report.cluster_page",
+    "clusters_report": "report.cluster_page",
     "plot_clusters": "report.cluster_plot",
     "rules_report": "report.rules_page",
     "generate": "tables.reading",
