@@ -34,7 +34,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("dims", "k"), [(1, 3), (2, 90), (7, 17), (16, 40), (45, 50)])
+@pytest.mark.parametrize(("dims", "k"), [(1, 3), (2, 90), (7, 17), (16, 40), (45, 66)])
 def test_labels_follow_any_path_of_centers(kind, dims, k):
     random = np.random.default_rng(dims)
     points = KINDS[kind](random, (1500, dims))
@@ -55,7 +55,7 @@ def test_labels_follow_any_path_of_centers(kind, dims, k):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("rows", "dims", "k", "spread"),
-    [(40_000, 2, 60, 30), (4000, 16, 30, 1), (3000, 16, 64, 10), (2000, 128, 40, 0.3)],
+    [(40_000, 2, 60, 30), (4000, 16, 30, 1), (3000, 16, 64, 10), (2000, 128, 64, 0.3)],
 )
 def test_matches_plain_lloyd(rows, dims, k, spread, dtype):
     points = oracle.blobs(rows, dims, k, spread=spread).astype(dtype)
@@ -124,7 +124,7 @@ def test_any_small_input_ends_at_a_fixed_point(rows, k, init):
 PROGRAM = """
 import numpy as np, orebody as ob
 random = np.random.default_rng(0)
-for shape, k in [((150, 2), 3), ((130, 9), 18), ((70, 33), 33)]:
+for shape, k in [((150, 2), 3), ((130, 9), 18), ((80, 33), 64)]:
     points = random.integers(4, size=shape) + 0.1
     found = ob.kmeans(points, k, init="search" if k == 3 else "random", max_iter=3)
     print(found.centers.tobytes().hex(), found.cost, found.labels.tolist())

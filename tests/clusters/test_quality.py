@@ -25,7 +25,7 @@ def test_the_default_reaches_the_reference_cost(data, name, k, reference):
 
 @pytest.mark.parametrize("dims", [8, 64])
 def test_the_default_finds_every_blob(dims):
-    found = ob.kmeans(oracle.blobs(20_000, dims, 60), 60)
+    found = ob.kmeans(oracle.blobs(20_000, dims, 64), 64)
     assert found.cost < 1.02 * 20_000 * dims
 
 

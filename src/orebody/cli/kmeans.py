@@ -120,9 +120,9 @@ def _draw(clusters: "Clusters", plot: Path | None, report: Path | None) -> None:
 
         plot_clusters(clusters, plot)
     if report:
-        from orebody.report.cluster_page import report_clusters
+        from orebody.report.cluster_page import clusters_report
 
-        report_clusters(clusters, report)
+        clusters_report(clusters, report)
 
 
 def _deliver(run: Run, clusters: "Clusters", output: Path | None, printing: bool) -> None:

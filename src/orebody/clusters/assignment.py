@@ -70,7 +70,7 @@ class Assignment:
         )
         self._queue, self._tile = Queue.empty(rows, k), Tile.empty(k, dims)
         self._rounders = np.array(rounders)
-        self._wants_bytes = 32 <= dims <= MOST_CODED_DIMS and k >= 32 and has_dot_bytes()
+        self._wants_bytes = _bytes_pay(dims, k)
         self._coded: Coded | None = None
         self._served = weakref.ref(self._rounders)
         self.labels = self._bounds.labels
@@ -101,6 +101,11 @@ class Assignment:
         coarseness = (errors / np.maximum(lengths, np.finfo(np.float32).tiny)).max()
         tile = np.empty((centers.words.shape[1], TILE), np.int32)
         return Bytes(self._coded, centers, coarseness, tile)
+
+
+def _bytes_pay(dims: int, k: int) -> bool:
+    """With fewer columns or centers, coding and settling cost more than bytes save."""
+    return 32 <= dims <= MOST_CODED_DIMS and k >= 64 and has_dot_bytes()
 
 
 def _encode(points: Values, targets: Targets) -> Coded:

@@ -20,7 +20,7 @@ _NOTABLE = 0.5
 """Standard deviations from the mean at which a column describes a cluster."""
 
 
-def report_clusters(clusters: Clusters, path: PathLike) -> None:
+def clusters_report(clusters: Clusters, path: PathLike) -> None:
     """Write one HTML page that works offline."""
     standing = _standing(clusters)
     largest = np.argsort(-clusters.sizes, kind="stable")
