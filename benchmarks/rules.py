@@ -195,15 +195,17 @@ def main(wanted: list[str]) -> None:
         ratio = f"{found.seconds / given.seconds:.1f}x"
         row(case, f"{count:,}", duration(found.seconds), duration(given.seconds), ratio)
 
-    columns = ("Rules", "Kept", "All rules", "Pruned and grouped", "Ratio")
+    columns = ("Rules", "Kept", "All rules", "Pruned", "Pruned and grouped")
     for case, name, count, confidence in cases("prune", wanted, PRUNED, *columns):
-        every, pruned = (
-            run_ours(ours(name, min_count=count, min_confidence=confidence, prune=prune))
-            for prune in (False, True)
-        )
+        tool = partial(ours, name, min_count=count, min_confidence=confidence)
+        every = run_ours(tool())
+        pruned, grouped = (run_ours(tool(prune=True, families=group)) for group in (False, True))
+        check(case, pruned.answer, grouped.answer)
         sizes = (f"{timing.answer[0]:,}" for timing in (every, pruned))
-        ratio = f"{pruned.seconds / every.seconds:.1f}x"
-        row(case, *sizes, duration(every.seconds), duration(pruned.seconds), ratio)
+        times = (
+            f"{duration(t.seconds)} ({t.seconds / every.seconds:.1f}x)" for t in (pruned, grouped)
+        )
+        row(case, *sizes, duration(every.seconds), *times)
 
     columns = ("Rules", "Recommendations", "Orebody", "MLlib transform", "Ratio")
     for case, *settings in cases("recommend", wanted, RECOMMEND, *columns):

@@ -75,6 +75,8 @@ def test_the_default_stops_above_a_basket_that_would_explode():
     assert len(ob.association_rules(baskets, top=2)) == 2
     with pytest.raises(ob.TooLargeError):
         ob.association_rules(baskets, top=3)
+    with pytest.raises(ob.TooLargeError):
+        ob.association_rules(baskets[3:])
 
 
 def test_the_default_stops_above_a_flood_of_ties():

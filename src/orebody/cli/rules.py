@@ -37,8 +37,7 @@ class ShortList:
     sort_by: str | None = None
     """The measure to rank by, such as lift, confidence, leverage or count."""
     measures: Texts = ()
-    """More columns, joined by commas: jaccard, cosine, kulczynski, imbalance, zhang, certainty,
-    odds_ratio, chi_squared, p_value, p_adjusted, or all."""
+    """More columns, joined by commas, such as jaccard, cosine, odds_ratio and p_value; or all."""
 
 
 def rules(

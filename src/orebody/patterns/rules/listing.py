@@ -65,9 +65,8 @@ class Listing(Result):
                 self._rows += int(values_of(table)[0])
         self.n_baskets, self.known_entries = int(totals[0]), int(totals[1])
         report_dropped(totals[2:])
-        empty = pa.schema(
-            dict.fromkeys(("basket", "rank", "item", "rule"), pa.int64())
-        ).empty_table()
+        names = ["basket", "rank", "item", "rule"]
+        empty = pa.Table.from_arrays([pa.nulls(0, pa.int64())] * len(names), names)
         with closing(self._numbered()) as tables:
             self._schema = self._spelled(next(tables, empty)).schema
 

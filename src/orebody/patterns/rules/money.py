@@ -193,5 +193,6 @@ def behind_rules(
         for _, some in engine.collect(
             engine.map(count_customers(), engine.shuffle(pairs, "group", groups))
         ):
-            np.put(found["customers"], *unpack(some, np.int64, np.int64))
+            rules, counts = unpack(some, np.int64, np.int64)
+            found["customers"][rules] = counts
     return found

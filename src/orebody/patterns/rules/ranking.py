@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from orebody.errors import UsageError
 from orebody.files.arrays import one_chunk, to_arrow, to_numpy
+from orebody.files.batches import map_on_threads
 from orebody.patterns.packing import values_of
 from orebody.patterns.rules.measures import LOWER_IS_BETTER
 from orebody.patterns.rules.sides import Sides
@@ -49,8 +50,13 @@ def _order(rules: pa.Table, sides: Sides, by: str) -> NDArray[np.int64]:
     return to_numpy(pc.sort_indices(table, [(name, "ascending") for name in keys])).astype(np.int64)
 
 
+def _take(rules: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
+    columns = map_on_threads(lambda column: column.take(to_arrow(rows)), rules.columns)
+    return pa.Table.from_arrays(list(columns), schema=rules.schema)
+
+
 def ranked(rules: pa.Table, by: str) -> pa.Table:
-    return rules.take(to_arrow(_order(rules, Sides.of(rules), by)))
+    return _take(rules, _order(rules, Sides.of(rules), by))
 
 
 def best_of(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rows: int, by: str) -> pa.Table:
@@ -81,7 +87,9 @@ def in_families(rules: pa.Table, by: str) -> pa.Table:
     columns = (families.astype(np.int64), np.bincount(families)[families])
     for name, column in zip(FAMILY_COLUMNS, columns, strict=True):
         rules = rules.append_column(name, to_arrow(column))
-    return rules.take(to_arrow(order[np.argsort(families[order], kind="stable")]))
+    # NumPy sorts narrow integers by radix.
+    narrow = families[order].astype(np.min_scalar_type(families.max(initial=0)))
+    return _take(rules, order[np.argsort(narrow, kind="stable")])
 
 
 def without_families(rules: pa.Table) -> pa.Table:

@@ -36,6 +36,10 @@ class Found:
             for part in parts:
                 yield cells_of(part).reshape(-1, 3)
 
+    def is_empty(self) -> bool:
+        with closing(self._engine.collect(self.parts)) as parts:
+            return next(parts, None) is None
+
     @cached_property
     def total(self) -> int:
         with closing(self._engine.collect(self.parts)) as parts:

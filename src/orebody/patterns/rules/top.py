@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from orebody import progress
 from orebody.errors import TooLargeError
 from orebody.files.wording import counted
-from orebody.patterns.itemsets import Itemsets
 from orebody.patterns.job import Job
 from orebody.patterns.plans.choice import Plan
 from orebody.patterns.request import Request
@@ -42,9 +41,10 @@ class TopSearch:
     def __init__(
         self, job: Job, request: Request, options: RuleOptions, top: int, min_size: int
     ) -> None:
-        self._job, self._request, self._options = job, request, options
+        self._job, self._options = job, options
         self._floor = request.goal(job.census.n_baskets)
         self._top, self._min_size = top, max(2, min_size)
+        self._budget = min(max(_LEAST_BUDGET, _SETS_PER_RULE * top), request.max_itemsets or 2**62)
 
     def run(self, asked: bool) -> Top:
         """Unless the caller `asked` for this many, fewer rules are better than a long search."""
@@ -61,11 +61,12 @@ class TopSearch:
             except TooLargeError:
                 # The sets that tie at this count can be any number. Those above it are few.
                 best = self._best_at(count + 1)
-                if asked and not self._done(best):
+                if not self._done(best) and (asked or not best.found.total):
                     raise
                 return best if self._done(best) else _stopped(best)
         if not asked and best.found.total > _MOST_TIES_UNASKED:
-            return _stopped(self._best_at(best.min_count + 1))
+            above = self._best_at(best.min_count + 1)
+            return _stopped(above) if above.found.total else best
         return best
 
     def _done(self, best: Top) -> bool:
@@ -73,10 +74,9 @@ class TopSearch:
 
     def _guessed_rounds(self) -> Top | None:
         best, count = None, self._first_guess()
-        budget = max(_LEAST_BUDGET, _SETS_PER_RULE * self._top)
         while True:
             try:
-                best = self._best_at(max(count, self._floor.min_count), budget)
+                best = self._best_at(max(count, self._floor.min_count), self._budget)
             except TooLargeError:
                 return best
             if self._done(best):
@@ -92,17 +92,9 @@ class TopSearch:
         dense = counts[few] > _COMMON_SUPPORT * self._job.census.n_baskets
         return int(counts[few if dense else min(self._top, len(counts) // 2)])
 
-    def _mine(self, count: int, budget: int | None) -> tuple[Itemsets, Plan]:
-        allowed = self._request.max_itemsets
-        self._request.max_itemsets = min(filter(None, (allowed, budget)), default=None)
-        try:
-            return self._job.mine(self._floor._replace(min_count=count))
-        finally:
-            self._request.max_itemsets = allowed
-
     def _best_at(self, count: int, budget: int | None = None) -> Top:
         """The top rules among the sets of this count, or all their rules if those are fewer."""
-        itemsets, plan = self._mine(count, budget)
+        itemsets, plan = self._job.mine(self._floor._replace(min_count=count), budget)
         builder = Builder(itemsets, self._options, self._min_size)
         search = builder.search
         counts = search.space.table.counts[builder.wholes]
@@ -140,7 +132,7 @@ def _extrapolate(counts: NDArray[np.int64], threshold: int, top: int) -> int:
     if len(counts) < _ENOUGH_FOR_A_TREND:
         return threshold // 2
     step = threshold / max(counts[len(counts) // 2], threshold + 1)
-    doublings = math.log2(2 * top / len(counts))
+    doublings = math.log2(1.5 * top / len(counts))
     return max(int(threshold * step**doublings), threshold // 4)
 
 

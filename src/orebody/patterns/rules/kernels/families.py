@@ -25,8 +25,8 @@ def assign_families(
         owned = family = most = 0
         for at in range(start, end):
             owner, votes = owners[codes[at]], 0
-            if owner:
-                owned += 1
+            owned += owner != 0
+            if owner and owner != family:
                 for other in range(start, end):
                     votes += owners[codes[other]] == owner
                 if votes > most or (votes == most and owner < family):

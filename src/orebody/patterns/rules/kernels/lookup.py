@@ -108,10 +108,9 @@ def _confirm(
 ) -> Int:
     """`row` if it is the wanted subset. Otherwise ABSENT, and the subset goes on the tape."""
     first, before = table.offsets[whole], tape.used[0]
-    at = end = 0
-    if row != ABSENT:
-        at, end = table.offsets[row], table.offsets[row + 1]
     same = row != ABSENT
+    at = table.offsets[row] if same else 0
+    end = table.offsets[row + 1] if same else 0
     for place in range(table.offsets[whole + 1] - first):
         if roles[place] & chosen:
             code = table.codes[first + place]
