@@ -121,7 +121,7 @@ def mlxtend(name: str, count: int) -> Tool:
     )
 
 
-def run(tool: Tool, limit: float = 200, budget: float = 0.7) -> Timing | None:
+def run(tool: Tool, limit: float = 200, budget: float = 2) -> Timing | None:
     timed = partial(best_of, *tool, runs=15, budget=budget)
     return isolated(timed, limit=limit, start="fork")
 
@@ -135,10 +135,10 @@ def run_ours(tool: Tool) -> Timing:
 
 
 def fastest(case: str, answer: Any, tools: dict[str, Tool]) -> tuple[float, str]:
-    """The best time among tools that give `answer`. Each may take as long as the best so far."""
+    """The best time among tools that give `answer`. One that is far behind is stopped."""
     best = (200.0, "")
     for name, tool in tools.items():
-        if timing := run(tool, limit=min(200, 3 * best[0] + 2)):
+        if timing := run(tool, limit=min(200, 2 * best[0] + 2.5), budget=min(2, 4 * best[0])):
             if name.startswith("rusket LCM") and timing.answer != answer:
                 print(f"({case}: {name} gives {timing.answer[0]:,} sets, so it is not counted)")
                 continue

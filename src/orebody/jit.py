@@ -11,6 +11,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -52,9 +53,18 @@ def _cached(function: Function, **options: Any) -> Function:
         # Numba reads this setting as it decorates, so other libraries' caches are unaffected.
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder or ""
         try:
-            return _jit(function, nogil=True, cache=folder is not None, **options)
+            compiled = _jit(function, nogil=True, cache=folder is not None, **options)
         finally:
             numba.config.CACHE_DIR = previous
+    if cache := getattr(compiled, "_cache", None):
+        cache.save_overload = functools.partial(_save_if_room, cache.save_overload)
+    return compiled
+
+
+def _save_if_room(save: Callable[..., None], *compiled: Any) -> None:
+    """On a full disk Numba would fail the job, where it need only compile again next time."""
+    with suppress(OSError):
+        save(*compiled)
 
 
 def _jit(function: Function, **options: Any) -> Function:

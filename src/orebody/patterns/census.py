@@ -1,12 +1,10 @@
 """The first pass: how many baskets there are, and how many hold each item."""
 
-from collections.abc import Iterator
-from contextlib import closing
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
@@ -18,7 +16,8 @@ from orebody.patterns.packing import add_up, frozen, name_of, pack, unpack, valu
 
 _MERGING_COPIES = 8
 """Adding up item tables takes about this many times their size."""
-_SMALL_TABLES = 32 << 20
+_CACHED_BYTES = 2 << 20
+"""Hashing is several times slower once the distinct items outgrow the processor's cache."""
 
 
 class Census(NamedTuple):
@@ -44,7 +43,8 @@ def _count(table: pa.Table) -> tuple[pa.Array, Longs, Ints]:
     return items, counts, sizes
 
 
-def _item_table(items: pa.Array, counts: Longs, rows: NDArray[Any]) -> pa.Table:
+def _item_table(items: pa.Array, counts: Longs) -> pa.Table:
+    rows = np.flatnonzero(counts)
     return pa.Table.from_arrays(
         [items.take(to_arrow(rows)), to_arrow(counts[rows])], ["item", "count"]
     )
@@ -58,17 +58,15 @@ def drop_large(part: Partition, context: Context) -> Iterator[pa.Table]:
 @task("counting items")
 def count_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     items, counts, sizes = _count(part.table)
-    table = _item_table(items, counts, np.flatnonzero(counts))
-    integers = context.params["from_text"] and all_integers(one_chunk(table.column("item")))
-    yield pack("summary", np.bincount(sizes), dropped_from(part.table), np.array([integers]))
-    yield table
+    yield pack("summary", np.bincount(sizes), dropped_from(part.table))
+    yield _item_table(items, counts)
 
 
 @task("grouping items")
 def spread_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Item counts, with a group that depends on the item's spelling alone."""
     items, counts, _ = _count(part.table)
-    table = _item_table(items, counts, np.flatnonzero(counts))
+    table = _item_table(items, counts)
     spelled = one_chunk(table.column("item")).cast(pa.large_string())
     ends = np.frombuffer(spelled.buffers()[1], np.int64, len(spelled) + 1)
     letters = np.frombuffer(spelled.buffers()[2] or b"", np.uint8, ends[-1])
@@ -83,52 +81,61 @@ def total_items(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 
 def take_census(engine: Engine, baskets: Partitions, from_text: bool) -> Census:
-    """Add item counts up in the driver while they fit, and otherwise by a shuffle."""
+    """Add item counts up in the driver while the items are few, and otherwise by a shuffle."""
     room = engine.memory // _MERGING_COPIES
-    sizes, dropped, integers = np.zeros(1, np.int64), np.zeros(3, np.int64), from_text
+    few = min(room // 2, _CACHED_BYTES)
+    sizes, dropped = np.zeros(1, np.int64), np.zeros(3, np.int64)
     held: list[pa.Table] = []
     held_bytes = merged_bytes = all_bytes = 0
-    for _, table in engine.collect(engine.map(count_partition({"from_text": from_text}), baskets)):
+    for _, table in engine.collect(engine.map(count_partition(), baskets)):
         if name_of(table) == "summary":
-            more, more_dropped, plain = unpack(table, np.int64, np.int64, bool)
-            dropped += more_dropped
+            more, more_dropped = unpack(table, np.int64, np.int64)
             sizes = np.append(sizes, np.zeros(max(0, len(more) - len(sizes)), np.int64))
             sizes[: len(more)] += more
-            integers = integers and bool(plain[0])
+            dropped += more_dropped
             continue
         all_bytes += (nbytes := table.nbytes)
-        if merged_bytes <= room // 2:
+        if merged_bytes <= few:
             held.append(table)
             held_bytes += nbytes
-            if held_bytes > min(room, 2 * merged_bytes + _SMALL_TABLES):
+            if held_bytes > 2 * few:
                 held = [add_up(held)]
                 held_bytes = merged_bytes = held[0].nbytes
-
     report_dropped(dropped)
     if not held:
         return Census(pa.nulls(0, pa.string()), sizes[:0], 1, sizes, False)
-    if merged_bytes <= room // 2:
-        table, floor = add_up(held), 1
+
+    totals: Iterable[pa.Table]
+    if merged_bytes <= few or merged_bytes == all_bytes:
+        totals = held if len(held) == 1 else [add_up(held)]
     else:
-        held.clear()
-        groups = 1 + all_bytes * _MERGING_COPIES // engine.task_memory
-        spread = engine.map(spread_items({"groups": groups}), baskets)
-        totals = engine.map(total_items(), engine.shuffle(spread, "group", groups))
-        table, floor = _most_frequent(engine, totals, room)
-    counts = values_of(table, "count")
-    return Census(one_chunk(table.column("item")), counts, floor, sizes, integers)
+        groups = 1 + all_bytes // min(engine.task_memory // _MERGING_COPIES, 4 * _CACHED_BYTES)
+        spread = engine.shuffle(
+            engine.map(spread_items({"groups": groups}), baskets), "group", groups
+        )
+        totals = (part.table for part in engine.collect(engine.map(total_items(), spread)))
+    table, floor, integers = _most_frequent(totals, room, from_text)
+    return Census(
+        one_chunk(table.column("item")), values_of(table, "count"), floor, sizes, integers
+    )
 
 
-def _most_frequent(engine: Engine, totals: Partitions, room: int) -> tuple[pa.Table, int]:
-    """As many of the most frequent items as fit, and the count from which none is missing."""
+def _most_frequent(
+    totals: Iterable[pa.Table], room: int, integers: bool
+) -> tuple[pa.Table, int, bool]:
+    """As many of the most frequent items as fit, the count from which none is missing, and
+    whether all, kept or not, spell integers."""
     held: list[pa.Table] = []
-    floor = 1
-    with closing(engine.collect(totals)) as parts:
-        for part in parts:
-            table = pa.concat_tables([*held, part.table])
+    floor, nbytes = 1, 0
+    for table in totals:
+        integers = integers and all_integers(one_chunk(table.column("item")))
+        held.append(
+            table if floor == 1 else table.filter(to_arrow(values_of(table, "count") >= floor))
+        )
+        if (nbytes := nbytes + held[-1].nbytes) > room:
+            table = pa.concat_tables(held)
             counts = values_of(table, "count")
-            if table.nbytes > room:
-                fitting = len(counts) * room // table.nbytes
-                floor = max(floor, int(np.sort(counts)[-fitting - 1]) + 1)
+            floor = int(np.sort(counts)[-(len(counts) * room * 3 // 4 // nbytes) - 1]) + 1
             held = [table.filter(to_arrow(counts >= floor))]
-    return held[0], floor
+            nbytes = held[0].nbytes
+    return pa.concat_tables(held), floor, integers
