@@ -127,6 +127,20 @@ def test_shared_arrays_identify_a_stage_and_functions_are_never_trusted(job):
         assert job(shared={"function": len})[0] == 1 and len(job.ran()) == 6
 
 
+def test_work_that_follows_a_function_is_resumed_if_the_function_gave_the_same(job, make_engine):
+    def run(made):
+        job.runs.unlink(missing_ok=True)
+        engine = make_engine(checkpoint=job.folder)
+        function = probes.call({}, {"function": lambda part, context: [probes.table(x=[made])]})
+        with engine.job("mining", {}, numbers(1)):
+            cached = engine.cache(engine.map(function, engine.load(numbers(1))))
+            return values(engine.collect(engine.map(probes.add({"runs": str(job.runs)}), cached)))
+
+    assert (run(5), job.ran()) == ([5], [5])
+    assert (run(5), job.ran()) == ([5], [])
+    assert (run(6), job.ran()) == ([6], [6])
+
+
 def test_a_unit_that_was_told_to_stop_is_not_kept(tmp_path):
     def first_tables(count):
         engine = ob.Local(checkpoint=tmp_path / "job")

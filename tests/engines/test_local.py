@@ -1,7 +1,9 @@
 """The local engine's threads: order, bounded buffers, stopping, and shared use."""
 
+import copy
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 import time
@@ -147,6 +149,12 @@ def test_brief_tasks_give_the_same_partitions_and_errors(count):
 
 def sums(engine, by):
     return values(engine.collect(engine.map(probes.add({"by": by}), engine.load(Uncut(50)))))
+
+
+def test_an_engine_can_be_copied_and_sent_to_another_process():
+    engine = ob.Local("1GB", threads=3, partitions=5)
+    assert copy.deepcopy(engine) is engine
+    assert repr(pickle.loads(pickle.dumps(engine))) == repr(engine)
 
 
 def test_several_threads_share_an_engine():

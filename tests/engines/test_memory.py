@@ -68,7 +68,7 @@ def test_a_cache_spills_what_does_not_fit_and_frees_its_share_when_dropped():
             return engine.cache(tables), heard.spilled()
 
     cached, spilled = cache(40)
-    assert 24e6 <= spilled < 25e6
+    assert 24e6 <= spilled < 26e6
     for _ in range(2):
         columns = [part.table["x"].to_numpy() for part in engine.collect(cached)]
         assert np.array_equal(np.concatenate(columns), np.repeat(np.arange(40), 125_000))

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Self
 
 from orebody.engines.journal import Journal, PathLike
 from orebody.engines.memory import choose_allocator, divide, exact_size
@@ -41,6 +41,10 @@ class BaseEngine:
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
     ) -> AbstractContextManager[None]:
         return self._journal.job(kind, options, source)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Copies of what holds an engine, such as scikit-learn's clones, share it."""
+        return self
 
     def __repr__(self) -> str:
         settings = {

@@ -1,29 +1,22 @@
-"""The journal: what an engine has run, written to the user's log and kept in the checkpoint.
+"""The journal: what an engine has run, written to the user's log and kept in the checkpoint."""
 
-A collection's key is a digest of everything that decides its content. Finished units are filed
-under it, so a resumed job that asks for the same collection finds them, and no other job does.
-"""
-
-import hashlib
-import json
 import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 
 from orebody import progress
-from orebody.engines import events, ipc
-from orebody.engines.protocol import JobKind, Partition, Position, Source, Task
+from orebody.engines import events
+from orebody.engines.keys import derived_key
+from orebody.engines.protocol import JobKind, Partition, Position, Source
 from orebody.engines.records import Record
 from orebody.engines.stream import StopFlag, Stopped
-from orebody.engines.tasks import Disposable
 
 if TYPE_CHECKING:
     from orebody.engines.checkpoint import Checkpoint
@@ -70,6 +63,8 @@ class Journal:
                     self.checkpoint.acquire(claim)
                     stack.callback(self.checkpoint.release)
                     self._claim = claim
+                elif outermost and self.checkpoint and kind not in _RESUMABLE:
+                    progress.note("Table queries and your own functions are not checkpointed.")
                 stack.enter_context(self.open())
                 self._jobs += 1
                 stack.callback(self._leave_job)
@@ -204,7 +199,7 @@ class Stage:
     def _span(self, position: Position) -> AbstractContextManager[None]:
         return self._journal.span("unit", {**self.identity, "unit": label(position)})
 
-    def _guarded(self, write: Any, *arguments: Any) -> None:
+    def _guarded(self, write: Callable[..., None], *arguments: object) -> None:
         with self._writing():
             write(*arguments)
 
@@ -220,35 +215,3 @@ def position_of(unit: str) -> Position | None:
 
 def unit_record(stage_folder: Path, unit: str) -> Record:
     return Record(stage_folder / f"{unit}.unit")
-
-
-def derived_key(parent: str | None, *step: Any) -> str | None:
-    """The key of what `step`, given as JSON, makes of the collection `parent`."""
-    if parent is None:
-        return None
-    return hashlib.sha256(json.dumps([parent, step], sort_keys=True).encode()).hexdigest()[:24]
-
-
-def task_key(parent: str | None, task: Task) -> str | None:
-    """None for a task that takes more than data: a function could change without a trace."""
-    if parent is None:
-        return None
-    shared = {
-        name: _content_digest(value)
-        for name, value in task.shared.items()
-        if not isinstance(value, Disposable)
-    }
-    if None in shared.values():
-        return None
-    return derived_key(parent, task.name, dict(task.params), shared)
-
-
-def _content_digest(value: Any) -> str | None:
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        digest = hashlib.sha256(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        return f"{value.dtype}{value.shape}{digest.hexdigest()}"
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        value = pa.Table.from_arrays([value], names=["values"])
-    if isinstance(value, pa.Table):
-        return hashlib.sha256(ipc.encode(value)).hexdigest()
-    return None

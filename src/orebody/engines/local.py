@@ -9,12 +9,13 @@ import numpy as np
 
 from orebody.engines import tasks
 from orebody.engines.base import BaseEngine
-from orebody.engines.journal import PathLike, Stage, derived_key, task_key
+from orebody.engines.journal import PathLike, Stage
+from orebody.engines.keys import content_key, derived_key, partition_digest, task_key
 from orebody.engines.memory import Trimmer, cores
 from orebody.engines.protocol import Dialect, Partition, Position, Query, Source, Split, Task
 from orebody.engines.shuffle import Groups, sort_by_key
 from orebody.engines.sources import TableSplit
-from orebody.engines.storage import Fetch, Shelf, Storage
+from orebody.engines.storage import Fetch, Shelf, Storage, footprint
 from orebody.engines.stream import StopFlag, Stream, Unit
 from orebody.engines.threads import each
 from orebody.errors import UsageError
@@ -55,11 +56,16 @@ class Local(BaseEngine):
         self.slots = min(self.threads or cores(), self._shares.lanes)
         # A replayed unit would not repeat what it had written to a shared array.
         self.in_process = checkpoint is None
+        self._log = log
         self._storage = Storage(self._shares.kept)
 
     @property
     def driver(self) -> "Local":
         return self if self.in_process else Local(self.limit, self.threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        checkpoint = self._journal.checkpoint and self._journal.checkpoint.folder
+        return Local, (self.limit, self.threads, self.partitions, checkpoint, self._log)
 
     def load(self, source: Source) -> Pipeline:
         splits = source.splits(self._shares.partition, self.partitions)
@@ -102,14 +108,18 @@ class Local(BaseEngine):
             return [partial(_fetch, part.position, shelf.keep(part.table))]
 
         readers = list(self._compute(parts, keep, lambda reader: 0))
-        return Pipeline(lambda: readers, derived_key(parts.key, "cache"), at_hand=True)
+        kept = Pipeline(lambda: readers, derived_key(parts.key, "cache"), at_hand=True)
+        if self._journal.checkpoint and kept.key is None:
+            digests = self._compute(kept, lambda part: [partition_digest(part)], len)
+            return kept._replace(key=content_key(digests))
+        return kept
 
     def collect(self, parts: Any) -> Generator[Partition, None, None]:
         if (parts := _pipeline(parts)).at_hand:
             return (part for reader in parts.readers() for part in reader())
         if parts.chain and all(task.brief for task in parts.chain) and not self._journal.enabled:
             return self._compute_briefly(parts)
-        return self._compute(parts, lambda part: (part,), lambda part: part.table.nbytes)
+        return self._compute(parts, lambda part: (part,), lambda part: footprint(part.table))
 
     def sql(self, query: Query) -> Pipeline:
         from orebody.engines import duck

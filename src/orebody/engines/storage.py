@@ -16,6 +16,11 @@ from orebody.files.scratch import disk_errors
 Fetch = Callable[[], pa.Table]
 
 
+def footprint(table: pa.Table) -> int:
+    """The table's bytes, and those of the objects around them, which add up in tiny tables."""
+    return int(table.nbytes) + 500 * (1 + int(table.num_columns))
+
+
 class SpillFile:
     """Tables on disk, in a file with no name: it goes with this object or with the process.
 
@@ -79,7 +84,7 @@ class Shelf:
             return self._file
 
     def keep(self, table: pa.Table) -> Fetch:
-        if self.reserve(table.nbytes):
+        if self.reserve(footprint(table)):
             return partial(self._held, table)
         start, end = self.file().append(table)
         progress.event("spill", bytes=end - start)

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from orebody.engines import tasks, threads
 from orebody.engines.base import BaseEngine
-from orebody.engines.journal import PathLike, derived_key, task_key
+from orebody.engines.journal import PathLike
+from orebody.engines.keys import content_key, derived_key, task_key
 from orebody.engines.local import Local
 from orebody.engines.memory import MB, cores
 from orebody.engines.protocol import Dialect, Partition, Query, Source, Task
@@ -132,8 +133,13 @@ class Spark(BaseEngine):
             persisted.rdd._jrdd.count()  # Python's count() would copy them back into Python
             return persisted
 
-        kept = bridge.act(self._context, tasks.stage_name(parts.chain), persist)
+        name = tasks.stage_name(parts.chain)
+        with self._journal.stage(name, None, None):  # logged, but not kept: it stays on the cluster
+            kept = bridge.act(self._context, name, persist)
         key = derived_key(parts.key, "cache")
+        if self._journal.checkpoint and key is None:
+            digests = kept.rdd.mapPartitions(bridge.shipped(self._context, executor.digests))
+            key = content_key(bridge.act(self._context, name, digests.collect))
         return Collection(lambda: kept.rdd, executor.open_records, key, (), parts.sources, (kept,))
 
     def collect(self, parts: Any) -> Generator[Partition, None, None]:

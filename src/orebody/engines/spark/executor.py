@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from orebody import progress
 from orebody.engines import ipc, tasks
+from orebody.engines.keys import partition_digest
 from orebody.engines.protocol import Partition, Position, Task
 from orebody.engines.shuffle import Groups, sort_by_key
 from orebody.engines.storage import Shelf, Storage
@@ -69,6 +70,10 @@ def record(part: Partition) -> Record:
 
 def partition(record: Record) -> Partition:
     return Partition(record[0], ipc.decode(record[1]))
+
+
+def digests(records: Iterable[Record]) -> Iterator[str]:
+    return map(partition_digest, map(partition, records))
 
 
 def open_records(index: int, records: Iterable[Record]) -> Iterator[Partition]:

@@ -51,7 +51,11 @@ class FrameSource:
         )
 
     def fingerprint(self) -> str:
-        """A digest of the rows themselves: nothing cheaper tells that a table was rewritten."""
+        return self._rows_digest
+
+    @cached_property
+    def _rows_digest(self) -> str:
+        """Nothing cheaper than the rows themselves tells that a table was rewritten."""
         context = self.session.sparkContext
         digest = bridge.shipped(context, _digest)
         digests = bridge.act(context, None, lambda: self.tables.mapPartitions(digest).collect())

@@ -4,8 +4,10 @@ import functools
 import os
 import re
 import shutil
+import signal
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +75,7 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
         progress.note(f"Starting Spark on {master}.")
         conf.setAll(_own_settings(master, memory))
         gateway = SparkContext._gateway or _launch_java(conf)
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about pandas
             return SparkSession(SparkContext(conf=conf, gateway=gateway))
@@ -81,6 +84,9 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
             f"Spark did not start on {master}: {summary(error)}\n"
             "Check --master, and that the cluster is running."
         ) from error
+    finally:
+        if signal.getsignal(signal.SIGINT) is not on_ctrl_c:  # PySpark puts in its own handler
+            signal.signal(signal.SIGINT, on_ctrl_c)
 
 
 @functools.cache
@@ -120,6 +126,15 @@ def _launch_java(conf: "SparkConf") -> Any:
         said = messages.read_text(errors="replace")
         fix = _INSTALL_JAVA if "UnsupportedClassVersion" in said else "Check --master and Java."
         raise EngineError(f"Spark did not start: {summary(said or error)}\n{fix}") from error
+    except BaseException:
+        # Interrupted here, PySpark abandons a Java that would then never end.
+        import psutil
+
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if any(str(messages.parent) in word for word in child.cmdline()):
+                    child.kill()
+        raise
 
 
 def summary(error: BaseException | str) -> str:
