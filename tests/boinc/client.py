@@ -1,9 +1,12 @@
 """The real BOINC client, attached to one project on loopback and to nothing else."""
 
+import contextlib
 import os
 import subprocess
 import time
 from urllib.parse import urlsplit
+
+import psutil
 
 from tests import needs
 
@@ -65,7 +68,17 @@ class Client:
         command = [needs.program("boinccmd"), "--unix_domain", *words]
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True).stdout
 
+    def computing(self):
+        """The process in which the frozen worker computes, if it is running."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(self.process.pid).children(recursive=True):
+                if process.name() == process.parent().name() == "orebody-worker":
+                    return process
+
     def close(self):
         self.process.terminate()
         self.process.wait(60)
-        print((self.folder / "log").read_text(errors="replace"))
+        print(self.log())
+
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")

@@ -211,6 +211,7 @@ def _error(message):
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    wbufsize = 1 << 16
     disable_nagle_algorithm = True
 
     def do_GET(self):
@@ -239,7 +240,8 @@ class _Handler(BaseHTTPRequestHandler):
         if 300 <= status < 400:
             self.send_header("Location", f"{project.url}elsewhere")
         self.end_headers()
-        self.wfile.write(data)
+        # For a missing file, PHP announces no bytes and then prints its warnings.
+        self.wfile.write(data or (WARNING.encode() if kind == BINARY else b""))
 
     def log_message(self, *_):
         pass

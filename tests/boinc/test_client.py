@@ -1,6 +1,5 @@
 """From the kit to the local rows, with the real BOINC client running the frozen worker."""
 
-import contextlib
 import random
 import shutil
 import subprocess
@@ -54,16 +53,10 @@ def rows(itemsets):
 def test_the_client_suspends_and_resumes_the_worker_which_then_finishes(volunteer):
     project, client, _ = volunteer
 
-    def computing():
-        """The first unit compiles its kernels, which leaves time to catch it."""
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for process in psutil.Process(client.process.pid).children(recursive=True):
-                if process.name() == process.parent().name() == "orebody-worker":
-                    return process
-
     with ThreadPoolExecutor() as pool:
         mining = pool.submit(mine, volunteer, "son")
-        process = until(lambda: computing() or (mining.done() and mining.result()), 300)
+        # The first unit compiles its kernels, which leaves time to catch it.
+        process = until(lambda: client.computing() or (mining.done() and mining.result()), 300)
         client.command("--set_run_mode", "never")
         try:
             until(lambda: process.status() == psutil.STATUS_STOPPED)

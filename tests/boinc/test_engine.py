@@ -23,7 +23,9 @@ GROUPS, SUMS = [[1, 2], [3], [4, 5, 6]], [[33], [33], [153]]
 
 
 @pytest.mark.parametrize("layout", ["moved", "kept"])
-def test_a_stage_is_one_batch_of_two_replicas_that_is_retired(boinc, project, tmp_path, layout):
+def test_a_stage_is_one_batch_of_two_replicas_that_is_retired(
+    boinc, project, tmp_path, layout, said
+):
     project.layout = layout
     assert toy.run(boinc(), GROUPS) == SUMS
     (batch,) = project.batches.values()
@@ -34,6 +36,7 @@ def test_a_stage_is_one_batch_of_two_replicas_that_is_retired(boinc, project, tm
         ("done", 1, 1, 0.25)
     }
     assert not list((tmp_path / "job/boinc/inputs").iterdir())
+    assert said == ["Adding: sent 3 units as BOINC batch 1."]
 
 
 def test_a_thousand_units_go_in_one_call(boinc, project):

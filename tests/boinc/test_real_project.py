@@ -1,14 +1,15 @@
 """Opt-in: a real BOINC project on loopback, with the kit installed. See docs/boinc.md.
 
-The tests make three accounts there, and start a real client for each.
+The tests make accounts there, and start a real client for each.
 """
 
+import contextlib
 import os
 import secrets
 import shutil
 import subprocess
 import sys
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
@@ -60,7 +61,7 @@ def volunteer(folder, url, own_app=None):
 def volunteers(url, tmp_path_factory):
     folder = tmp_path_factory.mktemp("volunteers")
     clients = [volunteer(folder, url) for _ in range(2)]
-    yield
+    yield clients
     for client in clients:
         client.close()
     shutil.rmtree(folder)
@@ -79,15 +80,18 @@ def jobs(url, batch):
     return [value("id", job) for job in values("job", reply)]
 
 
+def replica_states(url, batch):
+    replies = (ask(url, "query_job", element("job_id", job)) for job in jobs(url, batch))
+    return {state for reply in replies for state in values("state", reply)}
+
+
 def command(path, count, algorithm, *more):
     program = [sys.executable, "-m", "orebody", "itemsets"]
     return [*program, path, "--min-count", str(count), "--algorithm", algorithm, *more]
 
 
-def remote(url, checkpoint, algorithm):
-    """Options that make about four units a stage."""
-    cut = ["--partitions", "4"] if algorithm == "son" else ["--chunk-size", "600"]
-    return ["--engine", "boinc", "--master", url, "--checkpoint", checkpoint, *cut]
+def remote(url, checkpoint):
+    return ["--engine", "boinc", "--master", url, "--checkpoint", checkpoint, "--partitions", "4"]
 
 
 def rows(words):
@@ -96,14 +100,14 @@ def rows(words):
 
 def check(url, data, checkpoint, case, algorithm):
     path, count, itemsets = case
-    found = rows(command(data / path, count, algorithm, *remote(url, checkpoint, algorithm)))
+    found = rows(command(data / path, count, algorithm, *remote(url, checkpoint)))
     assert len(found) == itemsets
     assert found == rows(command(data / path, count, "auto"))
     stages = read_stages(checkpoint)
     assert stages
     for stage in stages:
         (batch,) = stage.batches
-        assert len(jobs(url, batch)) == len(stage.units)
+        assert len(jobs(url, batch)) == len(stage.units) > 1
         assert value("state", ask(url, "query_batch", element("batch_id", batch))) == "4"
 
 
@@ -133,7 +137,7 @@ def test_a_killed_submitter_sends_nothing_twice(volunteers, url, data, tmp_path,
         return [u for stage in read_stages(tmp_path) for u in stage.units if u.state != "waiting"]
 
     before = len(values("batch", ask(url, "query_batches")))
-    words = command(data / case[0], case[1], algorithm, *remote(url, tmp_path, algorithm))
+    words = command(data / case[0], case[1], algorithm, *remote(url, tmp_path))
     with subprocess.Popen(words, stdout=subprocess.DEVNULL) as submitter:
         until(lambda: any(unit.state == "running" for unit in sent()), 600)
         submitter.kill()
@@ -148,14 +152,34 @@ def test_a_third_volunteers_wrong_bytes_are_outvoted(
     volunteers, url, data, tmp_path, case, algorithm
 ):
     liar = volunteer(tmp_path, url, {"liar": LIAR, "app_info.xml": LIARS_APP})
-    try:
-        check(url, data, tmp_path / "job", case, algorithm)
-    finally:
-        liar.close()
-    states = Counter(
-        state
-        for stage in read_stages(tmp_path / "job")
-        for job in jobs(url, stage.batches[0])
-        for state in values("state", ask(url, "query_job", element("job_id", job)))
+    with contextlib.closing(liar), ThreadPoolExecutor() as pool:
+        # One volunteer stands back, or the two could take every replica.
+        volunteers[0].command("--project", url, "nomorework")
+        checked = pool.submit(check, url, data, tmp_path / "job", case, algorithm)
+        try:
+            until(lambda: checked.done() or "Starting task" in liar.log(), 600)
+        finally:
+            volunteers[0].command("--project", url, "allowmorework")
+        checked.result()
+    first_batch = read_stages(tmp_path / "job")[0].batches[0]
+    assert "Completed, marked as invalid" in replica_states(url, first_batch)
+
+
+def test_a_unit_of_several_files_gives_the_local_rows(volunteers, url, data):
+    baskets = ob.read_baskets(data / "fimi/T10I4D100K.dat.gz")
+    found = ob.frequent_itemsets(baskets, min_count=100, algorithm="son", engine=ob.Boinc(url))
+    assert len(found) > 1000
+    assert (
+        found.to_arrow() == ob.frequent_itemsets(baskets, min_count=100, algorithm="son").to_arrow()
     )
-    assert states["Completed, marked as invalid"], states
+
+
+def test_cancelling_ends_the_work_that_volunteers_are_doing(volunteers, url, data, tmp_path):
+    endless = command(data / "fimi/chess.dat.gz", 10, "eclat", "--kind", "maximal")
+    with subprocess.Popen([*endless, *remote(url, tmp_path)]) as submitter:
+        workers = [until(client.computing, 600) for client in volunteers]
+        submitter.terminate()
+    assert all(worker.is_running() for worker in workers)
+    (batch,) = ob.Boinc(url, tmp_path).cancel()
+    until(lambda: not any(worker.is_running() for worker in workers))
+    until(lambda: "Cancelled by server" in replica_states(url, batch))

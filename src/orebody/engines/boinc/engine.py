@@ -20,7 +20,8 @@ from orebody.engines.boinc.units import Order
 from orebody.engines.boinc.waiting import Patience, wait
 from orebody.engines.boinc.work import Work, read_output
 from orebody.engines.checkpoint import Checkpoint
-from orebody.engines.journal import PathLike, task_key
+from orebody.engines.journal import PathLike
+from orebody.engines.keys import task_key
 from orebody.engines.local import Local, Reader
 from orebody.engines.protocol import Dialect, JobKind, Partition, Partitions, Query, Source, Task
 from orebody.errors import EngineError, UsageError

@@ -86,7 +86,9 @@ class Transport:
 
     def download(self, page: str, query: Mapping[str, object], limit: int, *, login: bool) -> bytes:
         """A file, cut off soon after `limit` bytes. Empty if the page has none to give."""
-        headers = {"Cookie": f"auth={self._key}"} if login else {}
+        # For a missing file PHP announces no bytes and then prints warnings, which would be taken
+        # for the next reply on the same connection.
+        headers = {"Connection": "close"} | ({"Cookie": f"auth={self._key}"} if login else {})
         with self._exchange("GET", page, params=query, headers=headers) as response:
             is_file = response.headers.get("content-type", "").startswith("application/octet")
             return _read(response, limit) if response.is_success and is_file else b""
