@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import orebody as ob
 from orebody.files.inputs import find_inputs
-from orebody.files.lines import line_splits
+from orebody.files.lines import LineRange, line_splits
 from tests.baskets.views import sets
 
 names = st.text('ab07 ,;\t"|\u00e9\u0301\u65e5\U0001f95b\x01', min_size=1, max_size=20)
@@ -89,3 +89,7 @@ def test_blocks_cover_every_byte_once_and_end_at_line_ends(folder, texts, split_
                 assert before[-1:] + data[:1] != b"\r\n"
                 seen[lines.file.path] += data
     assert list(seen.values()) == [text.encode() for text in texts]
+    for file in find_inputs(paths):
+        blocks = [block.data for block in LineRange(file).blocks(block_bytes)]
+        assert b"".join(blocks) == seen[file.path]
+        assert all(block[-1:] in b"\r\n" for block in blocks[:-1])

@@ -63,6 +63,7 @@ def test_files_as_people_save_them(saved, text, parts):
         ("caf\u00e9,tea\ncafe\u0301\n", [{"caf\u00e9", "tea"}, {"caf\u00e9"}]),
         ("item1,item2\nitem3\nitem2,item3\n", [{"item1", "item2"}, {"item3"}, {"item2", "item3"}]),
         ("a,b\nc,d\n", [{"a", "b"}, {"c", "d"}]),
+        ("x,y\n" + "a,b\n" * 30, [{"x", "y"}] + [{"a", "b"}] * 30),
         ("0,1\n1,0\n", [{"0", "1"}, {"0", "1"}]),
         (
             "tea (green),jam (red)\n(new) tea,jam (red)\n",
@@ -194,9 +195,9 @@ def test_compressed_files_and_truncated_ones(saved, codec):
     whole = ob.read_baskets(saved(packed + packed), layout="lines")
     assert len(whole) == 40_000
     assert len(partitions(whole)) > 1
-    for cut in (len(packed) // 2, len(packed) - 3):
+    for cut in (0, 1, 12, len(packed) // 2, len(packed) - 3):
         with pytest.raises(ob.InputError, match="truncated"):
-            len(ob.read_baskets(saved(packed[:cut]), layout="lines"))
+            len(ob.read_baskets(saved(packed[:cut], "cut.gz"), layout="lines"))
 
 
 def test_folders_and_globs(saved, tmp_path):
@@ -204,10 +205,13 @@ def test_folders_and_globs(saved, tmp_path):
     saved(gzip.compress(b"items\nwhole milk"), "days/2.csv.gz")
     saved("jam,rye bread,tea\n", "days/3.csv")
     saved("", "days/4.csv")
-    saved("junk", "days/.hidden"), saved("junk", "days/_SUCCESS")
+    for name in (".hidden", "_SUCCESS", "README.md", "~$1.xlsx"):
+        saved("junk", f"days/{name}")
     days = tmp_path / "days"
-    for paths in (days, f"{days}/*", [days / "1.csv", days]):
+    for paths in (days, f"{days}/*", f"{tmp_path}/**"):
         assert sets(ob.read_baskets(paths)) == SHOP
+    with pytest.warns(ob.OrebodyWarning, match="each file once"):
+        assert sets(ob.read_baskets([days / "1.csv", days])) == SHOP
     assert len(partitions(ob.read_baskets(days))) == 1
     for name in ("nothing.csv", "*.tsv"):
         with pytest.raises(ob.InputError, match="spelling"):

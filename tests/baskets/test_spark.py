@@ -22,3 +22,9 @@ def test_every_kind_of_source_reaches_the_executors(spark, tmp_path):
         spark.sparkContext.parallelize(LISTS, 2),
     ):
         assert sets(baskets, engine=engine) == list(map(set, LISTS))
+
+
+def test_baskets_become_a_frame_with_one_type_of_item(spark, tmp_path):
+    (path := tmp_path / "baskets.txt").write_text("0 1\n2\n0 2\n")
+    frame = ob.read_baskets(path, engine=ob.Spark(spark, partitions=2)).to_spark()
+    assert [row["items"] for row in frame.collect()] == LISTS

@@ -1,4 +1,4 @@
-"""The `orebody` command. A subcommand's module loads only when it is called."""
+"""The `orebody` process: how each ending becomes a message and an exit status."""
 
 import atexit
 import gc
@@ -11,47 +11,21 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
-
-from orebody import __version__
 from orebody.errors import OrebodyError, UsageError
 from orebody.files.wording import printable
 
-_COMMANDS = {
-    "itemsets": "Find the sets of items that many baskets share.",
-    "rules": "Find association rules between items.",
-    "evaluate": "Measure saved rules on other baskets.",
-    "recommend": "Suggest items for baskets, from saved rules.",
-    "kmeans": "Cluster points.",
-    "query": "Filter, join, group and sort a table.",
-    "describe": "Summarize a table's columns.",
-    "status": "Show how far a checkpointed job has come.",
-    "boinc": "Set up a BOINC project, or cancel a job on one.",
-}
 _SECONDS_TO_UNWIND = 0.6
 _signals: list[int] = []
-
-app = App(
-    name="orebody",
-    help="Exact frequent itemsets, association rules, k-means and table queries, at any size.",
-    version=f"orebody {__version__}",
-    help_format="plaintext",
-    default_parameter=Parameter(negative=()),
-    result_action="return_value",
-)
-for _order, (_name, _summary) in enumerate(_COMMANDS.items()):
-    app.command(f"orebody.cli.{_name}:{_name}", name=_name, help=_summary, sort_key=_order)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
-        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
-        command(*bound.args, **bound.kwargs)
+        # Loaded here, so that Ctrl-C during the import is handled too.
+        from orebody.cli.commands import dispatch
+
+        dispatch(arguments)
         sys.stdout.flush()
-    except CycloptsError as error:
-        called = " ".join(["orebody", *(error.command_chain or ())])
-        return _refuse(f"{error}\nSee `{called} --help`.", 2)
     except OrebodyError as error:
         return _refuse(str(error), 2 if isinstance(error, UsageError) else 1)
     except BrokenPipeError:

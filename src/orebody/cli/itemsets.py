@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from orebody.cli.item_options import MinedItems
 from orebody.cli.options import BasketInput, Inputs, Output, Reading, Running, Texts, Threshold
 from orebody.cli.session import session
 
@@ -21,6 +22,7 @@ def itemsets(
     chunk_size: int | None = None,
     max_itemsets: int | None = None,
     output: Output = None,
+    items: MinedItems = MinedItems(),
     source: BasketInput = BasketInput(),
     reading: Reading = Reading(),
     running: Running = Running(),
@@ -38,11 +40,11 @@ def itemsets(
         chunk_size: Items per unit of work, under eclat.
         max_itemsets: Refuse an answer with more sets than this.
     """
-    with session(running, inputs, [output]) as run:
+    with session(running, [*inputs, items.item_table], [output]) as run:
         from orebody.patterns.mining import frequent_itemsets
 
         sets = frequent_itemsets(
-            source.read(inputs, reading, run.engine),
+            items.renamed(inputs, source, reading, run.engine),
             threshold.min_support,
             min_count=threshold.min_count,
             top=threshold.top,

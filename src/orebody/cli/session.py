@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
     from orebody.tables.result import Result
 
-_TERMINAL_ROWS = 20
+_BYTES_PER_WRITER = 64 << 20
 _STANDARD_OUTPUT = Path("-")
 
 
@@ -28,7 +28,9 @@ class Run:
     console: Console
     outcome: str = "Done"
 
-    def deliver(self, result: "Result", output: Path | None, noun: str = "row") -> None:
+    def deliver(
+        self, result: "Result", output: Path | None, noun: str = "row", terminal_rows: int = 20
+    ) -> None:
         """Write the result to a file, show its start on a terminal, or send it down a pipe."""
         if output and output != _STANDARD_OUTPUT:
             self.outcome = f"Wrote {counted(result.write(output), noun)} to {output}"
@@ -36,10 +38,10 @@ class Run:
         try:
             if sys.stdout.isatty() and not output:
                 size = result.size()
-                text, rows = result.to_text(_TERMINAL_ROWS), size.rows if size else len(result)
+                text, rows = result.to_text(terminal_rows), size.rows if size else len(result)
                 self.console.stop_bar()
                 print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
-                if rows > _TERMINAL_ROWS:
+                if rows > terminal_rows:
                     progress.note("For every row, add -o FILE or send the output down a pipe.")
             else:
                 from orebody.files.output import Format, write_stream
@@ -67,16 +69,23 @@ def session(
     with Console(running.quiet) as console, progress.listening(console):
         _check_paths(inputs, outputs, [*pages, running.log])
         run = Run(running.make_engine(), console)
-        if running.threads:
-            import pyarrow
-
-            pyarrow.set_cpu_count(running.threads)
+        _limit_arrow_threads(running)
         try:
             yield run
         finally:
             getattr(run.engine, "close", lambda: None)()
         console.stop_bar()
         console.summarize(run.outcome)
+
+
+def _limit_arrow_threads(running: Running) -> None:
+    """The writers use Arrow's number of threads, and each holds a few batches."""
+    import pyarrow
+
+    from orebody.engines.memory import cores, divide
+
+    fitting = max(2, divide(running.memory).usable // _BYTES_PER_WRITER)
+    pyarrow.set_cpu_count(min(running.threads or cores(), fitting))
 
 
 def _check_paths(

@@ -6,6 +6,7 @@ import secrets
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -35,14 +36,16 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         target = given.resolve()
         draft = target.with_name(f".orebody-{secrets.token_hex(8)}.part")
         try:
-            with _open_draft(draft) as stream:
+            kept = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+            with _open_draft(draft, kept or 0o666) as stream:
                 yield stream
                 stream.flush()
-                if target.exists():
-                    os.fchmod(stream.fileno(), stat.S_IMODE(target.stat().st_mode))
+                if kept is not None:
                     # A power cut must not trade the earlier file for an empty one.
                     os.fsync(stream.fileno())
                 _name_draft(stream, draft)
+            if kept is not None:
+                draft.chmod(kept)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -52,15 +55,15 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise cannot_write(path, error) from error
 
 
-def _open_draft(draft: Path) -> IO[bytes]:
+def _open_draft(draft: Path, mode: int) -> IO[bytes]:
     """On Linux the draft has no name until it is whole, so a killed process leaves nothing."""
     if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
         try:
-            return os.fdopen(os.open(draft.parent, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+            return os.fdopen(os.open(draft.parent, os.O_TMPFILE | os.O_RDWR, mode), "w+b")
         except OSError as error:
             if error.errno not in (errno.EOPNOTSUPP, errno.EISDIR):
                 raise
-    return draft.open("x+b")
+    return open(draft, "x+b", opener=partial(os.open, mode=mode))
 
 
 def _name_draft(stream: IO[bytes], draft: Path) -> None:

@@ -13,7 +13,6 @@ Given = TypeVar("Given")
 Made = TypeVar("Made")
 
 _BYTES_PER_ITEM = 16
-_MOST_THREADS = 8
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:
@@ -35,7 +34,16 @@ def plain_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Itera
     plain = plain_schema(schema)
     if plain.equals(schema):
         return iter(batches)
-    return map_on_threads(lambda batch: batch.cast(plain), cut(batches, 4 << 20))
+    return map_on_threads(lambda batch: widen(batch, plain), cut(batches, 4 << 20))
+
+
+def widen(batch: pa.RecordBatch, plain: pa.Schema) -> pa.RecordBatch:
+    """Casting a slice of lists would also convert the items that lie beyond it, so copy first."""
+    columns = [
+        column if column.type == kind else pa.concat_arrays([column]).cast(kind)
+        for column, kind in zip(batch.columns, plain.types, strict=True)
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=plain)
 
 
 def weight(batch: pa.RecordBatch) -> int:
@@ -73,9 +81,11 @@ def first_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rows: int) 
     return pa.Table.from_batches(kept, schema)
 
 
-def map_on_threads(function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterator[Made]:
+def map_on_threads(
+    function: Callable[[Given], Made], inputs: Iterable[Given], most_threads: int = 8
+) -> Iterator[Made]:
     """Results in order, from Arrow's number of threads, with few inputs held at once."""
-    threads = min(pa.cpu_count(), _MOST_THREADS)
+    threads = min(pa.cpu_count(), most_threads)
     pending: deque[Future[Made]] = deque()
     pool = ThreadPoolExecutor(threads, "orebody-output")
     try:

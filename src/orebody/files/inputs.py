@@ -4,6 +4,7 @@ import atexit
 import glob
 import hashlib
 import os
+import re
 import shutil
 import stat
 import sys
@@ -14,6 +15,7 @@ from typing import IO, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from orebody import progress
 from orebody.errors import InputError, UsageError
 from orebody.files.scratch import Scratch, disk_errors
 
@@ -21,7 +23,13 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 Format = Literal["text", "jsonl", "parquet", "xlsx"]
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY&SY": "bz2"}
+_COMPRESSIONS = {
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"),
+}
+_COMPRESSED_NAME = re.compile(r"\.(gz|zst|bz2)$")
+_SHORTEST_COMPRESSED = 9
 _FORMATS: dict[str, Format] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
@@ -32,8 +40,10 @@ _FORMATS: dict[str, Format] = {
     ".xls": "xlsx",
     ".ods": "xlsx",
 }
-_NOT_DATA = (".", "_", "~$")
-"""Hidden files, Spark's `_SUCCESS` markers and Excel's lock files."""
+_NOT_DATA = re.compile(
+    r"([._]|~\$).*|(readme|license)(\.txt)?|.*\.md|thumbs\.db|desktop\.ini", re.IGNORECASE
+)
+"""What folders hold besides data: hidden files, Spark's markers, Excel's locks, and notes."""
 
 
 class InputFile(NamedTuple):
@@ -51,43 +61,45 @@ def find_inputs(paths: Paths) -> list[InputFile]:
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise UsageError("Name the input by one or more paths: a file, a folder, a glob or '-'.")
-    found = {os.path.realpath(path): path for name in names for path in expand(os.fspath(name))}
+    found: dict[str, str] = {}
+    named = [path for name in names for path in expand(os.fspath(name))]
+    for path in named:
+        found.setdefault(path if path == "-" else os.path.realpath(path), path)
+    if repeats := len(named) - len(found):
+        progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
     return [_inspect(path) for path in found.values()]
 
 
 def expand(name: str) -> list[str]:
     """The paths that one name stands for. A file whose name looks like a glob is itself."""
-    if name == "-":
-        return [name]
     path = os.path.expanduser(name)  # noqa: PTH111
-    if os.path.isdir(path):  # noqa: PTH112
-        files = _files_under(path)
-    elif os.path.lexists(path):
-        files = [path]
-    elif not any(wildcard in path for wildcard in "*?["):
-        raise InputError(f"{name} does not exist.\nCheck its spelling and the current folder.")
+    if name == "-" or os.path.lexists(path):
+        matches = [path]
+    elif any(wildcard in path for wildcard in "*?["):
+        matches = list(filter(_is_data, sorted(glob.glob(path, recursive=True))))  # noqa: PTH207
     else:
-        matches = sorted(glob.glob(path, recursive=True))  # noqa: PTH207
-        folders_only = all(map(os.path.isdir, matches))
-        files = [file for folder in matches if folders_only for file in _files_under(folder)]
-        files += [match for match in matches if not os.path.isdir(match) and _is_data(match)]  # noqa: PTH112
+        raise InputError(f"{name} does not exist.\nCheck its spelling and the current folder.")
+    files = dict.fromkeys(file for match in matches for file in _files_at(match))
     if not files:
         raise InputError(f"{name} holds no files.\nCheck its spelling and the current folder.")
-    return files
+    return list(files)
 
 
 def _is_data(path: str) -> bool:
-    return not Path(path).name.startswith("~$") and Path(path).name != "_SUCCESS"
+    return not _NOT_DATA.fullmatch(Path(path).name)
 
 
-def _files_under(folder: str) -> list[str]:
+def _files_at(path: str) -> list[str]:
+    if path == "-" or not os.path.isdir(path):  # noqa: PTH112
+        return [path]
+
     def refuse(error: OSError) -> None:
         raise _unreadable(error.filename, error)
 
     files = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith(_NOT_DATA)]
-        files += [str(Path(parent, name)) for name in names if not name.startswith(_NOT_DATA)]
+    for parent, folders, names in os.walk(path, onerror=refuse, followlinks=True):
+        folders[:] = filter(_is_data, folders)
+        files += [os.path.join(parent, name) for name in names if _is_data(name)]  # noqa: PTH118
     return sorted(files)
 
 
@@ -104,14 +116,14 @@ def _inspect(name: str) -> InputFile:
             head, size = stream.read(16), os.fstat(stream.fileno()).st_size
     except OSError as error:
         raise _unreadable(name, error) from error
-    compression = next(
-        (kind for magic, kind in _COMPRESSIONS.items() if head.startswith(magic)), None
-    )
+    if size < _SHORTEST_COMPRESSED and _COMPRESSED_NAME.search(name):
+        raise _truncated(name)
+    compression = next((kind for kind, magic in _COMPRESSIONS.items() if magic.match(head)), None)
     return InputFile(str(path), name, size, compression, _format(name, head))
 
 
 def _format(name: str, head: bytes) -> Format:
-    plain = name.lower().removesuffix(".gz").removesuffix(".zst").removesuffix(".bz2")
+    plain = _COMPRESSED_NAME.sub("", name.lower())
     if plain.endswith((".zip", ".xz", ".7z", ".tar", ".tgz", ".rar")):
         raise InputError(f"{name} is an archive.\nUnpack it; only gz, zst and bz2 are read as is.")
     if head.startswith(b"PAR1\x15"):
@@ -128,6 +140,13 @@ def _spool(stream: IO[bytes]) -> Path:
     with disk_errors(scratch.path), (scratch.path / "input").open("wb") as copy:
         shutil.copyfileobj(stream, copy, 1 << 20)
     return scratch.path / "input"
+
+
+def _truncated(name: str) -> InputError:
+    return InputError(
+        f"{name} is truncated or damaged: it cannot be decompressed to its end.\n"
+        "Copy or download it again."
+    )
 
 
 def _unreadable(name: str, error: OSError) -> InputError:
@@ -148,10 +167,7 @@ def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFi
         raise not_text(file, encoding=encoding) from error
     except OSError as error:
         if file.compression and not error.errno:
-            raise InputError(
-                f"{file.name} is truncated or damaged: its {file.compression} data cannot be "
-                "read to the end.\nCopy or download it again."
-            ) from error
+            raise _truncated(file.name) from error
         raise _unreadable(file.name, error) from error
 
 

@@ -35,22 +35,35 @@ class LineRange(NamedTuple):
     def blocks(self, block_bytes: int) -> Iterator[Block]:
         """Blocks of `block_bytes` and the rest of a line. A byte order mark is left out."""
         with open_input(self.file, self.encoding) as stream:
-            offset, ahead = 0, b""
-            if self.start:
-                offset = stream.seek(self.start - 1)
-                skipped, ahead = self._finish_line(stream, b"")
-                offset += len(skipped)
-            while self.end is None or offset < self.end:
-                wanted = block_bytes if self.end is None else min(block_bytes, self.end - offset)
-                body = stream.read(max(0, wanted - 1 - len(ahead)))
-                head, ahead = ahead[: wanted - 1], ahead[wanted - 1 :]
-                tail, ahead = self._finish_line(stream, ahead)
-                data = b"".join([head, body, tail])
-                del body
-                if not data:
-                    return
-                yield self._checked(data, offset)
-                offset += len(data)
+            if self.end is None:
+                yield from self._streamed(stream, block_bytes)
+                return
+            offset = self._line_start(stream, self.start)
+            while offset < self.end:
+                stop = self._line_start(stream, min(offset + block_bytes, self.end))
+                if stream.size() < self.file.size:
+                    raise InputError(f"{self.file.name} shrank while it was being read.")
+                yield self._checked(stream.read_at(stop - offset, offset), offset)
+                offset = stop
+
+    def _line_start(self, stream: pa.NativeFile, at: int) -> int:
+        """Where the first line starts that does so at `at` or later."""
+        if at == 0:
+            return 0
+        return int(stream.seek(at - 1)) + len(self._finish_line(stream, b"")[0])
+
+    def _streamed(self, stream: pa.NativeFile, block_bytes: int) -> Iterator[Block]:
+        offset, ahead = 0, b""
+        while True:
+            head, ahead = ahead[: block_bytes - 1], ahead[block_bytes - 1 :]
+            body = stream.read(block_bytes - 1 - len(head))
+            tail, ahead = self._finish_line(stream, ahead)
+            data = b"".join([head, body, tail])
+            del body
+            if not data:
+                return
+            yield self._checked(data, offset)
+            offset += len(data)
 
     def _finish_line(self, stream: pa.NativeFile, ahead: bytes) -> tuple[bytes, bytes]:
         """The bytes through the next line end, and those that were read beyond it."""

@@ -1,18 +1,20 @@
 """Parquet, with ordinary item types and the result's own facts in the footer."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orebody.errors import InputError
-from orebody.files.batches import plain_batches, plain_schema
+from orebody.files.batches import map_on_threads, plain_schema, weight, widen
 
 _KEY = b"orebody"
 _VERSION = 1
-_ROW_GROUP_BYTES = 24 << 20
+_ROW_GROUP_BYTES = 8 << 20
+_DICTIONARY_BYTES = 256 << 10
+"""Arrow tries a dictionary on every column. This makes it give up early on one of unique values."""
 
 
 def write_parquet(
@@ -22,17 +24,30 @@ def write_parquet(
     metadata: Mapping[str, Any],
 ) -> None:
     plain = stored_schema(schema, metadata)
-    with pq.ParquetWriter(stream, plain) as writer:
-        group: list[pa.RecordBatch] = []
-        size = 0
-        for batch in plain_batches(schema, batches):
-            group.append(batch)
-            size += batch.nbytes
-            if size >= _ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group, plain))
-                group, size = [], 0
-        if size:
-            writer.write_table(pa.Table.from_batches(group, plain))
+    # Nobody filters on the least and greatest item of a list, and finding them is slow.
+    flat = [field.name for field in plain if not pa.types.is_nested(field.type)]
+
+    def as_table(group: list[pa.RecordBatch]) -> pa.Table:
+        return pa.Table.from_batches([widen(batch, plain) for batch in group])
+
+    with pq.ParquetWriter(
+        stream, plain, write_statistics=flat, dictionary_pagesize_limit=_DICTIONARY_BYTES
+    ) as writer:
+        for table in map_on_threads(as_table, _row_groups(batches), most_threads=1):
+            writer.write_table(table)
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    group: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        group.append(batch)
+        size += weight(batch)
+        if size >= _ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def stored_schema(schema: pa.Schema, metadata: Mapping[str, Any]) -> pa.Schema:

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from orebody.engines.default import engine_for
-from orebody.engines.protocol import Engine, Partitions, Source, Task
+from orebody.engines.protocol import Engine, Partition, Partitions, Source, Task
+from orebody.engines.tasks import Context, task
 from orebody.files.arrays import to_arrow
 from orebody.files.batches import first_rows
 from orebody.files.options import ReadOptions
@@ -34,15 +35,12 @@ class Baskets(Result):
     """Whether the items are a file's text, and so count as integers if they all spell one."""
     description: str = "data in memory"
     steps: tuple[Task, ...] = ()
+    engine: Engine | None = None
+    """The engine that the baskets were read with. It runs their jobs unless a call names one."""
 
     @property
     def source(self) -> Source:
         return self.origin.source if isinstance(self.origin, Result) else self.origin
-
-    @property
-    def engine(self) -> Engine | None:
-        """The engine that the baskets' table was given, if they come from one."""
-        return self.origin.engine if isinstance(self.origin, Result) else None
 
     @property
     def settings(self) -> list[Any]:
@@ -65,56 +63,70 @@ class Baskets(Result):
         """These baskets after a task that takes and yields partitions in the form of `coded`."""
         return replace(self, steps=(*self.steps, step), from_text=from_text)
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _collect(self, step: Task) -> Iterator[pa.Table]:
         engine = engine_for(self, self.engine)
-        with closing(engine.collect(self.partitions(engine))) as parts:
+        with closing(engine.collect(engine.map(step, self.partitions(engine)))) as parts:
             yield from (part.table for part in parts)
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
         kind = pa.string()
-        for coded in map(Coded.of, self._tables()):
-            if len(coded.codes):
-                used = coded.items.filter(
-                    to_arrow(np.bincount(coded.codes, minlength=len(coded.items)) > 0)
-                )
-                kind = pa.int64() if self.from_text and all_integers(used) else used.type
-                if kind == used.type:
-                    break
+        for example in self._collect(first_item({"from_text": self.from_text})):
+            kind = example.schema.types[0]
+            if not (self.from_text and kind == pa.int64()):
+                break
         return pa.schema({"items": pa.list_(kind)})
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         schema, dropped = self.schema, np.zeros(3, np.int64)
-        for table in self._tables():
+        for table in self._collect(spell_out()):
             dropped += dropped_from(table)
-            yield from _spelled_out(table).cast(schema).to_batches()
+            yield from table.cast(schema).to_batches()
         report_dropped(dropped)
+
+    def distributed(self) -> tuple[Engine, Partitions]:
+        engine = engine_for(self, self.engine)
+        return engine, engine.map(spell_out(), self.partitions(engine))
 
     def preview(self, rows: int) -> pa.Table:
         # The schema may take a whole pass to learn, and text looks the same as integers.
-        tables = (_spelled_out(table.slice(0, rows)) for table in self._tables())
-        first = next(tables, None)
-        if first is None:
+        tables = self._collect(spell_out({"rows": rows}))
+        if (first := next(tables, None)) is None:
             return pa.Table.from_batches([], self.schema)
         rest = (batch for table in tables for batch in table.cast(first.schema).to_batches())
         return first_rows(first.schema, chain(first.to_batches(), rest), rows)
 
     def __len__(self) -> int:
-        return sum(table.num_rows for table in self._tables())
+        return sum(table.column(0)[0].as_py() for table in self._collect(count_baskets()))
 
     def __bool__(self) -> bool:
-        return any(table.num_rows for table in self._tables())
+        return bool(self.preview(1).num_rows)
 
     def title(self) -> str:
         return f"Baskets from {self.description}"
 
 
-def _spelled_out(table: pa.Table) -> pa.Table:
-    coded = Coded.of(table)
-    lists = pa.ListArray.from_arrays(
-        to_arrow(coded.offsets), coded.items.take(to_arrow(coded.codes))
-    )
-    return pa.Table.from_arrays([lists], ["items"])
+@task("reading baskets")
+def spell_out(part: Partition, context: Context) -> Iterator[pa.Table]:
+    coded = Coded.of(part.table.slice(0, context.params.get("rows")))
+    items = coded.items.take(to_arrow(coded.codes))
+    lists = pa.ListArray.from_arrays(to_arrow(coded.offsets), items)
+    yield pa.Table.from_arrays([lists], ["items"], metadata=part.table.schema.metadata)
+
+
+@task("reading baskets")
+def first_item(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """One item, if there is any, in the type that suits all of this partition's."""
+    coded = Coded.of(part.table)
+    used = coded.items.take(to_arrow(np.flatnonzero(np.bincount(coded.codes))))
+    if len(used):
+        integers = context.params["from_text"] and all_integers(used)
+        yield pa.Table.from_arrays([used[:1].cast(pa.int64()) if integers else used[:1]], ["item"])
+
+
+@task("counting baskets")
+def count_baskets(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield pa.Table.from_arrays([to_arrow(np.array([part.table.num_rows]))], ["baskets"])
 
 
 def list_coding(column: str, keys: Sequence[str] = (), file: ReadOptions | None = None) -> Task:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -41,7 +42,8 @@ def as_baskets(data: Any) -> Baskets:
         return Baskets(DenseRows(np.asarray(np.ma.filled(data, 0))))
     if isinstance(data, Result) and hasattr(data, "baskets"):
         table = cast("Table", data)
-        return _from_columns(table, table.schema, ReadOptions() if table.from_text else None)
+        baskets = _from_columns(table, table.schema, ReadOptions() if table.from_text else None)
+        return replace(baskets, engine=table.engine)
     if on_cluster := source_of(data):
         return _from_columns(*on_cluster)
     if _is_instance(data, "pandas", "DataFrame"):

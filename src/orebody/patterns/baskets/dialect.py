@@ -88,7 +88,7 @@ def _separator(name: str, lines: Sequence[str], id_sep: str) -> str:
     if 2 * usage["\t"] >= most:
         return "\t"
     other = second if best == "," else best
-    if usage[other] * _DOMINANT > usage[","] > 0 and _commas_are_in_names(hidden):
+    if 2 * usage[other] >= usage[","] > 0 and _commas_are_in_names(hidden):
         return other
     if fewer * _DOMINANT > most:
         raise _unclear(name, best, second)

@@ -14,16 +14,16 @@ from orebody.errors import InputError
 from orebody.files.arrays import to_arrow
 from orebody.patterns.baskets.coded import Coded, encode
 
-_SHARED_FROM = 200_000
-"""Input of this many entries is worth sharing among threads."""
-_LEAST_SHARES = 4
+_SHARE_ENTRIES = 50_000
+"""Input is worth sharing among threads in parts of this many entries."""
+_SHARES = 4
 _NARROW = 1 << 16
 
 
 def row_cuts(ends: NDArray[Any], partition_bytes: int, partitions: int | None) -> list[int]:
     """Cut rows into runs of even weight, given the running total of their entries from row 0."""
     rows, entries = len(ends) - 1, int(ends[-1] - ends[0])
-    least = partitions or (_LEAST_SHARES if entries >= _SHARED_FROM else 1)
+    least = partitions or min(_SHARES, entries // _SHARE_ENTRIES // 2 * 2)
     count = max(1, min(rows, max(least, -(-4 * (entries + rows) // partition_bytes))))
     if count == rows or not entries:
         return [rows * index // count for index in range(count + 1)]

@@ -57,7 +57,7 @@ def read_baskets(
         skip_missing: As for `read_table`. Missing items are always skipped and counted.
         ignore_case: Put items in lower case.
         sheet: The sheet of a workbook.
-        engine: The engine for a table's queries.
+        engine: Where jobs on these baskets run, unless they name another.
     """
     if layout is not None and layout not in get_args(Layout):
         raise UsageError(f"The layout is one of {', '.join(get_args(Layout))}, not {layout!r}.")
@@ -81,7 +81,7 @@ def read_baskets(
         )
     else:
         baskets = _listed_baskets(files, name, options, layout, item)
-    baskets = replace(baskets, description=f"{name}: {baskets.description}")
+    baskets = replace(baskets, description=f"{name}: {baskets.description}", engine=engine)
     progress.note(f"Reading {baskets.description}.")
     return baskets
 

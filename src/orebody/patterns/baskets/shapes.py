@@ -126,16 +126,13 @@ def _are_column_names(names: Row, body: Sequence[Row]) -> bool:
         return False
     if any(map(_KEY_NAME.search, names)):
         return True
+    unpadded = all(map(all, body[:3]))
     if any(column and all(map(_NUMBER.fullmatch, column)) for column in columns):
-        return (len(body) > 2 and all(map(all, body[:3]))) or len(body) >= _MANY_ROWS
-    # In a basket file the same items turn up in every column; here a first row would too.
-    recurring = len(values) < sum(map(bool, (cell for row in body for cell in row))) / 2
-    return (
-        len(body) >= _MANY_ROWS
-        and recurring
-        and not values.intersection(names)
-        and all(map(all, body[:3]))
-    )
+        return (len(body) > 2 and unpadded) or len(body) >= _MANY_ROWS
+    # Where values recur this much, the first row's would too if they were items.
+    cells = [cell for row in body for cell in row if cell]
+    varied = len(names) < len(values) < len(cells) / 2
+    return len(body) >= _MANY_ROWS and varied and unpadded and not values.intersection(names)
 
 
 def _are_order_lines(rows: Sequence[Row]) -> bool:

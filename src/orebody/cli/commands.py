@@ -1,0 +1,40 @@
+"""The subcommands. Each one's module loads only when it is called."""
+
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from orebody import __version__
+from orebody.errors import UsageError
+
+_COMMANDS = {
+    "itemsets": "Find the sets of items that many baskets share.",
+    "rules": "Find association rules between items.",
+    "evaluate": "Measure saved rules on other baskets.",
+    "recommend": "Suggest items for baskets, from saved rules.",
+    "kmeans": "Cluster points.",
+    "query": "Filter, join, group and sort a table.",
+    "describe": "Summarize a table's columns.",
+    "status": "Show how far a checkpointed job has come.",
+    "boinc": "Set up a BOINC project, or cancel a job on one.",
+}
+
+app = App(
+    name="orebody",
+    help="Exact frequent itemsets, association rules, k-means and table queries, at any size.",
+    version=f"orebody {__version__}",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for _order, (_name, _summary) in enumerate(_COMMANDS.items()):
+    app.command(f"orebody.cli.{_name}:{_name}", name=_name, help=_summary, sort_key=_order)
+
+
+def dispatch(arguments: Sequence[str]) -> None:
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        called = " ".join(["orebody", *(error.command_chain or ())])
+        raise UsageError(f"{error}\nSee `{called} --help`.") from None
+    command(*bound.args, **bound.kwargs)
