@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -378,3 +379,18 @@ def test_the_longest_plan_runs():
     with pytest.raises(ob.UsageError, match="at most 200 steps"):
         table.where("n > 0")
     assert rows(table.cache().where("n > 0")) == [(200,)]
+
+
+def test_order_holds_across_many_batches():
+    table = ob.generate(1_200_000, lambda n, rng: {"n": n, "k": n % 10}, engine=ob.Local(threads=4))
+    n = np.arange(1_200_000)
+    listed = table.where("k in (0, 1, 2, 3, 5, 6, 7, 8)")
+    expected = n[n % 5 != 4]
+    assert np.array_equal(listed.concat(table).to_arrow()["n"], np.concatenate([expected, n]))
+    assert np.array_equal(listed.rows(slice(5, None, 3)).to_arrow()["n"], expected[5::3])
+    assert np.array_equal(table.sort_by("k").to_arrow()["n"], np.argsort(n % 10, kind="stable"))
+    many = table.where(f"n % 100 in ({', '.join(map(str, range(70)))})")
+    assert np.array_equal(many.to_arrow()["n"], n[n % 100 < 70])
+    assert np.array_equal(many.rows("9:").to_arrow()["n"], n[n % 100 < 70][9:])
+    sizes = {len(batch) for batch in list(listed.concat(table).batches())[:-1]}
+    assert len(sizes) == 1, "a checkpoint needs the same partitions on every run"

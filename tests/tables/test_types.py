@@ -264,3 +264,18 @@ def test_a_wide_table(tmp_path):
     table = read(tmp_path, "\r\n".join(lines), missing="?")
     totals = table.group_by("column601").agg(total="sum(row_sum('type:number'))")
     assert rows(totals) == [("x", 601 * 600), ("y", 599.5)]
+
+
+def test_parquet_folders_name_columns(tmp_path):
+    table = pa.table(
+        {"x": [1.5, 2.5, 3.5], "year": [2023, 2024, None], "city": ["a b", "007", "c"]}
+    )
+    pq.write_to_dataset(table, tmp_path, ["year", "city"])
+    assert ob.read_table(tmp_path).to_arrow() == table
+    assert columns(ob.read_table(tmp_path).select("year")) == {"year": [2023, 2024, None]}
+
+
+def test_json_values_that_arrow_would_change(tmp_path):
+    content = '{"a": {"id": 12345678901234567890}, "n": 1}\n{"a": null, "n": "NA"}\n'
+    table = read(tmp_path, content, "rows.jsonl", missing="NA")
+    assert rows(table) == [('{"id": 12345678901234567890}', 1), (None, None)]

@@ -82,7 +82,8 @@ def query(
     """
     with session(running, [*inputs, joining.join], [output]) as run:
         groups = [inputs, [joining.join]] if joining.join else [inputs]
-        table = joining.apply(read(groups, reading, run.engine))
+        tables = read(groups, reading, run.engine)
+        table = joining.apply(tables)
         if with_:
             table = table.with_columns(with_)
         for condition in where:
@@ -102,7 +103,8 @@ def query(
         if limit is not None:
             table = table.limit(limit)
         # A terminal shows some rows and counts them all, which must not compute them twice.
-        run.deliver(table.cache() if output is None and sys.stdout.isatty() else table, output)
+        twice = output is None and sys.stdout.isatty() and table is not tables[0]
+        run.deliver(table.cache() if twice else table, output)
 
 
 def read(groups: list[list[str]], reading: Reading, engine: "Engine") -> list["Table"]:

@@ -20,7 +20,9 @@ from orebody.files.wording import size_text
 _THREAD_BYTES = 96 << 20
 """A thread that sorts or groups fails with much less."""
 _BATCH_ROWS = 1 << 17
-_BATCH_VALUES = 1 << 21
+_BATCH_VALUES = 1 << 20
+_VECTOR_ROWS = 2048
+_TABLE_BYTES = 8 << 20
 
 Read = Callable[[Partitions], Iterator[Partition]]
 
@@ -77,17 +79,34 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
                 connection.register(name, feed)
             text = query.text.format_map({name: name for name in feeds})
             result = connection.sql(text, params=dict(query.parameters) or None)
-            rows = max(2048, min(_BATCH_ROWS, _BATCH_VALUES // len(result.columns)))
+            rows = max(_VECTOR_ROWS, min(_BATCH_ROWS // 4, _BATCH_VALUES // len(result.columns)))
             with result.to_arrow_reader(rows) as reader:
-                for number, batch in enumerate(reader):
+                for number, table in enumerate(_evenly(reader, min(_TABLE_BYTES, limit // 32))):
                     if number == 0:
                         _report_spill(scratch)
-                    yield pa.Table.from_batches([batch])
+                    yield table
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             for feed in feeds.values():
                 if feed.error:
                     raise feed.error from feed.error.__cause__
             _refuse(error, limit, scratch)
+
+
+def _evenly(reader: pa.RecordBatchReader, target_bytes: int) -> Iterator[pa.Table]:
+    """DuckDB's batches depend on its threads. Partitions must depend only on the rows."""
+    held = pa.Table.from_batches([], reader.schema)
+    rows = 0
+    for batch in reader:
+        held = pa.concat_tables([held, pa.Table.from_batches([batch])])
+        if not rows and held.num_rows >= _VECTOR_ROWS:
+            first = held.slice(0, _VECTOR_ROWS).take(to_arrow(np.arange(_VECTOR_ROWS)))
+            # A power of two, so that a few bytes of padding cannot change it.
+            rows = 1 << max(1, target_bytes * _VECTOR_ROWS // max(1, first.nbytes)).bit_length() - 1
+        while 0 < rows <= held.num_rows:
+            yield held.slice(0, rows)
+            held = held.slice(rows)
+    if held.num_rows:
+        yield held
 
 
 def _connect(limit: int, threads: int, scratch: Scratch) -> duckdb.DuckDBPyConnection:
@@ -102,7 +121,8 @@ def _connect(limit: int, threads: int, scratch: Scratch) -> duckdb.DuckDBPyConne
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             # It cannot know the sizes of streams, so the query's order of joins must stand.
-            "disabled_optimizers": "join_order,build_side_probe_side",
+            # And it must not turn a list of values into a join, which would shuffle the rows.
+            "disabled_optimizers": "join_order,build_side_probe_side,in_clause",
         }
     )
     connection.execute(

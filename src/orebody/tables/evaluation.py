@@ -23,7 +23,8 @@ from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import PlanSource
 from orebody.tables.relation import Input, Relation
 from orebody.tables.result import Result
-from orebody.tables.run import NeedsRunning, Run, Step, evaluate
+from orebody.tables.run import Effort, NeedsRunning, Run, Step, evaluate
+from orebody.tables.steps.origins import Cached
 from orebody.tables.steps.rows import Limit
 
 Answer = TypeVar("Answer")
@@ -77,8 +78,13 @@ class Plan(Result):
     @property
     def columns(self) -> list[str]:
         """The names. Only a user's function with no schema has to run to tell them."""
+        return list(self.guessed_schema.names)
+
+    @property
+    def guessed_schema(self) -> pa.Schema:
+        """The schema as far as is known without reading. A type may yet widen, but not nest."""
         looked = self._look()
-        return looked.names if looked else self.schema.names
+        return looked.schema if looked else self.schema
 
     @property
     def schema(self) -> pa.Schema:
@@ -165,14 +171,15 @@ class Plan(Result):
     def _quick(self) -> bool:
         """Whether a glance at the table may compute it."""
         looked = self._look()
-        return looked is not None and looked.most_rows <= _QUICK_ROWS
+        if looked is None:
+            return False
+        direct = isinstance(looked.node, Input) and looked.node.start and looked.streamed
+        return bool(direct) or isinstance(self._step, Cached) or looked.most_rows <= _QUICK_ROWS
 
-    def _look(self) -> Relation | None:
+    def _look(self, effort: Effort = "sample") -> Relation | None:
         """Bind without running anything, which finds most mistakes where they are made."""
         try:
-            return evaluate(
-                self._step, self.engine, lambda run, relation: relation, only_looking=True
-            )
+            return evaluate(self._step, self.engine, lambda run, relation: relation, effort)
         except NeedsRunning:
             return None
 

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -35,7 +35,10 @@ from orebody.tables.relation import (
 )
 
 Answer = TypeVar("Answer")
-Literal = str | int | float | bool
+Constant = str | int | float | bool
+Effort = Literal["none", "sample", "all"]
+"""How much binding may run: nothing, the first block of `generate`, or whatever it needs."""
+_SHORT_LIST = 64
 _PARAMETERS = re.compile(r"[$:](p\d+)\b")
 
 
@@ -65,17 +68,19 @@ class Guess(Protocol):
 
 
 class Run:
-    def __init__(self, engine: Engine, big: Iterable[str] = (), only_looking: bool = False) -> None:
+    def __init__(self, engine: Engine, big: Iterable[str] = (), effort: Effort = "all") -> None:
         self.engine, self.spark = engine, engine.dialect == "spark"
-        self.only_looking = only_looking
+        self.effort, self.only_looking = effort, effort != "all"
         self.guesses: list[Guess] = []
         self.mentioned: list[Column] = []
         self.picks_by_type = False
         self.may_overflow = False
+        self.keeps_order = not self.spark
+        """Whether a `streamed` relation's rows arrive in order with no ORDER BY."""
         self.warnings: dict[str, None] = {}
         self._big = set(big)
         self._ids = itertools.count()
-        self._parameters: dict[str, Literal] = {}
+        self._parameters: dict[str, Constant] = {}
 
     def new_id(self) -> str:
         return f"c{next(self._ids)}"
@@ -83,13 +88,20 @@ class Run:
     def new_column(self, name: str, kind: pa.DataType) -> Column:
         return Column(name, kind, self.new_id())
 
-    def parameter(self, value: Literal) -> str:
+    def parameter(self, value: Constant) -> str:
         name = f"p{len(self._parameters)}"
         self._parameters[name] = value
         return f":{name}" if self.spark else f"${name}"
 
     def either(self, duckdb: str, spark: str) -> str:
         return spark if self.spark else duckdb
+
+    def among(self, sql: str, items: Sequence[str]) -> str:
+        """`sql IN (items)`. DuckDB searches a long list quickly only as a join."""
+        if self.spark or len(items) <= _SHORT_LIST:
+            return f"{sql} IN ({', '.join(items)})"
+        self.keeps_order = False
+        return f"{sql} IN (SELECT unnest([{', '.join(items)}]))"
 
     @property
     def certain(self) -> bool:
@@ -119,7 +131,7 @@ class Run:
         self, relation: Relation, ids: Sequence[str], finish: Callable[[Tables], Tables]
     ) -> Partitions:
         """Run the relation's layers, for tables whose columns are `ids` in their carriers."""
-        keys = [] if relation.streamed and not self.spark else relation.order
+        keys = [] if relation.streamed and self.keeps_order else relation.order
         inputs: dict[str, SqlInput] = {}
         wanted = list(dict.fromkeys(ids))
         text = self._render(
@@ -202,7 +214,7 @@ def evaluate(
     step: Step,
     engine: Engine,
     action: Callable[[Run, Relation], Answer],
-    only_looking: bool = False,
+    effort: Effort = "all",
 ) -> Answer:
     """Bind the plan and call `action`, again and again until no guess turns out wrong.
 
@@ -210,7 +222,7 @@ def evaluate(
     """
     big: set[str] = set()
     while True:
-        run = Run(engine, big, only_looking)
+        run = Run(engine, big, effort)
         try:
             answer = action(run, step.bind(run))
         except Overflow as error:
@@ -220,6 +232,6 @@ def evaluate(
                 raise
             big.clear()
         else:
-            for warning in [] if only_looking else run.warnings:
+            for warning in [] if run.only_looking else run.warnings:
                 progress.warn(warning)
             return answer

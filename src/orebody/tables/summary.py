@@ -41,9 +41,8 @@ def summary(engine: Engine, parts: Partitions, schema: pa.Schema) -> pa.Table:
     for index, field in enumerate(schema):
         facts, kind = found.get(index, _Facts()), type_name(field.type)
         count = facts.valid if kind in ("integer", "number") else 0
-        least, most = [
-            str(end).lower() if kind == "boolean" else str(end) for end in facts.ends
-        ] or [None, None]
+        ends = [str(end).lower() if kind == "boolean" else str(end) for end in facts.ends]
+        least, most = ends or (None, None)
         mean = facts.mean if count else None
         std = math.sqrt(facts.squares / (count - 1)) if count > 1 else None
         values = [field.name, kind, facts.valid, facts.missing, least, most, mean, std]

@@ -58,7 +58,7 @@ class Table(Plan):
                 f"A plan may have at most {MAX_STEPS} steps in a row.\n"
                 "Give with_columns many columns at once, or cache() the table on the way."
             )
-        result._look()
+        result._look("none")
         return result
 
     def on(self, engine: Engine) -> "Table":

@@ -117,7 +117,7 @@ class Dataset:
         for findings in map(Findings.of, tables):
             for lesson in findings.lessons:
                 reader = reader.revised(lesson)
-            if reader is not survey.reader and self.from_text:
+            if reader != survey.reader and self.from_text:
                 break  # The files were cut in the wrong places, so nothing later can be trusted.
             if findings.refusal:
                 raise InputError(findings.refusal)
@@ -131,15 +131,15 @@ class Dataset:
             before = self.formats
             for name, values in witnesses.items():
                 self._witnesses.setdefault(name, []).extend(values)
-            if reader is not survey.reader:
+            if reader != survey.reader:
                 self.reader, self._sample = reader, reader.sample().table
             self._infer()
-            if reader is survey.reader:
+            if reader == survey.reader:
                 self._verified |= survey.checks.keys() - witnesses.keys()
                 self._report_skipped(bad_rows, first_fault)
             changed = {name for name in self.formats if self.formats[name] != before.get(name)}
             self._verified -= changed
-            self.revision += bool(changed) or reader is not survey.reader
+            self.revision += bool(changed) or reader != survey.reader
             stuck = [n for n in witnesses if self.formats[n] == survey.checks.get(n)]
         if stuck:
             raise InputError(f"No one type fits the values of {listed(stuck)}.\nGive it a --type.")

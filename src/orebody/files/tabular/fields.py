@@ -80,7 +80,9 @@ def _gathered(
         # Read as offsets, the bounds make every other string a value. The rest are never touched.
         count = len(chosen) * rows
         spans = pa.StringArray.from_buffers(2 * count - 1, pa.py_buffer(bounds), pa.py_buffer(data))
-        values = pc.take(spans, to_arrow(np.arange(0, 2 * count, 2, np.int32)), boundscheck=False)
+        values = pc.take(
+            spans, to_arrow(np.arange(0, 2 * count, 2, dtype=np.int32)), boundscheck=False
+        )
         return trimmed(without(values, missing), missing)
 
     if len(places) < WIDE:

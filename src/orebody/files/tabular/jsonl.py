@@ -68,21 +68,26 @@ class JsonLines:
                 except pa.ArrowInvalid:
                     # An integer that no float can hold, in a column that has floats elsewhere.
                     merged = pa.schema(
-                        (f.name, pa.string()) for f in table.schema if _huge(table[f.name])
+                        (n, pa.string()) for n in table.column_names if _huge(table[n], pa.int64())
                     )
             lesson = merged.serialize().to_pybytes().hex()
             yield Cells(pa.Table.from_batches([], wanted), where, len(bad_lines), fault, lesson)
 
     def _parse(self, data: bytes) -> tuple[pa.Table, list[int]]:
+        missing = self.options.missing
         try:
-            table, bad_lines = _with_arrow(data, self.schema), list[int]()
+            table = _with_arrow(data, self.schema)
         except pa.ArrowException:
-            table, bad_lines = _with_python(data)
-        for index, field in enumerate(table.schema if self.options.missing else []):
+            return _with_python(data, ("", *missing) if missing else ())
+        for index, field in enumerate(table.schema if missing else []):
             if field.type == pa.string():
-                values = without(one_chunk(table.column(index)), self.options.missing)
-                table = table.set_column(index, field.name, values)
-        return table, bad_lines
+                values = without(one_chunk(table.column(index)), missing)
+                table = table.set_column(
+                    index,
+                    field.name,
+                    values if values.null_count < len(values) else pa.nulls(len(values)),
+                )
+        return table, []
 
 
 def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
@@ -94,27 +99,33 @@ def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
     )
     for field, column in zip(table.schema, table.columns, strict=True):
         guessed_time = "timestamp" in str(field.type)
-        if guessed_time or (field.type == pa.float64() and _huge(column)):
+        if guessed_time or _huge(column, pa.float64()):
             raise pa.ArrowInvalid("a value may have been changed")
     return table
 
 
-def _huge(column: pa.ChunkedArray) -> bool:
-    if column.type not in (pa.int64(), pa.float64()):
-        return False
-    return any(abs(end or 0) >= 2**53 for end in pc.min_max(column).as_py().values())
+def _huge(column: pa.ChunkedArray, kind: pa.DataType) -> bool:
+    """Whether a number of this type, at any depth, is too large for a float to hold exactly."""
+    if pa.types.is_struct(column.type):
+        return any(_huge(field, kind) for field in column.flatten())
+    if pa.types.is_list(column.type):
+        return _huge(pc.list_flatten(column), kind)
+    ends = pc.min_max(column).as_py().values() if column.type == kind else []
+    return any(abs(end or 0) >= 2**53 for end in ends)
 
 
-def _with_python(data: bytes) -> tuple[pa.Table, list[int]]:
+def _with_python(data: bytes, missing: Sequence[str]) -> tuple[pa.Table, list[int]]:
     """The rows, and the lines that are not objects. A column of mixed values becomes text."""
     rows, bad_lines = [], []
     for index, line in enumerate(data.splitlines()):
         try:
             row = json.loads(line) if line.strip() else ...
+            if b"\\ud" in line.lower():
+                json.dumps(row, ensure_ascii=False).encode()  # Half a surrogate pair is not text.
         except (ValueError, RecursionError):
             row = None
         if isinstance(row, dict):
-            rows.append(row)
+            rows.append({key: None if value in missing else value for key, value in row.items()})
         elif row is not ...:
             bad_lines.append(index)
     names = dict.fromkeys(name for row in rows for name in row)

@@ -1,18 +1,24 @@
 """Reads Parquet files, whose types need no guessing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, Self
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from orebody.errors import InputError
+from orebody.files.arrays import texts
 from orebody.files.inputs import InputFile
 from orebody.files.tabular.cells import Cells, Sample, check_same_columns, position_of
 from orebody.files.tabular.types import common_schema, conformed_table
+
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 class RowGroups(NamedTuple):
@@ -27,6 +33,8 @@ class Parquet:
     files: tuple[InputFile, ...]
     schema: pa.Schema
     rows: int
+    from_folders: tuple[str, ...]
+    """Columns that only the folders' names hold, as in `year=2024/`."""
 
     @classmethod
     def open(cls, files: Sequence[InputFile]) -> Self:
@@ -39,7 +47,17 @@ class Parquet:
                 check_same_columns(files[0].name, names, file.name, schema.names)
                 schema = pa.schema((n, schema.types[position_of(n, schema.names)]) for n in names)
             schemas.append(schema)
-        return cls(tuple(files), common_schema(schemas, "the files"), rows)
+        schema = common_schema(schemas, "the files")
+        folders = [_folder_values(file) for file in files]
+        keys = [
+            key for key in folders[0] if key not in schema.names and all(key in f for f in folders)
+        ]
+        for key in keys:
+            whole = all(
+                re.fullmatch(r"0|-?[1-9][0-9]{0,17}", values[key] or "0") for values in folders
+            )
+            schema = schema.append(pa.field(key, pa.int64() if whole else pa.string()))
+        return cls(tuple(files), schema, rows, tuple(keys))
 
     def describe(self) -> str:
         return "Parquet"
@@ -81,14 +99,24 @@ class Parquet:
 
     def _read(self, piece: RowGroups, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
         schema = pa.schema(map(self.schema.field, names))
+        inside = [name for name in names if name not in self.from_folders]
         with _opened(piece.file) as parquet:
             own = parquet.schema_arrow.names
-            stored = (
-                names if own == self.schema.names else [own[position_of(n, own)] for n in names]
-            )
+            same = own == self.schema.names[: len(own)]
+            stored = inside if same else [own[position_of(name, own)] for name in inside]
             rows, first_row = max(1, int(block_bytes / max(1, piece.row_bytes))), piece.first_row
-            for batch in parquet.iter_batches(rows, piece.groups, stored, use_threads=False):
-                table = pa.Table.from_batches([batch]).select(stored).rename_columns(list(names))
+            for batch in parquet.iter_batches(
+                rows, piece.groups, stored or own[:1], use_threads=False
+            ):
+                columns = {
+                    name: batch.column(as_stored)
+                    for name, as_stored in zip(inside, stored, strict=True)
+                }
+                for key in set(names).intersection(self.from_folders):
+                    value = _folder_values(piece.file)[key]
+                    one = pa.nulls(1) if value is None else texts([value])
+                    columns[key] = pa.repeat(one.cast(schema.field(key).type)[0], len(batch))
+                table = pa.Table.from_arrays(list(columns.values()), list(columns))
                 try:
                     table = conformed_table(table, schema)
                 except ValueError as error:
@@ -100,6 +128,11 @@ class Parquet:
 
     def revised(self, lesson: str) -> Self:
         return self
+
+
+def _folder_values(file: InputFile) -> dict[str, str | None]:
+    pairs = [part.split("=", 1) for part in Path(file.name).parts[:-1] if "=" in part[1:]]
+    return {key: None if text == _NO_VALUE else unquote(text) for key, text in pairs}
 
 
 def _where(file: InputFile, first_row: int, row: int) -> str:

@@ -118,7 +118,7 @@ class Compiler:
             case exp.In() if node.expressions:
                 values = [self.value(item) for item in [node.this, *node.expressions]]
                 first, *rest = operators.comparable(run, values, "IN", False)
-                return f"{first} IN ({', '.join(rest)})"
+                return run.among(first, rest)
             case exp.Like() | exp.ILike():
                 text, pattern = (
                     required(run, self.value(n), "text", "LIKE").sql

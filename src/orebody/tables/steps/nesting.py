@@ -16,9 +16,10 @@ from orebody.files.wording import counted, listed
 from orebody.tables.crossing import Restore, Tables
 from orebody.tables.expressions.values import null_sql
 from orebody.tables.relation import Column, Key, Relation
-from orebody.tables.run import Run, Step, TypeMismatchError
+from orebody.tables.run import Run, Step, TypeMismatchError, evaluate
 from orebody.tables.selectors import columns_of
 from orebody.tables.steps.columns import with_columns
+from orebody.tables.steps.origins import Held
 from orebody.tables.steps.rows import with_one_key
 
 
@@ -31,7 +32,15 @@ class Nest:
     """Whether the one list is called `items`, and leaves missing values out."""
 
     def bind(self, run: Run) -> Relation:
-        rows = self.source.bind(run)
+        held = (
+            self._hold(run, self.source.bind(run))
+            if run.only_looking
+            else evaluate(self.source, run.engine, self._hold)
+        )
+        return held.relation(run)
+
+    def _hold(self, run: Run, rows: Relation) -> Held:
+        """The groups are computed once, since what they leave out has to be counted."""
         keys, nested = (columns_of(run, rows, given) for given in (self.by, self.selectors))
         self._check(keys, nested)
         keys = [_as_name(column) for column in keys]
@@ -40,10 +49,11 @@ class Nest:
         fields += [("items" if self.as_items else c.name, pa.list_(c.type)) for c in nested]
         with_columns(rows, [Column(name, kind, "") for name, kind in fields])
         if run.only_looking:
-            return run.relation_of(None, pa.schema(fields), rows.most_rows)
+            return Held(run.engine, None, pa.schema(fields), rows.most_rows)
 
         schema = pa.schema([*fields, ("", pa.int64())])
         groups = run.engine.cache(self._groups(run, rows, keys, nested, schema))
+        run.confirm()
         tallies = [part.table for part in run.engine.collect(run.engine.map(tally(), groups))]
         keyless, missing = (sum(t.column(i)[0].as_py() for t in tallies) for i in range(2))
         if keyless:
@@ -52,7 +62,7 @@ class Nest:
             ] = None
         if missing:
             run.warnings[f"Left out {counted(missing, 'missing item')} in {nested[0].name}."] = None
-        return run.relation_of(run.engine.map(keyed(), groups), pa.schema(fields), rows.most_rows)
+        return Held(run.engine, run.engine.map(keyed(), groups), pa.schema(fields), rows.most_rows)
 
     def _check(self, keys: Sequence[Column], nested: Sequence[Column]) -> None:
         if not keys or not nested or (self.as_items and len(nested) > 1):

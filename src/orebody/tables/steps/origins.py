@@ -145,6 +145,9 @@ class Held:
     schema: pa.Schema
     rows: float
 
+    def relation(self, run: Run) -> Relation:
+        return run.relation_of(self.parts, self.schema, self.rows)
+
     def readable_on(self, engine: Engine) -> bool:
         return engine is self.engine or engine.dialect == self.engine.dialect == "duckdb"
 
@@ -166,4 +169,4 @@ class Cached:
         held = next((c for c in self.copies if run.only_looking or c.readable_on(run.engine)), None)
         if held is None:
             self.copies.append(held := evaluate(self.source, run.engine, hold))
-        return run.relation_of(held.parts, held.schema, held.rows)
+        return held.relation(run)

@@ -81,7 +81,7 @@ def limited(relation: Relation, count: int) -> Relation:
 
 def numbered(run: Run, relation: Relation) -> Relation:
     """The relation, ordered by one column that counts its rows from 1."""
-    streamed = relation.streamed and not run.spark
+    streamed = relation.streamed and run.keeps_order
     window = "" if streamed else f"ORDER BY {order_sql(relation.order) or 'NULL'}"
     id = run.new_id()
     relation = relation.layered({id: f"row_number() OVER ({window})"})
@@ -138,8 +138,8 @@ class Rows:
         # A short prefix spares Spark from numbering all the rows on one executor.
         relation = numbered(run, limited(relation, end) if end <= _FEW_ROWS else relation)
         index = f"({relation.order[0].id} - 1)"
-        singles = ", ".join(f"{r.start:d}" for r in self.ranges if len(r) == 1)
-        tests = [f"{index} IN ({singles or '-1'})"] + [
+        singles = [f"{r.start:d}" for r in self.ranges if len(r) == 1]
+        tests = [run.among(index, singles or ["-1"])] + [
             f"({index} >= {r.start:d} AND {index} < {r.stop:d} "
             f"AND ({index} - {r.start:d}) % {r.step:d} = 0)"
             for r in self.ranges

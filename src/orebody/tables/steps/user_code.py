@@ -20,8 +20,8 @@ from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import identity
 from orebody.tables.frames import arrow_table
 from orebody.tables.relation import Relation
-from orebody.tables.run import NeedsRunning, Run, Step
-from orebody.tables.steps.origins import with_start
+from orebody.tables.run import NeedsRunning, Run, Step, evaluate
+from orebody.tables.steps.origins import Held, with_start
 
 BLOCK_ROWS = 1 << 16
 """`generate` seeds each block of rows by its number, so changing this changes its rows."""
@@ -97,17 +97,23 @@ class MapBatches:
             if self.schema is None:
                 raise NeedsRunning
             return run.relation_of(None, self.schema, float("inf"))
-        engine, rows = run.engine, self.source.bind(run)
-        call = {"function": self.function, "schema": self.schema}
-        parts = engine.map(apply({}, call), run.partitions(rows))
-        if self.schema is not None:
-            return run.relation_of(parts, self.schema, float("inf"))
-        parts = engine.cache(parts)
-        schema, count = _surveyed(engine, parts)
+        if self.schema is None:
+            return evaluate(self.source, run.engine, self._hold).relation(run)
+        return run.relation_of(self._results(run, self.source.bind(run)), self.schema, float("inf"))
+
+    def _results(self, run: Run, rows: Relation) -> Partitions:
+        call = apply({}, {"function": self.function, "schema": self.schema})
+        return run.engine.map(call, run.partitions(rows))
+
+    def _hold(self, run: Run, rows: Relation) -> Held:
+        parts = run.engine.cache(self._results(run, rows))
+        schema, count = _surveyed(run.engine, parts)
         if not schema.names:
             with blaming(self.function, "on an empty table"):
                 schema = arrow_table(self.function(run.final(rows).schema.empty_table())).schema
-        return run.relation_of(engine.map(conform({}, {"schema": schema}), parts), schema, count)
+        return Held(
+            run.engine, run.engine.map(conform({}, {"schema": schema}), parts), schema, count
+        )
 
 
 class _Blocks(NamedTuple):
@@ -158,7 +164,7 @@ class Generate:
 
     def bind(self, run: Run) -> Relation:
         if not self.schemas:
-            if run.only_looking:
+            if run.effort == "none":
                 raise NeedsRunning
             self.schemas.append(self.block(0).schema)
         schema = self.schemas[-1]
