@@ -1,7 +1,8 @@
 """Rules from a CSR matrix to the complete result, and the steps that shorten and apply them.
 
 Cases are named `TABLE DATA COUNT`, as in `prune retail 9`. The tables are `any` and `one` (the size
-of the consequent), `top`, `prune`, `layer` (for `orebody.mlxtend`) and `recommend`.
+of the consequent), `top`, `prune`, `layer` and `frames` (`orebody.mlxtend`'s rules and itemsets),
+and `recommend`.
 """
 
 import os
@@ -56,7 +57,10 @@ PRUNED = [
     ("connect", 60801, 0.9),
 ]
 LAYER = [("retail", 176, 0.5000001), ("mushroom", 2031, 0.9000001), ("chess", 2557, 0.9000001)]
-RECOMMEND = [("sparse-1", 2665, 0.5000001)]
+FRAMES = [("retail", 176, 0.0), ("mushroom", 813, 0.0), ("chess", 1918, 0.0)]
+MINED_BASKETS = 50_000
+"""Rules come from this many baskets, and are applied to all."""
+RECOMMEND = [("sparse-1", 136, 0.5000001)]
 
 
 def cases(
@@ -108,14 +112,24 @@ def pyfim_rules(miner: str, name: str, count: int, confidence: float) -> Tool:
     return Tool(partial(getattr(fim, miner), lists(name), "r", **options), summarize)
 
 
-def frame_rules(library: Any, name: str, count: int, confidence: float) -> Tool:
-    """From a one-hot frame of the frequent items to a frame of rules."""
+def frame_sets(library: Any, name: str, count: int) -> Tool:
+    """From a one-hot frame of the frequent items to a frame of frozensets."""
+
+    def summarize(sets: pd.DataFrame) -> tuple[int, ...]:
+        return summarize_frame(name, sets.rename(columns={"itemsets": "consequents"}))
+
     baskets = matrix(name)
     columns = np.flatnonzero(count <= baskets.sum(axis=0).A1)
     frame = pd.DataFrame(baskets[:, columns].toarray(), columns=columns)
+    support = (count - 0.5) / len(frame)
+    return Tool(partial(library.fpgrowth, frame, support, use_colnames=True), summarize)
+
+
+def frame_rules(library: Any, name: str, count: int, confidence: float) -> Tool:
+    mine = frame_sets(library, name, count).call
 
     def call() -> pd.DataFrame:
-        sets = library.fpgrowth(frame, (count - 0.5) / len(frame), use_colnames=True)
+        sets = mine()
         with warnings.catch_warnings(action="ignore"):
             return library.association_rules(sets, min_threshold=confidence)
 
@@ -135,9 +149,8 @@ def mllib_transform(name: str, count: int, confidence: float) -> tuple[float, in
     from pyspark.sql import SparkSession, functions
 
     baskets, path = matrix(name), scratch_folder() / f"{name}-lists.parquet"
-    pq.write_table(
-        pa.table({"items": pa.ListArray.from_arrays(baskets.indptr, baskets.indices)}), path
-    )
+    items = pa.ListArray.from_arrays(baskets.indptr, baskets.indices)
+    pq.write_table(pa.table({"items": items, "row": np.arange(len(items))}), path)
     settings = {
         "spark.master": f"local[{os.cpu_count()}]",
         "spark.driver.host": "127.0.0.1",
@@ -148,8 +161,10 @@ def mllib_transform(name: str, count: int, confidence: float) -> tuple[float, in
     }
     with SparkSession.builder.config(map=settings).getOrCreate() as spark:
         frame = spark.read.parquet(str(path)).repartition(2 * os.cpu_count()).cache()
-        support = (count - 0.5) / frame.count()
-        model = FPGrowth(minSupport=support, minConfidence=confidence).fit(frame)
+        frame.count()
+        miner = FPGrowth(minSupport=(count - 0.5) / MINED_BASKETS, minConfidence=confidence)
+        model = miner.fit(frame.where(frame.row < MINED_BASKETS))
+        model.freqItemsets.cache()
         # This collects the rules, which is left out of the timing.
         predicted = model.transform(frame)
         given = functions.least(functions.size("prediction"), functions.lit(5))
@@ -164,7 +179,7 @@ def recommending(name: str, count: int, confidence: float) -> Tool:
 
     baskets = matrix(name)
     rules = ob.association_rules(
-        baskets, min_count=count, min_confidence=confidence, max_consequent=1
+        baskets[:MINED_BASKETS], min_count=count, min_confidence=confidence, max_consequent=1
     )
     return Tool(lambda: rules.recommend(baskets, 5).to_arrow(), summarize)
 
@@ -184,6 +199,10 @@ def main(wanted: list[str]) -> None:
     for case, name, count, confidence in cases("layer", wanted, LAYER, *columns):
         peers = {"mlxtend": frame_rules(frequent_patterns, name, count, confidence)}
         race(case, frame_rules(orebody.mlxtend, name, count, confidence), peers)
+
+    for _, name, count, _ in cases("frames", wanted, FRAMES, "Itemsets", *columns[1:]):
+        peers = {"mlxtend": frame_sets(frequent_patterns, name, count)}
+        race(f"{name}, {count:,}", frame_sets(orebody.mlxtend, name, count), peers)
 
     columns = ("Count found", "Top K", "At that count", "Ratio")
     for case, name, top, confidence in cases("top", wanted, TOPS, *columns):

@@ -67,7 +67,7 @@ def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Ba
                 "Name a column of numbers, or say which text is missing with --missing."
             )
     file = ReadOptions(ignore_case=ignore_case) if table.from_text or ignore_case else None
-    return Baskets(table, list_coding(items, file=file), table.from_text, "a table")
+    return Baskets(table, list_coding(items, file=file), table.from_text, "a table", engine=engine)
 
 
 class _Lines(NamedTuple):
