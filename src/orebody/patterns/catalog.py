@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
-from orebody.files.arrays import texts, to_arrow, to_numpy
+from orebody.files.arrays import is_text, texts, to_arrow, to_numpy
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.census import Census
 from orebody.patterns.database import Database
@@ -50,7 +50,11 @@ def find_items(keys: pa.Array, names: Iterable[Any], from_text: bool) -> NDArray
     spelled = [str(name) for name in names]
     if from_text:
         spelled = [unicodedata.normalize("NFC", name.strip()) for name in spelled]
-    return places_in(keys.cast(pa.string()), texts(spelled)).astype(np.int64)
+    if is_text(keys.type) or pa.types.is_integer(keys.type):
+        return places_in(keys.cast(pa.string()), texts(spelled)).astype(np.int64)
+    # Arrow spells floats, booleans and times in other ways than Python does.
+    places = {str(key).removesuffix(".0"): place for place, key in enumerate(keys.to_pylist())}
+    return np.array([places.get(name.removesuffix(".0"), -1) for name in spelled], np.int64)
 
 
 @task("ranking baskets")

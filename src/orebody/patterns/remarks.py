@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from orebody import progress
-from orebody.files.arrays import to_arrow, to_numpy
+from orebody.files.arrays import is_text, to_arrow, to_numpy
 from orebody.files.wording import counted, listed
 from orebody.patterns.catalog import find_items
 from orebody.patterns.census import Census
@@ -21,7 +21,7 @@ def on_input(census: Census, request: Request, from_text: bool) -> None:
     limit = request.max_basket_size
     kept = f" with at most {counted(limit, 'item')} each" if limit else ""
     progress.note(f"{counted(census.n_baskets, 'basket')}{kept}, {items}.")
-    if from_text and not census.integers:
+    if from_text and is_text(census.keys.type) and not census.integers:
         _on_letter_case(census)
     if names := request.with_items + request.without_items:
         _on_unknown_items(census, names, from_text)

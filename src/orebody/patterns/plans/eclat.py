@@ -39,6 +39,8 @@ from orebody.patterns.streams import renumber, stream_of
 _UNITS_PER_SLOT = 6
 _UNIT_COPIES = 5
 """A unit holds its rows, their index, one item's rows, and theirs."""
+_LARGEST_STREAM = 3 << 30
+"""Positions in a stream and its index are 32-bit."""
 _LONG_SEARCH = 5_000_000
 _ESTIMATE_MARGIN = 10
 _SMALL_BYTES = 4 << 20
@@ -115,7 +117,7 @@ def search_chunk(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 def fits_in_memory(engine: Engine, database: Database) -> bool:
     """Whether all threads can share one root, with room beside it for the answer."""
-    room = engine.memory * 3 // 8
+    room = min(engine.memory * 3 // 8, _LARGEST_STREAM)
     if not engine.in_process or database.most_bytes <= room:
         return engine.in_process
     sizes = accumulate(4 * len(part.table) for part in engine.collect(database.streams))
@@ -168,7 +170,7 @@ def by_shuffle(
     if not database.extensions:
         return
     surveyed = survey(engine, database.streams, len(database.codes), goal.guarded)
-    volumes, room = surveyed.volumes[: database.extensions], engine.task_memory // _UNIT_COPIES
+    volumes, room = surveyed.volumes[: database.extensions], min(engine.task_memory // _UNIT_COPIES, _LARGEST_STREAM)
     chunks = engine.partitions or max(8, 2 * engine.slots)
     if surveyed.nbytes <= room:
         room = int(volumes.sum())  # No chunk can get more than every row once.
