@@ -85,7 +85,7 @@ def test_a_range_prints_scores_and_writes_the_suggested_centers(command):
         ("xy.txt -k 2 --model m.json", 2, "already made"),
         ("xy.txt --model m.json", 1, "Cannot read m.json"),
         ("people.csv -k 2", 1, "id (text)"),
-        ("people.csv -k 2 --columns age", 1, "--missing"),
+        ("people.csv -k 2 --columns age", 1, "In row 4, age is '?'"),
         ("people.csv -k 2 --columns age --missing ?", 1, "Row 4"),
     ],
 )

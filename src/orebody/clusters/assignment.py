@@ -72,14 +72,14 @@ class Assignment:
         self._rounders = np.array(rounders)
         self._wants_bytes = _bytes_pay(dims, k)
         self._coded: Coded | None = None
-        self._served = weakref.ref(self._rounders)
+        self._served: weakref.ref[Doubles] | None = None
         self.labels = self._bounds.labels
         self.sums = np.zeros((k * (len(rounders) - 1), dims + 1))
         arrays = (*self._bounds, *self._queue, *self._tile, self.sums)
         self.nbytes = sum(array.nbytes for array in arrays) + self._wants_bytes * rows * (dims + 19)
 
     def update(self, block: Block, targets: Targets) -> None:
-        if self._served() is targets.exact:
+        if self._served and self._served() is targets.exact:
             return
         self._served = weakref.ref(targets.exact)
         points, k = block.values, len(targets.exact)

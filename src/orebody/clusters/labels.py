@@ -120,7 +120,7 @@ class Labelled(Result):
 
     def _labelled(self, parts: Partitions, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         engine, given = self._engine, self._given
-        shared = {"model": self._model, "reader": given.reader(engine, schema)}
+        shared = {"model": self._model, "reader": given.reader(engine, parts, schema)}
         labelled = engine.map(_label_rows({"skip_missing": self._skip_missing}, shared), parts)
         for table in _checked(engine, labelled, given):
             yield from pa.Table.from_arrays(

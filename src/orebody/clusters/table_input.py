@@ -23,11 +23,14 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Source
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
 from orebody.files.arrays import is_list, is_text, one_chunk, to_arrow, to_numpy
+from orebody.files.tabular.cells import shortened
 from orebody.files.tabular.names import matching, resolve
 from orebody.files.tabular.types import type_name
 from orebody.files.wording import counted, listed
 from orebody.tables.reading import read_table
 from orebody.tables.table import Table
+
+_PLAIN_NUMBER = r"^\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"
 
 
 class Reader(NamedTuple):
@@ -127,22 +130,22 @@ class TableInput(NamedTuple):
     def engine(self) -> Engine:
         return self.table.engine
 
-    def reader(self, engine: Engine, schema: pa.Schema) -> Reader:
+    def reader(self, engine: Engine, parts: Partitions, schema: pa.Schema) -> Reader:
         """Refuses columns that do not hold numbers."""
         kinds = {name: schema.field(name).type for name in self._used}
         if is_list(first := kinds[self.columns[0]]) and len(self.columns) == 1:
             kinds[self.columns[0]] = first.value_type
         if wrong := [name for name, kind in kinds.items() if not _is_number(kind)]:
-            raise InputError(_not_numbers(wrong, kinds))
+            example = _first_text(engine, parts, wrong[0]) if is_text(kinds[wrong[0]]) else ""
+            raise InputError(_not_numbers(wrong, kinds, example))
         dims = len(self.names)
         rows = max(1, min(most_rows(engine), engine.task_memory // (32 * dims)))
         return Reader(self.columns, self.weight_name, dims, rows)
 
     def blocks(self, engine: Engine) -> Partitions:
         def convert(parts: Partitions, schema: pa.Schema) -> Partitions:
-            return engine.cache(
-                engine.map(_to_blocks(self.reader(engine, schema)._asdict()), parts)
-            )
+            reader = self.reader(engine, parts, schema)
+            return engine.cache(engine.map(_to_blocks(reader._asdict()), parts))
 
         return self.table.select(self._used).consume(convert, engine)
 
@@ -221,11 +224,25 @@ def _is_number(kind: pa.DataType) -> bool:
     return kind == pa.null() or any(test(kind) for test in tests)
 
 
-def _not_numbers(wrong: list[str], kinds: dict[str, pa.DataType]) -> str:
+def _first_text(engine: Engine, parts: Partitions, name: str) -> str:
+    """Points to the value that makes a column text, which may be one among millions of numbers."""
+    rows = 0
+    for _, table in engine.collect(parts):
+        cells = one_chunk(table.column(name)).cast(pa.large_string())
+        odd = pc.indices_nonzero(pc.invert(pc.match_substring_regex(cells, _PLAIN_NUMBER)))
+        if len(odd):
+            row = odd[0].as_py()
+            return f" In row {rows + row + 1:,}, {name} is {shortened(cells[row].as_py())!r}."
+        rows += table.num_rows
+    return ""
+
+
+def _not_numbers(wrong: list[str], kinds: dict[str, pa.DataType], example: str) -> str:
     found = listed([f"{name} ({type_name(kinds[name])})" for name in wrong])
-    advice = (
-        "Choose columns with --columns A,B, or all the numeric ones with --columns type:number."
-    )
+    advice = "Choose others with --columns A,B, or the numeric ones with --columns type:number."
     if any(is_text(kinds[name]) for name in wrong):
-        advice += "\nIf a text such as NA or ? stands for a missing number, say so with --missing."
-    return f"k-means needs numbers, and cannot use {found}.\n{advice}"
+        advice += (
+            "\nIf a text stands for a missing number, name it with --missing. "
+            "If all are numbers, add --type COLUMN=number."
+        )
+    return f"k-means needs numbers, and cannot use {found}.{example}\n{advice}"

@@ -53,7 +53,7 @@ from orebody.clusters.kernels.ranking import (
     fetch_row,
     settle,
 )
-from orebody.jit import helper, inline, kernel, stopped
+from orebody.jit import helper, inline, lean_kernel, stopped
 
 _UNGROUPED_BLOCK = 4096
 
@@ -168,6 +168,7 @@ def _search(
     tile: Tile,
     batch: _Batch,
 ) -> int:
+    """Label a batch a tile at a time, fetching the next tile's points meanwhile."""
     compared = 0
     for start in range(0, batch.size, TILE):
         live = min(TILE, batch.size - start)
@@ -184,7 +185,7 @@ def _search(
     return compared
 
 
-@kernel
+@lean_kernel
 def assign(
     points: Values,
     coded: Bytes | None,

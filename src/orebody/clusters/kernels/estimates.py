@@ -27,7 +27,7 @@ from orebody.clusters.kernels.lanes import (
     store,
     viewed_as_singles,
 )
-from orebody.jit import inline, kernel
+from orebody.jit import inline, kernel, lean_kernel
 
 SQUARE, STEP, ERROR, LENGTH = range(4)
 """Columns of `Coded.facts`: a vector's squared length, byte step, rounding error and length."""
@@ -70,7 +70,7 @@ class Coded(NamedTuple):
     """(n, 4)"""
 
 
-@kernel
+@lean_kernel
 def aim(targets: Targets) -> None:
     """Fill in `doubled` and `bias`."""
     for center in range(len(targets.exact)):
@@ -95,6 +95,7 @@ def encode(
     for row in range(len(points)):
         for dim in range(dims):
             work[true, dim] = (points[row, dim] - origin[dim]) * scale
+        # As integers, because LLVM vectorizes their maximum and not that of floats.
         largest = 0
         for dim in range(dims):
             largest = max(largest, bits[true, dim] & 0x7FFFFFFFFFFFFFFF)

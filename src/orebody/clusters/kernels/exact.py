@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from orebody.clusters.kernels.arrays import Doubles, Indices, Values
 from orebody.clusters.kernels.lanes import RUN, fused, load_run, splat_run, store, total
-from orebody.jit import inline, kernel
+from orebody.jit import inline, lean_kernel
 
 
 @inline
@@ -59,7 +59,7 @@ def add_row(
                 break
 
 
-@kernel
+@lean_kernel
 def add_rows(
     sums: Doubles, labels: Indices, points: Values, weights: Doubles, rounders: Doubles
 ) -> None:
@@ -80,7 +80,7 @@ def _unfold(sums: Doubles, first: int, folds: int, column: int) -> tuple[float, 
     return high + low, low - ((high + low) - high)
 
 
-@kernel
+@lean_kernel
 def means(sums: Doubles, unit: float, centers: Doubles, masses: Doubles) -> None:
     """Write each cluster's total weight and, unless that is zero, its mean."""
     k, dims = centers.shape
@@ -94,20 +94,20 @@ def means(sums: Doubles, unit: float, centers: Doubles, masses: Doubles) -> None
             centers[cluster, dim] = rough + (fused(-rough, mass, high) + low) / mass
 
 
-@kernel
+@lean_kernel
 def own_distances(points: Values, centers: Doubles, labels: Indices, out: Doubles) -> None:
     for row in range(np.uint64(len(points))):
         out[row] = squared_distance(points, row, centers, labels[row])
 
 
-@kernel
+@lean_kernel
 def all_distances(points: Values, centers: Doubles, out: Doubles) -> None:
     for row in range(np.uint64(len(points))):
         for center in range(np.uint64(len(centers))):
             out[row, center] = squared_distance(points, row, centers, center)
 
 
-@kernel
+@lean_kernel
 def extreme_bits(bits: NDArray[Any], limits: NDArray[Any]) -> None:
     """The least nonzero and the greatest magnitude of floats, given as unsigned integers.
 

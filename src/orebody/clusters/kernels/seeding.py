@@ -4,10 +4,10 @@ import numpy as np
 
 from orebody.clusters.kernels.arrays import Doubles, Indices, Values
 from orebody.clusters.kernels.exact import squared_distance
-from orebody.jit import kernel
+from orebody.jit import kernel, lean_kernel
 
 
-@kernel
+@lean_kernel
 def draw_rows(key: np.uint64, first_row: int, chances: Doubles, chosen: Indices) -> int:
     """List each row with its chance, or with the only chance given. Returns their number.
 
@@ -47,7 +47,7 @@ def try_seeds(
     return best
 
 
-@kernel
+@lean_kernel
 def cheapest_merges(centers: Doubles, masses: Doubles, partners: Indices, costs: Doubles) -> None:
     """For each cluster, the one that costs least to merge it with (by Ward), and that cost."""
     for a in range(len(centers)):
