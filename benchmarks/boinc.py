@@ -3,42 +3,35 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
 from contextlib import chdir, suppress
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 import orebody as ob
-from benchmarks.harness import check, chosen, duration, header, row, run_process
-from orebody import progress, worker
-from orebody.engines.boinc import units
+from benchmarks.harness import check, chosen, data_folder, duration, header, row, run_process
+from orebody import progress
 from orebody.engines.boinc.kit import write_kit
-from orebody.engines.protocol import Partition
-from orebody.engines.sources import Units
-from orebody.patterns.packing import pack
-from orebody.patterns.plans.levels import search_partition
-
-_TASK = search_partition({"items": 3, "goal": [1, 0, 2, 3], "budget": 100})
-
-
-def _tiny_partitions(count: int) -> Iterator[pa.Table]:
-    """One basket, with a weight that makes its file new to the project."""
-    for weight in np.random.default_rng().choice(2**30, count, replace=False):
-        yield pack(stream=np.array([-1 - weight, 0, 1, 2], np.int32))
+from tests.boinc.double import KEY, Double
 
 
 def _worker(folder: Path) -> None:
+    """The frozen worker on one unit: all of groceries at count 28, under eclat."""
+    (folder / "key").write_text(KEY)
+    project = Double()
+    engine = ob.Boinc(project.url, key_file=folder / "key", partitions=1, poll=0.01)
+    baskets = ob.read_baskets(data_folder() / "baskets/groceries.csv")
+    ob.frequent_itemsets(baskets, min_count=28, algorithm="eclat", chunk_size=200, engine=engine)
+    project.close()
+    (job,) = project.jobs.values()
+    for link, name in job.files.items():
+        (folder / link).write_bytes(project.files[name])
+
     version = write_kit(folder / "kit")
     (archive,), (launcher,) = version.glob("*.tar.gz"), version.glob("*.sh")
-    order = units.encode_order(units.Order(_TASK, 1 << 20))
-    partition = units.encode_partition(Partition((0,), next(_tiny_partitions(1))))
-    (folder / "order_0").write_bytes(order)
-    (folder / "partition_0").write_bytes(partition)
     with chdir(folder):
         first, *later = (run_process([launcher]) for _ in range(4))
-    check("worker", (folder / "output").read_bytes(), worker.compute(order, partition))
+    check("worker", (folder / "output").read_bytes(), project.honest(job))
     unpacked = sum(file.lstat().st_size for file in version.glob("*/**/*"))
     header("Download", "Unpacked", "First unit", "Later units", "Peak memory")
     row(
@@ -62,16 +55,14 @@ class _StopOnceSent(progress.Listener):
 
 
 def _submission(folder: Path, url: str) -> None:
-    engine, source = ob.Boinc(url, folder / "job"), Units(list(_tiny_partitions(1000)))
+    """One unit for each of 1,000 items. The baskets are unseeded, so every file is new there."""
+    baskets = np.random.default_rng().random((10_000, 1000)) < 0.01
+    engine = ob.Boinc(url, folder / "job")
     start = time.perf_counter()
-    with (
-        suppress(_Submitted),
-        progress.listening(_StopOnceSent()),
-        engine.job("mining", {}, source),
-    ):
-        engine.cache(engine.map(_TASK, engine.load(source)))
+    with suppress(_Submitted), progress.listening(_StopOnceSent()):
+        ob.frequent_itemsets(baskets, min_count=5, algorithm="eclat", chunk_size=1, engine=engine)
     seconds = time.perf_counter() - start
-    header("Units", "Batches", "Frame, upload and submit")
+    header("Units", "Batches", "From the call to the submitted batch")
     row("1,000", len(engine.cancel()), duration(seconds))
 
 

@@ -71,9 +71,9 @@ def test_nothing_is_sent_until_it_is_needed_or_for_no_partitions(boinc, project)
 
 
 def test_large_inputs_go_in_pieces_under_the_limits(boinc, project):
-    values = np.random.default_rng(0).integers(0, 1 << 33, 1_200_000)
+    values = np.random.default_rng(0).integers(-(1 << 62), 1 << 62, 1_200_000)
     call = toy.add({"scale": 1}, {"more": values[:300_000]})
-    expected = int(values.sum() + values[:300_000].sum())
+    expected = int(np.append(values, values[:300_000]).sum())
     assert toy.run(boinc(replicas=3), [values], call) == [[expected]]
     assert (len(project.jobs[1].files), project.jobs[1].quorum) == (2 + 5, 3)
 

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import struct
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -77,6 +78,16 @@ def test_any_changed_or_missing_byte_is_noticed():
                 units.decode_output("u", damaged)
 
 
+def test_a_damaged_or_overgrown_input_is_refused(monkeypatch):
+    data = units.encode_partition(Partition((0,), pa.table({"x": range(1000)})))
+    for damaged in (b"", data[1:], data[:-20]):
+        with pytest.raises(frames.FrameError, match="input file is damaged"):
+            units.decode_partition(damaged)
+    monkeypatch.setattr(units, "_MAX_INPUT_BYTES", 1000)
+    with pytest.raises(frames.FrameError):
+        units.decode_partition(data)
+
+
 @pytest.mark.parametrize(
     "layout",
     [
@@ -123,8 +134,8 @@ def test_a_forged_frame_gives_valid_tables_or_a_refusal(header, values):
     with contextlib.suppress(frames.FrameError):
         tables += units.decode_output("u", data).tables
     with contextlib.suppress(frames.FrameError):
-        tables += [units.decode_partition(data).table]
+        tables += [units.decode_partition(zlib.compress(data)).table]
     with contextlib.suppress(ob.EngineError):
-        units.decode_order(data)
+        units.decode_order(zlib.compress(data))
     for table in tables:
         table.validate(full=True)

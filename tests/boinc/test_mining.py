@@ -6,7 +6,9 @@ import random
 import pytest
 
 import orebody as ob
-from orebody.engines.boinc import frames
+from orebody.engines.boinc import frames, units
+from orebody.patterns.packing import pack, unpack
+from orebody.patterns.pieces import Piece
 
 _random = random.Random(1)
 NAMES = [f"secret-{letter}" for letter in "abcdefghijkl"]
@@ -40,25 +42,32 @@ def test_plans_give_the_local_rows_and_send_no_name(boinc, project, algorithm, o
 
 
 @pytest.mark.parametrize(
-    ("options", "units"),
+    ("options", "sizes"),
     [({"algorithm": "son"}, [3, 3]), ({"algorithm": "eclat", "chunk_size": 3}, [4])],
 )
-def test_a_stage_is_one_batch_and_a_rerun_sends_none(boinc, project, options, units):
+def test_a_stage_is_one_batch_and_a_rerun_sends_none(boinc, project, options, sizes):
     for _ in range(2):
         ob.frequent_itemsets(BASKETS, min_count=12, engine=boinc(partitions=3), **options)
-        assert [len(batch.jobs) for batch in project.batches.values()] == units
+        assert [len(batch.jobs) for batch in project.batches.values()] == sizes
 
 
 @pytest.mark.parametrize("algorithm", ["son", "apriori", "eclat"])
 @pytest.mark.parametrize("shift", [-1000, 1000])
 def test_impossible_counts_are_not_merged(boinc, project, said, algorithm, shift):
+    def shifted(table):
+        if algorithm == "apriori":
+            return pack("counts", unpack(table, "int64")[0] + shift)
+        piece = Piece.from_table(table)
+        return piece._replace(counts=piece.counts + shift).to_table()
+
     def forge_the_first(job):
-        fields, arrays = frames.decode(project.honest(job))
-        if job.id == 1:
-            # Each column is a list: its length, and then its values.
-            names = [name for name, _ in fields["tables"][0]]
-            arrays[2 * names.index("counts") + 1] += shift
-        return frames.encode(fields, arrays)
+        output = project.honest(job)
+        if job.id > 1:
+            return output
+        unit = frames.decode(output).fields["unit"]
+        return units.encode_output(
+            unit, map(shifted, units.decode_output(unit, output).tables), 1e9
+        )
 
     project.volunteer = forge_the_first
     remote = ob.frequent_itemsets(BASKETS, min_count=12, algorithm=algorithm, engine=boinc())

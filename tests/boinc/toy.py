@@ -27,7 +27,7 @@ def _one_number(call, part, outputs):
 @task("Adding", portable=True, plausible=_one_number)
 def add(part, context):
     yield table(
-        [numbers(part.table).sum() * context.params["scale"] + context.shared["more"].sum()]
+        [np.append(numbers(part.table) * context.params["scale"], context.shared["more"]).sum()]
     )
 
 

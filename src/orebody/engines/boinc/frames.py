@@ -3,9 +3,7 @@
     magic (7) | version (1) | body length (8) | SHA-256 of the body (32) | body
     body = header length (4) | header: JSON | each array's values
 
-Everything is little-endian. Integers are stored in the narrowest type that holds them. Nothing is
-compressed: replicas must agree byte for byte, which two builds of a compressor do not promise,
-and so a frame cannot unpack to more than eight times its size.
+Everything is little-endian. Integers are stored in the narrowest type that holds them.
 """
 
 import hashlib

@@ -1,12 +1,14 @@
 """A work unit's three files: its stage's task, its partition, and the output that comes back.
 
-Task and partition are apart so that each is uploaded once, however many units use it.
+Task and partition are apart so that each is uploaded once, however many units use it. Only
+they are compressed: replicas must agree byte for byte, which two builds of zlib do not promise.
 """
 
 import functools
 import hashlib
 import math
 import re
+import zlib
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +25,8 @@ from orebody.engines.protocol import Partition, Task
 from orebody.files.wording import printable
 
 _TASK_NAME = re.compile(r"[a-z]\w*(\.[a-z]\w*)*:\w+")
+_FASTEST = 1
+_MAX_INPUT_BYTES = 2 << 30
 _MAX_MESSAGE_CHARACTERS = 2000
 _REFUSALS = {
     refusal.__name__: refusal
@@ -79,11 +83,11 @@ def encode_order(order: Order) -> bytes:
         "shared": columns.flatten_shared(dict(order.task.shared), flat),
         "output_bytes": order.output_bytes,
     }
-    return frames.encode(fields, flat)
+    return zlib.compress(frames.encode(fields, flat), _FASTEST)
 
 
 def decode_order(data: bytes) -> Order:
-    fields, arrays = frames.decode(data)
+    fields, arrays = _decode_input(data)
     with frames.well_formed():
         name = fields["task"]
         require(bool(_TASK_NAME.fullmatch(name)) and frames.is_count(fields["output_bytes"]))
@@ -99,15 +103,23 @@ def decode_order(data: bytes) -> Order:
 def encode_partition(part: Partition) -> bytes:
     flat = list[NDArray[Any]]()
     table = columns.flatten_table(part.table, flat)
-    return frames.encode({"position": part.position, "table": table}, flat)
+    return zlib.compress(frames.encode({"position": part.position, "table": table}, flat), _FASTEST)
 
 
 def decode_partition(data: bytes) -> Partition:
-    fields, arrays = frames.decode(data)
+    fields, arrays = _decode_input(data)
     with frames.well_formed():
         require(all(frames.is_count(index) for index in fields["position"]))
         table = columns.rebuild_table(fields["table"], deque(arrays))
         return Partition(tuple(fields["position"]), table)
+
+
+def _decode_input(data: bytes) -> frames.Frame:
+    try:
+        # Input that passes the limit is cut short there, which its frame shows.
+        return frames.decode(zlib.decompressobj().decompress(data, _MAX_INPUT_BYTES))
+    except (zlib.error, FrameError) as error:
+        raise FrameError(f"A unit's input file is damaged ({error}).") from error
 
 
 def encode_output(unit: str, tables: Iterable[pa.Table], output_bytes: int) -> bytes:
