@@ -172,6 +172,11 @@ def test_long_lists_and_chains():
     assert len(table.where("(" * 30 + "n > 2" + ")" * 30)) == 2
 
 
+def test_long_runs_of_spaces_do_not_make_patterns_backtrack():
+    with pytest.raises(ob.UsageError):
+        ob.Table({"a": [1]}).agg("sum(" + " " * 50_000 + "a" + ", " * 20_000)
+
+
 def test_names_and_values_are_never_read_as_sql(make_engine):
     odd = 'x"; DROP TABLE t0; -- {t0} `$p0`'
     table = ob.Table({odd: [odd, "b"], "c0": [1, 2]}, engine=make_engine())

@@ -328,6 +328,15 @@ def test_frames_in_memory():
         ob.Table("sales.csv")
 
 
+def test_categories_and_huge_sums_pass_through_later_steps():
+    frame = pl.DataFrame(
+        {"k": pl.Series(["b", "a", "b"], dtype=pl.Categorical), "n": [2**63 - 1, 1, 1]}
+    )
+    sums = ob.Table(frame).group_by("k").agg(total="sum(n)")
+    assert sums.to_polars().schema["k"] == pl.Categorical
+    assert rows(sums.nest("k", "total")) == [("a", [1]), ("b", [2**63])]
+
+
 def test_choosing_columns():
     table = ob.Table({"id": [1], "q1": [2], "q2": [2.5], "a, b": ["x"], "a*": [True]})
     assert table.select("Q*", "id").columns == ["q1", "q2", "id"]

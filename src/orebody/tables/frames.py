@@ -9,6 +9,7 @@ import pyarrow as pa
 from orebody.errors import InputError, UsageError
 from orebody.files.arrays import to_arrow
 from orebody.files.tabular.names import unique_names
+from orebody.files.tabular.types import conformed, usable
 
 
 def arrow_table(data: Any) -> pa.Table:
@@ -20,7 +21,8 @@ def arrow_table(data: Any) -> pa.Table:
             f"The data is not a table: {error}.\n"
             "Give columns of one length, each with values of one type."
         ) from error
-    return pa.Table.from_arrays(table.columns, unique_names(table.column_names))
+    columns = [conformed(column, usable(column.type)) for column in table.columns]
+    return pa.Table.from_arrays(columns, unique_names(table.column_names))
 
 
 def _converted(data: Any) -> pa.Table:

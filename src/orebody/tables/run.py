@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from orebody import progress
 from orebody.engines.protocol import Engine, Partitions, Query, SqlInput
-from orebody.errors import UsageError
+from orebody.errors import InputError, UsageError
 from orebody.files.tabular.cells import Surprise
 from orebody.files.tabular.names import UnknownColumnError
 from orebody.tables.carriers import BIG_INTEGER, carrier
@@ -226,7 +226,9 @@ def evaluate(
         try:
             answer = action(run, step.bind(run))
         except Overflow as error:
-            big.update(IDS.findall(str(error))[:1])
+            if (ids := set(IDS.findall(str(error))[:1])) <= big:
+                raise InputError("An integer is too large.\nCast it to a number.") from error
+            big |= ids
         except (Surprise, TypeMismatchError, UnknownColumnError) as error:
             if not sum(guess.reconsider(error) for guess in run.guesses):
                 raise

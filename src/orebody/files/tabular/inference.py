@@ -185,11 +185,10 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
             culprit = shortened((others[0] if len(others) else values[index]).as_py())
             if culprit.isdecimal():
                 return None
-            return Doubt(
-                f"Column {name} is text, because it holds {culprit!r}.\n"
-                f"If that stands for a missing value, add --missing {culprit!r}.",
-                ambiguous=False,
-            )
+            fix = f"If that stands for a missing value, add --missing {culprit!r}."
+            if culprit == name:
+                fix = f"If the header is repeated, add --type '{name}=number' --skip-bad-rows."
+            return Doubt(f"Column {name} is text, because it holds {culprit!r}.\n{fix}", False)
     if all_match(values, _WITH_UNIT):
         return Doubt(
             f"Column {name} is text, because values like {first!r} have a unit.\n"

@@ -22,6 +22,7 @@ _VALUE = re.compile(
     r"[-+\u2212]?[.,]?\d[\d.,:/\u00a0\u202f-]*(?:[eE][-+]?\d+)?(?:[T ]\d+:[\d:.+Z-]+(?: ?[AP]M)?)?"
     r"|(?i:true|false|-?inf|nan)"
 )
+_NO_VALUE = re.compile(r"[?.-]|#?n/?a|null|none", re.IGNORECASE)
 _COMMA_DECIMAL = re.compile(r"[-+]?\d[\d.]*,\d+")
 _NUMBERS = re.compile(r"[-+]?[\d.]+ +[-+]?[\d.]+")
 
@@ -149,7 +150,7 @@ def _spaced(table: Sequence[_Row], rows: Sequence[_Row], name: str) -> bool:
     """Whether spaces separate columns, and not just the words of one column."""
     columns = zip(*(row.cells for row in table[1:] or table), strict=True)
     if any(
-        sum(bool(_VALUE.fullmatch(cell)) for cell in cells) > len(cells) / 2 for cells in columns
+        sum(bool(_VALUE.fullmatch(cell)) for cell in cells) >= len(cells) / 2 for cells in columns
     ):
         return len(table) > len(rows) / 2
     return len(table) == len(rows) and not re.search(r"\.[ct]sv\b", name.lower())
@@ -164,7 +165,8 @@ def _holds_separator(cell: str, sep: str) -> bool:
 def _table_start(rows: Sequence[_Row], options: ReadOptions) -> int:
     """The first row of the table. Rows above it are dropped, so they must not look like data."""
     width = _width(rows[len(rows) // 2 :])
-    usual = sorted(row.filled for row in rows)[len(rows) * 3 // 4]
+    filled = sorted(row.filled for row in rows if len(row.cells) == width)
+    usual = filled[len(filled) * 3 // 4]
     for index, row in enumerate(islice(rows, _TITLE_ROWS)):
         above, body = rows[:index], rows[index + 1 :]
         comment = row.cells[0].startswith("#") and len(row.cells) != width
@@ -219,7 +221,9 @@ def _is_header(row: _Row, body: Sequence[_Row], options: ReadOptions) -> bool | 
         if cell not in missing:
             is_value = bool(_VALUE.fullmatch(cell))
             values += is_value and (typed or not present)
-            words += typed and not is_value and cell not in present
+            words += (
+                typed and not is_value and cell not in present and not _NO_VALUE.fullmatch(cell)
+            )
             repeats += cell in present
     if words:
         return words >= values or (len(set(row.cells)) == len(row.cells) and not repeats)

@@ -24,6 +24,14 @@ def type_name(kind: pa.DataType) -> str:
     return {pa.bool_(): "boolean", pa.null(): "empty"}.get(kind) or str(kind)
 
 
+def usable(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot decode Polars' categories, and no step could keep the order of pandas'."""
+    if not pa.types.is_dictionary(kind):
+        return kind
+    values = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
+    return pa.dictionary(kind.index_type, values)
+
+
 def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     """The type that holds the values of both, if there is one."""
     if one == other or pa.types.is_null(other):
@@ -46,7 +54,7 @@ def common_schema(schemas: Iterable[pa.Schema], what: str) -> pa.Schema:
     """Every column of any of the schemas, in the type that holds all its values."""
     types: dict[str, pa.DataType] = {}
     for schema in schemas:
-        for name, kind in zip(schema.names, schema.types, strict=True):
+        for name, kind in zip(schema.names, map(usable, schema.types), strict=True):
             known = types.get(name, kind)
             if (common := common_type(known, kind)) is None:
                 raise InputError(
@@ -63,7 +71,7 @@ def conformed(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return values
     if values.null_count == len(values):
         return pa.nulls(len(values), kind)
-    if common_type(kind, values.type) != kind:
+    if common_type(kind, usable(values.type)) != kind:
         raise ValueError(f"{values.type} is not {kind}")
     return values.cast(kind)
 

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from orebody.errors import UsageError
 from orebody.tables.expressions import as_column
 from orebody.tables.expressions.aggregates import AGGREGATES, Aggregation, canonical
@@ -14,9 +16,8 @@ from orebody.tables.run import Run, Step
 from orebody.tables.selectors import picked
 from orebody.tables.steps.columns import Named, named_items, projected, with_columns
 
-_SIMPLE = re.compile(
-    r"(\w+)\s*\(\s*(distinct\s)?(.*?)(?:,\s*([\d.]{1,20})\s*)?\)", re.IGNORECASE | re.DOTALL
-)
+_CALL = re.compile(r"(\w++)\s*+\(\s*+(distinct\s)?(.*)\)", re.IGNORECASE | re.DOTALL)
+_LEVEL = re.compile(r"\d{1,9}(\.\d{0,20})?|\.\d{1,20}")
 
 
 @dataclass(frozen=True)
@@ -68,31 +69,30 @@ def _simple(
 ) -> Iterator[tuple[str, str, Value]]:
     """`sum(price)` and `sum(sales_*)`: the name, any quantile level, and the value of each."""
     run = aggregation.run
-    if re.fullmatch(r"count\s*(\(\s*\*?\s*\))?", text, re.IGNORECASE):
+    if "".join(text.lower().split()) in ("count", "count()", "count(*)"):
         yield name or "count", "", aggregation("count", [])
         return
-    match = _SIMPLE.fullmatch(text)
-    function = match[1].lower() + ("_distinct" if match[2] else "") if match else ""
-    if (
-        not match
-        or canonical(function) not in AGGREGATES
-        or (match[4] or "").count(".") > 1
-        or match[4] == "."
-    ):
+    if not (call := _CALL.fullmatch(text)):
         return
-    columns = picked(run, aggregation.rows, match[3].strip()) or []
+    function = call[1].lower() + ("_distinct" if call[2] else "")
+    if canonical(function) not in AGGREGATES:
+        return
+    selector, comma, level = (part.strip() for part in call[3].rpartition(","))
+    if not (comma and _LEVEL.fullmatch(level)):
+        selector, level = call[3].strip(), ""
+    columns = picked(run, aggregation.rows, selector) or []
     if len(columns) > 1:
         columns = [column for column in columns if column.id not in aggregation.keys]
     if name and len(columns) > 1:
         raise UsageError(
             f"{text} gives {len(columns):,} columns, so it cannot be called {name}.\n"
-            f"Leave the name out, or total across each row: sum(row_sum('{match[3]}'))."
+            f"Leave the name out, or total across each row: sum(row_sum('{selector}'))."
         )
     run.mentioned += columns
-    level = [Value("", columns[0].type, float(match[4]))] if match[4] and columns else []
+    extra = [Value("", pa.float64(), float(level))] if level else []
     for column in columns:
-        value = aggregation(function, [Value.of(column), *level])
-        yield name or f"{column.name}_{function}", match[4] or "", value
+        value = aggregation(function, [Value.of(column), *extra])
+        yield name or f"{column.name}_{function}", level, value
 
 
 def _general(aggregation: Aggregation, groups: Relation, text: str) -> Value:

@@ -41,6 +41,7 @@ class Nest:
 
     def _hold(self, run: Run, rows: Relation) -> Held:
         """The groups are computed once, since what they leave out has to be counted."""
+        rows = run.final(rows)
         keys, nested = (columns_of(run, rows, given) for given in (self.by, self.selectors))
         self._check(keys, nested)
         keys = [_as_name(column) for column in keys]

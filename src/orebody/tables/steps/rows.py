@@ -14,7 +14,7 @@ from orebody.tables.relation import Input, Key, Relation, order_sql
 from orebody.tables.run import Run, Step
 from orebody.tables.selectors import columns_of, picked, separate
 
-_DIRECTION = re.compile(r"(.*\S)\s+(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
+_DIRECTION = re.compile(r"(.*\S)\s++(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
 _LAST_ROW = 2**62
 _FEW_ROWS = 1_000_000
 
