@@ -2,6 +2,7 @@
 
 import logging
 import math
+from datetime import date
 from fractions import Fraction
 
 import numpy as np
@@ -207,3 +208,26 @@ def test_a_huge_answer_with_no_long_set_is_refused_by_samples():
     coin_flips = np.random.default_rng(0).random((2_000, 100)) < 0.5
     with pytest.raises(ob.TooLargeError, match=r"at least .* judged by samples, over 10\^1[0-2] "):
         ob.frequent_itemsets(coin_flips, min_count=10, max_itemsets=10**8)
+
+
+@pytest.mark.parametrize("pair", [(1.0, 2.5), (False, True), (date(2024, 1, 2), date(2024, 3, 4))])
+def test_items_of_other_types_can_be_named(pair):
+    assert ob.count_itemsets([pair, pair[:1]], [pair, pair[:1]]) == [(pair, 1), (pair[:1], 2)]
+    assert set(rows(ob.frequent_itemsets([pair], min_count=1, with_items=pair[1]))) == {
+        pair,
+        pair[1:],
+    }
+
+
+def test_named_items_follow_ignore_case(tmp_path):
+    (tmp_path / "baskets.csv").write_text("Milk,tea\nmilk,Jam\n")
+    baskets = ob.read_baskets(tmp_path / "baskets.csv", ignore_case=True)
+    found = ob.frequent_itemsets(baskets, min_count=1, with_items="MILK", without_items="Jam")
+    assert rows(found) == {("milk",): 2, ("milk", "tea"): 1}
+    assert ob.count_itemsets(baskets, [["Milk", "TEA"]]) == [(("Milk", "TEA"), 1)]
+
+
+def test_order_lines_with_a_column_of_integers(tmp_path):
+    (tmp_path / "orders.csv").write_text("order,sku\n1,101\n1,102\n2,101\n")
+    baskets = ob.read_baskets(tmp_path / "orders.csv", basket="order", item="sku")
+    assert rows(ob.frequent_itemsets(baskets, min_count=1)) == {(101,): 2, (102,): 1, (101, 102): 1}

@@ -3,9 +3,8 @@
 Its place in order of frequency is its rank, which is what the search works in.
 """
 
-import unicodedata
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,11 +44,8 @@ def make_catalog(census: Census, allowed: NDArray[np.bool_], min_count: int) -> 
     return Catalog(items.take(order), keys.take(order), counts, census.n_baskets)
 
 
-def find_items(keys: pa.Array, names: Iterable[Any], from_text: bool) -> NDArray[np.int64]:
+def find_items(keys: pa.Array, spelled: list[str]) -> NDArray[np.int64]:
     """Where each name stands in `keys`, or -1. Names match by spelling, so 5 finds "5"."""
-    spelled = [str(name) for name in names]
-    if from_text:
-        spelled = [unicodedata.normalize("NFC", name.strip()) for name in spelled]
     if is_text(keys.type) or pa.types.is_integer(keys.type):
         return places_in(keys.cast(pa.string()), texts(spelled)).astype(np.int64)
     # Arrow spells floats, booleans and times in other ways than Python does.

@@ -22,19 +22,20 @@ _COMMON_SUPPORT = 0.3
 
 class Job:
     def __init__(self, engine: Engine, baskets: Baskets, request: Request) -> None:
-        self._engine, self._request, self._from_text = engine, request, baskets.from_text
+        self._engine, self._request = engine, request
         parts = baskets.partitions(engine)
         if request.max_basket_size is not None:
             parts = engine.map(drop_large({"most": request.max_basket_size}), parts)
         self._baskets = engine.cache(parts)
         self.census = census = take_census(engine, self._baskets, baskets.from_text)
-        remarks.on_input(census, request, baskets.from_text)
+        remarks.on_input(census, request, baskets)
+        self._required = [baskets.spelling(name) for name in request.with_items]
 
         self._allowed = np.full(len(census.keys), request.only_items is None)
         named = [*(request.only_items or []), *request.with_items]
         for names, allowed in ((named, True), (request.without_items, False)):
             if names:
-                rows = find_items(census.keys, names, baskets.from_text)
+                rows = find_items(census.keys, [baskets.spelling(name) for name in names])
                 self._allowed[rows[rows >= 0]] = allowed
 
     def mine(self, goal: Goal, most_sets: int | None = None) -> tuple[Itemsets, Plan]:
@@ -87,8 +88,7 @@ class Job:
         """The frequent items, their database, and its part that has the required items, if any."""
         catalog = make_catalog(self.census, self._allowed, goal.min_count)
         database = whole = rank_baskets(self._engine, self._baskets, catalog)
-        required = self._request.with_items
-        codes = np.unique(find_items(catalog.keys, required, self._from_text)) if required else ()
+        codes = np.unique(find_items(catalog.keys, self._required)) if self._required else ()
         for code in codes:
             (ranks,) = np.nonzero(database.codes == code)
             if not len(ranks):

@@ -46,17 +46,14 @@ def count_itemsets(baskets: Any, itemsets: Iterable[Iterable[Any]]) -> list[tupl
     itemsets = [tuple(items) for items in itemsets]
     names = list({item for items in itemsets for item in items})
     baskets = as_baskets(baskets)
+    spelled = [baskets.spelling(name) for name in names]
     engine = engine_for(baskets, baskets.engine)
     with engine.job("mining", {}):
         parts = engine.cache(baskets.partitions(engine))
         census = take_census(engine, parts, baskets.from_text)
-        wanted = np.isin(
-            np.arange(len(census.keys)), find_items(census.keys, names, baskets.from_text)
-        )
+        wanted = np.isin(np.arange(len(census.keys)), find_items(census.keys, spelled))
         catalog = make_catalog(census, wanted, 1)
-        code_of = dict(
-            zip(names, find_items(catalog.keys, names, baskets.from_text).tolist(), strict=True)
-        )
+        code_of = dict(zip(names, find_items(catalog.keys, spelled).tolist(), strict=True))
         coded = [{code_of[item] for item in items} for items in itemsets]
         known = [codes for codes in coded if -1 not in codes]
         offsets = np.cumsum([0, *map(len, known)])

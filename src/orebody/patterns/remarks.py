@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from orebody import progress
 from orebody.files.arrays import is_text, to_arrow, to_numpy
 from orebody.files.wording import counted, listed
+from orebody.patterns.baskets import Baskets
 from orebody.patterns.catalog import find_items
 from orebody.patterns.census import Census
 from orebody.patterns.request import Request
@@ -16,15 +17,15 @@ _GIANT_SHARE = 0.03
 _MOST_NAMES_TO_COMPARE = 20_000
 
 
-def on_input(census: Census, request: Request, from_text: bool) -> None:
+def on_input(census: Census, request: Request, baskets: Baskets) -> None:
     items = f"{'over ' * (census.floor > 1)}{counted(len(census.keys), 'distinct item')}"
     limit = request.max_basket_size
     kept = f" with at most {counted(limit, 'item')} each" if limit else ""
     progress.note(f"{counted(census.n_baskets, 'basket')}{kept}, {items}.")
-    if from_text and is_text(census.keys.type) and not census.integers:
+    if baskets.from_text and is_text(census.keys.type) and not census.integers:
         _on_letter_case(census)
     if names := request.with_items + request.without_items:
-        _on_unknown_items(census, names, from_text)
+        _on_unknown_items(census, [baskets.spelling(name) for name in names])
     if limit is None:
         _on_giant_baskets(census)
 
@@ -53,8 +54,8 @@ def _on_letter_case(census: Census) -> None:
         )
 
 
-def _on_unknown_items(census: Census, names: list[str], from_text: bool) -> None:
-    for name, row in zip(names, find_items(census.keys, names, from_text), strict=True):
+def _on_unknown_items(census: Census, names: list[str]) -> None:
+    for name, row in zip(names, find_items(census.keys, names), strict=True):
         if row < 0 and census.floor == 1:
             common = to_arrow(np.argsort(-census.counts)[:_MOST_NAMES_TO_COMPARE])
             known = {str(item).lower(): repr(item) for item in census.keys.take(common).to_pylist()}

@@ -20,6 +20,7 @@ from orebody.patterns.kernels.rows import list_rows, reduce_rows
 
 RULED_OUT = -1
 _WIDE = 64
+_FEW_WORDS = 1 << 16
 
 
 @inline
@@ -99,7 +100,10 @@ def lay_out(
     node: Any, entries: Any, stream: Ints, length: int, local: Ints, planes: Longs, words: Words
 ) -> bool:
     """Make gathered rows the node's database, as row lists or as bitsets, whichever its children
-    will read faster. False if there is no room for the bitsets."""
+    will read faster, unless bitsets would take far more memory.
+
+    False if there is no room for the bitsets.
+    """
     for number in range(len(entries)):
         local[entries[number].at] = number
     length, rows, reads = reduce_rows(stream[:length], local, node.extensions)
@@ -107,7 +111,8 @@ def lay_out(
         local[entries[number].at] = -1
 
     # Measured: a pair of bitsets costs about four words more than its width, and so does a row.
-    if node.extensions * node.entries * (rows // 64 + 4) * 3 > 8 * (reads + 4 * length):
+    slower = node.extensions * node.entries * (rows // 64 + 4) * 3 > 8 * (reads + 4 * length)
+    if slower or node.entries * (rows // 64) > length + _FEW_WORDS:
         node.start, node.index = node.free_int, length
         node.free_int += list_rows(stream, length, node.extensions)
         return True

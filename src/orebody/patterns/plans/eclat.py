@@ -170,7 +170,10 @@ def by_shuffle(
     if not database.extensions:
         return
     surveyed = survey(engine, database.streams, len(database.codes), goal.guarded)
-    volumes, room = surveyed.volumes[: database.extensions], min(engine.task_memory // _UNIT_COPIES, _LARGEST_STREAM)
+    volumes, room = (
+        surveyed.volumes[: database.extensions],
+        min(engine.task_memory // _UNIT_COPIES, _LARGEST_STREAM),
+    )
     chunks = engine.partitions or max(8, 2 * engine.slots)
     if surveyed.nbytes <= room:
         room = int(volumes.sum())  # No chunk can get more than every row once.
