@@ -180,6 +180,18 @@ def test_missing_and_ignore_case(saved):
         assert [set(row["items"]) for row in baskets] == [{"tea"}, set(), {"\u00e4l"}]
 
 
+def test_a_named_item_is_spelled_as_reading_spelled_it(saved):
+    path = saved("Caf\u00e9,tea\n")
+    assert ob.read_baskets(path).spelling(" Cafe\u0301") == "Caf\u00e9"
+    assert ob.read_baskets(path, ignore_case=True).spelling("CAF\u00c9") == "caf\u00e9"
+    assert ob.as_baskets([[" a"]]).spelling(" a") == " a"
+
+
+def test_trimming_does_not_depend_on_the_other_items_of_a_partition(saved):
+    path = saved("\x0b\na\x1c,b\n\u00e9,b\n")
+    assert sets(path, partitions=1) == sets(path, partitions=9) == [{"a", "b"}, {"\u00e9", "b"}]
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
 def test_other_encodings(saved, encoding):
     path = saved("caf\u00e9,\u20ac\n".encode(encoding))

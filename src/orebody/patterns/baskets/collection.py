@@ -13,11 +13,11 @@ import pyarrow as pa
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions, Source, Task
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import to_arrow
+from orebody.files.arrays import texts, to_arrow
 from orebody.files.batches import first_rows
 from orebody.files.options import ReadOptions
 from orebody.patterns.baskets.coded import Coded, code_lists, dropped_from, report_dropped
-from orebody.patterns.baskets.items import all_integers
+from orebody.patterns.baskets.items import all_integers, tidy
 from orebody.tables.result import Result
 
 if TYPE_CHECKING:
@@ -58,6 +58,13 @@ class Baskets(Result):
         for step in self.steps:
             parts = engine.map(step, parts)
         return parts
+
+    def spelling(self, name: object) -> str:
+        """How an item that a user names is spelled here, after what reading did to the items."""
+        params = self.coding.params if self.coding and not self.steps else {}
+        if not params.get("from_file", self.from_text):
+            return str(name)
+        return str(tidy(texts([str(name)]), params.get("ignore_case", False))[0].as_py())
 
     def mapped(self, step: Task, from_text: bool = False) -> "Baskets":
         """These baskets after a task that takes and yields partitions in the form of `coded`."""

@@ -42,7 +42,9 @@ def as_baskets(data: Any) -> Baskets:
         return Baskets(DenseRows(np.asarray(np.ma.filled(data, 0))))
     if isinstance(data, Result) and hasattr(data, "baskets"):
         table = cast("Table", data)
-        baskets = _from_columns(table, table.schema, ReadOptions() if table.from_text else None)
+        baskets = _from_columns(
+            table, table.guessed_schema, ReadOptions() if table.from_text else None
+        )
         return replace(baskets, engine=table.engine)
     if on_cluster := source_of(data):
         return _from_columns(*on_cluster)

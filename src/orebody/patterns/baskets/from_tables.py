@@ -38,11 +38,11 @@ def table_baskets(
     if layout == "categorical" and table.from_text:
         # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
         condition = (columns.where or "").casefold()
-        as_typed = {name: "text" for name in table.schema.names if name.casefold() not in condition}
+        as_typed = {name: "text" for name in table.columns if name.casefold() not in condition}
         table = table_of(files, replace(options, types={**as_typed, **options.types}), engine)
     table = table.where(columns.where) if columns.where else table
-    keys = table.select(*columns.keys).schema.names if columns.keys else []
-    names = [name for name in table.schema.names if name not in keys]
+    keys = table.select(*columns.keys).columns if columns.keys else []
+    names = [name for name in table.columns if name not in keys]
     if layout == "one-hot":
         labels = tidy(texts(names), options.ignore_case)
         coding = wide.code_one_hot(
@@ -55,16 +55,16 @@ def table_baskets(
 
 def _order_lines(table: Table, options: ReadOptions, columns: Columns) -> Baskets:
     table = table.where(columns.where) if columns.where else table
-    if name := list_column(table.schema):
-        keys = table.select(*columns.keys).schema.names if columns.keys else []
+    if name := list_column(table.guessed_schema):
+        keys = table.select(*columns.keys).columns if columns.keys else []
         return Baskets(table, list_coding(name, keys, options), table.from_text, f"lists in {name}")
     if not (columns.keys and columns.item):
         raise UsageError(
             f"Order lines take both --basket and --item.\n"
-            f"The columns are {listed(table.schema.names, 20)}."
+            f"The columns are {listed(table.columns, 20)}."
         )
     grouped = table.baskets(basket=columns.keys, item=columns.item)
-    keys = [name for name in grouped.schema.names if name != "items"]
+    keys = [name for name in grouped.columns if name != "items"]
     description = (
         f"order lines, with {columns.item} as the item and a basket for each {', '.join(keys)}"
     )

@@ -13,13 +13,11 @@ def tidy(items: pa.Array, ignore_case: bool = False) -> pa.Array:
     """Trim text items and put them in Unicode NFC. Other types stay as they are."""
     if not is_text(items.type):
         return items
-    items = items.cast(pa.string())
-    if text_bytes(items)[1].max(initial=0) < 128:
-        items = pc.ascii_trim_whitespace(items)
-        return pc.ascii_lower(items) if ignore_case else items
     # Joining files end to end leaves their marks at the start of a line.
-    items = pc.utf8_trim_whitespace(pc.utf8_ltrim(items, _BYTE_ORDER_MARK))
-    return pc.utf8_normalize(pc.utf8_lower(items) if ignore_case else items, "NFC")
+    items = pc.utf8_trim_whitespace(pc.utf8_ltrim(items.cast(pa.string()), _BYTE_ORDER_MARK))
+    items = pc.utf8_lower(items) if ignore_case else items
+    all_ascii = text_bytes(items)[1].max(initial=0) < 128
+    return items if all_ascii else pc.utf8_normalize(items, "NFC")
 
 
 def all_integers(items: pa.Array) -> bool:

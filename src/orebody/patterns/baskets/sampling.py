@@ -12,7 +12,8 @@ SEPARATORS = "\t;,|"
 _SAMPLE_BYTES = 1 << 16
 _LONGEST_SAMPLE = 1 << 20
 _SEARCH_BYTES = 32 << 20
-_LINE_END = re.compile(r"\r*\n|\r")
+_LINE_END = re.compile(r"\r{0,2}\n|\r")
+_BLANK = re.compile(r'[\s;,|"\x1a\ufeff]*+')
 _QUOTED = re.compile(r'(?<![^\t;,| :])"((?:[^"]|"")*+)"')
 _HIDDEN = str.maketrans(dict.fromkeys(SEPARATORS + " :", "_"))
 _SPACED_NUMBERS = re.compile(r"-?\d+( +-?\d+)+")
@@ -25,11 +26,11 @@ def hide_quoted(line: str) -> str:
 
 def cells_of(line: str, sep: str) -> list[str]:
     hidden = hide_quoted(line)
-    return hidden.split() if sep == " " else [cell.strip() for cell in hidden.split(sep)]
+    return (hidden.split() or [""]) if sep == " " else [cell.strip() for cell in hidden.split(sep)]
 
 
 def is_blank(line: str) -> bool:
-    return not line.strip(SEPARATORS + ' "\x1a\xa0')
+    return bool(_BLANK.fullmatch(line))
 
 
 def is_spaced_numbers(line: str) -> bool:
