@@ -27,7 +27,7 @@ COLUMNS = {name: [line[name] for line in LINES] for name in LINES[0]}
 BASKETS = [[line["sku"] for line in lines if line["sku"]] for lines in ORDERS.values()]
 MINED = repeated(abc=4, ab=3, de=2, ae=1, c=2)
 
-pytestmark = pytest.mark.filterwarnings("ignore:Skipped", "ignore:Left out")
+pytestmark = pytest.mark.filterwarnings("ignore:Skipped", "ignore:Left out", "ignore:Counted")
 
 
 def check_money(rules, most=99, level=lambda item: item):
@@ -80,6 +80,12 @@ def test_money_by_category():
     check_money(rules.evaluate(COLUMNS, **ROLES, item_table=table), level=category.get)
     with pytest.raises(ob.UsageError, match="categories"):
         rules.evaluate(BASKETS)
+
+
+def test_missing_values_are_pointed_out():
+    missing = sum(line["price"] is None for line in LINES)
+    with pytest.warns(ob.OrebodyWarning, match=f"Counted {missing:,} missing values"):
+        ob.association_rules(MINED, min_count=1).evaluate(COLUMNS, **ROLES)
 
 
 def test_a_table_with_a_basket_a_row():

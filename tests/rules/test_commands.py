@@ -80,6 +80,13 @@ def test_items_that_share_a_name_stay_apart():
     assert [row["items"] for row in sets] == [["Soap (S1)", "Soap (S2)", "Tea", "X"]]
 
 
+def test_categories_that_differ_in_case():
+    columns = {"sku": ["a", "b"], "category": ["Food", "food"]}
+    with pytest.warns(ob.OrebodyWarning, match="'Food' and 'food'"):
+        ob.read_item_table(columns)
+    assert ob.read_item_table(columns, ignore_case=True).categories.to_pylist() == ["food"] * 2
+
+
 def test_an_item_in_two_categories_is_refused(orebody):
     refused = orebody("rules", *LINES, "--item-category=title", "--by-category")
     assert refused.status == 1 and "'T1' in several categories" in refused.said
@@ -88,6 +95,11 @@ def test_an_item_in_two_categories_is_refused(orebody):
 def test_a_misspelled_side_is_pointed_out(orebody):
     found = orebody("rules", *LINES, "--consequent=J1", "--consequent=T7")
     assert len(found.rows) == 1 and "'T7'" in found.said
+
+
+def test_a_side_is_spelled_as_the_items_were_read(orebody):
+    found = orebody("rules", *LINES, "--ignore-case", "--consequent= J1")
+    assert sides(found.rows) == [[["t1"], ["j1"]]]
 
 
 def test_refusals(orebody):

@@ -7,7 +7,7 @@ from orebody import progress
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
-from orebody.patterns.baskets import as_baskets
+from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.goal import Kind
 from orebody.patterns.itemsets import Itemsets
 from orebody.patterns.job import Job
@@ -95,6 +95,10 @@ def association_rules(
         if checked.item_table is None or checked.cross_category:
             raise UsageError("--by-category needs --item-category, and rules out --cross-category.")
         baskets = checked.item_table.by_category(baskets)
+    checked = checked._replace(
+        antecedent_items=_spelled(checked.antecedent_items, baskets),
+        consequent_items=_spelled(checked.consequent_items, baskets),
+    )
     # The smaller sets are the rules' sides, so they are mined whatever the least size.
     mining = _narrowed(replace(request, min_size=1), checked)
     if request.top is None:
@@ -124,6 +128,10 @@ def rules_from(itemsets: Itemsets, **options: Unpack[RuleKeywords]) -> Rules:
     """The rules whose two sides together are one of these sets."""
     builder = Builder(itemsets, check_options(options))
     return builder.finish(builder.search.find(builder.wholes), builder.facts())
+
+
+def _spelled(names: list[str] | None, baskets: Baskets) -> list[str] | None:
+    return names and item_names(map(baskets.spelling, names))
 
 
 def _narrowed(request: Request, options: RuleOptions) -> Request:

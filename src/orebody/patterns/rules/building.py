@@ -5,11 +5,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody import progress
-from orebody.files.arrays import to_arrow, to_numpy
+from orebody.files.arrays import texts, to_arrow, to_numpy
 from orebody.files.wording import counted, listed
-from orebody.patterns.catalog import find_items
 from orebody.patterns.goal import ANY_SIZE
 from orebody.patterns.itemsets import Itemsets
+from orebody.patterns.packing import places_in
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.index import Sets, build_table, single_items
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
@@ -125,10 +125,8 @@ _SAVED_FROM_MINING = (
 _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cross_category")
 
 
-def _codes_of(items: pa.Array, names: list[str]) -> NDArray[np.int64]:
-    """Each name as it is typed, or else as a file's text would be tidied; or -1."""
-    exact = find_items(items, names, from_text=False)
-    return np.where(exact < 0, find_items(items, names, from_text=True), exact)
+def _codes_of(items: pa.Array, names: list[str]) -> NDArray[np.int32]:
+    return places_in(items.cast(pa.string()), texts(names))
 
 
 def _sides(items: pa.Array, options: RuleOptions) -> NDArray[np.uint8]:

@@ -134,13 +134,27 @@ def read_item_table(
     chosen = {"name": name, "category": category}
     given = {role: column for role, column in chosen.items() if column is not None}
     rows = table.group_by(item=item or columns[0], **given).agg(rows="count(*)").to_arrow()
-    texts = {role: tidy(one_chunk(rows[role]).cast(pa.string())) for role in ("item", *given)}
-    keys = tidy(texts["item"], ignore_case)
+    cells = {role: tidy(one_chunk(rows[role]).cast(pa.string())) for role in ("item", *given)}
+    keys = tidy(cells["item"], ignore_case)
     items = pc.drop_null(keys).unique()
+    if category is not None:
+        cells["category"] = tidy(cells["category"], ignore_case)
+        _check_letter_case(cells["category"])
     found = {
-        role: _commonest(items, keys, texts[role], one_chunk(rows["rows"]), role) for role in given
+        role: _commonest(items, keys, cells[role], one_chunk(rows["rows"]), role) for role in given
     }
     return ItemTable(items, found.get("name"), found.get("category"))
+
+
+def _check_letter_case(categories: pa.Array) -> None:
+    seen: dict[str, str] = {}
+    for name in pc.drop_null(categories).unique().to_pylist():
+        if (twin := seen.setdefault(name.lower(), name)) != name:
+            progress.warn(
+                f"Categories that differ only in letter case, such as {twin!r} and {name!r}, are "
+                "kept apart. To count them as one, use --ignore-case (ignore_case=True)."
+            )
+            return
 
 
 def _commonest(

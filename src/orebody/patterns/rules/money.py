@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody import progress
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, run_chain, task
 from orebody.errors import InputError, UsageError
 from orebody.files.arrays import is_list, one_chunk, to_arrow, to_numpy
 from orebody.files.options import ReadOptions
+from orebody.files.wording import counted
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded, list_column
 from orebody.patterns.baskets.collection import list_coding
@@ -49,6 +51,8 @@ def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Ba
     asked = {_VALUE: roles.value, _CUSTOMER: roles.customer}
     added = {name: source for name, source in asked.items() if source}
     table = Table(data, engine=engine)
+    for source in added.values():
+        table.select(checked=source)  # An unknown name is refused among the user's own columns.
     table = table.with_columns(**added) if added else table
     if roles.basket and roles.item:
         table = table.nest(roles.basket, [roles.item, *added])
@@ -114,7 +118,7 @@ def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
             np.add.at(whole, pairs[0], totals[pairs[1]])
             if by_line:
                 add_line_values(sets, baskets, values, pairs, np.full(len(bits), -1, np.int32), own)
-    yield pack("values", own, whole)
+    yield pack("values", own, whole, np.array([numbers.null_count], np.int64))
 
 
 def _customers(column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
@@ -180,11 +184,15 @@ def behind_rules(
     shared = {"items": sides.items, "chain": chain, **matching.share("sets", sides.joined())}
     found: dict[str, NDArray[Any]] = {}
     if _VALUE in table.columns:
-        totals = np.zeros((2, n_rules))
+        totals, missing = np.zeros((2, n_rules)), 0
         for _, sums in engine.collect(
             engine.map(add_values(params, shared), table.partitions(engine))
         ):
-            totals += unpack(sums, np.float64, np.float64)
+            *some_totals, gaps = unpack(sums, np.float64, np.float64, np.int64)
+            totals += some_totals
+            missing += int(gaps[0])
+        if missing:
+            progress.warn(f"Counted {counted(missing, 'missing value')} as 0.")
         found = {"value": totals[0]} if is_list(table.schema.field(_VALUE).type) else {}
         found["basket_value"] = totals[1]
     if _CUSTOMER in table.columns:
