@@ -19,7 +19,7 @@ from benchmarks import harness, table_jobs
 from benchmarks.harness import OREBODY, ProcessRun, chosen, duration, run_process
 
 JOBS = ["sort", "group", "median", "join", "baskets"]
-SPEED_ROWS = int(os.environ.get("OREBODY_TABLE_ROWS", 10_000_000))
+SPEED_ROWS = int(os.environ.get("OREBODY_TABLE_ROWS", 5_000_000))
 MEMORY_ROWS = 72_000_000
 PROGRAM = [sys.executable, Path(__file__).with_name("table_jobs.py")]
 
@@ -57,7 +57,8 @@ for label, total in rows.group_by("label").sum().sort("label").rows():
 POLARS_TYPED_TOTALS = """
 import sys, polars as pl
 schema = {f"c{n}": pl.Float64 for n in range(1558)} | {"label": pl.String}
-fields = pl.read_csv(sys.argv[1], has_header=False, schema=schema, null_values=["?", "   ?"])
+missing = ["?", "   ?", "     ?"]
+fields = pl.read_csv(sys.argv[1], has_header=False, schema=schema, null_values=missing)
 rows = fields.select("label", total=pl.sum_horizontal(pl.exclude("label")))
 for label, total in rows.group_by("label").sum().sort("label").rows():
     print(f"{label},{total}")
@@ -92,7 +93,7 @@ def run_job(library: str, job: str, folder: Path, *memory: str) -> tuple[Process
     if key := ORDERS.get(job):
         steps = rows.select(f"{key} <= lag({key}) OVER () AND row_number() OVER () > 1 AS back")
         harness.check(f"{job}, {library}: rows out of order", steps.filter("back").shape[0], 0)
-    digest = rows.aggregate(DIGESTS[job.partition(",")[0]]).fetchone()
+    digest = rows.aggregate(DIGESTS[job.partition(",")[0]]).fetchall()[0]
     shutil.rmtree(out) if out.is_dir() else out.unlink()
     return run, digest
 
@@ -125,7 +126,7 @@ def memory(jobs: Sequence[str]) -> None:
     for job in jobs:
         run, digest = run_job("orebody", job, folder, "1GB")
         unordered = table_jobs.connect(folder).sql(table_jobs.SQL[job].partition(" ORDER BY")[0])
-        harness.check(job, digest, unordered.aggregate(DIGESTS[job]).fetchone())
+        harness.check(job, digest, unordered.aggregate(DIGESTS[job]).fetchall()[0])
         harness.row(job, f"{run.peak_bytes / 2**20:.0f} MiB", f"{digest[0]:,}")
         harness.check(f"{job} stays under the limit", run.peak_bytes < 2**30, True)
 
