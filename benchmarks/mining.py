@@ -1,10 +1,11 @@
 """Itemsets from data in memory to the complete result, beside pyfim, rusket and mlxtend.
 
-Cases are named `TABLE DATA COUNT`, as in `csr retail 9`. Each tool runs in a forked process of its
+Cases are named `TABLE DATA COUNT`, as in `all retail 9`. Each tool runs in a forked process of its
 own, so that it can be given a time limit.
 """
 
 import gc
+import math
 import statistics
 import warnings
 from collections.abc import Callable, Iterator
@@ -128,27 +129,46 @@ def run(tool: Tool, limit: float = 200, budget: float = 2) -> Timing | None:
 
 def run_ours(tool: Tool) -> Timing:
     def warmed() -> Timing:
-        tool.call()
+        ob.frequent_itemsets([[1, 2]], min_count=1).to_arrow()
         return best_of(*tool, runs=15, budget=0.7)
 
     return isolated(warmed, limit=200, start="fork")
 
 
-def fastest(case: str, answer: Any, tools: dict[str, Tool]) -> tuple[float, str]:
-    """The best time among tools that give `answer`. One that is far behind is stopped."""
-    best = (200.0, "")
+def fastest(answer: Any, tools: dict[str, Tool]) -> tuple[float, str]:
+    """The best time among tools that give `answer`. One that is behind is stopped."""
+    best = (math.inf, "")
     for name, tool in tools.items():
-        if timing := run(tool, limit=min(200, 2 * best[0] + 2.5), budget=min(2, 4 * best[0])):
-            if name.startswith("rusket LCM") and timing.answer != answer:
-                print(f"({case}: {name} gives {timing.answer[0]:,} sets, so it is not counted)")
-                continue
-            check(f"{case}, {name}", answer, timing.answer)
-            best = min(best, (timing.seconds, name))
+        limit, budget = min(300, 1.2 * best[0] + 2), min(2, 3 * best[0])
+        if not (timing := run(tool, limit, budget)):
+            continue
+        if name == "rusket LCM" and timing.answer != answer:
+            print(f"({name} gives {timing.answer[0]:,} sets, so it is not counted)")
+            continue
+        check(name, answer, timing.answer)
+        best = min(best, (timing.seconds, name))
     return best
 
 
 def pyfim_miners(name: str, count: int, kind: str = "all") -> dict[str, Tool]:
     return {f"pyfim {miner}": pyfim(miner, name, count, kind) for miner in ("fpgrowth", "eclat")}
+
+
+def rusket_miners(name: str, count: int) -> dict[str, Tool]:
+    miners = ("FPGrowth", "Eclat", "FIN", "NegFIN")
+    return {f"rusket {miner}": rusket_miner(miner, name, count) for miner in miners}
+
+
+def contenders(
+    miners: Callable[[str, int], dict[str, Tool]], name: str, count: int
+) -> dict[str, Tool]:
+    """A library's miners. On generated data, only the one that is fastest on a tenth of it."""
+    if (name, count) not in GENERATED:
+        return miners(name, count)
+    tenth = name.removesuffix("0"), count // 10
+    answer = run_ours(ours(matrix(tenth[0]), min_count=tenth[1])).answer
+    _, winner = fastest(answer, miners(*tenth))
+    return {winner: miners(name, count)[winner]}
 
 
 def cases(
@@ -159,52 +179,52 @@ def cases(
         header(table, *columns)
     for name, count in picked:
         yield name, count
-        if name.endswith("-10"):
+        if (name, count) in GENERATED:
             lists.cache_clear()
             matrix.cache_clear()
 
 
-def race(
-    table: str,
-    wanted: list[str],
-    among: list[tuple[str, int]],
-    entrants: Callable[[str, int], tuple[Tool, list[dict[str, Tool]]]],
-    *peers: str,
-) -> None:
-    """A table of our time, the best time of each group of peers, and the ratio to the best."""
-    ratios = []
-    for name, count in cases(table, wanted, among, "Itemsets", "Orebody", *peers, "Ratio"):
-        tool, groups = entrants(name, count)
-        timing = run_ours(tool)
-        bests = [fastest(f"{table} {name} {count}", timing.answer, tools) for tools in groups]
-        ratios.append(min(bests)[0] / timing.seconds)
-        times = [f"{duration(seconds)} ({who})" for seconds, who in bests]
-        row(
-            f"{name}, {count}",
-            f"{timing.answer[0]:,}",
-            duration(timing.seconds),
-            *times,
-            f"{ratios[-1]:.1f}x",
-        )
-    if len(ratios) > 1:
-        row("Geometric mean", *[""] * (2 + len(peers)), f"{statistics.geometric_mean(ratios):.1f}x")
+def timed_peer(best: tuple[float, str]) -> str:
+    return f"{duration(best[0])} ({best[1]})"
 
 
-def from_csr(name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
-    miners = ("FPGrowth", "Eclat", "FIN", "NegFIN")
-    ruskets = {miner: rusket_miner(miner, name, count) for miner in miners}
-    return ours(matrix(name), min_count=count), [ruskets, pyfim_miners(name, count)]
+def all_sets_row(name: str, count: int) -> tuple[float, ...]:
+    timing = run_ours(ours(matrix(name), min_count=count))
+    rust, c = (
+        fastest(timing.answer, contenders(miners, name, count))
+        for miners in (rusket_miners, pyfim_miners)
+    )
+    from_lists = run_ours(ours(lists(name), min_count=count))
+    check(f"{name} from lists", timing.answer, from_lists.answer)
+    ratios = min(rust, c)[0] / timing.seconds, c[0] / from_lists.seconds
+    times = duration(timing.seconds), duration(from_lists.seconds), timed_peer(rust), timed_peer(c)
+    row(f"{name}, {count}", f"{timing.answer[0]:,}", *times, *(f"{ratio:.1f}x" for ratio in ratios))
+    return ratios
 
 
-def from_lists(name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
-    return ours(lists(name), min_count=count), [pyfim_miners(name, count)]
-
-
-def condensed(kind: str, name: str, count: int) -> tuple[Tool, list[dict[str, Tool]]]:
+def condensed_row(kind: str, name: str, count: int) -> tuple[float, ...]:
+    timing = run_ours(ours(matrix(name), min_count=count, kind=kind))
     peers = pyfim_miners(name, count, kind)
     if kind == "closed":
         peers["rusket LCM"] = rusket_miner("LCM", name, count)
-    return ours(matrix(name), min_count=count, kind=kind), [peers]
+    best = fastest(timing.answer, peers)
+    ratio = best[0] / timing.seconds
+    row(
+        f"{name}, {count}",
+        f"{timing.answer[0]:,}",
+        duration(timing.seconds),
+        timed_peer(best),
+        f"{ratio:.1f}x",
+    )
+    return (ratio,)
+
+
+def mean_row(ratios: list[tuple[float, ...]], blank_cells: int) -> None:
+    if len(ratios) > 1:
+        means = (
+            f"{statistics.geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True)
+        )
+        row("Geometric mean", *[""] * blank_cells, *means)
 
 
 def growth(tool: Callable[[int], Tool], easy: int, count: int) -> int:
@@ -241,10 +261,13 @@ def mlxtend_row(name: str, count: int) -> None:
 
 
 def main(wanted: list[str]) -> None:
-    race("csr", wanted, PUBLIC + GENERATED, from_csr, "rusket", "pyfim")
-    race("lists", wanted, PUBLIC + GENERATED, from_lists, "pyfim")
+    columns = "Itemsets", "From CSR", "From lists", "rusket", "pyfim", "CSR ratio", "Lists ratio"
+    mean_row(
+        [all_sets_row(*case) for case in cases("all", wanted, PUBLIC + GENERATED, *columns)], 5
+    )
     for kind in ("closed", "maximal"):
-        race(kind, wanted, PUBLIC, partial(condensed, kind), "Fastest peer")
+        picked = cases(kind, wanted, PUBLIC, "Itemsets", "Orebody", "Fastest peer", "Ratio")
+        mean_row([condensed_row(kind, *case) for case in picked], 3)
     for case in cases("memory", wanted, LARGE_ANSWERS, "Orebody", "rusket", "Share"):
         memory_row(*case)
     for case in cases("top", wanted, TOPS, "Count found", "Top K", "At that count", "Ratio"):
