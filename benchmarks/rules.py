@@ -138,7 +138,7 @@ def frame_rules(library: Any, name: str, count: int, confidence: float) -> Tool:
 
 def race(case: str, tool: Tool, peers: dict[str, Tool]) -> None:
     timing = run_ours(tool)
-    seconds, who = fastest(case, timing.answer, peers)
+    seconds, who = fastest(timing.answer, peers)
     theirs, ratio = f"{duration(seconds)} ({who})", f"{seconds / timing.seconds:.1f}x"
     row(case, f"{timing.answer[0]:,}", duration(timing.seconds), theirs, ratio)
 
