@@ -1,4 +1,4 @@
-"""The manual's commands and programs run as printed. Spark's and BOINC's have tests of their own."""
+"""The manual's commands and programs run as printed, except those for Spark and BOINC."""
 
 import gzip
 import os
