@@ -1,7 +1,7 @@
 """Single instructions that Numba has no name for. Each body says in Python what it does."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -10,7 +10,7 @@ from numba.core import cgutils, types
 from orebody.jit import element_address, intrinsic
 
 LANES = 16
-signed: Callable[[Any], int] = np.int64
+signed = cast(Callable[[Any], int], np.int64)
 """A cast that type checkers see as the plain integer that it is to Numba."""
 _INT32 = ir.IntType(32)
 
