@@ -74,6 +74,8 @@ def association_rules(
     checked = check_options(options)
     if isinstance(baskets, Itemsets):
         raise UsageError("These are itemsets, not baskets. For their rules, call their .rules().")
+    if max_size == 1:
+        raise UsageError("A rule has at least 2 items, so --max-size must be 2 or more.")
     request = Request(
         min_support=None if min_support is None else parse_share(min_support, "min_support"),
         min_count=min_count,
