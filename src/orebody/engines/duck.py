@@ -1,6 +1,7 @@
 """Runs a query in DuckDB, fed by the local engine's partitions and held to a memory limit."""
 
 import errno
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from orebody import progress
 from orebody.engines.protocol import Partition, Partitions, Query, SqlInput
-from orebody.engines.stream import when_stopped
+from orebody.engines.stream import Stopped, when_stopped
 from orebody.errors import EngineError, InputError, TooLargeError
 from orebody.files.arrays import to_arrow
 from orebody.files.scratch import Scratch, disk_errors
@@ -36,6 +37,9 @@ class _Feed:
         if source.position:
             self.schema = self.schema.append(pa.field(source.position, pa.int64()))
         self.error: BaseException | None = None
+        # DuckDB forgets an interrupt that comes before its query has started.
+        self._stopped = threading.Event()
+        when_stopped(self._stopped.set)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         batches = self._cleanup.enter_context(closing(self._batches()))
@@ -44,6 +48,8 @@ class _Feed:
     def _batches(self) -> Any:
         rows = 0
         try:
+            if self._stopped.is_set():
+                raise Stopped
             for _, table in self._read(self._source.parts):
                 for batch in table.to_batches(_BATCH_ROWS):
                     columns = batch.columns
