@@ -194,3 +194,24 @@ def test_equal_rows_give_equal_bytes_however_they_are_batched(tmp_path, extensio
         Held(whole).write(one := tmp_path / f"one.{extension}")
         Held(pa.concat_tables([whole[:1], whole[1:]])).write(two := tmp_path / f"two.{extension}")
     assert pa.input_stream(str(one)).read() == pa.input_stream(str(two)).read()
+
+
+@pytest.mark.parametrize(
+    "names", [["id"], ["id", "price", "a.b", "gaps", "text"], ["a.b", "items"]]
+)
+def test_parquet_has_dictionaries_for_values_that_repeat(tmp_path, names):
+    rows = range(10_000)
+    columns = {
+        "id": list(rows),
+        "price": [row / 7 for row in rows],
+        "a.b": [row % 50 for row in rows],
+        "gaps": [row % 50 or None for row in rows],
+        "text": [str(row % 50) for row in rows],
+        "items": [[row % 50] for row in rows],
+    }
+    result = Held({name: columns[name] for name in names})
+    result.write(tmp_path / "out.parquet")
+    file = pq.ParquetFile(tmp_path / "out.parquet")
+    assert file.read().to_pydict() == result.table.to_pydict()
+    coded = [file.metadata.row_group(0).column(n).has_dictionary_page for n in range(len(names))]
+    assert coded == [name not in ("id", "price") for name in names]

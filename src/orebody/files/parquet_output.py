@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orebody.errors import InputError
+from orebody.files.arrays import to_numpy
 from orebody.files.batches import map_on_threads, plain_schema, weight, widen
 
 _KEY = b"orebody"
@@ -15,6 +18,7 @@ _VERSION = 1
 _ROW_GROUP_BYTES = 8 << 20
 _DICTIONARY_BYTES = 256 << 10
 """Arrow tries a dictionary on every column. This makes it give up early on one of unique values."""
+_SAMPLE_ROWS = 8192
 
 
 def write_parquet(
@@ -30,11 +34,31 @@ def write_parquet(
     def as_table(group: list[pa.RecordBatch]) -> pa.Table:
         return pa.Table.from_batches([widen(batch, plain) for batch in group])
 
+    batches = iter(batches)
+    coded: bool | list[str] = True
+    # A list of names would leave every nested column without a dictionary.
+    if flat == plain.names and (first := next(batches, None)) is not None:
+        coded = [name for name, c in zip(flat, first.columns, strict=True) if not _varied(c)]
+        batches = chain(iter([first]), batches)
+        del first  # It may be a slice of something large.
     with pq.ParquetWriter(
-        stream, plain, write_statistics=flat, dictionary_pagesize_limit=_DICTIONARY_BYTES
+        stream,
+        plain,
+        use_dictionary=coded,
+        write_statistics=flat,
+        dictionary_pagesize_limit=_DICTIONARY_BYTES,
     ) as writer:
         for table in map_on_threads(as_table, _row_groups(batches), most_threads=1):
             writer.write_table(table)
+
+
+def _varied(column: pa.Array) -> bool:
+    """Whether numbers repeat so seldom that a dictionary would cost both time and space."""
+    numbers = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if not numbers or column.null_count or len(column) < _SAMPLE_ROWS:
+        return False
+    sample = np.sort(to_numpy(column)[:_SAMPLE_ROWS])
+    return bool(np.count_nonzero(sample[1:] != sample[:-1]) > 0.9 * _SAMPLE_ROWS)
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:

@@ -84,6 +84,10 @@ class ScanSplit(NamedTuple):
     block_bytes: int
 
     def read(self) -> Iterator[pa.Table]:
+        if self.block_bytes == _MAX_BLOCK_BYTES:
+            # glibc keeps for reuse twice the largest buffer that it has freed. With memory to
+            # spare, this saves returning each block's working arrays and faulting them in again.
+            np.empty(4 * self.block_bytes, np.uint8)
         return self._survey() if self.scan.survey else self._rows()
 
     def _formats(self) -> dict[str, Format]:

@@ -146,7 +146,7 @@ class _Blocks(NamedTuple):
 @dataclass(frozen=True)
 class Generate:
     rows: int
-    function: Callable[[np.ndarray, np.random.Generator], Any]
+    function: "Callable[[np.ndarray, np.random.Generator], Any]"
     seed: int
     schemas: list[pa.Schema] = field(default_factory=list, repr=False)
     """That of the first block, then that of all the blocks once they have been seen."""
