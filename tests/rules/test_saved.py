@@ -75,3 +75,16 @@ def test_text_and_missing_files_are_refused(tmp_path):
     for name in ("rules.csv", "absent.parquet"):
         with pytest.raises(ob.InputError, match=f"(?s){name}.*FILE.parquet"):
             ob.load(tmp_path / name)
+
+
+def test_only_parquet_is_loaded(tmp_path):
+    ob.association_rules(BASKETS, "10%").write(path := tmp_path / "rules.csv")
+    with pytest.raises(ob.InputError, match=r"(?s)not Parquet.*-o FILE\.parquet"):
+        ob.load(path)
+
+
+@pytest.mark.parametrize("use", ["evaluate", "recommend", "supporting"])
+def test_items_in_another_case_are_pointed_out(use):
+    rules = ob.association_rules([["tea", "jam"]], min_count=1)
+    with pytest.warns(ob.OrebodyWarning, match="only in lower case"):
+        getattr(rules, use)([["Tea", "Jam"], ["tea", "jam"]])

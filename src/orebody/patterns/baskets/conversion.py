@@ -22,6 +22,7 @@ from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.matrices import DenseRows, SparseRows, sparse_rows
 from orebody.patterns.baskets.python_lists import ListTables, arrow_chunks, arrow_items
 from orebody.patterns.baskets.reading import read_baskets
+from orebody.patterns.baskets.shapes import refuse_results
 from orebody.patterns.baskets.spooling import hold, spool
 from orebody.tables.result import Result
 
@@ -89,7 +90,7 @@ def _from_arrow(data: Any) -> Baskets:
                 f"Each basket must be a list of items, and this column holds {column.type}.\n"
                 "Split each value into its items, or group the items by basket."
             )
-    if name := list_column(table.schema):
+    if name := _basket_column(table.schema):
         return _from_columns(ListTables(table, name), table.schema)
     return _from_columns(TableSource(table), table.schema)
 
@@ -97,12 +98,18 @@ def _from_arrow(data: Any) -> Baskets:
 def _from_columns(
     origin: "Source | Table", schema: pa.Schema, file: ReadOptions | None = None
 ) -> Baskets:
-    if name := list_column(schema):
+    if name := _basket_column(schema):
         keys = key_columns(schema, name)
         return Baskets(origin, list_coding(name, keys, file), file is not None, "a table")
     _check_one_hot(schema.names, [_is_flag(kind) for kind in schema.types])
     coding = wide.code_one_hot({"keys": []}, {"labels": texts(schema.names)})
     return Baskets(origin, coding, file is not None, "a one-hot table")
+
+
+def _basket_column(schema: pa.Schema) -> str | None:
+    if any(map(is_list, schema.types)):
+        refuse_results("The table", schema.names)
+    return list_column(schema)
 
 
 def _is_flag(kind: pa.DataType) -> bool:
@@ -123,6 +130,8 @@ def _check_one_hot(names: Sequence[Any], flags: Sequence[bool]) -> None:
 def _from_pandas(frame: Any) -> Baskets:
     columns = [column for _, column in frame.items()]
     lists = [column for column in columns if _holds_collections(column)]
+    if lists:
+        refuse_results("The frame", frame.columns)
     if len(lists) > 1:
         list_column(pa.schema([(str(column.name), pa.list_(pa.null())) for column in lists]))
     if lists:

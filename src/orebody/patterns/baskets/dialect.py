@@ -41,10 +41,18 @@ def find_dialect(name: str, lines: Sequence[str], sep: str | None, ids: bool) ->
     if wrapped:
         lines = [unwrap(line.encode()).decode() for line in lines]
     # After `1,` a line of one item such as `whole milk` is not two.
-    usual = (
-        id_sep if id_sep == "," and not any(map(is_spaced_numbers, lines)) and not wrapped else None
-    )
+    marks = set(SEPARATORS).intersection("".join(hide_quoted(line).strip() for line in lines))
+    by_commas = id_sep == "," and ("," in marks or not marks) and not wrapped
+    usual = "," if by_commas and not any(map(is_spaced_numbers, lines)) else None
     return Dialect(sep or usual or _separator(name, lines, id_sep), id_sep, wrapped, sep is None)
+
+
+def sheet_separator(lines: Sequence[str]) -> str | None:
+    """A sheet's cells, which commas separate, are its items, unless its one column holds lists."""
+    if any("," in hide_quoted(line) for line in lines):
+        return ","
+    lists = any(set(SEPARATORS).intersection(line) or is_spaced_numbers(line) for line in lines)
+    return None if lists else ","
 
 
 def unwrap(data: bytes) -> bytes:
@@ -66,6 +74,10 @@ def _are_wrapped(lines: Sequence[str]) -> bool:
 def _id_separator(lines: Sequence[str], sep: str | None) -> str:
     """The mark that ends most ids. An id may hold spaces, or be a time."""
     hidden = [hide_quoted(line).strip(" ") for line in lines]
+    if any(line.count(";") != 1 for line in hidden):
+        for mark in "\t,|":  # Two columns, with semicolons between the second one's items.
+            if all(line.count(mark) == 1 and mark in line.partition(";")[0] for line in hidden):
+                return mark
     if 2 * sum(";" in line for line in hidden) >= len(hidden):
         return ";"
     if all(_ID_AND_COLON.match(line) and "\t" not in line for line in hidden):

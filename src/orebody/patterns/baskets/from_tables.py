@@ -10,9 +10,11 @@ from orebody.files.inputs import InputFile
 from orebody.files.options import ReadOptions
 from orebody.files.wording import counted, listed
 from orebody.patterns.baskets import wide
+from orebody.patterns.baskets.blank_rows import check_blank_rows
 from orebody.patterns.baskets.coded import list_column
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.items import tidy
+from orebody.patterns.baskets.shapes import refuse_results
 from orebody.tables.reading import table_of
 from orebody.tables.table import Table
 
@@ -44,6 +46,8 @@ def table_baskets(
     keys = table.select(*columns.keys).columns if columns.keys else []
     names = [name for name in table.columns if name not in keys]
     if layout == "one-hot":
+        if not keys:
+            check_blank_rows(files, options)
         labels = tidy(texts(names), options.ignore_case)
         coding = wide.code_one_hot(
             {"keys": keys, "ignore_case": options.ignore_case}, {"labels": labels}
@@ -55,6 +59,8 @@ def table_baskets(
 
 def _order_lines(table: Table, options: ReadOptions, columns: Columns) -> Baskets:
     table = table.where(columns.where) if columns.where else table
+    if not columns.item:
+        refuse_results("The table", table.columns)
     if name := list_column(table.guessed_schema):
         keys = table.select(*columns.keys).columns if columns.keys else []
         return Baskets(table, list_coding(name, keys, options), table.from_text, f"lists in {name}")

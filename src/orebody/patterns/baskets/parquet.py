@@ -12,6 +12,7 @@ from orebody.files.inputs import InputFile, fingerprint
 from orebody.files.wording import listed
 from orebody.patterns.baskets.coded import item_type, key_columns, list_column, no_list_column
 from orebody.patterns.baskets.python_lists import ListTables
+from orebody.patterns.baskets.shapes import refuse_results
 
 _BYTES_PER_ITEM = 24
 
@@ -67,6 +68,8 @@ def parquet_columns(files: Sequence[InputFile], item: str | None) -> list[str]:
     for file in files:
         with _parquet(file) as parquet:
             schema = parquet.schema_arrow
+        if not item:
+            refuse_results(file.name, schema.names)
         named = [field for field in schema if not item or field.name.lower() == item.lower()]
         name = list_column(pa.schema(named))
         if name is None:

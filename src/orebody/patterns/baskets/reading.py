@@ -1,5 +1,6 @@
 """`read_baskets`: from paths and options to the reader that suits the files."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args
@@ -12,7 +13,7 @@ from orebody.files.options import ReadOptions
 from orebody.files.wording import counted, listed
 from orebody.patterns.baskets import shapes
 from orebody.patterns.baskets.collection import Baskets, list_coding
-from orebody.patterns.baskets.dialect import find_dialect
+from orebody.patterns.baskets.dialect import find_dialect, sheet_separator
 from orebody.patterns.baskets.preamble import body_start, hinted_separator, preamble
 from orebody.patterns.baskets.sampling import cells_of, is_blank, sample_lines
 from orebody.patterns.baskets.text import TextFiles
@@ -61,6 +62,11 @@ def read_baskets(
     """
     if layout is not None and layout not in get_args(Layout):
         raise UsageError(f"The layout is one of {', '.join(get_args(Layout))}, not {layout!r}.")
+    if hasattr(paths, "columns"):
+        raise UsageError(
+            "read_baskets takes paths.\nPass a frame straight to frequent_itemsets or "
+            "association_rules; for order lines, pass ob.Table(frame).baskets(basket=, item=)."
+        )
     missing = (missing,) if isinstance(missing, str) else tuple(missing)
     options = ReadOptions(
         sep, encoding, header, missing, types or {}, skip_bad_rows, skip_missing, ignore_case, sheet
@@ -98,8 +104,11 @@ def _listed_baskets(
         from orebody.files.tabular.excel import sheet_as_text
 
         files = [sheet_as_text(file, options.sheet) for file in files]
-        return _line_baskets(files, name, replace(options, encoding="utf-8"), layout)
-    if files[0].format == "text":
+        sep = options.sep
+        if sep is None and layout != "id-lines":
+            sep = sheet_separator(sample_lines(files, "utf-8"))
+        return _line_baskets(files, name, replace(options, encoding="utf-8", sep=sep), layout)
+    if files[0].format == "text" and (layout or not _is_piped_json(files, options)):
         return _line_baskets(files, name, options, layout)
 
     if files[0].format == "parquet":
@@ -109,11 +118,20 @@ def _listed_baskets(
         coding = list_coding(column, keys, options)
         return Baskets(ParquetLists(files, columns), coding, False, f"lists in {column}")
 
-    from orebody.patterns.baskets.json_lines import list_key, parse_json_lines
+    from orebody.patterns.baskets.json_lines import json_keys, parse_json_lines
 
-    key = list_key(name, sample_lines(files, options.encoding), item)
-    coding = parse_json_lines({"key": key, **_text_params(options)})
+    key, keys = json_keys(name, sample_lines(files, options.encoding), item)
+    coding = parse_json_lines({"key": key, "keys": keys, **_text_params(options)})
     return Baskets(TextFiles(files, options.encoding, {}), coding, True, "a JSON list a line")
+
+
+def _is_piped_json(files: list[InputFile], options: ReadOptions) -> bool:
+    """Standard input has no extension to tell by."""
+    if files[0].name != "standard input":
+        return False
+    from orebody.patterns.baskets.json_lines import are_json
+
+    return are_json(sample_lines(files, options.encoding))
 
 
 def _line_baskets(
@@ -125,9 +143,10 @@ def _line_baskets(
     above = preamble(lines, titles=options.header is not False)
     hint = hinted_separator(above[0]) if above else None
     lines = [line for line in lines if not is_blank(line) and line not in above]
-    if layout is None:
-        shapes.refuse_lists(name, lines)
     ids = layout == "id-lines"
+    if lines and layout != "lines":
+        shapes.refuse_results(name, re.split(r'["\t;,|]', lines[0]))
+        shapes.refuse_lists(name, lines, ids)
     dialect = find_dialect(name, lines[bool(options.header) :], options.sep or hint, ids)
 
     rows = [cells_of(line, dialect.id_sep or dialect.sep) for line in lines]

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import groupby, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from orebody.errors import InputError
 from orebody.files.wording import listed
@@ -20,6 +20,13 @@ _KEY_NAME = re.compile(
     re.IGNORECASE,
 )
 _ITEMS_NAME = re.compile(r"(item|product|basket|transaction|article|sku)(s|\(s\))?", re.IGNORECASE)
+_DIGITS = re.compile(r"\d+")
+_RESULT_COLUMNS = (
+    {"items", "count", "support"},
+    {"antecedent", "consequent", "confidence"},
+    {"itemsets", "support"},
+    {"antecedents", "consequents", "confidence"},
+)
 _TITLE_ROWS = 8
 _MANY_ROWS = 20
 _AS_LINES = "If each line really is a basket, say so with --layout lines."
@@ -49,12 +56,22 @@ def has_id_header(rows: Sequence[Row]) -> bool:
     return len(rows) > 1 and bool(_KEY_NAME.search(rows[0][0])) and not rows[0][0][-1:].isdigit()
 
 
-def refuse_lists(name: str, lines: Sequence[str]) -> None:
+def refuse_results(name: str, columns: Iterable[object]) -> None:
+    """Itemsets and rules, ours or mlxtend's, have lists of items too."""
+    if any(map(set(columns).issuperset, _RESULT_COLUMNS)):
+        raise InputError(
+            f"{name} holds itemsets or rules, not baskets.\nGive the baskets that they came from. "
+            'For the rules of itemsets saved as Parquet, call ob.load("FILE.parquet").rules().'
+        )
+
+
+def refuse_lists(name: str, lines: Sequence[str], ids: bool) -> None:
     first = [line.strip(' "\t') for line in lines[:200]]
     if first and sum(map(_ends_in_a_list, first)) >= max(1, 0.9 * (len(first) - 1)):
         raise InputError(
             f"The lines of {name} hold lists in brackets, which would become part of the items.\n"
-            f"If each line is JSON, end the file's name with .jsonl.\n{_AS_LINES}"
+            "Remove the brackets and the items' quotes, or save JSON Lines in a .jsonl file."
+            + ("" if ids else f"\n{_AS_LINES}")
         )
 
 
@@ -64,7 +81,8 @@ def _ends_in_a_list(line: str) -> bool:
     if opening is None or line.count(opening) != 1:
         return line.startswith('{"')
     before, _, inside = line.partition(opening)
-    return not before or (before[-1] in ',;\t"' and (opening != "(" or "," in inside))
+    before = before.rstrip(" ")
+    return not before or (before[-1] in ',;:\t"' and (opening != "(" or "," in inside))
 
 
 def refuse_tables(name: str, rows: Sequence[Row], header: bool | None) -> None:
@@ -94,7 +112,7 @@ def refuse_tables(name: str, rows: Sequence[Row], header: bool | None) -> None:
                 f"Name the columns with --basket and --item; `orebody describe` lists them.\n"
                 f"{_AS_LINES}"
             )
-    if _start_with_ids(rows[1:]):
+    if _start_with_ids(rows[1:]) or _start_with_ids(rows):
         raise starts_with_ids(name, _AS_LINES)
 
 
@@ -104,9 +122,7 @@ def _is_full(row: Row, width: int) -> bool:
 
 def _is_one_hot(names: Row, body: Sequence[Row]) -> bool:
     marks = {cell.lower() for row in body for cell in row[1:]}
-    if not marks.issubset(PRESENT + ABSENT) or not marks.intersection(
-        ("1", "1.0", "true", "t", "yes")
-    ):
+    if not marks.issubset(PRESENT + ABSENT) or not marks.intersection(PRESENT):
         return False
     named = not any(
         cell.lower() in PRESENT + ABSENT or _NUMBER.fullmatch(cell) for cell in names[1:]
@@ -151,12 +167,13 @@ def _are_order_lines(rows: Sequence[Row]) -> bool:
 
 
 def _start_with_ids(rows: Sequence[Row]) -> bool:
-    """Rising numbers that lead lines of names."""
-    firsts = [row[0] for row in rows]
-    if len(rows) < 4 or not all(
-        first.isascii() and first.isdigit() and len(first) < 19 for first in firsts
-    ):
-        return False
-    rising = all(int(one) < int(other) for one, other in pairwise(firsts))
+    """First cells never recur, and are numbered alike or are many beside items that do recur."""
+    firsts = {row[0] for row in rows}
     others = [cell for row in rows for cell in row[1:] if cell]
-    return rising and bool(others) and not any(map(_NUMBER.fullmatch, others))
+    if not 4 <= len(rows) == len(firsts) or not others or firsts.intersection(others):
+        return False
+    forms = {_DIGITS.sub("0", first) for first in firsts}
+    items = set(others)
+    if forms.intersection(_DIGITS.sub("0", item) for item in items):
+        return False
+    return len(forms) == 1 or (len(rows) >= _MANY_ROWS and 2 * len(items) < len(others))

@@ -33,6 +33,12 @@ def rows_with_item(name: object, column: pa.Array) -> NDArray[np.intp]:
         marks = tidy(spellings, ignore_case=True).to_pylist()
         rows = np.flatnonzero(np.array([mark in PRESENT for mark in marks], bool)[codes])
         odd = [mark for mark in marks if mark not in PRESENT + ABSENT]
+    if odd and name == "column1":
+        raise InputError(
+            f"A one-hot table holds only 0 and 1, and its first column holds {odd[0]!r}.\n"
+            "If the first row names the items, say so with --header. "
+            "If that column names the baskets, give --basket column1."
+        )
     if odd:
         raise InputError(
             f"A one-hot table holds only 0 and 1, or true and false, and its column {name!r} "

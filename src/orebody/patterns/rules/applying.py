@@ -43,7 +43,7 @@ def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
             held = []
     if held:
         yield pa.concat_tables(held).combine_chunks()
-    yield end_of_partition(coded, baskets)
+    yield end_of_partition(coded, baskets, context.shared["items"])
 
 
 @task("finding supporting baskets")
@@ -60,7 +60,7 @@ def list_support(part: Partition, context: Context) -> Iterator[pa.Table]:
         )
         order = np.argsort(rows, kind="stable")
         yield found_rows(coded, rows[order] + start, rule=rules[order])
-    yield end_of_partition(coded, baskets)
+    yield end_of_partition(coded, baskets, context.shared["items"])
 
 
 def recommend(
@@ -121,6 +121,7 @@ def _listing(
             engine, engine.map(step, baskets.partitions(engine, ids=True)), spell, noun
         )
     matching.check_overlap(listing.known_entries, step.shared["items"])
+    matching.check_case(listing.has_other_case)
     return listing
 
 

@@ -115,6 +115,7 @@ def _count(
     wanted = pc.is_in(census.keys.cast(pa.string()), sides.items.cast(pa.string()))
     catalog = make_catalog(census, to_numpy(wanted), 1)
     matching.check_overlap(len(catalog.keys), sides.items)
+    matching.check_case(bool(matching.in_other_case(sides.items, census.keys).any()))
     codes = matching.places_among(catalog.keys, sides.items)
 
     every = [sides.joined(), sides.antecedents, sides.consequents]

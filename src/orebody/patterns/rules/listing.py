@@ -16,6 +16,7 @@ from orebody.files.wording import counted
 from orebody.patterns.baskets.coded import Coded, report_dropped
 from orebody.patterns.packing import name_of, table_of, values_of
 from orebody.patterns.rules.kernels.match import Lists
+from orebody.patterns.rules.matching import in_other_case
 from orebody.patterns.rules.result import for_reading
 from orebody.tables.result import Result, Size
 
@@ -30,10 +31,13 @@ def found_rows(coded: Coded, rows: NDArray[Any], **columns: NDArray[Any]) -> pa.
     return pa.Table.from_arrays(list(arrays.values()), list(arrays))
 
 
-def end_of_partition(coded: Coded, baskets: Lists) -> pa.Table:
-    """A task's last table: its baskets, their entries that rules know, and what reading dropped."""
+def end_of_partition(coded: Coded, baskets: Lists, items: pa.Array) -> pa.Table:
+    """A task's last table: its baskets, their entries among the rules' `items`, those that would
+    be in lower case, and what reading dropped."""
     known = np.count_nonzero(baskets.codes >= 0)
-    return table_of("end", np.array([len(coded.offsets) - 1, known, *coded.dropped], np.int64))
+    recased = np.count_nonzero(in_other_case(items, coded.items)[coded.codes])
+    totals = [len(coded.offsets) - 1, known, recased, *coded.dropped]
+    return table_of("end", np.array(totals, np.int64))
 
 
 @task("counting rows")
@@ -57,14 +61,15 @@ class Listing(Result):
             spell,
             noun,
         )
-        self._rows, totals = 0, np.zeros(5, np.int64)
+        self._rows, totals = 0, np.zeros(6, np.int64)
         for _, table in engine.collect(engine.map(outline(), self._parts)):
             if name_of(table) == "end":
                 totals += values_of(table)
             else:
                 self._rows += int(values_of(table)[0])
         self.n_baskets, self.known_entries = int(totals[0]), int(totals[1])
-        report_dropped(totals[2:])
+        self.has_other_case = bool(totals[2])
+        report_dropped(totals[3:])
         names = ["basket", "rank", "item", "rule"]
         empty = pa.Table.from_arrays([pa.nulls(0, pa.int64())] * len(names), names)
         with closing(self._numbered()) as tables:

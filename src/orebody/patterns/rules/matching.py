@@ -12,9 +12,10 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context
 from orebody.errors import UsageError
-from orebody.files.arrays import to_arrow
+from orebody.files.arrays import is_text, to_arrow
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
+from orebody.patterns.baskets.items import tidy
 from orebody.patterns.candidates import SetList
 from orebody.patterns.census import drop_large
 from orebody.patterns.packing import places_in, values_of
@@ -52,6 +53,22 @@ def check_overlap(known: int, items: pa.Array) -> None:
         progress.warn(
             f"No basket holds any item of the rules, such as {items[0].as_py()!r}. Read them "
             "as the mined baskets were read: with the same --item, --layout and --ignore-case."
+        )
+
+
+def in_other_case(known: pa.Array, items: pa.Array) -> NDArray[np.bool_]:
+    """Which items would be among the known ones only if they were put in lower case."""
+    if not is_text(items.type):
+        return np.zeros(len(items), np.bool_)
+    lowered = tidy(items, ignore_case=True)
+    return (places_among(known, items) < 0) & (places_among(known, lowered) >= 0)
+
+
+def check_case(any_in_other_case: bool) -> None:
+    if any_in_other_case:
+        progress.warn(
+            "Some items match the rules' only in lower case, and were not matched. If the rules "
+            "were mined with --ignore-case (ignore_case=True), read these baskets with it too."
         )
 
 

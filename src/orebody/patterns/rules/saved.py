@@ -25,6 +25,12 @@ def load(path: PathLike) -> Rules | Itemsets:
     if not file.is_file():
         raise InputError(f"There is no file {path}.\n{_HOW_TO_SAVE}")
     try:
+        with file.open("rb") as stream:
+            if stream.read(4) != b"PAR1":
+                raise InputError(
+                    "It is not Parquet, the one format that keeps what `orebody rules` and "
+                    f"`orebody itemsets` know of a result.\n{_HOW_TO_SAVE}"
+                )
         with pq.ParquetFile(file) as parquet:
             facts = read_metadata(parquet.schema_arrow)
             kind = facts.pop("result", None)
