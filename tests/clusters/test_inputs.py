@@ -135,3 +135,15 @@ def test_a_type_that_widens_late_in_a_file(tmp_path):
 def test_refusals(points, options, error, message):
     with pytest.raises(error, match=message):
         ob.kmeans(points, **{"k": 3} | options)
+
+
+def test_a_saved_index_is_no_coordinate(tmp_path):
+    frame = pd.DataFrame({"a": [1.0, 2.0, 9.0], "b": [1.0, 2.0, 9.0]}, index=[500, 9, 1100])
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_csv(tmp_path / "a.csv")
+    filtered = ob.read_table(tmp_path / "a.csv").where("a > 0")
+    for points in (*tmp_path.iterdir(), filtered, pd.read_csv(tmp_path / "a.csv")):
+        assert sorted(ob.kmeans(points, 2).centers.tolist()) == [[1.5, 1.5], [9, 9]]
+    assert ob.kmeans(tmp_path / "a.csv", 1, columns="column1").centers.shape == (1, 1)
+    frame.rename(columns={"a": "column1"}).to_csv(tmp_path / "named.csv", index=False)
+    assert ob.kmeans(tmp_path / "named.csv", 1).centers.tolist() == [[4, 4]]

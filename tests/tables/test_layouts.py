@@ -239,3 +239,30 @@ def test_any_text_is_read_the_same_however_it_is_cut_or_else_refused(tmp_path_fa
 
     with warnings.catch_warnings(action="ignore"):
         assert outcome(None) == outcome(4)
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("header", ["who,item", ",item"])
+def test_a_repeated_header_is_no_row(tmp_path, header, mark):
+    content = f"{header}\nann,tea\nbob,item\n{mark}{header}\ncy,jam\n"
+    with pytest.raises(ob.InputError, match="line 4, repeats the header"):
+        rows(read(tmp_path, content, header=True))
+    table = read(tmp_path, content, header=True, skip_bad_rows=True)
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
+        assert rows(table) == [("ann", "tea"), ("bob", "item"), ("cy", "jam")]
+    assert rows(table.select(table.columns[0])) == [("ann",), ("bob",), ("cy",)]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_json_lines_are_known_by_their_start(tmp_path, monkeypatch, pack):
+    content = pack(b'{"a":1,"b":2}\n{"a":3,"b":4}\n')
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+    for path in ("-", saved(tmp_path, content, "a.txt"), saved(tmp_path, content, "a.json")):
+        assert columns(ob.read_table(path)) == {"a": [1, 3], "b": [2, 4]}
+
+
+def test_a_table_in_memory_is_no_path():
+    table = pa.table({"a": [1]})
+    for data in (table, table.to_pandas(), table.to_pydict()):
+        with pytest.raises(ob.UsageError, match=r"ob\.Table\(data\)"):
+            ob.read_table(data)

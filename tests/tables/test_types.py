@@ -1,6 +1,7 @@
 """No value is changed or lost, wherever in the file it stands."""
 
 import json
+import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -279,3 +280,39 @@ def test_json_values_that_arrow_would_change(tmp_path):
     content = '{"a": {"id": 12345678901234567890}, "n": 1}\n{"a": null, "n": "NA"}\n'
     table = read(tmp_path, content, "rows.jsonl", missing="NA")
     assert rows(table) == [('{"id": 12345678901234567890}', 1), (None, None)]
+
+
+def test_points_between_semicolons_could_be_thousands(tmp_path):
+    content = "item;n\nA;1.500\nB;2.250\nC;750\n"
+    for types in ({}, {"n": "number"}, {"n": "integer"}):
+        with pytest.raises(ob.UsageError, match=r"1.500 could be a fraction or thousands"):
+            read(tmp_path, content, types=types).agg("sum(n)")
+    assert rows(read(tmp_path, content, types={"n": "number:,"}).agg("sum(n)")) == [(4500,)]
+    for sep in ", \t":
+        assert rows(read(tmp_path, content.replace(";", sep)).agg("sum(n)")) == [(753.75,)]
+    assert rows(read(tmp_path, content + "D;0.250\n").agg("sum(n)")) == [(754,)]
+    assert rows(read(tmp_path, "a;b\n1.500;2.5\n")) == [(1.5, 2.5)]
+
+
+@pytest.mark.parametrize(
+    ("values", "sums"),
+    [
+        (["1,50 €", "2,25 €"], [3.75]),
+        (["1.000,50 €", "-2 €"], [998.5]),
+        (["$1,000.50", "$2"], [1002.5]),
+        (["1.500 kg", "750 kg"], [751.5, 2250]),
+        (["1,500 kg", "750 kg"], [2250, 751.5]),
+        (["1 kg", "750 g"], []),
+    ],
+)
+def test_advice_on_units_keeps_the_amounts(tmp_path, values, sums):
+    table = read(tmp_path, "a;p\n" + "".join(f"x;{value}\n" for value in values), header=True)
+    with pytest.raises(ob.UsageError, match="have a unit") as refusal:
+        table.agg("sum(p)")
+    advice = re.findall(r'--with "p=(.*?)"', str(refusal.value))
+    assert [rows(table.with_columns(p=fix).agg("sum(p)"))[0][0] for fix in advice] == sums
+
+
+def test_codes_declared_as_text_stay_distinct_in_a_cache(tmp_path):
+    table = read(tmp_path, "order,item\n1.1,a\n1.10,b\n", types={"order": "text"})
+    assert columns(table.cache())["order"] == ["1.1", "1.10"]

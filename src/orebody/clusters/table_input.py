@@ -1,6 +1,7 @@
 """Points that are columns of a table."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orebody import progress
 from orebody.clusters.blocks import Block
 from orebody.clusters.inputs import (
     ArrayInput,
@@ -31,6 +33,7 @@ from orebody.tables.reading import read_table
 from orebody.tables.table import Table
 
 _PLAIN_NUMBER = r"^\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
 
 
 class Reader(NamedTuple):
@@ -110,7 +113,7 @@ class TableInput(NamedTuple):
         if columns is not None:
             chosen = [name for name in _chosen(table, columns) if name != weight]
         else:
-            chosen = _usual(present, usual, or_all) or [name for name in present if name != weight]
+            chosen = _usual(present, usual, or_all) or _default(table, weight)
         if not chosen:
             raise UsageError("No column is left to cluster.\nChoose some with --columns.")
         return TableInput(table, chosen, _names(table, chosen), weight)
@@ -176,6 +179,15 @@ def _chosen(table: Table, columns: str | int | Sequence[str | int]) -> list[str]
             "Compute it first, with `orebody query --with` or Table.with_columns."
         )
     return chosen
+
+
+def _default(table: Table, weight: str | None) -> list[str]:
+    """Every column but the weights and the row labels that a frame was saved with."""
+    names = [name for name in table.columns if name != weight]
+    labels = [name for name in names if name in table.unnamed or _PANDAS_INDEX.fullmatch(name)]
+    if labels:
+        progress.note(f"Leaving out the row labels in {listed(labels)} (--columns overrides).")
+    return [name for name in names if name not in labels]
 
 
 def _usual(present: list[str], usual: Sequence[str], or_all: bool) -> list[str]:

@@ -8,7 +8,7 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, TypeAlias
@@ -40,6 +40,8 @@ _FORMATS: dict[str, Format] = {
     ".xls": "xlsx",
     ".ods": "xlsx",
 }
+_JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"([^"\\\n]|\\.)*"\s*:')
+_HEAD_BYTES = 1024
 _NOT_DATA = re.compile(
     r"([._]|~\$).*|(readme|license)(\.txt)?|.*\.md|thumbs\.db|desktop\.ini", re.IGNORECASE
 )
@@ -58,6 +60,11 @@ class InputFile(NamedTuple):
 
 def find_inputs(paths: Paths) -> list[InputFile]:
     """The files in the order named, each once. A folder's or a glob's files are sorted by name."""
+    if isinstance(paths, Mapping) or hasattr(type(paths), "columns"):
+        raise UsageError(
+            f"This reads files, and was given a {type(paths).__name__}.\n"
+            "Use ob.Table(data) for a table in memory, or pass the data straight to the job."
+        )
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise UsageError("Name the input by one or more paths: a file, a folder, a glob or '-'.")
@@ -113,13 +120,19 @@ def _inspect(name: str) -> InputFile:
             with Path(name).open("rb") as pipe:
                 path = _spool(pipe)
         with path.open("rb") as stream:
-            head, size = stream.read(16), os.fstat(stream.fileno()).st_size
+            head, size = stream.read(_HEAD_BYTES), os.fstat(stream.fileno()).st_size
     except OSError as error:
         raise _unreadable(name, error) from error
     if size < _SHORTEST_COMPRESSED and _COMPRESSED_NAME.search(name):
         raise _truncated(name)
     compression = next((kind for kind, magic in _COMPRESSIONS.items() if magic.match(head)), None)
-    return InputFile(str(path), name, size, compression, _format(name, head))
+    file = InputFile(str(path), name, size, compression, _format(name, head))
+    if file.format != "text":
+        return file
+    if compression and not re.search(r"\.[ct]sv\.\w+$", name):
+        with open_input(file) as unpacked:
+            head = unpacked.read(_HEAD_BYTES)
+    return file._replace(format="jsonl") if _JSON_OBJECT.match(head) else file
 
 
 def _format(name: str, head: bytes) -> Format:

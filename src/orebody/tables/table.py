@@ -33,13 +33,17 @@ class Table(Plan):
         """`data` is a dict of columns, or an Arrow, pandas, Polars or Spark table."""
         self.from_text = False
         """Whether any of its values were read from text files."""
+        self.unnamed: set[str] = set()
+        """Leading columns that their file's header left blank, as it does for row labels."""
         self._depth = 0
         if isinstance(data, Table):
             step, engine = data._step, engine or data._engine
             self.from_text, self._depth = data.from_text, data._depth
+            self.unnamed = data.unnamed
         elif isinstance(data, origins.Files | user_code.Generate):
             step = data
             self.from_text = isinstance(data, origins.Files) and data.dataset.from_text
+            self.unnamed = set(data.dataset.unnamed if isinstance(data, origins.Files) else ())
         elif frame := source_of(data):
             step, engine = origins.Frame(*frame), engine_for(data, engine)
         else:
@@ -52,6 +56,7 @@ class Table(Plan):
         tables = [self, *others]
         result = Table(self, engine=next((t._engine for t in tables if t._engine), None))
         result._step, result.from_text = step, any(table.from_text for table in tables)
+        result.unnamed = {name for table in tables for name in table.unnamed}
         result._depth = 0 if isinstance(step, origins.Cached) else 1 + max(t._depth for t in tables)
         if result._depth > MAX_STEPS:
             raise UsageError(

@@ -1,8 +1,10 @@
 """Table files, and what is known so far about their columns."""
 
+import operator
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import pyarrow as pa
 
@@ -13,8 +15,22 @@ from orebody.files.inputs import InputFile
 from orebody.files.options import ReadOptions
 from orebody.files.tabular.cells import Reader
 from orebody.files.tabular.delimited import Delimited
-from orebody.files.tabular.formats import AsIs, Empty, Format, Parsed, declared_format
-from orebody.files.tabular.inference import Doubt, completed, doubt_about, infer_formats, infer_time
+from orebody.files.tabular.formats import (
+    AsIs,
+    DeclaredNumber,
+    Empty,
+    Format,
+    Parsed,
+    declared_format,
+)
+from orebody.files.tabular.inference import (
+    Doubt,
+    check_decimal_mark,
+    completed,
+    doubt_about,
+    infer_formats,
+    infer_time,
+)
 from orebody.files.tabular.names import matching, resolve
 from orebody.files.tabular.scan import Findings, Output, Scan, readable
 from orebody.files.wording import counted, listed
@@ -52,6 +68,12 @@ class Dataset:
     @property
     def names(self) -> list[str]:
         return [name for name in self.formats if name != self._spare]
+
+    @property
+    def unnamed(self) -> list[str]:
+        """The first columns, if the header leaves them blank, as pandas and R do for row labels."""
+        cells = self.reader.layout.header_cells if isinstance(self.reader, Delimited) else ()
+        return self.names[: len(list(takewhile(operator.not_, cells)))]
 
     @property
     def must_survey(self) -> bool:
@@ -167,8 +189,11 @@ class Dataset:
         free = {
             name: values for name, values in self._evidence.items() if name not in self._declared
         }
-        formats = infer_formats(free) if self.from_text else self._stored_formats(free)
+        semicolons = isinstance(self.reader, Delimited) and self.reader.layout.sep == ";"
+        formats = infer_formats(free, semicolons) if self.from_text else self._stored_formats(free)
         for name, format in self._declared.items():
+            if self.from_text and isinstance(format, DeclaredNumber) and format.decimal is None:
+                check_decimal_mark(name, self._evidence, semicolons)
             formats[name] = self._completed(name, format)
         self.formats: dict[str, Format] = {name: formats[name] for name in names}
         spare = isinstance(self.reader, Delimited) and self.reader.layout.spare

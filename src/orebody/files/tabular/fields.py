@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from orebody.files.arrays import one_chunk, to_arrow
+from orebody.files.arrays import one_chunk, texts, to_arrow
 from orebody.files.tabular.layout import Layout
-from orebody.files.tabular.values import WIDE, together, trimmed, without
+from orebody.files.tabular.values import WIDE, bytes_and_offsets, together, trimmed, without
 
 _NEWLINE, _RETURN = b"\n\r"
 
@@ -20,18 +20,47 @@ _NEWLINE, _RETURN = b"\n\r"
 class Fields(NamedTuple):
     columns: list[pa.StringArray]
     bad_rows: int
-    """Rows that were left out for having too many or too few values."""
+    """Rows that were left out for having too many or too few values, or for being headers."""
 
 
 def fields_of(data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]) -> Fields:
-    """The columns at `places`, without the empty rows."""
+    """The columns at `places`, without the empty rows and repeats of the header."""
     columns, bad_rows = _cut(data, layout, places, missing)
-    if _blank_rows(columns) is not None:
+    name = layout.header_cells[places[0]] if layout.header_is_distinct else None
+    if _blank_rows(columns) is not None or _may_hold(columns[0], name, missing):
         # Only a look at every column tells an empty row from a row with missing values.
         everything, _ = _cut(data, layout, range(len(layout.names)), ())
-        if (blank := _blank_rows(everything)) is not None:
-            columns = [column.filter(pc.invert(blank)) for column in columns]
+        unwanted = _blank_rows(everything)
+        if name is not None and (headers := _header_rows(everything, layout)) is not None:
+            bad_rows += headers.true_count
+            unwanted = headers if unwanted is None else pc.or_(unwanted, headers)
+        if unwanted is not None:
+            columns = [column.filter(pc.invert(unwanted)) for column in columns]
     return Fields(columns, bad_rows)
+
+
+def _may_hold(column: pa.StringArray, name: str | None, missing: Sequence[str]) -> bool:
+    """A quick test of one column, which spares nearly every block a look at the others."""
+    if name is None:
+        return False
+    if column.null_count and (not name or name in missing):
+        return True
+    name = name or "\ufeff"
+    if bytes_and_offsets(column)[0].view(np.uint8).max(initial=0) < max(name.encode()):
+        return False  # Digits sort below letters, so numbers and dates end here.
+    return bool(pc.ends_with(column, name).true_count)
+
+
+def _header_rows(columns: Sequence[pa.StringArray], layout: Layout) -> pa.BooleanArray | None:
+    """Marks the headers of files that were joined end to end, with any byte order mark."""
+    found = None
+    for column, cell in zip(columns, layout.header_cells, strict=True):
+        same = pc.is_in(column, texts([cell, f"\ufeff{cell}"]))
+        same = same if cell else pc.or_(same, column.is_null())
+        found = same if found is None else pc.and_(found, same)
+        if not found.true_count:
+            return None
+    return found
 
 
 def _cut(data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]) -> Fields:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody.errors import UsageError
 from orebody.files.tabular.cells import shortened
 from orebody.files.tabular.dates import shape_of
 from orebody.files.tabular.formats import (
@@ -28,6 +29,8 @@ _SIGNED_INTEGER = Number(pa.int64(), "")
 _COMMA_DECIMAL = Number(pa.float64(), ",", ".")
 _COMMA_THOUSANDS, _POINT_THOUSANDS = Number(pa.int64(), "", ","), Number(pa.int64(), "", ".")
 _POINT_DECIMAL = Number(pa.float64(), ".", ",")
+_EITHER_COMMA = Ambiguous(_COMMA_THOUSANDS, _COMMA_DECIMAL)
+_EITHER_POINT = Ambiguous(_DECIMAL, _POINT_THOUSANDS)
 _ISO = [
     Time(pa.date32()),
     Time(pa.timestamp("us")),
@@ -58,22 +61,38 @@ class Doubt(NamedTuple):
     """Whether it surely is numbers or dates, so that its order as text means nothing."""
 
 
-def infer_formats(columns: Mapping[str, pa.Array]) -> dict[str, Format]:
+def infer_formats(columns: Mapping[str, pa.Array], semicolons: bool) -> dict[str, Format]:
+    """`semicolons` between the values hint that the file's writer uses decimal commas."""
     formats: dict[str, Format] = dict.fromkeys(_integer_columns(columns, list(columns)), _INTEGER)
     for name, values in columns.items():
         if name not in formats:
             formats[name] = _first_fit(values, _candidates(values))
     # 1,234 and 1.234 could be either a fraction or a thousand, unless another column tells.
     commas = _COMMA_DECIMAL in formats.values()
-    points = not commas and not {_DECIMAL, _POINT_DECIMAL}.isdisjoint(formats.values())
+    points = not commas and any(
+        chosen == _POINT_DECIMAL
+        or (chosen == _DECIMAL and not (semicolons and _may_be_thousands(columns[name])))
+        for name, chosen in formats.items()
+    )
     for name, chosen in formats.items():
-        if chosen == Ambiguous(_COMMA_THOUSANDS, _COMMA_DECIMAL) and (commas or points):
+        if chosen == _EITHER_COMMA and (commas or points):
             formats[name] = _COMMA_DECIMAL if commas else _COMMA_THOUSANDS
-        elif chosen == _DECIMAL and commas:
-            formats[name] = _first_fit(
-                columns[name], [Ambiguous(_DECIMAL, _POINT_THOUSANDS), chosen]
-            )
+        elif chosen == _DECIMAL and not points and _may_be_thousands(columns[name]):
+            formats[name] = _EITHER_POINT
     return formats
+
+
+def _may_be_thousands(values: pa.Array) -> bool:
+    return _first_fit(values, [_EITHER_POINT]) == _EITHER_POINT
+
+
+def check_decimal_mark(name: str, columns: Mapping[str, pa.Array], semicolons: bool) -> None:
+    """Declaring that 1.500 is a number does not say which."""
+    if (
+        _may_be_thousands(columns[name])
+        and infer_formats(columns, semicolons)[name] == _EITHER_POINT
+    ):
+        raise UsageError(f"In column {name}, {_which_mark(name, columns[name])}")
 
 
 def infer_time(values: pa.Array) -> Format:
@@ -122,7 +141,7 @@ def _candidates(values: pa.Array) -> Iterator[Format]:
         yield Boolean()
     if _NUMBER_LIKE.fullmatch(first):
         yield from (_INTEGER, _SIGNED_INTEGER, _DECIMAL)
-        yield Ambiguous(_COMMA_THOUSANDS, _COMMA_DECIMAL)
+        yield _EITHER_COMMA
         yield from (_COMMA_THOUSANDS, _POINT_DECIMAL)
         if pc.match_substring(values, ",").true_count:
             yield _COMMA_DECIMAL
@@ -171,12 +190,7 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
             ambiguous=True,
         )
     if isinstance(chosen, Ambiguous):
-        example = values.filter(pc.match_substring_regex(values, "[.,]"))[0].as_py()
-        return Doubt(
-            f"Column {name} is text, because {example} could be a fraction or thousands.\nName the "
-            f"decimal mark, with --type '{name}=number:.' or --type '{name}=number:,'.",
-            ambiguous=True,
-        )
+        return Doubt(f"Column {name} is text, because {_which_mark(name, values)}", ambiguous=True)
     for pattern, expected in _NEAR_MISSES.items():
         alike = pc.match_substring_regex(values, f"^{pattern}$")
         if alike.true_count >= len(values) / 2:
@@ -192,8 +206,34 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
     if all_match(values, _WITH_UNIT):
         return Doubt(
             f"Column {name} is text, because values like {first!r} have a unit.\n"
-            "Take it off, as in "
-            f"--with \"{name}=cast(regexp_replace({name}, '[^0-9.-]', '') as number)\".",
+            + _without_unit(name, values),
             ambiguous=False,
         )
     return None
+
+
+def _which_mark(name: str, values: pa.Array) -> str:
+    example = values.filter(pc.match_substring_regex(values, "[.,]"))[0].as_py()
+    return (
+        f"{example} could be a fraction or thousands.\nName the decimal mark, "
+        f"with --type '{name}=number:.' or --type '{name}=number:,'."
+    )
+
+
+def _without_unit(name: str, values: pa.Array) -> str:
+    """Advice that keeps the amounts: it must spare the decimal mark, and not mix units."""
+    units = pc.replace_substring_regex(values, "[-0-9., ]", "").unique().to_pylist()
+    if len(units) > 1:
+        return f"The units differ ({units[0]}, {units[1]}), so convert the values to one first."
+    point, comma = (
+        f'--with "{name}=cast({digits} as number)"'
+        for digits in (
+            f"regexp_replace({name}, '[^0-9.-]', '')",
+            f"replace(regexp_replace({name}, '[^0-9,-]', ''), ',', '.')",
+        )
+    )
+    amounts = pc.replace_substring_regex(values, "[^-0-9.,]", "")
+    found = infer_formats({name: amounts}, semicolons=True)[name]
+    if isinstance(found, Number):
+        return f"Take it off, as in {comma if found == _COMMA_DECIMAL else point}."
+    return f"Take it off, with {point} if the decimal mark is a point, or {comma} if it is a comma."

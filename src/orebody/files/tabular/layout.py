@@ -37,6 +37,14 @@ class Layout(NamedTuple):
     """Whether the last column may be only a separator that ends each line."""
     multiline: bool
     """Whether a value holds a line end, so that the file cannot be cut at just any line."""
+    header_cells: tuple[str, ...]
+    """The header as it is written, with any blank or repeated names."""
+
+    @property
+    def header_is_distinct(self) -> bool:
+        """Whether a row that equals the header is more than a coincidence."""
+        cells = self.header_cells
+        return len(cells) > 1 and any(cell and not _VALUE.fullmatch(cell) for cell in cells)
 
 
 class _Row(NamedTuple):
@@ -74,6 +82,7 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
         lines_before_rows=first.end_line if header else first.first_line,
         spare=len(cells) > 1 and not cells[-1],
         multiline=any(row.end_line - row.first_line > 1 for row in body),
+        header_cells=tuple(cells) if header else (),
     )
 
 

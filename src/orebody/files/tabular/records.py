@@ -67,18 +67,22 @@ def cells_of(texts: Sequence[Text], names: Sequence[str], missing: Sequence[str]
     )
 
 
-def _lines_and_widths(text: Text) -> Iterator[tuple[int, int]]:
-    reader = records_of(split_lines(text.data), text.layout.sep)
-    line = 0
+def _lines_and_faults(text: Text) -> Iterator[tuple[int, str]]:
+    layout = text.layout
+    reader = records_of(split_lines(text.data), layout.sep)
+    line, width = 0, len(layout.names)
     for record in reader:
-        if any(cell.strip() for cell in record):
-            yield line, len(record)
+        cells = tuple(cell.strip().removeprefix("\ufeff") for cell in record)
+        if cells == layout.header_cells and layout.header_is_distinct:
+            yield line, "repeats the header (--no-header reads both as rows)"
+        elif any(cell.strip() for cell in record):
+            misfit = f"has {counted(len(cells), 'value')}, but the table has {width:,}"
+            yield line, "" if len(cells) == width else misfit
         line = reader.line_num
 
 
 def _where(texts: Sequence[Text], row: int) -> str:
-    width = len(texts[0].layout.names)
-    rows = ((text, line) for text in texts for line, n in _lines_and_widths(text) if n == width)
+    rows = ((text, line) for text in texts for line, fault in _lines_and_faults(text) if not fault)
     text, line = next(islice(rows, row, None), (texts[0], 0))
     return text.where(line)
 
@@ -86,12 +90,9 @@ def _where(texts: Sequence[Text], row: int) -> str:
 def _first_fault(texts: Sequence[Text]) -> str:
     names = texts[0].layout.names
     for text in texts:
-        for line, width in _lines_and_widths(text):
-            if width != len(names):
-                return (
-                    f"{text.where(line)}, has {counted(width, 'value')}, "
-                    f"but the table has {len(names):,}"
-                )
+        for line, fault in _lines_and_faults(text):
+            if fault:
+                return f"{text.where(line)}, {fault}"
         if text.had_totals:
             return (
                 f"{text.where(len(text.data.splitlines()))}, looks like a footer of totals "
