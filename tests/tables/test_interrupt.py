@@ -11,6 +11,14 @@ import pytest
 import orebody as ob
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A background job inherits an ignored SIGINT."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
 @pytest.mark.parametrize(("signal_at", "query_at"), [(0.5, 0), (0, 0.3)], ids=["during", "before"])
 def test_ctrl_c_ends_a_query_that_would_run_for_hours(tmp_path, monkeypatch, signal_at, query_at):
     connect, spill_folders = duckdb.connect, []
