@@ -1,5 +1,6 @@
 """Mining beyond memory, across partitions, and on Spark beside MLlib's FPGrowth."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ from orebody import progress
 
 DRIFT_SUPPORT = "0.05%"
 PARTITIONED = [("BMS-WebView-1", 60), ("retail", 9)]
+MLLIB_SECONDS = 150
 BESIDE_MLLIB = [("retail", 9), ("T10I4D100K", 10), ("sparse-10", 10_000)]
 
 
@@ -155,17 +157,22 @@ def beside_mllib(spark: Any, name: str, count: int) -> None:
 
     mine()
     ours = best_of(mine, totals, runs=3, budget=8)
-    start = time.perf_counter()
-    theirs = mllib_totals(frame, count)
-    seconds = time.perf_counter() - start
-    check(name, ours.answer, theirs)
-    row(
-        f"{name}, {count:,}",
-        f"{theirs[0]:,}",
-        duration(ours.seconds),
-        duration(seconds),
-        f"{seconds / ours.seconds:.1f}x",
-    )
+    local = ob.frequent_itemsets(generate.matrix(name), min_count=count).to_arrow()
+    check(name, ours.answer, totals(local))
+    limit = threading.Timer(MLLIB_SECONDS, spark.sparkContext.cancelAllJobs)
+    start, over = time.perf_counter(), ""
+    limit.start()
+    try:
+        check(name, ours.answer, mllib_totals(frame, count))
+    except Exception:
+        if time.perf_counter() - start < MLLIB_SECONDS:
+            raise
+        over = "over "
+    finally:
+        limit.cancel()
+    seconds = min(time.perf_counter() - start, MLLIB_SECONDS)
+    times = duration(ours.seconds), over + duration(seconds), f"{over}{seconds / ours.seconds:.1f}x"
+    row(f"{name}, {count:,}", f"{ours.answer[0]:,}", *times)
     frame.unpersist()
 
 
