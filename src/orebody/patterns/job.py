@@ -63,8 +63,9 @@ class Job:
         counts = -np.sort(-self.census.counts[self._allowed])
         common = int((counts > _COMMON_SUPPORT * self.census.n_baskets).sum())
         # Where many items are common, the top sets are combinations of a few.
+        # Otherwise one round is enough, since the top items alone are `top` sets.
         few = 2 * top.bit_length()
-        items = few if common > few // 2 else max(top // 2, few)
+        items = few if common > few // 2 else max(top, few)
         floor, tried = max(goal.min_count, self.census.floor), None
         while tried != floor:
             count = max(int(counts[items]), floor) if items < len(counts) else floor

@@ -36,7 +36,7 @@ from orebody.patterns.searching import (
 )
 from orebody.patterns.streams import renumber, stream_of
 
-_UNITS_PER_SLOT = 6
+_SHORT_JOB_BYTES = 32 << 20
 _UNIT_COPIES = 5
 """A unit holds its rows, their index, one item's rows, and theirs."""
 _LARGEST_STREAM = 3 << 30
@@ -136,7 +136,9 @@ def in_memory(
     counts = database.counts[: database.extensions]
     work = counts * np.sqrt(np.cumsum(counts) / counts[0])
     work += work.mean()
-    cuts = _cuts(work, work.sum() / (_UNITS_PER_SLOT * engine.slots))
+    # More units balance better, but each costs time in Python that a short job notices.
+    units = engine.slots * (3 if database.most_bytes < _SHORT_JOB_BYTES else 6)
+    cuts = _cuts(work, work.sum() / units)
     shared: dict[str, Any] = {"root": _shared_root(engine, database)}
     shared["unsampled"] = [range(database.extensions)]
     if options.bar is not None:
