@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels.arrays import Doubles
@@ -110,7 +109,7 @@ def _view(clusters: Clusters, sample: Block, labels: Any) -> _View:
 def _projected(values: Doubles, centers: Doubles) -> _View:
     mean = values.mean(axis=0)
     # One thread, so that the picture's bytes do not depend on how many there are.
-    with threadpool_limits(1):
+    with import_extra("threadpoolctl", "report").threadpool_limits(1):
         # The added rows of zeros leave the axes as they are, and make sure that there are two.
         padded = np.vstack([values - mean, np.zeros((2, len(mean)))])
         _, spreads, axes = np.linalg.svd(padded, full_matrices=False)

@@ -19,7 +19,7 @@ from orebody.engines.protocol import Dialect, Partition, Query, Source, Task
 from orebody.engines.spark import bridge, executor, frames, gather, results
 from orebody.engines.spark import session as sessions
 from orebody.engines.spark.collection import Collection
-from orebody.errors import UsageError
+from orebody.errors import UsageError, import_extra
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -52,6 +52,7 @@ class Spark(BaseEngine):
         checkpoint: PathLike | None = None,
         log: PathLike | None = None,
     ) -> None:
+        import_extra("pyspark", "spark")
         super().__init__(memory, threads, partitions, checkpoint, log)
         if session is not None and master is not None:
             raise UsageError("Give Spark a session or a master, not both.")
