@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orebody import progress
-from orebody.errors import EngineError, UsageError, import_extra
+from orebody.errors import EngineError, UsageError
 from orebody.files.scratch import Scratch
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ _INSTALL_JAVA = (
 
 def running(master: str | None) -> "SparkSession | None":
     """The session that this process has already, if any."""
-    context = import_extra("pyspark", "spark").SparkContext._active_spark_context
+    from pyspark import SparkContext
+
+    context = SparkContext._active_spark_context
     if context is None:
         return None
     if master is not None and master != context.master:
@@ -39,7 +41,6 @@ def running(master: str | None) -> "SparkSession | None":
 
 
 def checked(session: Any) -> "SparkSession":
-    import_extra("pyspark", "spark")
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
