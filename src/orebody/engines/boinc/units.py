@@ -23,7 +23,7 @@ from orebody.engines.protocol import Partition, Task
 from orebody.files.wording import printable
 
 _TASK_NAME = re.compile(r"[a-z]\w*(\.[a-z]\w*)*:\w+")
-EARLIER_RELEASES = ("0.1.0+6f7040a7",)
+EARLIER_RELEASES = ("0.1.0+6f7040a7", "0.2.0+22b1d68c")
 """Those whose portable tasks meant what today's do, so that their finished units still count."""
 _FASTEST = 1
 _MAX_INPUT_BYTES = 2 << 30
