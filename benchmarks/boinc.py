@@ -19,7 +19,7 @@ from benchmarks.harness import (
     run_process,
     section,
 )
-from orebody import progress
+from orebody._support import progress
 from orebody.engines.boinc.kit import write_kit
 from tests.boinc.double import KEY, Double
 

@@ -29,7 +29,7 @@ from benchmarks.harness import (
     scratch_folder,
     section,
 )
-from orebody import progress
+from orebody._support import progress
 
 DRIFT_SUPPORT = "0.05%"
 PARTITIONED = [("BMS-WebView-1", 60), ("retail", 9)]

@@ -20,21 +20,21 @@ if TYPE_CHECKING:
     from orebody.clusters.result import Clusters as Clusters
     from orebody.clusters.result import load_clusters as load_clusters
     from orebody.engines.boinc.engine import Boinc as Boinc
-    from orebody.engines.local import Local as Local
+    from orebody.engines.local.engine import Local as Local
     from orebody.engines.spark import Spark as Spark
     from orebody.patterns.baskets import Baskets as Baskets
     from orebody.patterns.baskets import as_baskets as as_baskets
     from orebody.patterns.baskets import read_baskets as read_baskets
-    from orebody.patterns.itemsets import Itemsets as Itemsets
-    from orebody.patterns.mining import frequent_itemsets as frequent_itemsets
-    from orebody.patterns.partition import apriori_partition as apriori_partition
-    from orebody.patterns.partition import count_itemsets as count_itemsets
+    from orebody.patterns.items.thresholds import least_count as least_count
+    from orebody.patterns.itemsets.api import frequent_itemsets as frequent_itemsets
+    from orebody.patterns.itemsets.partition import apriori_partition as apriori_partition
+    from orebody.patterns.itemsets.partition import count_itemsets as count_itemsets
+    from orebody.patterns.itemsets.result import Itemsets as Itemsets
     from orebody.patterns.rules.api import association_rules as association_rules
     from orebody.patterns.rules.item_table import ItemTable as ItemTable
     from orebody.patterns.rules.item_table import read_item_table as read_item_table
     from orebody.patterns.rules.result import Rules as Rules
     from orebody.patterns.rules.saved import load as load
-    from orebody.patterns.thresholds import least_count as least_count
     from orebody.report.cluster_page import clusters_report as clusters_report
     from orebody.report.cluster_plot import plot_clusters as plot_clusters
     from orebody.report.rules_page import rules_report as rules_report
@@ -50,21 +50,21 @@ _HOMES = {
     "Clusters": "clusters.result",
     "load_clusters": "clusters.result",
     "Boinc": "engines.boinc.engine",
-    "Local": "engines.local",
+    "Local": "engines.local.engine",
     "Spark": "engines.spark",
     "Baskets": "patterns.baskets",
     "as_baskets": "patterns.baskets",
     "read_baskets": "patterns.baskets",
-    "Itemsets": "patterns.itemsets",
-    "frequent_itemsets": "patterns.mining",
-    "apriori_partition": "patterns.partition",
-    "count_itemsets": "patterns.partition",
+    "Itemsets": "patterns.itemsets.result",
+    "frequent_itemsets": "patterns.itemsets.api",
+    "apriori_partition": "patterns.itemsets.partition",
+    "count_itemsets": "patterns.itemsets.partition",
     "association_rules": "patterns.rules.api",
     "ItemTable": "patterns.rules.item_table",
     "read_item_table": "patterns.rules.item_table",
     "Rules": "patterns.rules.result",
     "load": "patterns.rules.saved",
-    "least_count": "patterns.thresholds",
+    "least_count": "patterns.items.thresholds",
     "clusters_report": "report.cluster_page",
     "plot_clusters": "report.cluster_plot",
     "rules_report": "report.rules_page",

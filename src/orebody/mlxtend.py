@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody.errors import InputError, UsageError, import_extra
-from orebody.patterns.goal import Kind
-from orebody.patterns.mining import frequent_itemsets
+from orebody.patterns.itemsets.api import frequent_itemsets
+from orebody.patterns.itemsets.goal import Kind
 from orebody.patterns.rules.listed import split_listed_sets
 from orebody.patterns.rules.measures import Contingency, Floats
 

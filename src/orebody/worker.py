@@ -20,6 +20,7 @@ def main() -> int:
 
 def compute(order: bytes, partition: bytes, report: slot.Report = lambda done: None) -> bytes:
     """A unit's output file, from its two input files."""
+    import orebody.patterns.itemsets.plans.choice  # noqa: F401  # It registers the portable tasks.
     from orebody.engines import tasks
     from orebody.engines.boinc import units
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import orebody as ob
-from orebody.files import batches, cells
+from orebody.files.write import batches, cells
 from orebody.patterns.baskets import python_lists
 from tests.baskets.views import sets
 

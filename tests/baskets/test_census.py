@@ -9,8 +9,8 @@ import pytest
 
 import orebody as ob
 from orebody.files.numbering import groups_of, numbered
-from orebody.patterns import census
-from orebody.patterns.packing import places_in
+from orebody.patterns.items import census
+from orebody.patterns.itemsets.packing import places_in
 
 SPELLINGS = {
     "text": lambda n: "\0" * (n % 3) + "x" * (n % 19) + str(n // 57) * (n > 56),

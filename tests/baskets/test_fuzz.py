@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
-from orebody.files.inputs import find_inputs
-from orebody.files.lines import LineRange, line_splits
+from orebody.files.read.inputs import find_inputs
+from orebody.files.read.lines import LineRange, line_splits
 from tests.baskets.views import sets
 
 names = st.text('ab07 ,;\t"|\u00e9\u0301\u65e5\U0001f95b\x01', min_size=1, max_size=20)

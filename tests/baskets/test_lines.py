@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
-from orebody.files import lines
+from orebody.files.read import lines
 from orebody.patterns.baskets.line_files import with_spaces_in_items
 from tests.baskets.views import ids, partitions, sets
 

@@ -4,7 +4,7 @@ import pytest
 import scipy.sparse
 
 import orebody as ob
-from orebody.patterns import census
+from orebody.patterns.items import census
 from tests.baskets.views import sets
 
 pytestmark = pytest.mark.spark

@@ -1,6 +1,6 @@
 import pytest
 
-from orebody import progress
+from orebody._support import progress
 from orebody.engines.boinc.engine import Boinc
 from tests.boinc.double import KEY, Double
 

@@ -11,10 +11,14 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from orebody.clusters.points import K_MEANS
 from orebody.engines.boinc import frames, units
 from orebody.engines.boinc.engine import Boinc
 from orebody.engines.boinc.ledger import read_stages
 from orebody.engines.sources import Units
+from orebody.patterns.jobs import MINING
+from orebody.tables.evaluation import QUERIES
+from orebody.tables.table import USER_CODE
 from tests import needs
 from tests.boinc import toy
 from tests.boinc.double import FATAL, KEY, Double
@@ -54,7 +58,7 @@ def test_a_stage_too_long_for_one_request_takes_several_batches(boinc, project, 
 def test_stages_chain_with_local_tasks_and_keep_their_positions(boinc, project):
     def positions_and_rows(engine):
         source = Units([toy.table([0, 1, 1]), toy.table([2, 0])])
-        with engine.job("mining", {}, source):
+        with engine.job(MINING, {}, source):
             halves = engine.cache(engine.map(toy.halve(), engine.load(source)))
             sums = engine.map(toy.negate(), engine.map(toy.ADD, engine.shuffle(halves, "x", 3)))
             return [*engine.collect(halves), *engine.collect(sums), *engine.collect(sums)]
@@ -341,9 +345,9 @@ def test_wrong_settings_are_refused(option, value):
         Boinc("https://example.org", **{option: value})
 
 
-@pytest.mark.parametrize("kind", ["k-means", "table queries", "users' functions"])
+@pytest.mark.parametrize("kind", [K_MEANS, QUERIES, USER_CODE], ids=lambda kind: kind.name)
 def test_other_jobs_are_refused_with_the_reason(kind):
-    with pytest.raises(ob.UsageError, match=f"cannot run {kind}: .*volunteer"):
+    with pytest.raises(ob.UsageError, match=f"cannot run {kind.name}: .*volunteer"):
         Boinc(None).job(kind, {}).__enter__()
 
 

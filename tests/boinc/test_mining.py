@@ -7,8 +7,8 @@ import pytest
 
 import orebody as ob
 from orebody.engines.boinc import frames, units
-from orebody.patterns.packing import pack, unpack
-from orebody.patterns.pieces import Piece
+from orebody.patterns.itemsets.packing import pack, unpack
+from orebody.patterns.itemsets.pieces import Piece
 
 _random = random.Random(1)
 NAMES = [f"secret-{letter}" for letter in "abcdefghijkl"]

@@ -141,7 +141,7 @@ def test_a_crash_comes_back_inside_the_output(start):
     ("name", "message"),
     [
         (toy.negate.name, "not one that volunteers run"),
-        ("nowhere:x", "Cannot load the task"),
+        ("nowhere:x", "No task is named"),
         ("__main__:x", "malformed"),
         ("..os:system", "malformed"),
     ],

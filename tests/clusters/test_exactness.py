@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import orebody as ob
+from orebody._support.arrays import frozen
 from orebody.clusters.blocks import Block
 from orebody.clusters.points import Room, Sample
-from orebody.files.arrays import frozen
 from tests.clusters import oracle
 
 KINDS = {

@@ -50,7 +50,7 @@ def spark(tmp_path_factory):
 @pytest.fixture(params=["local", pytest.param("spark", marks=pytest.mark.spark)])
 def make_engine(request):
     """Runs a test on each engine. Call it with the engine's settings."""
-    from orebody.engines.local import Local
+    from orebody.engines.local.engine import Local
     from orebody.engines.spark import Spark
 
     if request.param == "local":

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from orebody import errors, progress
+from orebody import errors
+from orebody._support import progress
+from orebody._support.arrays import to_arrow, to_numpy
 from orebody.engines.sources import Units
 from orebody.engines.tasks import task
-from orebody.files.arrays import to_arrow, to_numpy
 
 
 def table(**columns):
@@ -60,7 +61,7 @@ def marks(path):
     return Path(path).read_text().split() if Path(path).exists() else []
 
 
-@task("Adding")
+@task("probes:add", stage="Adding")
 def add(part, context):
     """Adds `by`. Marks each run in the file `runs`, and fails at the number in the file `trap`."""
     if "trap" in context.params and str(first(part)) in marks(context.params["trap"]):
@@ -72,19 +73,19 @@ def add(part, context):
     yield table(x=to_numpy(part.table["x"].chunk(0)) + by)
 
 
-@task("Flattening")
+@task("probes:flatten", stage="Flattening")
 def flatten(part, context):
     yield table(x=part.table["items"].chunk(0).flatten().to_pylist())
 
 
-@task("Repeating")
+@task("probes:repeat", stage="Repeating")
 def repeat(part, context):
     """Yields `times` tables of `rows` rows."""
     for _ in range(context.params["times"]):
         yield table(x=np.full(context.params.get("rows", 1), first(part)))
 
 
-@task("Scattering")
+@task("probes:scatter", stage="Scattering")
 def scatter(part, context):
     """Yields random keys, with a list column that says where each row came from."""
     rows = context.params["rows"]
@@ -97,13 +98,13 @@ def scatter(part, context):
     yield table(key=keys, x=serials).append_column("twice", lists)
 
 
-@task("Calling")
+@task("probes:call", stage="Calling")
 def call(part, context):
     """Runs a test's own function."""
     yield from context.shared["function"](part, context) or [part.table]
 
 
-@task("Waiting")
+@task("probes:until_stopped", stage="Waiting")
 def until_stopped(part, context):
     """Yields its input, and returns as a kernel does when it sees the stop flag."""
     yield part.table
@@ -111,18 +112,18 @@ def until_stopped(part, context):
         time.sleep(0.001)
 
 
-@task("Failing")
+@task("probes:fail", stage="Failing")
 def fail(part, context):
     raise context.shared["error"]
 
 
-@task("Warning")
+@task("probes:warn", stage="Warning")
 def warn(part, context):
     progress.warn(f"about {first(part)}")
     yield part.table
 
 
-@task("Dying")
+@task("probes:kill_executor", stage="Dying")
 def kill_executor(part, context):
     """Kills the Spark executor that runs it, unless the file `killed` says that one has been."""
     import psutil

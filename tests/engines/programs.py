@@ -6,7 +6,11 @@ import sys
 import textwrap
 from pathlib import Path
 
-PRELUDE = "import orebody as ob\nfrom tests.engines.probes import *\n"
+PRELUDE = """
+import orebody as ob
+from orebody.patterns.jobs import MINING
+from tests.engines.probes import *
+"""
 
 
 def start(code, temporary, **environment):

@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import orebody as ob
-from orebody import progress
+from orebody._support import progress
 from orebody.cli.app import run
 from orebody.engines import code
-from orebody.engines.status import read_status
+from orebody.engines.checkpoint.status import read_status
 from orebody.engines.tasks import Disposable
+from orebody.patterns.jobs import MINING
 from tests.engines import probes, programs
 from tests.engines.probes import Uncut, numbers, values
 
@@ -30,7 +31,7 @@ class Job:
         source = source or numbers(6)
         engine = make(checkpoint=self.folder, **settings)
         task = probes.add({"by": 1, "runs": str(self.runs), "trap": str(self.trap)}, shared or {})
-        with engine.job("mining", options or {"min_count": 2}, source):
+        with engine.job(MINING, options or {"min_count": 2}, source):
             return values(engine.collect(engine.map(task, engine.load(source))))
 
     def ran(self):
@@ -149,7 +150,7 @@ def test_work_that_follows_a_function_is_resumed_if_the_function_gave_the_same(j
         job.runs.unlink(missing_ok=True)
         engine = make_engine(checkpoint=job.folder)
         function = probes.call({}, {"function": lambda part, context: [probes.table(x=[made])]})
-        with engine.job("mining", {}, numbers(1)):
+        with engine.job(MINING, {}, numbers(1)):
             cached = engine.cache(engine.map(function, engine.load(numbers(1))))
             return values(engine.collect(engine.map(probes.add({"runs": str(job.runs)}), cached)))
 
@@ -161,7 +162,7 @@ def test_work_that_follows_a_function_is_resumed_if_the_function_gave_the_same(j
 def test_a_unit_that_was_told_to_stop_is_not_kept(tmp_path):
     def first_tables(count):
         engine = ob.Local(checkpoint=tmp_path / "job")
-        with engine.job("mining", {}, numbers(1)):
+        with engine.job(MINING, {}, numbers(1)):
             parts = engine.collect(engine.map(probes.until_stopped(), engine.load(numbers(1))))
             taken = [next(parts) for _ in range(count)]
             parts.close()
@@ -174,9 +175,9 @@ def test_a_unit_that_was_told_to_stop_is_not_kept(tmp_path):
 
 def test_a_lazy_result_is_journaled_after_its_job_and_leaves_the_folder_free(job):
     engine = ob.Local(checkpoint=job.folder)
-    with engine.job("mining", {}, numbers(2)), engine.job("mining", {"inner": 1}, numbers(3)):
+    with engine.job(MINING, {}, numbers(2)), engine.job(MINING, {"inner": 1}, numbers(3)):
         lazy = engine.map(probes.add({"runs": str(job.runs)}), engine.load(numbers(2)))
-    with ob.Local(checkpoint=job.folder).job("mining", {}, numbers(2)):
+    with ob.Local(checkpoint=job.folder).job(MINING, {}, numbers(2)):
         pass
     assert values(engine.collect(lazy)) == values(engine.collect(lazy)) == [0, 1]
     assert job.ran() == [0, 1]
@@ -184,7 +185,7 @@ def test_a_lazy_result_is_journaled_after_its_job_and_leaves_the_folder_free(job
 
 def test_two_runs_cannot_share_a_folder_and_a_killed_one_frees_it(job, tmp_path):
     holder = f"""
-        with ob.Local(checkpoint={str(job.folder)!r}).job("mining", {{"min_count": 2}}, numbers(6)):
+        with ob.Local(checkpoint={str(job.folder)!r}).job(MINING, {{"min_count": 2}}, numbers(6)):
             print(flush=True)
             time.sleep(60)
     """
@@ -218,7 +219,7 @@ def test_a_full_disk_keeps_what_was_finished(job, tmp_path):
         source = Units([table(x=[1]), table(x=np.arange(10**6))])
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
         try:
-            with engine.job("mining", {{}}, source):
+            with engine.job(MINING, {{}}, source):
                 engine.cache(engine.map(add(), engine.load(source)))
         except ob.CheckpointError as error:
             print(error)
@@ -230,7 +231,7 @@ def test_a_full_disk_keeps_what_was_finished(job, tmp_path):
 
 def test_the_log_is_json_lines(make_engine, tmp_path):
     engine = make_engine(log=tmp_path / "log")
-    with engine.job("mining", {"top": 5}, numbers(2)), pytest.warns(ob.OrebodyWarning):
+    with engine.job(MINING, {"top": 5}, numbers(2)), pytest.warns(ob.OrebodyWarning):
         list(engine.collect(engine.map(probes.warn(), engine.load(numbers(2)))))
     events = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert (events[0]["event"], events[0]["options"]) == ("job", {"top": 5})
@@ -244,7 +245,7 @@ def test_the_log_is_json_lines(make_engine, tmp_path):
 
 def test_a_log_that_cannot_be_written_stops_the_job_before_it_starts(tmp_path):
     engine = ob.Local(log=tmp_path / "absent" / "log")
-    with pytest.raises(ob.OutputError, match="Cannot write the log"), engine.job("mining", {}):
+    with pytest.raises(ob.OutputError, match="Cannot write the log"), engine.job(MINING, {}):
         pytest.fail("the job started")
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import orebody as ob
-from orebody import progress
-from orebody.engines.stream import when_stopped
+from orebody._support import progress
+from orebody.engines.local.stream import when_stopped
 from tests.engines import probes
 from tests.engines.probes import Uncut, first, numbers, table, values
 
@@ -139,12 +139,12 @@ def test_a_refusal_does_not_wait_for_earlier_units():
 @pytest.mark.parametrize("count", [0, 1, 9])
 def test_brief_tasks_give_the_same_partitions_and_errors(count):
     engine, task = ob.Local(threads=3), probes.repeat({"times": 2})
-    usual, brief = (
-        engine.map(t, engine.load(numbers(count))) for t in (task, task._replace(brief=True))
+    usual, inline = (
+        engine.map(t, engine.load(numbers(count))) for t in (task, task._replace(inline=True))
     )
-    assert list(engine.collect(brief)) == list(engine.collect(usual))
-    assert list(engine.collect(engine.cache(brief))) == list(engine.collect(usual))
-    failing = probes.fail({}, {"error": ob.InputError("no")})._replace(brief=True)
+    assert list(engine.collect(inline)) == list(engine.collect(usual))
+    assert list(engine.collect(engine.cache(inline))) == list(engine.collect(usual))
+    failing = probes.fail({}, {"error": ob.InputError("no")})._replace(inline=True)
     with pytest.raises(ob.InputError):
         list(engine.collect(engine.map(failing, engine.load(numbers(count + 1)))))
 
@@ -152,7 +152,7 @@ def test_brief_tasks_give_the_same_partitions_and_errors(count):
 def test_a_lone_brief_unit_takes_no_thread():
     engine, ran_on = ob.Local(), []
     note = probes.call(
-        {}, {"function": lambda *_: ran_on.append(threading.get_ident())}, brief=True
+        {}, {"function": lambda *_: ran_on.append(threading.get_ident())}, inline=True
     )
     engine.cache(engine.map(note, engine.load(numbers(1))))
     assert ran_on == [threading.get_ident()]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import orebody as ob
-from orebody import progress
+from orebody._support import progress
+from orebody._support.scratch import Scratch
 from orebody.engines import memory
-from orebody.files.scratch import Scratch
 from tests.engines import probes, programs
 from tests.engines.probes import numbers
 
@@ -136,7 +136,7 @@ def test_a_scratch_folder_is_private_and_goes_when_closed_or_dropped():
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_scratch_folder_outlasts_a_signal_and_the_next_run(tmp_path, ending):
-    use = "from orebody.files.scratch import Scratch; s = Scratch(); (s.path / 'x').touch()"
+    use = "from orebody._support.scratch import Scratch; s = Scratch(); (s.path / 'x').touch()"
     (tmp_path / "orebody-scratch-mine").mkdir()
     with programs.start(f"{use}; print(flush=True); time.sleep(60)", tmp_path) as program:
         program.stdout.readline()

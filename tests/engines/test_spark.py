@@ -18,6 +18,7 @@ from orebody.engines.protocol import Query, SqlInput
 from orebody.engines.sources import TableSource
 from orebody.engines.spark import Spark, bridge, executor
 from orebody.engines.spark.results import to_frame
+from orebody.patterns.jobs import MINING
 from tests import needs
 from tests.engines import probes, programs
 from tests.engines.probes import numbers, table, values
@@ -79,7 +80,7 @@ def test_a_resumed_job_mixes_no_units_of_rows_that_came_in_another_order(spark, 
         source, _ = source_of(spark.sparkContext.parallelize(groups, 2))
         engine = Spark(spark, checkpoint=tmp_path)
         source.fingerprint = lambda: "the same, since that is taken in a pass of its own"
-        with engine.job("mining", {}, source):
+        with engine.job(MINING, {}, source):
             cached = engine.cache(engine.map(probes.flatten(), engine.load(source)))
             return sorted(values(engine.collect(engine.map(probes.add(), cached))))
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import orebody as ob
-from orebody.files import atomic, output
+from orebody.files.write import atomic, output
 from tests.files.results import Held
 
 SMALL = Held({"x": [1]})

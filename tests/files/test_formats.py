@@ -14,9 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
-from orebody.files import output, xlsx_output
-from orebody.files.output import Size
-from orebody.files.parquet_output import read_metadata
+from orebody.files.write import output
+from orebody.files.write import xlsx as xlsx_output
+from orebody.files.write.output import Size
+from orebody.files.write.parquet import read_metadata
 from tests.files.results import Held, coded
 
 texts = st.text('ab ,\t"\\\n\r\x01\u00e9\U0001f95b[]', max_size=6)

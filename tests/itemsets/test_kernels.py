@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
-from orebody.patterns.goal import KINDS, Goal
-from orebody.patterns.packing import table_of, values_of
-from orebody.patterns.pieces import CodedSets, Piece, could_be_piece, pieces_of, spell
-from orebody.patterns.roots import root_of
-from orebody.patterns.searching import Search
-from orebody.patterns.streams import make_stream
+from orebody.patterns.itemsets.goal import KINDS, Goal
+from orebody.patterns.itemsets.packing import table_of, values_of
+from orebody.patterns.itemsets.pieces import CodedSets, Piece, could_be_piece, pieces_of, spell
+from orebody.patterns.itemsets.roots import root_of
+from orebody.patterns.itemsets.searching import Search
+from orebody.patterns.itemsets.streams import make_stream
 from tests.itemsets import oracle
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orebody
 from orebody.cli.app import run
-from orebody.engines import events
+from orebody.engines.checkpoint import events
 from tests.boinc.double import KEY, Double
 from tests.stored.jobs import CHECKPOINTED, MEMORY, ON_BOINC, SAVED
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import orebody as ob
-from orebody.files import parquet_output
+from orebody.files.write import parquet as parquet_output
 
 
 @pytest.fixture

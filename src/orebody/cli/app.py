@@ -11,8 +11,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
+from orebody._support.wording import printable
 from orebody.errors import OrebodyError, UsageError
-from orebody.files.wording import printable
 
 _SECONDS_TO_UNWIND = 0.6
 _signals: list[int] = []

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import listed
 from orebody.cli.console import Console
-from orebody.files.wording import listed
 
 Folder = Annotated[Path, Parameter(name="DIR")]
 

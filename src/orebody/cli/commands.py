@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from orebody import __version__
+from orebody._support.wording import listed
 from orebody.errors import UsageError
-from orebody.files.wording import listed
 
 _COMMANDS = {
     "itemsets": "Find the sets of items that many baskets share.",

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from orebody import progress
-from orebody.files.wording import printable, size_text
+from orebody._support import progress
+from orebody._support.wording import printable, size_text
 
 _PATIENCE = 0.7
 """Work that ends within this many seconds shows no bar."""

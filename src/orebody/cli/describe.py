@@ -1,9 +1,9 @@
 """`orebody describe`."""
 
+from orebody._support.wording import counted
 from orebody.cli.options import Inputs, Output, Reading, Running
 from orebody.cli.query import read
 from orebody.cli.session import session
-from orebody.files.wording import counted
 
 _TERMINAL_COLUMNS = 200
 

@@ -20,8 +20,8 @@ def order_lines(
     inputs: list[str], source: BasketInput, reading: Reading, engine: "Engine"
 ) -> "Table":
     """The input as a table, before it is made into baskets."""
-    from orebody.files.inputs import find_inputs
-    from orebody.files.options import ReadOptions
+    from orebody.files.read.inputs import find_inputs
+    from orebody.files.read.options import ReadOptions
     from orebody.tables.reading import table_of
 
     if source.layout:

@@ -20,7 +20,7 @@ def itemsets(
 ) -> None:
     """Find the sets of items that many baskets share."""
     with session(running, [*inputs, items.item_table], [output]) as run:
-        from orebody.patterns.mining import frequent_itemsets
+        from orebody.patterns.itemsets.api import frequent_itemsets
 
         table = items.read(inputs, source, reading, run.engine)
         baskets = source.read(inputs, reading, run.engine)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted, listed
 from orebody.cli.options import Flag, Inputs, Output, Reading, Running, Texts
 from orebody.cli.session import Run, session
 from orebody.errors import UsageError
-from orebody.files.wording import counted, listed
 
 if TYPE_CHECKING:
     from orebody.clusters.result import Clusters

@@ -184,6 +184,6 @@ class Running:
             from orebody.engines.boinc.engine import Boinc
 
             return Boinc(self.master, key_file=self.key_file, **settings)
-        from orebody.engines.local import Local
+        from orebody.engines.local.engine import Local
 
         return Local(**settings)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.cli.options import Flag, Inputs, Output, Reading, Running, Text, Texts
 from orebody.cli.session import session
 from orebody.errors import UsageError
-from orebody.files.wording import counted
 
 if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
@@ -109,7 +109,7 @@ def query(
 
 def read(groups: list[list[str]], reading: Reading, engine: "Engine") -> list["Table"]:
     """A table for each group of inputs."""
-    from orebody.files.options import ReadOptions
+    from orebody.files.read.options import ReadOptions
     from orebody.tables.reading import tables_of
 
     if reading.ignore_case:

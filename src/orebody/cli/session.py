@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.cli.console import Console
 from orebody.cli.options import Running
 from orebody.errors import InputError, UsageError
-from orebody.files.atomic import cannot_write, check_output, is_stream
-from orebody.files.wording import counted
+from orebody.files.write.atomic import cannot_write, check_output, is_stream
 
 if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
@@ -44,7 +44,7 @@ class Run:
                 if rows > terminal_rows:
                     progress.note("For every row, add -o FILE or send the output down a pipe.")
             else:
-                from orebody.files.output import Format, write_stream
+                from orebody.files.write.output import Format, write_stream
 
                 rows = write_stream(sys.stdout.buffer, result.outgoing(), Format(".csv"))
             sys.stdout.flush()
@@ -94,8 +94,8 @@ def _check_paths(
     outputs: Sequence[Path | None],
     pages: Sequence[Path | None],
 ) -> None:
-    from orebody.files.inputs import expand
-    from orebody.files.output import check_format
+    from orebody.files.read.inputs import expand
+    from orebody.files.write.output import check_format
 
     tables = [path for path in outputs if path and path != _STANDARD_OUTPUT]
     written = [*tables, *filter(None, pages)]

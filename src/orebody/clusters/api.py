@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.arrays import to_arrow
+from orebody._support.wording import counted
 from orebody.clusters.array_input import Columns
 from orebody.clusters.blocks import Block
 from orebody.clusters.inputs import as_input
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.model import Model
-from orebody.clusters.points import Partitioned, Points
+from orebody.clusters.points import K_MEANS, Partitioned, Points
 from orebody.clusters.result import Clusters, Held, Origin
 from orebody.clusters.samples import evenly
 from orebody.clusters.scaling import Scaling, standardized
@@ -25,8 +27,6 @@ from orebody.clusters.survey import open_points
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
-from orebody.files.arrays import to_arrow
-from orebody.files.wording import counted
 
 _SAMPLED_ROWS, _SAMPLED_VALUES = 4000, 1 << 18
 _KEPT_VALUES = 1 << 21
@@ -69,7 +69,7 @@ def kmeans(
         "standardize": standardize,
         "skip_missing": skip_missing,
     }
-    with engine.job("k-means", options, given.source):
+    with engine.job(K_MEANS, options, given.source):
         rows, scaling = open_points(given, engine, skip_missing), None
         if settings.ks[-1] > rows.shape.rows:
             raise UsageError(

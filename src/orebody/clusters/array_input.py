@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen
 from orebody.clusters.blocks import Block, even_cuts
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partitions, Source, Split
 from orebody.engines.sources import TableSplit
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import frozen
 
 Columns = str | int | Sequence[str | int] | None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orebody._support.arrays import frozen
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels import estimates
 from orebody.clusters.kernels.arrays import Doubles, Singles, Values
@@ -14,7 +15,6 @@ from orebody.clusters.kernels.bounds import Bounds
 from orebody.clusters.kernels.estimates import ERROR, LENGTH, MOST_CODED_DIMS, Bytes, Coded, Targets
 from orebody.clusters.kernels.lanes import TILE, has_dot_bytes
 from orebody.clusters.kernels.ranking import Tile
-from orebody.files.arrays import frozen
 
 _LEAST_SINGLE = 2.0**-126
 _UNMEASURED = np.empty((0, 0), np.float32)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
 from orebody.clusters.kernels.arrays import UNWEIGHTED, Doubles, Values
-from orebody.files.arrays import frozen, one_chunk, to_arrow, to_numpy
 
 RUNNING = np.zeros(1, np.uint8)
 """A stop flag that nobody sets."""

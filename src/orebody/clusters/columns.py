@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.arrays import is_list
+from orebody._support.wording import counted, listed
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import is_list
-from orebody.files.tabular.names import matching, resolve
-from orebody.files.wording import counted, listed
+from orebody.files.read.names import matching, resolve
 from orebody.tables.table import Table
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen
 from orebody.clusters.api import kmeans
 from orebody.clusters.inputs import as_input
 from orebody.clusters.kernels import exact
@@ -14,7 +15,6 @@ from orebody.clusters.labels import predict
 from orebody.clusters.model import Model
 from orebody.engines.default import engine_for
 from orebody.errors import UsageError, import_extra
-from orebody.files.arrays import frozen
 
 import_extra("sklearn", "sklearn")
 

@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.clusters.blocks import Block
 from orebody.clusters.flaws import LARGEST_VALUE, Flaw, first_flaw
 from orebody.clusters.inputs import Input
 from orebody.clusters.model import Model
-from orebody.clusters.points import is_brief
+from orebody.clusters.points import K_MEANS, is_brief
 from orebody.clusters.sums import Extent
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
-from orebody.files.inputs import PathLike
-from orebody.files.output import Rows, write_file
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.output import Rows, write_file
 from orebody.tables.result import Result
 
 if TYPE_CHECKING:
@@ -55,12 +55,12 @@ def _labelled(table: pa.Table, block: Block, context: Context) -> pa.Table:
     return table.append_column("", labels)
 
 
-@task("labelling")
+@task("clusters:label_block", stage="labelling")
 def _label_block(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield _labelled(part.table.select([]), Block.of(part.table), context)
 
 
-@task("labelling")
+@task("clusters:label_rows", stage="labelling")
 def _label_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
     for rows in context.shared["reader"].pieces(part.table):
         yield _labelled(rows, context.shared["reader"].block(rows), context)
@@ -78,9 +78,9 @@ def _checked(engine: Engine, parts: Partitions, given: Input) -> Iterator[pa.Tab
 
 def predict(model: Model, given: Input, engine: Engine, skip_missing: bool) -> NDArray[np.int32]:
     labels = [np.empty(0, np.int32)]
-    brief = is_brief(given.rows, len(given.names), len(model.centers))
-    with engine.job("k-means", {}):
-        labelling = _label_block({"skip_missing": skip_missing}, {"model": model}, brief=brief)
+    inline = is_brief(given.rows, len(given.names), len(model.centers))
+    with engine.job(K_MEANS, {}):
+        labelling = _label_block({"skip_missing": skip_missing}, {"model": model}, inline=inline)
         for table in _checked(engine, engine.map(labelling, given.blocks(engine)), given):
             column = one_chunk(table.column(0))
             found = to_numpy(column)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orebody._support.arrays import frozen
 from orebody.clusters import passes
 from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.arrays import Doubles
@@ -12,7 +13,6 @@ from orebody.clusters.passes import COORDINATES, DISTANCE, LABEL, WEIGHT
 from orebody.clusters.points import Points
 from orebody.clusters.sums import unfold
 from orebody.clusters.tracker import Tracker
-from orebody.files.arrays import frozen
 
 
 class Fit(NamedTuple):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen
 from orebody.clusters.assignment import Assignment, Frame
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels.arrays import Doubles
 from orebody.clusters.scaling import Scaling
 from orebody.clusters.sums import Extent
-from orebody.files.arrays import frozen
 
 _NO_SUMS = np.ones(1)
 

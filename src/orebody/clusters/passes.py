@@ -7,6 +7,7 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import frozen
 from orebody.clusters.blocks import Block, as_table
 from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.arrays import UNWEIGHTED, Doubles, Indices
@@ -15,7 +16,6 @@ from orebody.clusters.sums import folded_sums
 from orebody.clusters.tracker import Tracker
 from orebody.engines import tasks
 from orebody.engines.protocol import Partition
-from orebody.files.arrays import frozen
 
 Arguments = ParamSpec("Arguments")
 Visit = Callable[Concatenate[Block, Arguments], Doubles]
@@ -40,7 +40,7 @@ def _pass(stage: str) -> Callable[[Visit[Arguments]], Pass[Arguments]]:
             call: Callable[..., Doubles] = visit
             yield as_table(call(Block.of(part.table, first_row, context.stop), *arguments))
 
-        return Pass(visit, tasks.task(stage)(run))
+        return Pass(visit, tasks.task(f"clusters:{visit.__name__}", stage=stage)(run))
 
     return register
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from orebody._support.threads import each
 from orebody.clusters import passes
 from orebody.clusters.assignment import Frame
 from orebody.clusters.blocks import Block, as_matrix
@@ -14,8 +15,14 @@ from orebody.clusters.kernels.arrays import Doubles, Indices
 from orebody.clusters.passes import Arguments, Pass
 from orebody.clusters.sums import Extent, rounders_for, unfold
 from orebody.clusters.tracker import Setup, Tracker
-from orebody.engines.protocol import Engine, Partitions
-from orebody.engines.threads import each
+from orebody.engines.protocol import Engine, JobKind, Partitions
+
+K_MEANS = JobKind(
+    "k-means",
+    resumable=True,
+    why_not_portable="each of its many short rounds would wait for the slowest volunteer, and "
+    "volunteers would see the points",
+)
 
 
 class Shape(NamedTuple):

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen, to_arrow
+from orebody._support.wording import counted, listed
 from orebody.clusters import labels
 from orebody.clusters.array_input import ArrayInput, Columns
 from orebody.clusters.blocks import Block
@@ -22,10 +24,8 @@ from orebody.clusters.scaling import Scaling
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import frozen, to_arrow
-from orebody.files.atomic import atomic_file
-from orebody.files.inputs import PathLike
-from orebody.files.wording import counted, listed
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.atomic import atomic_file
 from orebody.tables.result import Result, Size
 
 _FORMAT, _VERSION = "orebody-kmeans", 1
@@ -200,7 +200,7 @@ def _read_stored(path: Path) -> Any:
         if start == b"PAR1":
             import pyarrow.parquet as pq
 
-            from orebody.files.parquet_output import read_metadata
+            from orebody.files.write.parquet import read_metadata
 
             return read_metadata(pq.read_schema(stream))
         # Another kind of file may be huge, so it is not read.

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from orebody._support.arrays import frozen
 from orebody.clusters import passes
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels.arrays import Doubles
 from orebody.clusters.lloyd import lloyd
 from orebody.clusters.points import Points, Sample
-from orebody.files.arrays import frozen
 
 Random = np.random.Generator
 

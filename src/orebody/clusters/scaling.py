@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import frozen
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels.arrays import Doubles, Values
 from orebody.clusters.points import Partitioned
 from orebody.clusters.survey import surveyed
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import frozen
 
 
 class Scaling(NamedTuple):
@@ -28,7 +28,7 @@ class Scaling(NamedTuple):
         return values * self.deviations + self.means
 
 
-@task("standardizing")
+@task("clusters:rescale", stage="standardizing")
 def _rescale(part: Partition, context: Context) -> Iterator[pa.Table]:
     block, scaling = Block.of(part.table), Scaling(**context.shared)
     yield block._replace(values=frozen(scaling.apply(block.values))).table()

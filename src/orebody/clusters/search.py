@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orebody._support.arrays import frozen
 from orebody.clusters.kernels.arrays import Doubles, Indices
 from orebody.clusters.kernels.seeding import (
     CHANGED,
@@ -20,7 +21,6 @@ from orebody.clusters.kernels.seeding import (
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.points import Sample
 from orebody.clusters.samples import Random
-from orebody.files.arrays import frozen
 
 _SETTLE_SPLITS, _SETTLE_MERGES = 4, 6
 """Iterations after each half of a breath."""

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 
-from orebody.arguments import option, whole_number
+from orebody._support.arguments import option, whole_number
+from orebody._support.wording import counted, listed
 from orebody.clusters.blocks import Block
 from orebody.clusters.flaws import LARGEST_VALUE
 from orebody.clusters.inputs import as_input
@@ -17,7 +18,6 @@ from orebody.clusters.kernels.arrays import Doubles
 from orebody.clusters.result import Clusters
 from orebody.clusters.starts import Method
 from orebody.errors import UsageError
-from orebody.files.wording import counted, listed
 
 _MOST_CHOICES = 1000
 

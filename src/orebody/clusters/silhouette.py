@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels import exact
-from orebody.files.arrays import frozen
 
 _MOST_ROWS = 2000
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
+from orebody._support.arrays import frozen
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels.arrays import Doubles
 from orebody.clusters.kernels.seeding import try_seeds
 from orebody.clusters.points import Points, Sample
 from orebody.clusters.samples import Random, coreset, distinct, evenly
 from orebody.clusters.search import MANY_CENTERS, improve
-from orebody.files.arrays import frozen
 
 Method = Literal["search", "k-means++", "random"]
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orebody._support.arrays import frozen
 from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.arrays import Doubles, Indices, Values
-from orebody.files.arrays import frozen
 
 _MOST_BLOCKS_HELD = 48
 _WIDEST_SPAN = 320

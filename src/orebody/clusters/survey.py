@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.clusters.array_input import ArrayInput
 from orebody.clusters.blocks import Block, as_matrix, as_table
 from orebody.clusters.flaws import LARGEST_VALUE, Flaw, first_flaw
@@ -16,14 +17,13 @@ from orebody.clusters.sums import Extent
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
-from orebody.files.wording import counted
 
 _MOST_DIMS = 250_000
 """Float32 estimates of a distance have no useful error bound far beyond this."""
 _SMALL_BLOCK_BYTES = 256 << 10
 
 
-@task("reading points")
+@task("clusters:survey", stage="reading points")
 def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Rows, item size, the extents of values and of weights, and the first flaw or row -1."""
     block = Block.of(part.table)
@@ -34,7 +34,7 @@ def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield as_table(np.array([facts], np.float64))
 
 
-@task("reading points")
+@task("clusters:drop_missing", stage="reading points")
 def _drop_missing(part: Partition, context: Context) -> Iterator[pa.Table]:
     block = Block.of(part.table)
     if (usable := block.usable()).any():
@@ -67,7 +67,7 @@ def open_points(given: Input, engine: Engine, skip_missing: bool) -> Partitioned
 def surveyed(
     engine: Engine, parts: Partitions, dims: int, known_rows: int | None
 ) -> tuple[Partitioned, Flaw | None]:
-    survey = _survey(brief=is_brief(known_rows, dims, 0))
+    survey = _survey(inline=is_brief(known_rows, dims, 0))
     first_rows, rows, flaw, found = {}, 0, None, []
     for position, table in engine.collect(engine.map(survey, parts)):
         size, *facts, row, column, value = as_matrix(table)[0].tolist()

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen, is_list, is_text, one_chunk, to_arrow, to_numpy
+from orebody._support.wording import listed
 from orebody.clusters.array_input import ArrayInput, Columns, check_weight_count, most_rows, numbers
 from orebody.clusters.blocks import Block
 from orebody.clusters.columns import (
@@ -22,11 +24,9 @@ from orebody.clusters.inputs import Input
 from orebody.engines.protocol import Engine, Partition, Partitions, Source
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import frozen, is_list, is_text, one_chunk, to_arrow, to_numpy
-from orebody.files.tabular.cells import shortened
-from orebody.files.tabular.names import resolve, unique_names
-from orebody.files.tabular.types import type_name
-from orebody.files.wording import listed
+from orebody.files.read.cells import shortened
+from orebody.files.read.names import resolve, unique_names
+from orebody.files.types.arrow import type_name
 from orebody.tables.frames import is_pandas
 from orebody.tables.reading import read_table
 from orebody.tables.table import Table
@@ -82,7 +82,7 @@ def _vectors(lists: pa.Array, dims: int, name: str) -> NDArray[Any]:
     return values
 
 
-@task("reading points")
+@task("clusters:to_blocks", stage="reading points")
 def _to_blocks(part: Partition, context: Context) -> Iterator[pa.Table]:
     reader = Reader(**context.params)
     return (reader.block(rows).table() for rows in reader.pieces(part.table))

@@ -1,18 +1,21 @@
 """The settings that every engine takes, and what follows from them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar
 
-from orebody.arguments import option, whole_number
+import pyarrow as pa
+
+from orebody._support.arguments import option, whole_number
 from orebody.engines.allocator import choose_allocator
-from orebody.engines.journal import Journal
+from orebody.engines.checkpoint.journal import Journal
 from orebody.engines.memory import divide, exact_size
-from orebody.engines.protocol import JobKind, Source
+from orebody.engines.protocol import Combine, JobKind, Source
 from orebody.errors import UsageError
-from orebody.files.inputs import PathLike
+from orebody.files.read.inputs import PathLike
 
 Handle = TypeVar("Handle")
+_FOLD_BYTES = 1 << 20
 
 
 class BaseEngine:
@@ -61,6 +64,19 @@ class BaseEngine:
         }
         given = ", ".join(f"{name}={value!r}" for name, value in settings.items() if value)
         return f"{type(self).__name__}({given})"
+
+
+def fold(tables: Iterable[pa.Table], combine: Combine) -> pa.Table | None:
+    """Add tables up as they come. Waiting until they outweigh the total keeps the work linear."""
+    held: list[pa.Table] = []
+    room = _FOLD_BYTES
+    for table in tables:
+        held.append(table)
+        room -= table.get_total_buffer_size()
+        if room < 0 and len(held) > 1:
+            held = [combine(held)]
+            room = max(_FOLD_BYTES, held[0].get_total_buffer_size())
+    return combine(held) if len(held) > 1 else next(iter(held), None)
 
 
 def own(kind: type[Handle], parts: object) -> Handle:

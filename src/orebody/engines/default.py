@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from orebody.engines.frames import is_spark
-from orebody.engines.local import Local
+from orebody.engines.local.engine import Local
 from orebody.engines.protocol import Engine, Source
 from orebody.errors import UsageError
 

@@ -5,9 +5,9 @@ import numbers
 import re
 from typing import NamedTuple
 
+from orebody._support.wording import size_text
 from orebody.engines.machine import total_memory
 from orebody.errors import UsageError
-from orebody.files.wording import size_text
 
 MB = 10**6
 RUNTIME = 256 * MB

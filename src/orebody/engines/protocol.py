@@ -12,7 +12,19 @@ import pyarrow as pa
 
 Position = tuple[int, ...]
 Dialect = Literal["duckdb", "spark"]
-JobKind = Literal["mining", "k-means", "table queries", "users' functions"]
+Combine = Callable[[Sequence[pa.Table]], pa.Table]
+"""Adds tables up into one of the same form. Their order and grouping must not change the total."""
+
+
+class JobKind(NamedTuple):
+    """What an algorithm declares about its jobs, so that no engine need know the algorithm."""
+
+    name: str
+    """What messages, logs and checkpoints call such jobs."""
+    resumable: bool = False
+    """Whether a checkpoint keeps their finished units."""
+    why_not_portable: str | None = "none of its tasks is one that volunteers run"
+    """Why volunteers cannot take them, or None if they can."""
 
 
 class Partition(NamedTuple):
@@ -49,7 +61,7 @@ class Task(NamedTuple):
     params: Mapping[str, Any] = {}
     shared: Mapping[str, Any] = {}
     """NumPy or Arrow arrays. A task that is not `portable` may also take picklable objects."""
-    brief: bool = False
+    inline: bool = False
     """All its units together take milliseconds, so the caller's thread may run them, with no
     progress, no way to stop, and all outputs held at once."""
 
@@ -135,6 +147,9 @@ class Engine(Protocol):
 
     def collect(self, parts: Partitions) -> Generator[Partition, None, None]:
         """Stream the partitions to the driver in order. Closing the iterator stops the tasks."""
+
+    def reduce(self, task: Task, parts: Partitions, combine: Combine) -> pa.Table | None:
+        """The total of the tables that `task` yields for all partitions; None if it yields none."""
 
     def sql(self, query: Query) -> Partitions:
         """The query's rows, in the order that it asks for. Lazy and repeatable."""

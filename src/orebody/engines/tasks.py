@@ -1,6 +1,5 @@
 """The registry of tasks, which lets a name stand for code on another machine."""
 
-import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -50,31 +49,40 @@ class Definition(NamedTuple):
     lasting: bool
 
     def __call__(
-        self, params: Mapping[str, Any] = {}, shared: Mapping[str, Any] = {}, *, brief: bool = False
+        self,
+        params: Mapping[str, Any] = {},
+        shared: Mapping[str, Any] = {},
+        *,
+        inline: bool = False,
     ) -> Task:
-        return Task(self.name, params, shared, brief)
+        return Task(self.name, params, shared, inline)
 
 
 _registry: dict[str, Definition] = {}
 
 
 def task(
-    stage: str,
+    name: str,
     *,
+    stage: str,
     portable: bool = False,
     plausible: OutputCheck | None = None,
     lasting: bool = False,
 ) -> Callable[[TaskFunction], Definition]:
     """Register a pure function from a partition to tables.
 
-    `stage` is what the progress bar calls it. A `portable` task sees numbers only, never names,
-    and gives the same bytes on any machine, so strangers may run it; `plausible` then says
-    whether an output that they return could be true. A `lasting` task's outputs do not depend on
-    how the input was cut, and keep their meaning, so a later version resumes from them.
+    Args:
+        name: Identifies the task in checkpoints and in BOINC's unit files, so it stays the same
+            when the function moves or is renamed.
+        stage: What the progress bar calls it.
+        portable: It sees numbers only, never names, and gives the same bytes on any machine, so
+            volunteers may run it.
+        plausible: Says whether an output that a volunteer returns could be true.
+        lasting: Its outputs keep their meaning, so a later release resumes from them. The names
+            and parameters of the tasks that lead to it are then a stored format.
     """
 
     def register(function: TaskFunction) -> Definition:
-        name = f"{function.__module__.removeprefix('orebody.')}:{function.__name__}"
         _registry[name] = Definition(name, function, stage, portable, plausible, lasting)
         return _registry[name]
 
@@ -82,12 +90,6 @@ def task(
 
 
 def definition(name: str) -> Definition:
-    """Look a task up, importing the Orebody module that its name points to."""
-    if name not in _registry:
-        try:
-            importlib.import_module(f"orebody.{name.partition(':')[0]}")
-        except ModuleNotFoundError as error:
-            raise EngineError(f"Cannot load the task {name!r}: {error}.") from error
     if name not in _registry:
         raise EngineError(f"No task is named {name!r}. Use one Orebody version on every machine.")
     return _registry[name]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody.files.arrays import frozen, text_bytes, to_arrow, to_numpy
+from orebody._support.arrays import frozen, text_bytes, to_arrow, to_numpy
 from orebody.files.kernels import names
 from orebody.files.kernels.words import WORD, Bytes, Ints
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import texts, to_arrow
+from orebody._support.wording import counted, listed, printable
 from orebody.clusters.kernels.arrays import Doubles
 from orebody.clusters.labels import unused_name
 from orebody.clusters.result import Clusters
 from orebody.errors import import_extra
-from orebody.files.arrays import texts, to_arrow
-from orebody.files.inputs import PathLike
-from orebody.files.wording import counted, listed, printable
+from orebody.files.read.inputs import PathLike
 from orebody.report.cluster_plot import cluster_colors, plot_clusters, sample_of
 from orebody.report.page import Section, write_page
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from orebody._support.wording import counted, printable
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels.arrays import Doubles
 from orebody.clusters.result import Clusters
 from orebody.errors import UsageError, import_extra
-from orebody.files.atomic import atomic_file
-from orebody.files.inputs import PathLike
-from orebody.files.wording import counted, printable
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.atomic import atomic_file
 from orebody.report.page import chart_svg
 
 _MOST_NUMBERED, _MOST_CENTERS = 60, 2000

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from orebody.files.wording import counted, printable
+from orebody._support.wording import counted, printable
 from orebody.report.page import cell, render
 
 MOST_ITEMS = 6

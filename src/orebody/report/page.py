@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from orebody._support.wording import printable
 from orebody.errors import UsageError, import_extra
-from orebody.files.atomic import atomic_file, check_output
-from orebody.files.inputs import PathLike
-from orebody.files.wording import printable
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.atomic import atomic_file, check_output
 
 
 class Section(NamedTuple):

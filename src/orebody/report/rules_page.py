@@ -4,9 +4,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from orebody._support.wording import counted, listed, printable
 from orebody.errors import UsageError, import_extra
-from orebody.files.inputs import PathLike
-from orebody.files.wording import counted, listed, printable
+from orebody.files.read.inputs import PathLike
 from orebody.patterns.rules import ranking
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.result import Rules, for_reading

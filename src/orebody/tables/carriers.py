@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
+from orebody._support.arrays import is_list, is_text
 from orebody.engines.protocol import Dialect
-from orebody.files.arrays import is_list, is_text
 
 BIG_INTEGER = pa.decimal128(38, 0)
 

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._support.arrays import one_chunk, to_arrow
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
-from orebody.files.arrays import one_chunk, to_arrow
-from orebody.files.tabular.cells import Surprise
+from orebody.files.read.cells import Surprise
 from orebody.tables.carriers import restored
 from orebody.tables.levels import Levels
 
@@ -27,7 +27,7 @@ def row_sum_type(terms: Iterable[pa.DataType]) -> pa.DataType:
     return pa.float64() if pa.float64() in set(terms) else pa.int64()
 
 
-@task("reading")
+@task("tables.crossing:with_row_sums", stage="reading")
 def with_row_sums(part: Partition, context: Context) -> Tables:
     columns = dict(zip(part.table.column_names, part.table.columns, strict=True))
     zeros = to_arrow(np.zeros(part.table.num_rows, np.int64))
@@ -47,12 +47,12 @@ def with_row_sums(part: Partition, context: Context) -> Tables:
     yield pa.Table.from_arrays([columns[id] for id in names], names)
 
 
-@task("reading")
+@task("tables.crossing:pick", stage="reading")
 def pick(part: Partition, context: Context) -> Tables:
     yield part.table.select(context.params["columns"]).rename_columns(context.params["names"])
 
 
-@task("reading")
+@task("tables.crossing:carry", stage="reading")
 def carry(part: Partition, context: Context) -> Tables:
     table, schema = part.table, context.shared["schema"]
     try:

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import to_arrow
+from orebody._support.wording import counted, listed
 from orebody.engines.default import engine_for
-from orebody.engines.protocol import Engine, Partition, Partitions, Source
+from orebody.engines.protocol import Engine, JobKind, Partition, Partitions, Source
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import to_arrow
-from orebody.files.inputs import PathLike
-from orebody.files.output import Rows
-from orebody.files.tabular.types import type_name
-from orebody.files.wording import counted, listed
+from orebody.files.read.inputs import PathLike
+from orebody.files.types.arrow import type_name
+from orebody.files.write.output import Rows
 from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import PlanSource
 from orebody.tables.relation import Input, Relation
@@ -27,6 +27,10 @@ from orebody.tables.run import Effort, NeedsRunning, Run, Step, evaluate
 from orebody.tables.steps.origins import Cached
 from orebody.tables.steps.rows import Limit
 
+QUERIES = JobKind(
+    "table queries",
+    why_not_portable="they move more data than they compute on, and volunteers would see the rows",
+)
 Answer = TypeVar("Answer")
 _QUICK_ROWS = 2_000_000
 
@@ -55,7 +59,7 @@ class Streamed(Result):
         return self.engine, self.parts
 
 
-@task("counting rows")
+@task("tables:count_rows", stage="counting rows")
 def count_rows(part: Partition, context: Context) -> Tables:
     yield pa.Table.from_arrays([to_arrow(np.array([part.table.num_rows]))], ["rows"])
 
@@ -187,7 +191,7 @@ class Plan(Result):
         self, action: Callable[[Run, Relation], Answer], engine: Engine | None = None
     ) -> Answer:
         engine = engine_for(None, engine or self._engine)
-        with engine.job("table queries", {}):
+        with engine.job(QUERIES, {}):
             return evaluate(self._step, engine, action)
 
     def _attempt(

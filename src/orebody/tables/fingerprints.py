@@ -13,8 +13,8 @@ import pyarrow as pa
 from orebody.engines.protocol import Split
 from orebody.engines.sources import TableSource
 from orebody.errors import UsageError
-from orebody.files.inputs import fingerprint
-from orebody.files.tabular.dataset import Dataset
+from orebody.files.read.dataset import Dataset
+from orebody.files.read.inputs import fingerprint
 
 
 class PlanSource(NamedTuple):

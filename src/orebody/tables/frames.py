@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import to_arrow
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import to_arrow
-from orebody.files.tabular.names import unique_names
-from orebody.files.tabular.types import conformed, is_ordered, usable
+from orebody.files.read.names import unique_names
+from orebody.files.types.arrow import conformed, is_ordered, usable
 
 
 def arrow_table(data: Any, keep_order: bool = False) -> pa.Table:

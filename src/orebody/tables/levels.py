@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._support.arrays import one_chunk
 from orebody.engines.protocol import Dialect
-from orebody.files.arrays import one_chunk
-from orebody.files.tabular.types import TYPES, is_ordered, type_name
+from orebody.files.types.arrow import TYPES, is_ordered, type_name
 from orebody.tables.carriers import carrier
 
 RANK, VALUE = "r", "v"

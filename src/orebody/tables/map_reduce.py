@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import to_arrow, to_numpy
 from orebody.tables.crossing import Tables
 from orebody.tables.steps.user_code import blaming, on_partition
 
@@ -31,7 +31,7 @@ def map_reduce(engine: Engine, parts: Partitions, map: Mapper, reduce: Reducer) 
     return totals
 
 
-@task("running your functions")
+@task("tables:combine", stage="running your functions")
 def combine(part: Partition, context: Context) -> Tables:
     map, where = context.shared["map"], on_partition(part.position)
     totals: dict[Any, Any] = {}

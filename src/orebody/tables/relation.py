@@ -13,9 +13,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from orebody.engines.protocol import Partitions
-from orebody.files.tabular.dataset import Dataset
-from orebody.files.tabular.doubts import Doubt
-from orebody.files.tabular.names import matching, resolve
+from orebody.files.read.dataset import Dataset
+from orebody.files.read.names import matching, resolve
+from orebody.files.types.doubts import Doubt
 from orebody.tables.levels import Levels
 
 IDS = re.compile(r"\bc\d+\b")

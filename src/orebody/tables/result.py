@@ -7,13 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from orebody._support.wording import counted, size_text
 from orebody.engines.protocol import Engine, Partitions
 from orebody.errors import TooLargeError, import_extra
-from orebody.files import batches as streams
-from orebody.files.inputs import PathLike
-from orebody.files.output import Rows, write_file
-from orebody.files.output import Size as Size
-from orebody.files.wording import counted, size_text
+from orebody.files.read.inputs import PathLike
+from orebody.files.write import batches as streams
+from orebody.files.write.output import Rows, write_file
+from orebody.files.write.output import Size as Size
 
 _ALWAYS_FITS = 64 << 20
 
@@ -110,7 +110,7 @@ class Result(ABC):
 
     def to_text(self, rows: int = 10) -> str:
         """The preview as an aligned table, as wide as the terminal at most."""
-        from orebody.files.display import text_table
+        from orebody.files.write.display import text_table
 
         shown, footer = self._shown(rows)
         return (
@@ -124,7 +124,7 @@ class Result(ABC):
         return f"{self.title()}\n{self.to_text()}"
 
     def _repr_html_(self) -> str:
-        from orebody.files.display import html_table
+        from orebody.files.write.display import html_table
 
         shown, footer = self._shown(10)
         return html_table(shown, self.title(), footer)

@@ -7,12 +7,12 @@ from typing import Literal, Protocol, TypeVar
 
 import pyarrow as pa
 
-from orebody import progress
+from orebody._support import progress
 from orebody.engines.protocol import Engine, Partitions, Query, SqlInput
 from orebody.errors import InputError, UsageError
-from orebody.files.tabular.cells import Surprise
-from orebody.files.tabular.names import UnknownColumnError
-from orebody.files.tabular.types import usable
+from orebody.files.read.cells import Surprise
+from orebody.files.read.names import UnknownColumnError
+from orebody.files.types.arrow import usable
 from orebody.tables.carriers import BIG_INTEGER
 from orebody.tables.crossing import (
     Overflow,

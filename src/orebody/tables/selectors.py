@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from orebody._support.wording import listed
 from orebody.errors import UsageError
-from orebody.files.tabular.formats import type_word
-from orebody.files.tabular.names import UnknownColumnError, folded
-from orebody.files.tabular.types import TYPES, type_name
-from orebody.files.wording import listed
+from orebody.files.read.names import UnknownColumnError, folded
+from orebody.files.types.arrow import TYPES, type_name
+from orebody.files.types.formats import type_word
 from orebody.tables.relation import Column, Relation
 from orebody.tables.run import Run, TypeMismatchError
 

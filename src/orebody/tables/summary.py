@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._support.arrays import one_chunk
 from orebody.engines.protocol import Engine, Partitions
-from orebody.files.arrays import one_chunk
-from orebody.files.tabular.types import TYPES, is_ordered, type_name
+from orebody.files.types.arrow import TYPES, is_ordered, type_name
 from orebody.tables.carriers import carrier
 from orebody.tables.map_reduce import map_reduce
 

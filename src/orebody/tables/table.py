@@ -6,12 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from orebody.arguments import whole_number
+from orebody._support.arguments import whole_number
 from orebody.engines.default import engine_for, source_of
-from orebody.engines.protocol import Engine
+from orebody.engines.protocol import Engine, JobKind
 from orebody.errors import UsageError
-from orebody.files.tabular.dataset import Dataset
-from orebody.files.tabular.types import common_schema
+from orebody.files.read.dataset import Dataset
+from orebody.files.types.arrow import common_schema
 from orebody.tables import map_reduce
 from orebody.tables.evaluation import Plan
 from orebody.tables.frames import arrow_table
@@ -20,6 +20,10 @@ from orebody.tables.selectors import Names, as_list
 from orebody.tables.steps import columns, groups, joins, nesting, origins, rows, user_code
 from orebody.tables.summary import summary
 
+USER_CODE = JobKind(
+    "users' functions",
+    why_not_portable="volunteers run only the project's signed worker, never a submitter's code",
+)
 MAX_STEPS = 200
 
 
@@ -194,7 +198,7 @@ class Table(Plan):
     ) -> "Totals":
         """Reduce by key the pairs that `map` makes of each batch, an Arrow table."""
         chosen, functions = engine or self.engine, (checked(map), checked(reduce))
-        with chosen.job("users' functions", {}):
+        with chosen.job(USER_CODE, {}):
             return Totals(
                 self.consume(
                     lambda parts, _: map_reduce.map_reduce(chosen, parts, *functions), chosen

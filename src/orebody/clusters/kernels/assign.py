@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.jit import helper, inline, lean_kernel, prefetch, stopped
 from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import (
     FAR,
@@ -52,7 +53,6 @@ from orebody.clusters.kernels.ranking import (
     fetch_row,
     settle,
 )
-from orebody.jit import helper, inline, lean_kernel, prefetch, stopped
 
 _UNGROUPED_BLOCK = 4096
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orebody._support.jit import helper, kernel
 from orebody.clusters.kernels.arrays import Doubles, Indices, Singles
 from orebody.clusters.kernels.exact import squared_distance
 from orebody.clusters.kernels.lanes import greater, if_less, lesser, multiply_add
-from orebody.jit import helper, kernel
 
 UP, DOWN = np.float32(1 + 2.0**-20), np.float32(1 - 2.0**-20)
 FAR = np.float32(2.0**60)

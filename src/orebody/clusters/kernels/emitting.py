@@ -9,7 +9,7 @@ from numba import extending
 from numba.core import cgutils, types
 from numba.core.types.misc import unliteral
 
-from orebody.jit import Function
+from orebody._support.jit import Function
 
 I32 = ir.IntType(32)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.jit import inline, kernel, lean_kernel
 from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import UP
 from orebody.clusters.kernels.exact import squared_distance
@@ -27,7 +28,6 @@ from orebody.clusters.kernels.lanes import (
     store,
     viewed_as_singles,
 )
-from orebody.jit import inline, kernel, lean_kernel
 
 SQUARE, STEP, ERROR, LENGTH = range(4)
 """Columns of `Coded.facts`: a vector's squared length, byte step, rounding error and length."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.jit import inline, lowest_bit, prefetch
 from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import DOWN, FAR, UP
 from orebody.clusters.kernels.estimates import QUAD, UNDERFLOW, Targets
@@ -22,7 +23,6 @@ from orebody.clusters.kernels.lanes import (
     splat,
     store,
 )
-from orebody.jit import inline, lowest_bit, prefetch
 
 LABEL, SPARE = range(2)
 UPPER, LOWER, _LIMIT = range(3)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.jit import kernel, lean_kernel
 from orebody.clusters.kernels.arrays import Doubles, Indices, Values
 from orebody.clusters.kernels.exact import squared_distance
-from orebody.jit import kernel, lean_kernel
 
 States = NDArray[np.uint8]
 KEPT, CHANGED, GONE = range(3)

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from orebody.errors import UsageError
-from orebody.files.inputs import PathLike
+from orebody.files.read.inputs import PathLike
 
 KEY_VARIABLE = "OREBODY_BOINC_KEY"
 

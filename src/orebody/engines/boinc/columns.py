@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.engines.boinc.frames import is_numeric, require
 from orebody.errors import EngineError
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
 
 Nesting = list[str]
 """The kinds of list around a column's numbers, outermost first."""

@@ -9,9 +9,14 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from orebody import progress
-from orebody.arguments import whole_number
+import pyarrow as pa
+
+from orebody._support import progress
+from orebody._support.arguments import whole_number
+from orebody._support.scratch import Scratch
+from orebody._support.wording import listed
 from orebody.engines import tasks
+from orebody.engines.base import fold
 from orebody.engines.boinc import account, templates
 from orebody.engines.boinc.ledger import Ledger
 from orebody.engines.boinc.project import Bounds, Project
@@ -20,25 +25,26 @@ from orebody.engines.boinc.transport import Transport
 from orebody.engines.boinc.units import Order
 from orebody.engines.boinc.waiting import Patience, wait
 from orebody.engines.boinc.work import Work, read_output
-from orebody.engines.checkpoint import Checkpoint
-from orebody.engines.keys import task_key
-from orebody.engines.local import Local, Reader
-from orebody.engines.protocol import Dialect, JobKind, Partition, Partitions, Query, Source, Task
+from orebody.engines.checkpoint.folder import Checkpoint
+from orebody.engines.checkpoint.keys import task_key
+from orebody.engines.local.engine import Local, Reader
+from orebody.engines.protocol import (
+    Combine,
+    Dialect,
+    JobKind,
+    Partition,
+    Partitions,
+    Query,
+    Source,
+    Task,
+)
 from orebody.errors import EngineError, UsageError
-from orebody.files.inputs import PathLike
-from orebody.files.scratch import Scratch
-from orebody.files.wording import listed
+from orebody.files.read.inputs import PathLike
 
 _HOUR, _DAY = 3600, 86400
 _VOLUNTEER_TASK_BYTES = 256 << 20
 _WORKER_BYTES = 512 << 20
 """The worker itself: in memory as it compiles, and on disk as it unpacks."""
-_REASONS = {
-    "k-means": "each of its many short rounds would wait for the slowest volunteer, and "
-    "volunteers would see the points",
-    "table queries": "they move more data than they compute on, and volunteers would see the rows",
-    "users' functions": "volunteers run only the project's signed worker, never a submitter's code",
-}
 
 
 class Boinc:
@@ -110,9 +116,10 @@ class Boinc:
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
     ) -> Iterator[None]:
         # Within mining, a query is the reading and filtering of its input, on the submitter.
-        if kind != "mining" and not self._mining:
+        if kind.why_not_portable and not self._mining:
             raise UsageError(
-                f"BOINC cannot run {kind}: {_REASONS[kind]}.\nUse the local or the Spark engine."
+                f"BOINC cannot run {kind.name}: {kind.why_not_portable}.\n"
+                "Use the local or the Spark engine."
             )
         self._credentials()
         # Work that is cut another way is other units, which would all be submitted again.
@@ -141,6 +148,9 @@ class Boinc:
 
     def collect(self, parts: Partitions) -> Generator[Partition, None, None]:
         return self._local.collect(parts)
+
+    def reduce(self, task: Task, parts: Partitions, combine: Combine) -> pa.Table | None:
+        return fold((part.table for part in self.collect(self.map(task, parts))), combine)
 
     def sql(self, query: Query) -> Partitions:
         """A query whose rows are the input of mining. `job` refuses any other."""

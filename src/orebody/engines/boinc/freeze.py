@@ -1,6 +1,5 @@
 """Freezes the worker, with its Python and libraries, into one archive for this platform."""
 
-import re
 import subprocess
 import sys
 import tarfile
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import orebody
 from orebody.engines import code
-from orebody.engines.boinc import units
 from orebody.errors import EngineError, import_extra
 
 PROGRAM = "orebody-worker"
@@ -27,7 +25,7 @@ _UNUSED_FILES = r"pyarrow/(include|src|tests)/|arrow.*(flight|s3|azure|gcs|hdfs|
 # Orebody's modules are shipped as source.
 _SPEC = """
 import re
-found = Analysis([{script!r}], pathex=[{root!r}], hiddenimports={tasks!r}, datas={sources!r},
+found = Analysis([{script!r}], pathex=[{root!r}], datas={sources!r},
                  excludes={modules!r}, module_collection_mode={{"orebody": "py"}})
 files = [entry for entry in found.binaries + found.datas if not re.search({files!r}, entry[0])]
 program = EXE(PYZ(found.pure), found.scripts, exclude_binaries=True, name={program!r})
@@ -40,14 +38,11 @@ def freeze(scratch: Path) -> Path:
     import_extra("PyInstaller", "boinc")
     script, spec = scratch / "start.py", scratch / "worker.spec"
     script.write_text("from orebody.worker import main\n\nraise SystemExit(main())\n")
-    modules = _task_modules()
-    hashed = {source for module in modules for source in code.sources(units.package_of(module))}
     spec.write_text(
         _SPEC.format(
             script=str(script),
             root=str(_PACKAGE.parent),
-            tasks=[f"orebody.{module}" for module in modules],
-            sources=[(str(f), str(f.parent.relative_to(_PACKAGE.parent))) for f in sorted(hashed)],
+            sources=[(str(f), str(f.parent.relative_to(_PACKAGE.parent))) for f in code.sources()],
             modules=_UNUSED_MODULES,
             files=_UNUSED_FILES,
             program=PROGRAM,
@@ -67,12 +62,3 @@ def freeze(scratch: Path) -> Path:
         for entry in (scratch / "dist" / PROGRAM).iterdir():
             tar.add(entry, entry.name)
     return archive
-
-
-def _task_modules() -> list[str]:
-    """Tasks are imported by name, which PyInstaller cannot see."""
-    return [
-        ".".join(source.relative_to(_PACKAGE).with_suffix("").parts)
-        for source in sorted(_PACKAGE.rglob("*.py"))
-        if re.search(rb"@task\([^)]*\bportable=True", source.read_bytes())
-    ]

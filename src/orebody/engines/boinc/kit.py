@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 
 import orebody
-from orebody import progress
+from orebody._support import progress
+from orebody._support.scratch import Scratch, disk_errors
 from orebody.engines.boinc import install, templates
 from orebody.engines.boinc.freeze import PROGRAM, freeze
 from orebody.engines.boinc.templates import APP
 from orebody.errors import EngineError, UsageError
-from orebody.files.atomic import cannot_write
-from orebody.files.inputs import PathLike
-from orebody.files.scratch import Scratch, disk_errors
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.atomic import cannot_write
 
 _PLATFORMS = {
     ("linux", "x86_64"): "x86_64-pc-linux-gnu",

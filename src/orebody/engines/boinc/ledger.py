@@ -17,8 +17,8 @@ from typing import Any, Literal
 import filelock
 
 from orebody.errors import CheckpointError
-from orebody.files.atomic import atomic_file, cannot_write
-from orebody.files.inputs import PathLike
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.atomic import atomic_file, cannot_write
 
 FORMAT = 1
 UnitState = Literal["waiting", "queued", "running", "done", "failed"]

@@ -9,7 +9,8 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.engines.boinc import templates
 from orebody.engines.boinc.frames import FrameError
 from orebody.engines.boinc.ledger import Ledger, OpenBatch, StageRecord, UnitRecord, UnitState
@@ -25,7 +26,6 @@ from orebody.engines.boinc.project import (
 from orebody.engines.boinc.transport import RejectedError
 from orebody.engines.boinc.work import Work
 from orebody.errors import CheckpointError, EngineError, OrebodyError
-from orebody.files.wording import counted
 
 _DOWNLOAD_TRIES = 5
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from orebody._support.wording import printable
 from orebody.errors import EngineError, import_extra
-from orebody.files.wording import printable
 
 _MAX_REPLY_BYTES = 256 << 20
 _OUTAGE_NUMBERS = {"-138", "-183"}

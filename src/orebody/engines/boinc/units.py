@@ -16,11 +16,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody import errors
+from orebody._support.wording import printable
 from orebody.engines import code
 from orebody.engines.boinc import columns, frames
 from orebody.engines.boinc.frames import FrameError, require
 from orebody.engines.protocol import Partition, Task
-from orebody.files.wording import printable
 
 _TASK_NAME = re.compile(r"[a-z]\w*(\.[a-z]\w*)*:\w+")
 EARLIER_RELEASES = ("0.1.0+6f7040a7", "0.2.0+22b1d68c")

@@ -4,7 +4,7 @@ import time
 from datetime import timedelta
 from typing import NamedTuple
 
-from orebody import progress
+from orebody._support import progress
 from orebody.engines.boinc.project import Project
 from orebody.engines.boinc.stage import Stage
 from orebody.engines.boinc.transport import OutageError

@@ -11,8 +11,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from orebody import progress
-from orebody.engines import threads
+from orebody._support import progress, threads
 from orebody.engines.code import release
 from orebody.engines.spark.executor import Message
 from orebody.engines.spark.session import summary
@@ -60,7 +59,7 @@ def shipped(
 
         try:
             import orebody
-            from orebody import progress as there
+            from orebody._support import progress as there
             from orebody.engines import code
             from orebody.engines.spark.executor import Relay, tidy_worker
         except ImportError as error:

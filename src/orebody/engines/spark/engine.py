@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from orebody.engines import tasks, threads
-from orebody.engines.base import BaseEngine, own
-from orebody.engines.keys import content_key, derived_key, task_key
-from orebody.engines.local import Local
+from orebody._support import threads
+from orebody.engines import tasks
+from orebody.engines.base import BaseEngine, fold, own
+from orebody.engines.checkpoint.keys import content_key, derived_key, task_key
+from orebody.engines.checkpoint.stage import journaled
+from orebody.engines.local.engine import Local
 from orebody.engines.machine import cores
 from orebody.engines.memory import MB
-from orebody.engines.protocol import Dialect, Partition, Query, Source, Task
+from orebody.engines.protocol import Combine, Dialect, Partition, Query, Source, Task
 from orebody.engines.spark import bridge, executor, frames, gather, results
 from orebody.engines.spark import session as sessions
 from orebody.engines.spark.collection import Collection
-from orebody.engines.stage import journaled
 from orebody.errors import UsageError, import_extra
-from orebody.files.inputs import PathLike
+from orebody.files.read.inputs import PathLike
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -150,6 +151,9 @@ class Spark(BaseEngine):
 
     def collect(self, parts: Any) -> Generator[Partition, None, None]:
         return gather.partitions(self._context, own(Collection, parts), self._journal, self.memory)
+
+    def reduce(self, task: Task, parts: Any, combine: Combine) -> pa.Table | None:
+        return fold((part.table for part in self.collect(self.map(task, parts))), combine)
 
     def sql(self, query: Query) -> Collection:
         inputs = {name: own(Collection, given.parts) for name, given in query.inputs.items()}

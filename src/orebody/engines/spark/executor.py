@@ -17,12 +17,12 @@ from zipimport import zipimporter
 import numpy as np
 import pyarrow as pa
 
-from orebody import progress
+from orebody._support import progress
 from orebody.engines import ipc, tasks
-from orebody.engines.keys import partition_digest
+from orebody.engines.checkpoint.keys import partition_digest
+from orebody.engines.local.shuffle import Groups, sort_by_key
+from orebody.engines.local.storage import Shelf, Storage
 from orebody.engines.protocol import Partition, Position, Task
-from orebody.engines.shuffle import Groups, sort_by_key
-from orebody.engines.storage import Shelf, Storage
 
 Record = tuple[Position, bytes]
 Opener = Callable[[int, Iterable[Any]], Iterable[Partition]]

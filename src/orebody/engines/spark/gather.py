@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from orebody import progress
+from orebody._support import progress
 from orebody.engines import tasks
-from orebody.engines.journal import Journal
-from orebody.engines.keys import stage_key
+from orebody.engines.checkpoint.journal import Journal
+from orebody.engines.checkpoint.keys import stage_key
+from orebody.engines.checkpoint.stage import journaled
 from orebody.engines.memory import MB
 from orebody.engines.protocol import Partition, Position
 from orebody.engines.spark import bridge, executor
 from orebody.engines.spark.collection import Collection
-from orebody.engines.stage import journaled
 
 if TYPE_CHECKING:
     from pyspark import SparkContext

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import to_arrow
 from orebody.engines import ipc
 from orebody.engines.spark import bridge
 from orebody.engines.spark.collection import Collection
 from orebody.engines.spark.executor import Work
 from orebody.engines.spark.types import spark_schema, stored
-from orebody.files.arrays import to_arrow
 
 if TYPE_CHECKING:
     from pyspark import SparkContext

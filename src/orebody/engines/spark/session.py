@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.scratch import Scratch
 from orebody.errors import EngineError, UsageError
-from orebody.files.scratch import Scratch
 
 if TYPE_CHECKING:
     from pyspark import SparkConf

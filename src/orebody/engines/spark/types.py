@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from orebody._support.arrays import is_list, is_text
 from orebody.errors import InputError
-from orebody.files.arrays import is_list, is_text
 
 if TYPE_CHECKING:
     from pyspark.sql.types import DataType, StructType

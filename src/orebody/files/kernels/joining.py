@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orebody._support.jit import inline, lean_kernel
 from orebody.files.kernels.words import WORD, Bytes, Ints, put_word, word_at
-from orebody.jit import inline, lean_kernel
 
 
 class Tokens(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.jit import inline, lean_kernel, lowest_bit, prefetch
 from orebody.files.kernels.words import WORD, Bytes, Ints, put_word, word_at
-from orebody.jit import inline, lean_kernel, lowest_bit, prefetch
 
 Longs = NDArray[np.int64]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orebody._support.jit import helper, inline, lean_kernel, lowest_bit
 from orebody.files.kernels.words import WORD, Bytes, Ints, word_at
-from orebody.jit import helper, inline, lean_kernel, lowest_bit
 
 ORDINARY, QUOTE, BLANK, SEPARATOR, LINE_END = range(5)
 DONE, OPEN_QUOTE, NO_ID = range(3)

@@ -6,7 +6,7 @@ import numpy as np
 from numba.core import types
 from numpy.typing import NDArray
 
-from orebody.jit import element_address, intrinsic
+from orebody._support.jit import element_address, intrinsic
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.errors import InputError
-from orebody.files.inputs import InputFile
-from orebody.files.lines import LineRange
-from orebody.files.options import ReadOptions
-from orebody.files.tabular.excel import sheet_as_text
-from orebody.files.wording import counted
+from orebody.files.read.excel import sheet_as_text
+from orebody.files.read.inputs import InputFile
+from orebody.files.read.lines import LineRange
+from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets.sampling import SEPARATORS, cells_of, is_blank, sample_lines
 from orebody.patterns.baskets.wide import ABSENT, PRESENT
 

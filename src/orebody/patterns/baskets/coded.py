@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.arrays import is_text, one_chunk, texts, to_arrow, to_numpy
+from orebody._support.wording import counted
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
-from orebody.files import cells
-from orebody.files.arrays import is_text, one_chunk, texts, to_arrow, to_numpy
 from orebody.files.numbering import numbered
-from orebody.files.wording import counted
+from orebody.files.write import cells
 from orebody.patterns.baskets.items import item_type, tidy
 
 Ints = NDArray[np.int32]
@@ -159,7 +159,7 @@ def basket_ids(table: pa.Table) -> pa.Array | None:
     return cells.join(*[piece for column in spelled for piece in (",", column)][1:])
 
 
-@task("reading baskets")
+@task("patterns.baskets.coded:code_lists", stage="reading baskets")
 def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Code the list column `column`. Text from files is tidied, and may spell a missing item."""
     params = context.params

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import texts, to_arrow
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions, Source, Task
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import texts, to_arrow
-from orebody.files.batches import first_rows
-from orebody.files.options import ReadOptions
+from orebody.files.read.options import ReadOptions
+from orebody.files.write.batches import first_rows
 from orebody.patterns.baskets.coded import Coded, code_lists, dropped_from, report_dropped
 from orebody.patterns.baskets.cutting import SMALL_BYTES
 from orebody.patterns.baskets.items import all_integers, tidy
@@ -59,7 +59,7 @@ class Baskets(Result):
         parts = origin.partitions(engine) if isinstance(origin, Result) else engine.load(origin)
         if self.coding:
             params = {**self.coding.params, "ids": ids}
-            parts = engine.map(self.coding._replace(params=params, brief=self.small), parts)
+            parts = engine.map(self.coding._replace(params=params, inline=self.small), parts)
         for step in self.steps:
             parts = engine.map(step, parts)
         return parts
@@ -128,7 +128,7 @@ class Baskets(Result):
         return f"Baskets from {self.description}"
 
 
-@task("reading baskets")
+@task("baskets:spell_out", stage="reading baskets")
 def spell_out(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table.slice(0, context.params.get("rows")))
     items = coded.items.take(to_arrow(coded.codes))
@@ -136,7 +136,7 @@ def spell_out(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield pa.Table.from_arrays([lists], ["items"], metadata=part.table.schema.metadata)
 
 
-@task("reading baskets")
+@task("baskets:first_item", stage="reading baskets")
 def first_item(part: Partition, context: Context) -> Iterator[pa.Table]:
     """One item, if there is any, in the type that suits all of this partition's."""
     coded = Coded.of(part.table)
@@ -146,7 +146,7 @@ def first_item(part: Partition, context: Context) -> Iterator[pa.Table]:
         yield pa.Table.from_arrays([used[:1].cast(pa.int64()) if integers else used[:1]], ["item"])
 
 
-@task("counting baskets")
+@task("baskets:count_baskets", stage="counting baskets")
 def count_baskets(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield pa.Table.from_arrays([to_arrow(np.array([part.table.num_rows]))], ["baskets"])
 

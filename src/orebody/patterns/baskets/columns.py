@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from orebody._support.arrays import is_list
+from orebody._support.wording import listed
 from orebody.errors import InputError
-from orebody.files.arrays import is_list
-from orebody.files.wording import listed
 from orebody.patterns.baskets.items import item_type
 
 

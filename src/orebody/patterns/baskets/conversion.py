@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import is_list, texts, to_arrow
+from orebody._support.wording import listed
 from orebody.engines.default import source_of
 from orebody.engines.protocol import Source
 from orebody.engines.sources import TableSource
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import is_list, texts, to_arrow
-from orebody.files.options import ReadOptions
-from orebody.files.wording import listed
+from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets import wide
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.columns import key_columns, list_column

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import to_numpy
 from orebody.engines.sources import TableSplit, Units
-from orebody.files.arrays import to_numpy
 
 SMALL_BYTES = 4 << 20
 """A pass over less input than this takes milliseconds."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orebody.errors import InputError
-from orebody.files.options import separator_name
+from orebody.files.read.options import separator_name
 from orebody.patterns.baskets.sampling import SEPARATORS, cells_of, hide_quoted, is_spaced_numbers
 
 _ONE_QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"[\s,]*')

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from orebody import progress
+from orebody._support import progress
 from orebody.patterns.baskets.headers import NUMBERED
 from orebody.patterns.baskets.sampling import Row
 from orebody.patterns.baskets.shapes import have_id_column

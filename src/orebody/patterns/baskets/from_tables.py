@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from orebody._support.arrays import texts
+from orebody._support.wording import counted, listed
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
-from orebody.files.arrays import texts
-from orebody.files.inputs import InputFile
-from orebody.files.options import ReadOptions
-from orebody.files.wording import counted, listed
+from orebody.files.read.inputs import InputFile
+from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets import wide
 from orebody.patterns.baskets.blank_rows import check_blank_rows
 from orebody.patterns.baskets.collection import Baskets, list_coding

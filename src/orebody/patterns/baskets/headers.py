@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from orebody._support.wording import listed
 from orebody.errors import InputError
-from orebody.files.wording import listed
 from orebody.patterns.baskets.sampling import Row
 
 NUMBERED = re.compile(r"(\D*?)(\d+)")

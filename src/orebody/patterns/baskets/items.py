@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orebody._support.arrays import is_text, text_bytes
 from orebody.errors import InputError
-from orebody.files.arrays import is_text, text_bytes
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 _BYTE_ORDER_MARK = "\ufeff"

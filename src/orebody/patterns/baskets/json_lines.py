@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from orebody._support.arrays import one_chunk, texts
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
-from orebody.files.arrays import one_chunk, texts
 from orebody.patterns.baskets.coded import from_lists
 from orebody.patterns.baskets.columns import list_column, no_list_column
 from orebody.patterns.baskets.python_lists import arrow_lists
@@ -53,7 +53,7 @@ def _load(line: str) -> Any:
         return False
 
 
-@task("reading baskets")
+@task("patterns.baskets.json_lines:parse_json_lines", stage="reading baskets")
 def parse_json_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     block, params = TextBlock.of(part.table), context.params
     id_keys = params["keys"] if params["ids"] else []

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody import progress
-from orebody.files.arrays import is_text, texts
-from orebody.files.inputs import InputFile
-from orebody.files.options import ReadOptions
-from orebody.files.wording import listed
+from orebody._support import progress
+from orebody._support.arrays import is_text, texts
+from orebody._support.wording import listed
+from orebody.files.read.inputs import InputFile
+from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets import doubts, headers, shapes
 from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.dialect import Dialect, find_dialect

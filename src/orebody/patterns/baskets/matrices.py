@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import to_arrow
 from orebody.engines.protocol import Split
 from orebody.engines.sources import TableSplit, Units
 from orebody.errors import InputError
-from orebody.files.arrays import to_arrow
 from orebody.patterns.baskets.coded import Coded, encode
 from orebody.patterns.baskets.cutting import SMALL_BYTES, row_cuts
 

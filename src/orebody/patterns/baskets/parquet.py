@@ -7,9 +7,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orebody._support.wording import listed
 from orebody.errors import InputError
-from orebody.files.inputs import InputFile, fingerprint
-from orebody.files.wording import listed
+from orebody.files.read.inputs import InputFile, fingerprint
 from orebody.patterns.baskets.columns import key_columns, list_column, no_list_column
 from orebody.patterns.baskets.cutting import ListTables
 from orebody.patterns.baskets.items import item_type

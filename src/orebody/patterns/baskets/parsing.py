@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._support.arrays import frozen, text_bytes, texts, to_arrow
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
-from orebody.files.arrays import frozen, text_bytes, texts, to_arrow
 from orebody.files.kernels import tokens
 from orebody.files.numbering import number_spans, shrunk, strings
-from orebody.files.options import separator_name
+from orebody.files.read.options import separator_name
 from orebody.patterns.baskets.coded import Coded, nulled
 from orebody.patterns.baskets.dialect import Dialect, unwrap
 from orebody.patterns.baskets.items import tidy
@@ -27,7 +27,7 @@ _FAULTS = {
 }
 
 
-@task("reading baskets")
+@task("patterns.baskets.parsing:parse_lines", stage="reading baskets")
 def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     params, block = context.params, TextBlock.of(part.table)
     dialect = Dialect(*params["dialect"])

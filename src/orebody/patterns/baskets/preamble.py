@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from orebody.files.inputs import InputFile
-from orebody.files.lines import LineRange
-from orebody.files.options import ReadOptions
+from orebody.files.read.inputs import InputFile
+from orebody.files.read.lines import LineRange
+from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets.sampling import SEPARATORS, is_blank
 
 _HINT = re.compile(r"sep=([\t -!#-~])[\t;,| ]*", re.IGNORECASE)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import to_arrow, to_numpy
 from orebody.errors import InputError
-from orebody.files.arrays import to_arrow, to_numpy
 from orebody.patterns.baskets.items import item_type
 
 _COLLECTIONS = {list, tuple, set, frozenset}

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
-from orebody.files.inputs import InputFile, Paths, find_inputs
-from orebody.files.options import ReadOptions
-from orebody.files.wording import counted
+from orebody.files.read.inputs import InputFile, Paths, find_inputs
+from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.dialect import sheet_separator
 from orebody.patterns.baskets.sampling import sample_lines
@@ -98,7 +98,7 @@ def _listed_baskets(
             "Name files of one format, for example with a glob."
         )
     if files[0].format == "xlsx":
-        from orebody.files.tabular.excel import sheet_as_text
+        from orebody.files.read.excel import sheet_as_text
 
         files, sep = [sheet_as_text(file, options.sheet) for file in files], options.sep
         if sep is None and layout != "id-lines":

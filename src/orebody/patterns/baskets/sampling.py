@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from orebody.files.inputs import InputFile
-from orebody.files.lines import Block, LineRange
+from orebody.files.read.inputs import InputFile
+from orebody.files.read.lines import Block, LineRange
 
 Row = Sequence[str]
 

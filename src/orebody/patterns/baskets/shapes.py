@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from orebody._support.wording import listed
 from orebody.errors import InputError
-from orebody.files.wording import listed
 from orebody.patterns.baskets.dialect import starts_with_ids
 from orebody.patterns.baskets.headers import is_key_name
 from orebody.patterns.baskets.sampling import Row

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from orebody._support.scratch import Scratch, disk_errors
 from orebody.engines.protocol import Source, Split
 from orebody.engines.sources import Units
 from orebody.errors import InputError
-from orebody.files.scratch import Scratch, disk_errors
 from orebody.patterns.baskets.cutting import ListTables
 from orebody.patterns.baskets.python_lists import common_type
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from orebody.files.arrays import texts
-from orebody.files.inputs import InputFile, fingerprint
-from orebody.files.lines import LineRange, line_number, line_splits, text_size
-from orebody.files.options import ReadOptions
+from orebody._support.arrays import texts
+from orebody.files.read.inputs import InputFile, fingerprint
+from orebody.files.read.lines import LineRange, line_number, line_splits, text_size
+from orebody.files.read.options import ReadOptions
 
 _PADDING = b"\n" * 16
 _LEAST_BLOCK = 1 << 18

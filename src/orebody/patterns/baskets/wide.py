@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orebody._support.arrays import one_chunk, texts, to_numpy
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
-from orebody.files import cells
-from orebody.files.arrays import one_chunk, texts, to_numpy
+from orebody.files.write import cells
 from orebody.patterns.baskets.coded import Coded, basket_ids, encode, nulled
 from orebody.patterns.baskets.items import tidy
 
@@ -64,7 +64,7 @@ def _with_ids(coded: Coded, part: Partition, context: Context) -> pa.Table:
     return coded._replace(ids=ids).table()
 
 
-@task("reading baskets")
+@task("patterns.baskets.wide:code_one_hot", stage="reading baskets")
 def code_one_hot(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Every column but the `keys` is an item, which `labels` names."""
     table = part.table.drop_columns(context.params["keys"])
@@ -73,7 +73,7 @@ def code_one_hot(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield _with_ids(one_hot(rows, part.table.num_rows, context.shared["labels"]), part, context)
 
 
-@task("reading baskets")
+@task("patterns.baskets.wide:code_categories", stage="reading baskets")
 def code_categories(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Every cell outside the `keys` is the item `column=value`."""
     table = part.table.drop_columns(context.params["keys"])

@@ -7,18 +7,19 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
-from orebody.patterns.goal import Kind
-from orebody.patterns.itemsets import Itemsets
-from orebody.patterns.job import Job
-from orebody.patterns.mining import mine
-from orebody.patterns.plans.choice import Algorithm
-from orebody.patterns.request import Request, item_names
+from orebody.patterns.items.thresholds import Share
+from orebody.patterns.itemsets.api import mine
+from orebody.patterns.itemsets.goal import Kind
+from orebody.patterns.itemsets.job import Job
+from orebody.patterns.itemsets.plans.choice import Algorithm
+from orebody.patterns.itemsets.request import Request, item_names
+from orebody.patterns.itemsets.result import Itemsets
+from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.building import Builder
 from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.options import RuleKeywords, check_options
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.top import TopSearch
-from orebody.patterns.thresholds import Share
 
 
 def association_rules(
@@ -116,7 +117,7 @@ def association_rules(
     if kind == "maximal":
         raise UsageError("Rules from maximal sets need --min-support or --min-count, and no --top.")
     with engine.job(
-        "mining", {**vars(mining), "baskets": baskets.settings, "top_rules": True}, baskets.source
+        MINING, {**vars(mining), "baskets": baskets.settings, "top_rules": True}, baskets.source
     ):
         job = Job(engine, baskets, mining, sides)
         best = TopSearch(job, mining, checked, request.top, request.min_size).run(top is not None)

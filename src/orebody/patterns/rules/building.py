@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody import progress
-from orebody.files.arrays import to_arrow, to_numpy
-from orebody.files.wording import counted, listed
-from orebody.patterns.catalog import find_items
-from orebody.patterns.goal import ANY_SIZE
-from orebody.patterns.itemsets import Itemsets
+from orebody._support import progress
+from orebody._support.arrays import to_arrow, to_numpy
+from orebody._support.wording import counted, listed
+from orebody.patterns.items.catalog import find_items
+from orebody.patterns.itemsets.goal import ANY_SIZE
+from orebody.patterns.itemsets.result import Itemsets
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.index import Sets, build_table, single_items
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits

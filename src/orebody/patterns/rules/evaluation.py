@@ -7,16 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.arrays import to_arrow, to_numpy
+from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
-from orebody.files.arrays import to_arrow, to_numpy
-from orebody.files.wording import counted
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import nulled
-from orebody.patterns.candidates import SetList
-from orebody.patterns.catalog import make_catalog, rank_baskets
-from orebody.patterns.census import drop_large, take_census
-from orebody.patterns.counting import count_codes
+from orebody.patterns.items.catalog import make_catalog, rank_baskets
+from orebody.patterns.items.census import drop_large, take_census
+from orebody.patterns.itemsets.candidates import SetList
+from orebody.patterns.itemsets.counting import count_codes
+from orebody.patterns.jobs import MINING
 from orebody.patterns.rules import identity, matching, money
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.item_table import ItemTable
@@ -43,7 +44,7 @@ def evaluate(
     table = table.select([name for name in table.column_names if name not in earlier])
     sides = Sides.of(table)
     baskets = identity.like_the_mined(data, facts, sides.items, item_table)
-    with engine.job("mining", {}):
+    with engine.job(MINING, {}):
         unions, places = sides.unions()
         (of_unions, of_sides), n_baskets = _count(engine, baskets, sides, unions, facts)
         shared = matching.share(sides.items, unions)

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.arrays import is_text
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
-from orebody.files.arrays import is_text
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.items import tidy
 from orebody.patterns.baskets.line_files import with_spaces_in_items
-from orebody.patterns.packing import places_in
+from orebody.patterns.itemsets.packing import places_in
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.item_table import ItemTable, rename_items
 from orebody.patterns.rules.options import checked_table
@@ -68,7 +68,7 @@ def _respelled(baskets: Baskets, items: pa.Array, ignore_case: bool) -> Baskets:
     return baskets.mapped(rename_items({"ignore_case": False}, {"old": keys, "new": items}))
 
 
-@task("renaming items")
+@task("rules:tidy_items", stage="renaming items")
 def tidy_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table)
     yield coded.renamed(tidy(coded.items, context.params["ignore_case"])).table()

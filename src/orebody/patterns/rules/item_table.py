@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.arrays import one_chunk, text, texts, to_arrow, to_numpy
+from orebody._support.wording import counted, listed
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import one_chunk, text, texts, to_arrow, to_numpy
-from orebody.files.wording import counted, listed
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.items import tidy
@@ -126,7 +126,7 @@ class ItemTable:
         return pc.coalesce(values.take(pc.index_in(self._keys(items), self.items)), spelled)
 
 
-@task("renaming items")
+@task("patterns.rules.item_table:rename_items", stage="renaming items")
 def rename_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table)
     old, new = context.shared["old"], context.shared["new"]

@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import to_arrow
+from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import to_arrow
-from orebody.files.batches import map_on_threads
-from orebody.files.wording import counted
+from orebody.files.write.batches import map_on_threads
 from orebody.patterns.baskets.coded import Coded, report_dropped
-from orebody.patterns.packing import name_of, table_of, values_of
+from orebody.patterns.itemsets.packing import name_of, table_of, values_of
+from orebody.patterns.jobs import MINING
 from orebody.patterns.rules import identity
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.item_table import ItemTable
@@ -44,7 +45,7 @@ def end_of_partition(coded: Coded, baskets: Lists, items: pa.Array) -> pa.Table:
     return table_of("end", np.array(totals, np.int64))
 
 
-@task("counting rows")
+@task("rules:outline", stage="counting rows")
 def outline(part: Partition, context: Context) -> Iterator[pa.Table]:
     if name_of(part.table) == "end":
         yield part.table
@@ -123,7 +124,7 @@ def list_for_baskets(
 ) -> Listing:
     engine, items = engine_of(data, engine), step.shared["items"]
     baskets = identity.like_the_mined(data, facts, items, item_table)
-    with engine.job("mining", {}):
+    with engine.job(MINING, {}):
         parts = engine.map(step, baskets.partitions(engine, ids=True))
         listing = Listing(engine, parts, spell, noun)
     identity.check_overlap(listing.known_entries, items)

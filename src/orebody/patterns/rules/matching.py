@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import to_arrow
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context
-from orebody.files.arrays import to_arrow
 from orebody.patterns.baskets.coded import Coded
-from orebody.patterns.candidates import SetList
-from orebody.patterns.census import drop_large
-from orebody.patterns.packing import values_of
+from orebody.patterns.items.census import drop_large
+from orebody.patterns.itemsets.candidates import SetList
+from orebody.patterns.itemsets.packing import values_of
 from orebody.patterns.rules.identity import places_among
 from orebody.patterns.rules.kernels.match import (
     BLOCK,

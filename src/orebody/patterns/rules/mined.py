@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import to_arrow
+from orebody._support.wording import counted
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
-from orebody.files.arrays import to_arrow
-from orebody.files.batches import map_on_threads
-from orebody.files.wording import counted
-from orebody.patterns.candidates import SetList
-from orebody.patterns.itemsets import labelling
+from orebody.files.write.batches import map_on_threads
+from orebody.patterns.itemsets.candidates import SetList
+from orebody.patterns.itemsets.result import labelling
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.kernels.lookup import SetTable, gather, list_offsets
 from orebody.patterns.rules.measures import COUNTS
@@ -66,7 +66,7 @@ class Spelling(NamedTuple):
         return pa.ListArray.from_arrays(to_arrow(offsets), members)
 
 
-@task("writing out rules")
+@task("rules:spell_rules", stage="writing out rules")
 def spell_rules(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield context.shared["spelling"].rows(cells_of(part).reshape(-1, 3), context.shared["space"])
 

@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.arrays import is_list, one_chunk, to_arrow, to_numpy
+from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, run_chain, task
 from orebody.errors import InputError, UsageError
-from orebody.files.arrays import is_list, one_chunk, to_arrow, to_numpy
-from orebody.files.options import ReadOptions
-from orebody.files.wording import counted
+from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.collection import list_coding
 from orebody.patterns.baskets.columns import list_column
-from orebody.patterns.packing import pack, unpack, values_of
+from orebody.patterns.itemsets.packing import pack, unpack, values_of
 from orebody.patterns.rules import matching
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.kernels.match import Lists, add_line_values
@@ -123,7 +123,7 @@ def _matches(baskets: Lists, context: Context) -> Iterator[NDArray[np.int32]]:
         yield from matching.matches(sets, every, run, block)
 
 
-@task("adding up values")
+@task("rules:add_values", stage="adding up values")
 def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
     baskets, table = _lines(part, context)
     sets = matching.shared_sets(context)
@@ -161,7 +161,7 @@ def _customers(column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
     return chosen, coded.dictionary
 
 
-@task("finding customers")
+@task("rules:pair_customers", stage="finding customers")
 def pair_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Pairs of a set and a customer, with few repeats."""
     baskets, table = _lines(part, context)
@@ -177,7 +177,7 @@ def pair_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
         yield pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-@task("counting customers")
+@task("rules:count_customers", stage="counting customers")
 def count_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
     who = to_numpy(one_chunk(part.table.column("customer")).dictionary_encode().indices)
     pairs = who.astype(np.int64) << 32 | values_of(part.table, "set")

@@ -5,11 +5,11 @@ import numbers
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
-from orebody import progress
+from orebody._support import progress
 from orebody.errors import UsageError
-from orebody.patterns.request import item_names
+from orebody.patterns.items.thresholds import Share, count_option, parse_share
+from orebody.patterns.itemsets.request import item_names
 from orebody.patterns.rules.measures import COUNTS, EXTRA, STANDARD, measure_names
-from orebody.patterns.thresholds import Share, count_option, parse_share
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.item_table import ItemTable

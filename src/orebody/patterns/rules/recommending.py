@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody.arguments import whole_number
+from orebody._support.arguments import whole_number
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
 from orebody.patterns.baskets.coded import Coded
-from orebody.patterns.candidates import SetList
-from orebody.patterns.packing import places_in
+from orebody.patterns.itemsets.candidates import SetList
+from orebody.patterns.itemsets.packing import places_in
 from orebody.patterns.rules import matching, ranking
 from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, advise
@@ -31,7 +31,7 @@ _BATCH_ROWS = 1 << 16
 _SUBSETS_TRIED = 8
 
 
-@task("recommending")
+@task("rules:recommend_items", stage="recommending")
 def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table)
     baskets = matching.in_rule_codes(coded, context)

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody.arguments import whole_number
+from orebody._support.arguments import whole_number
+from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
-from orebody.files.batches import map_on_threads
-from orebody.files.wording import counted
+from orebody.files.write.batches import map_on_threads
+from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules import ranking
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.options import ADVICE, checked_table
 from orebody.patterns.rules.sides import NAMES, SIDES
-from orebody.patterns.thresholds import Share, count_option, parse_share
 from orebody.tables.result import Result, Size
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from orebody.errors import InputError
-from orebody.files.inputs import PathLike
-from orebody.files.parquet_output import read_metadata
-from orebody.patterns.itemsets import Itemsets
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.parquet import read_metadata
+from orebody.patterns.itemsets.result import Itemsets
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.measures import COUNTS, STANDARD
 from orebody.patterns.rules.result import HeldRules, Rules

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from orebody.engines.protocol import Engine, Partitions
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Definition
-from orebody.patterns.candidates import SetList
+from orebody.patterns.itemsets.candidates import SetList
 from orebody.patterns.rules import steps
 from orebody.patterns.rules.index import Recount, build_table
 from orebody.patterns.rules.kernels.lookup import END_OF_SET

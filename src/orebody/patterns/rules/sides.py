@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
-from orebody.patterns.candidates import SetList
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody.patterns.itemsets.candidates import SetList
 
 SIDES = ("antecedent", "consequent")
 NAMES = ("antecedent_names", "consequent_names")

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support.wording import counted, size_text
 from orebody.errors import TooLargeError
-from orebody.files.wording import counted, size_text
 from orebody.patterns.rules.index import Sets, table_bytes
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
 from orebody.patterns.rules.options import ADVICE

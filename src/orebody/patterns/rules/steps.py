@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.wording import size_text
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, TooLargeError
-from orebody.files.wording import size_text
-from orebody.patterns.packing import table_of, values_of
+from orebody.patterns.itemsets.packing import table_of, values_of
 from orebody.patterns.rules.kernels.fisher import log_factorials
 from orebody.patterns.rules.kernels.lookup import ABSENT, SetTable, Tape
 from orebody.patterns.rules.kernels.prune import Test, prune_rules
@@ -94,7 +94,7 @@ def _passing(rules: NDArray[np.int32], space: Workspace) -> NDArray[np.int32]:
     return rules
 
 
-@task("finding rules")
+@task("rules:split", stage="finding rules")
 def split(part: Partition, context: Context) -> Iterator[pa.Table]:
     space: Workspace = context.shared["space"]
     wholes, stack = cells_of(part), new_stack(space.longest)
@@ -112,7 +112,7 @@ def split(part: Partition, context: Context) -> Iterator[pa.Table]:
                 yield cells_table(rules)
 
 
-@task("pruning")
+@task("rules:prune", stage="pruning")
 def prune(part: Partition, context: Context) -> Iterator[pa.Table]:
     space: Workspace = context.shared["space"]
     rules = cells_of(part).reshape(-1, 3)

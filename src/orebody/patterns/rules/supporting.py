@@ -25,7 +25,7 @@ from orebody.patterns.rules.sides import Sides
 _SORTED_PAIRS = 1 << 23
 
 
-@task("finding supporting baskets")
+@task("rules:list_support", stage="finding supporting baskets")
 def list_support(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table)
     baskets = matching.in_rule_codes(coded, context)

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody import progress
+from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.errors import TooLargeError
-from orebody.files.wording import counted
-from orebody.patterns.job import Job
-from orebody.patterns.plans.choice import Plan
-from orebody.patterns.request import Request
+from orebody.patterns.itemsets.job import Job
+from orebody.patterns.itemsets.plans.choice import Plan
+from orebody.patterns.itemsets.request import Request
 from orebody.patterns.rules.building import Builder
 from orebody.patterns.rules.options import RuleOptions
 from orebody.patterns.rules.search import Found

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from orebody.errors import UsageError
-from orebody.files.tabular.types import TYPES
+from orebody.files.types.arrow import TYPES
 from orebody.tables.expressions import regexes
 from orebody.tables.expressions.ordering import ordered
 from orebody.tables.expressions.values import (

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from orebody.errors import UsageError
-from orebody.files.tabular.types import TYPES
+from orebody.files.types.arrow import TYPES
 from orebody.tables.expressions.functions import as_integer, as_text, call, numeric
 from orebody.tables.expressions.ordering import ordered, ranks, unambiguous
 from orebody.tables.expressions.values import (

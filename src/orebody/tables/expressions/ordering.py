@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from orebody.files.wording import listed
+from orebody._support.wording import listed
 from orebody.tables.expressions.values import Value, from_text
 from orebody.tables.levels import RANK
 from orebody.tables.run import Run, TypeMismatchError

@@ -5,8 +5,8 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._support.arrays import texts
 from orebody.errors import UsageError
-from orebody.files.arrays import texts
 
 _TOKENS = re.compile(
     r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\(\?P?<\w+>|\(\?[a-zA-Z]*m|\$",

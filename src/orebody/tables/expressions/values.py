@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from orebody.files.tabular.types import TYPES, common_type, type_name
+from orebody.files.types.arrow import TYPES, common_type, type_name
 from orebody.tables.carriers import carrier
 from orebody.tables.levels import VALUE, Levels
 from orebody.tables.relation import Column

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from orebody._support.wording import listed
 from orebody.errors import UsageError
-from orebody.files.tabular.names import folded, matching
-from orebody.files.wording import listed
+from orebody.files.read.names import folded, matching
 from orebody.tables.expressions.ordering import ordered, ranks
 from orebody.tables.expressions.values import Value, null_sql, unified
 from orebody.tables.relation import Column, Key, Layer, Relation, Union, order_sql

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.wording import counted, listed
 from orebody.engines.protocol import Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
-from orebody.files.arrays import one_chunk, to_arrow, to_numpy
-from orebody.files.wording import counted, listed
 from orebody.tables.crossing import Restore, Tables
 from orebody.tables.expressions import as_column
 from orebody.tables.expressions.values import Value, null_sql
@@ -169,7 +169,7 @@ class _Fold:
         return pa.Table.from_arrays([*keys, *lists, to_arrow(sizes)], schema=self.schema)
 
 
-@task("making baskets")
+@task("tables:tally", stage="making baskets")
 def tally(part: Partition, context: Context) -> Tables:
     """The rows that had no key, and the values that the lists left out."""
     *_, lists, sizes = map(one_chunk, part.table.columns)
@@ -178,7 +178,7 @@ def tally(part: Partition, context: Context) -> Tables:
     yield pa.Table.from_arrays([to_arrow(np.array([n])) for n in counts], ["keyless", "missing"])
 
 
-@task("making baskets")
+@task("tables:keyed", stage="making baskets")
 def keyed(part: Partition, context: Context) -> Tables:
     table = part.table.remove_column(part.table.num_columns - 1)
     yield table.slice(0, table.num_rows - table.column(0).null_count)

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from orebody.engines.protocol import Engine, Partitions, Source
 from orebody.engines.sources import TableSource
-from orebody.files.tabular.cells import Surprise
-from orebody.files.tabular.dataset import Dataset
-from orebody.files.tabular.formats import AsIs
-from orebody.files.tabular.names import UnknownColumnError
-from orebody.files.tabular.scan import Output, Scan
+from orebody.files.read.cells import Surprise
+from orebody.files.read.dataset import Dataset
+from orebody.files.read.names import UnknownColumnError
+from orebody.files.read.scan import Output, Scan
+from orebody.files.types.formats import AsIs
 from orebody.tables.levels import Levels
 from orebody.tables.relation import Column, Input, Relation
 from orebody.tables.run import Run, Step, evaluate

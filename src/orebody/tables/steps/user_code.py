@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arrays import texts
 from orebody.engines.protocol import Engine, Partition, Partitions, Position
 from orebody.engines.tasks import Context, task
 from orebody.errors import UserFunctionError
-from orebody.files.arrays import texts
-from orebody.files.tabular.cells import Surprise
-from orebody.files.tabular.types import common_schema, conformed_table
+from orebody.files.read.cells import Surprise
+from orebody.files.types.arrow import common_schema, conformed_table
 from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import identity
 from orebody.tables.frames import arrow_table
@@ -45,7 +45,7 @@ def on_partition(position: Position) -> str:
     return f"on partition {'.'.join(map(str, [first, *rest]))}"
 
 
-@task("running your function")
+@task("tables:apply", stage="running your function")
 def apply(part: Partition, context: Context) -> Tables:
     function, schema = context.shared["function"], context.shared["schema"]
     with blaming(function, on_partition(part.position)):
@@ -54,13 +54,13 @@ def apply(part: Partition, context: Context) -> Tables:
     yield table
 
 
-@task("checking types")
+@task("tables:schema_of", stage="checking types")
 def schema_of(part: Partition, context: Context) -> Tables:
     schema = part.table.schema.serialize().to_pybytes().hex()
     yield pa.Table.from_arrays([texts([schema]), texts([str(len(part.table))])], ["schema", "rows"])
 
 
-@task("checking types")
+@task("tables:conform", stage="checking types")
 def conform(part: Partition, context: Context) -> Tables:
     yield _conformed(part.table, context.shared["schema"])
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import helper, inline, lean_kernel
+from orebody._support.jit import helper, inline, lean_kernel
 
 _TABULATED = 1 << 17
 

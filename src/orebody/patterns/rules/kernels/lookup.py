@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import helper, inline, lean_kernel, prefetch
+from orebody._support.jit import helper, inline, lean_kernel, prefetch
 
 Int = int | np.integer[Any]
 

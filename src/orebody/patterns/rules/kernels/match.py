@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import inline, lean_kernel, lowest_bit
+from orebody._support.jit import inline, lean_kernel, lowest_bit
 from orebody.patterns.rules.kernels.lookup import Int
 
 WORDS = 16

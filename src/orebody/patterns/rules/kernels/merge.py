@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import lean_kernel
+from orebody._support.jit import lean_kernel
 
 
 @lean_kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import inline, lean_kernel, stopped
+from orebody._support.jit import inline, lean_kernel, stopped
 from orebody.patterns.rules.kernels.fisher import upper_tail
 from orebody.patterns.rules.kernels.lookup import ABSENT, SetTable, Tape, append_rule, find_subset
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody.jit import helper, lean_kernel, stopped
+from orebody._support.jit import helper, lean_kernel, stopped
 from orebody.patterns.rules.kernels.lookup import (
     ABSENT,
     Int,

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses. It knows no data format and no algorithm."""

@@ -1,0 +1,1 @@
+"""Checkpoints and logs: what an engine records about the work that it has done."""

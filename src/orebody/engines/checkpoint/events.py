@@ -1,0 +1,50 @@
+"""Events as JSON Lines: the user's log, and a checkpoint's history."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from orebody._support import progress
+from orebody.errors import OutputError
+
+
+def append(path: Path, kind: str, fields: dict[str, Any]) -> None:
+    """Add an event in one write, so that lines from several threads do not mix."""
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    line = json.dumps({"time": time, "event": kind, **fields}, default=str)
+    with path.open("ab") as file:
+        file.write(line.encode() + b"\n")
+
+
+def read(path: Path) -> Iterator[dict[str, Any]]:
+    """The events in a file, without any line that a crash or a full disk cut short."""
+    with path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError, RecursionError):
+                if isinstance(event := json.loads(line), dict):
+                    yield event
+
+
+class Log(progress.Listener):
+    """Appends a job's messages to the file given as `--log`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def note(self, text: str) -> None:
+        self.event("note", {"text": text})
+
+    def warn(self, text: str) -> None:
+        self.event("warning", {"text": text})
+
+    def event(self, kind: str, fields: dict[str, Any]) -> None:
+        try:
+            append(self._path, kind, fields)
+        except OSError as error:
+            raise OutputError(
+                f"Cannot write the log {self._path}: {error.strerror}.\n"
+                "Give --log a file in a folder that you can write to."
+            ) from error

@@ -1,0 +1,1 @@
+"""Finding input, and reading each format."""

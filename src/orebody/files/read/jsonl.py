@@ -1,0 +1,204 @@
+"""Reads JSON Lines: one object a line, whose keys are the columns."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from orebody._support.arrays import one_chunk
+from orebody.errors import InputError
+from orebody.files.read.cells import MAX_COLUMNS, SAMPLE_BYTES, Cells, Sample
+from orebody.files.read.inputs import InputFile
+from orebody.files.read.lines import Block, LineRange, line_number, line_splits
+from orebody.files.read.options import ReadOptions
+from orebody.files.types.arrow import common_type, conformed_table
+from orebody.files.types.values import without
+
+_KEY = re.compile(rb'"([^"\\]*+)"\s*+:')
+_MAX_NEW_KEYS = 5000
+_MAX_DEPTH = 60
+"""Arrow cannot store a schema that is much deeper."""
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    files: tuple[InputFile, ...]
+    options: ReadOptions
+    schema: pa.Schema
+
+    @classmethod
+    def open(cls, files: Sequence[InputFile], options: ReadOptions) -> Self:
+        reader = cls(tuple(files), options, pa.schema([]))
+        _check_keys(LineRange(files[0], options.encoding))
+        for file in files:
+            for cells in reader.read([LineRange(file, options.encoding)], [], SAMPLE_BYTES):
+                if cells.lesson:
+                    return reader.revised(cells.lesson)
+                if cells.bad_rows:
+                    raise InputError(f"{cells.first_fault()}.\nSave it with one object a line.")
+        raise InputError(f"{files[0].name} is empty.\nCheck the export.")
+
+    def describe(self) -> str:
+        return "JSON Lines"
+
+    def sample(self) -> Sample:
+        pieces = [LineRange(file, self.options.encoding) for file in self.files]
+        blocks = self.read(pieces, self.schema.names, SAMPLE_BYTES)
+        return Sample(next(cells.table for cells in blocks if cells.table.num_rows), complete=False)
+
+    def pieces(self, target_bytes: int, partitions: int | None) -> list[list[LineRange]]:
+        return line_splits(self.files, target_bytes, partitions, self.options.encoding)
+
+    def revised(self, lesson: str) -> Self:
+        learned = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(lesson)))
+        return replace(self, schema=_merged(self.schema, learned))
+
+    def read(
+        self, pieces: Sequence[LineRange], names: Sequence[str], block_bytes: int
+    ) -> Iterator[Cells]:
+        wanted = pa.schema(map(self.schema.field, names))
+        for piece, block in ((p, block) for p in pieces for block in p.blocks(block_bytes)):
+            table, bad_lines = self._parse(block.data)
+            where = partial(_where, piece, block, set(bad_lines))
+            fault = partial(_fault, piece, block, bad_lines)
+            merged = _merged(self.schema, table.schema)
+            if merged.equals(self.schema):
+                try:
+                    yield Cells(_fitted(table, wanted), where, len(bad_lines), fault)
+                    continue
+                except pa.ArrowInvalid:
+                    # An integer that no float can hold, in a column that has floats elsewhere.
+                    merged = pa.schema(
+                        (n, pa.string()) for n in table.column_names if _huge(table[n], pa.int64())
+                    )
+            lesson = merged.serialize().to_pybytes().hex()
+            yield Cells(pa.Table.from_batches([], wanted), where, len(bad_lines), fault, lesson)
+
+    def _parse(self, data: bytes) -> tuple[pa.Table, list[int]]:
+        missing = self.options.missing
+        try:
+            table = _with_arrow(data, self.schema)
+        except pa.ArrowException:
+            return _with_python(data, ("", *missing) if missing else ())
+        for index, field in enumerate(table.schema if missing else []):
+            if field.type == pa.string():
+                values = without(one_chunk(table.column(index)), missing)
+                table = table.set_column(
+                    index,
+                    field.name,
+                    values if values.null_count < len(values) else pa.nulls(len(values)),
+                )
+        return table, []
+
+
+def _check_keys(source: LineRange) -> None:
+    """Keys that are data, like ids, would make a column for each row, and never be read."""
+    for block in islice(source.blocks(SAMPLE_BYTES), 1):
+        first_line = block.data.lstrip().partition(b"\n")[0]
+        most = min(MAX_COLUMNS, len(set(_KEY.findall(first_line))) + _MAX_NEW_KEYS)
+        if len(set(_KEY.findall(block.data))) > most:
+            raise InputError(
+                f"{source.file.name} has over {most:,} different keys, and each would be a column."
+                '\nIf they are data, save them as values, as in {"item": "milk", "count": 2}.'
+            )
+
+
+def _check_depth(schema: pa.Schema) -> None:
+    kinds = schema.types
+    for _ in range(_MAX_DEPTH + 1):
+        kinds = [kind.field(index).type for kind in kinds for index in range(kind.num_fields)]
+    if kinds:
+        raise InputError(f"JSON values may nest at most {_MAX_DEPTH} deep.\nFlatten them.")
+
+
+def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
+    """The quick way, which fails on whatever it cannot read exactly."""
+    table = pyarrow.json.read_json(
+        pa.py_buffer(data),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=known if len(known) else None),
+    )
+    _check_depth(table.schema)
+    for field, column in zip(table.schema, table.columns, strict=True):
+        guessed_time = "timestamp" in str(field.type)
+        if guessed_time or _huge(column, pa.float64()):
+            raise pa.ArrowInvalid("a value may have been changed")
+    return table
+
+
+def _huge(column: pa.ChunkedArray, kind: pa.DataType) -> bool:
+    """Whether a number of this type, at any depth, is too large for a float to hold exactly."""
+    if pa.types.is_struct(column.type):
+        return any(_huge(field, kind) for field in column.flatten())
+    if pa.types.is_list(column.type):
+        return _huge(pc.list_flatten(column), kind)
+    ends = pc.min_max(column).as_py().values() if column.type == kind else []
+    return any(abs(end or 0) >= 2**53 for end in ends)
+
+
+def _with_python(data: bytes, missing: Sequence[str]) -> tuple[pa.Table, list[int]]:
+    """The rows, and the lines that are not objects. A column of mixed values becomes text."""
+    rows, bad_lines = [], []
+    for index, line in enumerate(data.splitlines()):
+        try:
+            row = json.loads(line) if line.strip() else ...
+            if b"\\ud" in line.lower():
+                json.dumps(row, ensure_ascii=False).encode()  # Half a surrogate pair is not text.
+        except (ValueError, RecursionError):
+            row = None
+        if isinstance(row, dict):
+            rows.append({key: None if value in missing else value for key, value in row.items()})
+        elif row is not ...:
+            bad_lines.append(index)
+    names = dict.fromkeys(name for row in rows for name in row)
+    table = pa.table({name: _column([row.get(name) for row in rows]) for name in names})
+    _check_depth(table.schema)
+    return table, bad_lines
+
+
+def _column(values: list[Any]) -> pa.Array:
+    kinds = {type(value) for value in values} - {type(None)}
+    try:
+        if len(kinds) < 2 or kinds == {int, float}:
+            return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        pass
+    return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
+
+
+def _merged(known: pa.Schema, found: pa.Schema) -> pa.Schema:
+    types = dict(zip(known.names, known.types, strict=True))
+    for field in found:
+        common = common_type(types.get(field.name, field.type), field.type)
+        types[field.name] = pa.string() if common is None else common
+    return pa.schema(types.items())
+
+
+def _fitted(table: pa.Table, wanted: pa.Schema) -> pa.Table:
+    for field in wanted:
+        index = table.schema.get_field_index(field.name)
+        if index >= 0 and field.type == pa.string() != table.schema.types[index]:
+            values = [v if v is None else json.dumps(v) for v in table.column(index).to_pylist()]
+            table = table.set_column(index, field.name, pa.array(values, pa.string()))
+    return conformed_table(table, wanted)
+
+
+def _line(piece: LineRange, block: Block, index: int) -> str:
+    first = line_number(piece.file, block.offset, piece.encoding)
+    return f"{piece.file.name}, line {first + index:,}"
+
+
+def _where(piece: LineRange, block: Block, bad_lines: set[int], row: int) -> str:
+    lines = enumerate(block.data.splitlines())
+    return _line(piece, block, [i for i, line in lines if line.strip() and i not in bad_lines][row])
+
+
+def _fault(piece: LineRange, block: Block, bad_lines: list[int]) -> str:
+    return f"{_line(piece, block, bad_lines[0])}, is not one JSON object"

@@ -1,0 +1,176 @@
+"""Reads Parquet files, whose types need no guessing."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, Self
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from orebody._support.arrays import texts
+from orebody.errors import InputError
+from orebody.files.read.cells import Cells, Sample, check_same_columns, position_of
+from orebody.files.read.inputs import InputFile
+from orebody.files.types.arrow import common_schema, conformed_table, is_ordered, usable
+
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+class RowGroups(NamedTuple):
+    file: InputFile
+    groups: list[int]
+    first_row: int
+    row_bytes: float
+
+
+@dataclass(frozen=True)
+class Parquet:
+    files: tuple[InputFile, ...]
+    schema: pa.Schema
+    rows: int
+    from_folders: tuple[str, ...]
+    """Columns that only the folders' names hold, as in `year=2024/`."""
+    levels: Mapping[str, pa.Array]
+    """The values of each ordered categorical, from the least."""
+
+    @classmethod
+    def open(cls, files: Sequence[InputFile]) -> Self:
+        schemas: list[pa.Schema] = []
+        rows = 0
+        for file in files:
+            with _opened(file) as parquet:
+                schema, rows = parquet.schema_arrow, rows + parquet.metadata.num_rows
+            if schemas and schema.names != (names := schemas[0].names):
+                check_same_columns(files[0].name, names, file.name, schema.names)
+                schema = pa.schema((n, schema.types[position_of(n, schema.names)]) for n in names)
+            schemas.append(schema)
+        schema = common_schema(schemas, "the files")
+        levels = {}
+        for index, field in enumerate(schemas[0]):
+            alike = is_ordered(field.type) and all(field.equals(s.field(index)) for s in schemas)
+            if alike and (found := _shared_levels(files, field.name)) is not None:
+                levels[field.name] = found
+                schema = schema.set(index, pa.field(field.name, usable(field.type, True)))
+        folders = [_folder_values(file) for file in files]
+        keys = [
+            key for key in folders[0] if key not in schema.names and all(key in f for f in folders)
+        ]
+        for key in keys:
+            whole = all(
+                re.fullmatch(r"0|-?[1-9][0-9]{0,17}", values[key] or "0") for values in folders
+            )
+            schema = schema.append(pa.field(key, pa.int64() if whole else pa.string()))
+        return cls(tuple(files), schema, rows, tuple(keys), levels)
+
+    def describe(self) -> str:
+        return "Parquet"
+
+    def sample(self) -> Sample:
+        return Sample(pa.Table.from_batches([], self.schema), complete=False)
+
+    def pieces(self, target_bytes: int, partitions: int | None) -> list[list[RowGroups]]:
+        groups = [group for file in self.files for group in self._row_groups(file)]
+        total = sum(size for _, size in groups)
+        target = min(target_bytes, total / (partitions or 1))
+        splits: list[list[RowGroups]] = []
+        filled = float("inf")
+        for group, size in groups:
+            if filled + size > target:
+                splits.append([])
+                filled = 0
+            filled += size
+            if splits[-1] and splits[-1][-1].file == group.file:
+                splits[-1][-1].groups.extend(group.groups)
+            else:
+                splits[-1].append(group)
+        return splits
+
+    def _row_groups(self, file: InputFile) -> Iterator[tuple[RowGroups, float]]:
+        with _opened(file) as parquet:
+            first_row = 0
+            for index in range(parquet.num_row_groups):
+                group = parquet.metadata.row_group(index)
+                # Dictionary pages make the stored size an underestimate.
+                size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+                yield RowGroups(file, [index], first_row, size / max(1, group.num_rows)), size
+                first_row += group.num_rows
+
+    def read(
+        self, pieces: Sequence[RowGroups], names: Sequence[str], block_bytes: int
+    ) -> Iterator[Cells]:
+        return (cells for piece in pieces for cells in self._read(piece, names, block_bytes))
+
+    def _read(self, piece: RowGroups, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
+        schema = pa.schema(map(self.schema.field, names))
+        inside = [name for name in names if name not in self.from_folders]
+        with _opened(piece.file) as parquet:
+            own = parquet.schema_arrow.names
+            same = own == self.schema.names[: len(own)]
+            stored = inside if same else [own[position_of(name, own)] for name in inside]
+            rows, first_row = max(1, int(block_bytes / max(1, piece.row_bytes))), piece.first_row
+            for batch in parquet.iter_batches(
+                rows, piece.groups, stored or own[:1], use_threads=False
+            ):
+                columns = {
+                    name: batch.column(as_stored)
+                    for name, as_stored in zip(inside, stored, strict=True)
+                }
+                for key in set(names).intersection(self.from_folders):
+                    value = _folder_values(piece.file)[key]
+                    one = pa.nulls(1) if value is None else texts([value])
+                    columns[key] = pa.repeat(one.cast(schema.field(key).type)[0], len(batch))
+                table = pa.Table.from_arrays(list(columns.values()), list(columns))
+                try:
+                    table = conformed_table(table, schema)
+                except ValueError as error:
+                    raise InputError(
+                        f"{piece.file.name} does not fit the types of the other files: {error}."
+                    ) from error
+                yield Cells(table, partial(_where, piece.file, first_row))
+                first_row += batch.num_rows
+
+    def revised(self, lesson: str) -> Self:
+        return self
+
+
+def _shared_levels(files: Sequence[InputFile], name: str) -> pa.Array | None:
+    """A column's dictionary, if every row group has the same. Otherwise it has no one order."""
+    levels = None
+    for file in files:
+        with _opened(file) as parquet:
+            own = parquet.schema_arrow.names
+            for group in range(parquet.num_row_groups):
+                batches = parquet.iter_batches(1, [group], [own[position_of(name, own)]], False)
+                for batch in islice(batches, 1):
+                    if levels is not None and not batch.column(0).dictionary.equals(levels):
+                        return None
+                    levels = batch.column(0).dictionary
+    return levels
+
+
+def _folder_values(file: InputFile) -> dict[str, str | None]:
+    pairs = [part.split("=", 1) for part in Path(file.name).parts[:-1] if "=" in part[1:]]
+    return {key: None if text == _NO_VALUE else unquote(text) for key, text in pairs}
+
+
+def _where(file: InputFile, first_row: int, row: int) -> str:
+    return f"{file.name}, row {first_row + row + 1:,}"
+
+
+@contextmanager
+def _opened(file: InputFile) -> Iterator[pyarrow.parquet.ParquetFile]:
+    try:
+        with pyarrow.parquet.ParquetFile(
+            file.path, buffer_size=1 << 16, pre_buffer=False
+        ) as parquet:
+            yield parquet
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(
+            f"{file.name} is truncated, damaged or not Parquet: {error}\nCopy or export it again."
+        ) from error

@@ -1,1 +1,0 @@
-"""The one table reader. It guesses from a sample, and checks every value against the guess."""

@@ -1,0 +1,1 @@
+"""Writing each format, so that a file appears whole or not at all."""

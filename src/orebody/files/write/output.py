@@ -1,0 +1,152 @@
+"""Writing a stream of record batches in the format that a path's extension names."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from orebody._support import progress
+from orebody._support.arrays import is_list
+from orebody._support.wording import counted, size_text
+from orebody.errors import TooLargeError, UsageError
+from orebody.files.read.inputs import PathLike
+from orebody.files.write import text as text_output
+from orebody.files.write.atomic import atomic_file, check_output, is_stream
+from orebody.files.write.batches import cut
+
+MAX_STREAM_BYTES = 1 << 40
+"""What a pipe or a device is taken to have room for."""
+MANY_ITEMS = 1 << 22
+"""Itemsets with this many items in all are worth loading a kernel for."""
+
+_BATCH_BYTES = 4 << 20
+_LINE_FORMATS = (".csv", ".tsv", ".jsonl", ".txt")
+_CODECS = {".gz": "gzip", ".zst": "zstd"}
+_SAMPLE_BYTES = 32 << 20
+
+
+class Size(NamedTuple):
+    """A result's size, where that is known before its rows are made."""
+
+    rows: int
+    values: int = 0
+    """The entries of all its lists."""
+
+
+class Rows(NamedTuple):
+    """A result on its way out."""
+
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    metadata: Mapping[str, Any] = {}
+    size: Size | None = None
+    advice: str = ""
+    """How to ask for less."""
+
+
+class Format(NamedTuple):
+    extension: str
+    codec: str | None = None
+
+
+def check_format(path: PathLike) -> Format:
+    name = Path(os.fspath(path).lower())
+    codec = _CODECS.get(name.suffix)
+    extension = Path(name.stem).suffix if codec else name.suffix
+    if extension in _LINE_FORMATS or (extension in (".parquet", ".xlsx") and not codec):
+        return Format(extension, codec)
+    if is_stream(path):
+        return Format(".csv")
+    raise UsageError(
+        f"Cannot tell the format of {os.fspath(path)} from its name.\n"
+        "End it with .csv, .tsv, .parquet, .jsonl, .xlsx or, for itemsets, .txt."
+    )
+
+
+def write_file(path: PathLike, rows: Rows) -> int:
+    """Write all the rows or leave `path` as it was. Returns their number."""
+    form = check_format(path)
+    check_output(path)
+    folder = Path(path).expanduser().resolve().parent
+    room = MAX_STREAM_BYTES if is_stream(path) else shutil.disk_usage(folder).free
+    with atomic_file(path) as stream:
+        return write_stream(stream, rows, form, room)
+
+
+def write_stream(stream: IO[bytes], rows: Rows, form: Format, room: int = MAX_STREAM_BYTES) -> int:
+    """Write to an open stream, unless the rows need more than `room` bytes."""
+    meter = _Meter(stream, rows, room)
+    meter.refuse_over(_least_bytes(rows, form), "at least")
+    try:
+        if form.extension == ".parquet":
+            from orebody.files.write.parquet import write_parquet
+
+            write_parquet(stream, rows.schema, meter.batches(), rows.metadata)
+        elif form.extension == ".xlsx":
+            from orebody.files.write.xlsx import check_fits, write_xlsx
+
+            check_fits(rows.size.rows if rows.size else 0, len(rows.schema))
+            write_xlsx(stream, rows.schema, meter.batches())
+        else:
+            lines, batch_bytes = _line_format(rows.schema, form.extension), _BATCH_BYTES
+            many = rows.size is not None and rows.size.values >= MANY_ITEMS
+            if many and rows.metadata.get("result") == "itemsets":
+                from orebody.files.write.itemset_lines import ItemsetLines
+
+                # It makes no copies on the way, so larger batches take no more memory.
+                lines, batch_bytes = ItemsetLines(lines), 3 * _BATCH_BYTES
+            text_output.write_lines(stream, lines, meter.batches(batch_bytes), form.codec)
+    finally:
+        # Closing the producer stops its tasks now, and not when the traceback is dropped.
+        getattr(rows.batches, "close", lambda: None)()
+    return meter.done
+
+
+def _line_format(schema: pa.Schema, extension: str) -> text_output.LineFormat:
+    if extension == ".jsonl":
+        return text_output.JsonLines(schema)
+    if extension != ".txt":
+        return text_output.Delimited(schema, "," if extension == ".csv" else "\t")
+    if not is_list(schema.types[0]) or (schema.names[0] != "items" and len(schema) > 1):
+        raise UsageError(
+            "Only itemsets can be written as .txt.\nUse .csv, .tsv, .parquet, .jsonl or .xlsx."
+        )
+    return text_output.ItemLines()
+
+
+def _least_bytes(rows: Rows, form: Format) -> int:
+    if rows.size is None:
+        return 0
+    cells = rows.size.values + rows.size.rows * (form.extension != ".txt") * (len(rows.schema) - 1)
+    return 2 * cells if form.extension in _LINE_FORMATS and not form.codec else cells // 1000
+
+
+class _Meter:
+    """Counts rows, and stops a write whose pace shows that it will fill the disk."""
+
+    def __init__(self, stream: IO[bytes], rows: Rows, room: int) -> None:
+        self._stream, self._rows, self._room = stream, rows, room
+        self.done = 0
+
+    def batches(self, target_bytes: int = _BATCH_BYTES) -> Iterator[pa.RecordBatch]:
+        total = self._rows.size.rows if self._rows.size else None
+        for batch in cut(self._rows.batches, target_bytes):
+            yield batch
+            self.done += batch.num_rows
+            progress.advance("Writing", self.done, total)
+            if total and self._stream.seekable() and self._stream.tell() > _SAMPLE_BYTES:
+                expected = self._stream.tell() * total // self.done
+                # Later rows may be shorter, so only a wide margin is proof.
+                if expected > 2 * self._room:
+                    self.refuse_over(expected, "about")
+
+    def refuse_over(self, needed: int, certainty: str) -> None:
+        if self._rows.size and needed > self._room:
+            raise TooLargeError(
+                f"The answer has {counted(self._rows.size.rows, 'row')} and needs {certainty} "
+                f"{size_text(needed)}, but the output has room for {size_text(self._room)}.\n"
+                f"{self._rows.advice}".rstrip()
+            )

@@ -1,0 +1,1 @@
+"""Counting, numbering and naming items: what all the miners share."""

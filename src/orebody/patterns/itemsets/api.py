@@ -1,0 +1,97 @@
+"""`frequent_itemsets`, the way in to mining."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from orebody.engines.default import engine_for
+from orebody.engines.protocol import Engine
+from orebody.errors import UsageError
+from orebody.patterns.baskets import Baskets, as_baskets
+from orebody.patterns.items.thresholds import Share
+from orebody.patterns.itemsets import remarks
+from orebody.patterns.itemsets.goal import Kind
+from orebody.patterns.itemsets.job import Job
+from orebody.patterns.itemsets.plans.choice import Algorithm
+from orebody.patterns.itemsets.request import Request
+from orebody.patterns.itemsets.result import Itemsets
+from orebody.patterns.jobs import MINING
+
+
+def frequent_itemsets(
+    baskets: Any,
+    min_support: Share | None = None,
+    *,
+    min_count: int | None = None,
+    top: int | None = None,
+    kind: Kind = "all",
+    min_size: int = 1,
+    max_size: int | None = None,
+    with_items: Any = None,
+    without_items: Any = None,
+    only_items: Any = None,
+    max_basket_size: int | None = None,
+    algorithm: Algorithm = "auto",
+    chunk_size: int | None = None,
+    max_itemsets: int | None = None,
+    engine: Engine | None = None,
+) -> Itemsets:
+    """Every set of items that enough baskets hold, with its exact count.
+
+    >>> sets = frequent_itemsets([["a", "b"], ["a", "c"], ["a", "b"]], min_count=2)
+    >>> [(row["items"], row["count"]) for row in sets]
+    [(['a'], 3), (['b'], 2), (['a', 'b'], 2)]
+
+    Args:
+        baskets: From `read_baskets`, or lists of items, a 0/1 matrix, or a table of lists.
+        min_support: The least share of baskets: `0.01`, `"1%"` or `"28/9835"`.
+        min_count: The least number of baskets.
+        top: Keep this many of the most frequent sets, and all that tie with the last. With no
+            threshold at all, it is 100.
+        kind: `"closed"` keeps a set only if no larger one has the same count, and `"maximal"`
+            only if no larger one is frequent.
+        min_size: The fewest items in a set.
+        max_size: The most items in a set.
+        with_items: Items that every set must hold.
+        without_items: Items to leave out of the baskets.
+        only_items: If given, all other items are left out.
+        max_basket_size: Leave out baskets with more distinct items than this.
+        algorithm: How to spread the work over partitions. All give the same rows.
+        chunk_size: Items per unit of work under `"eclat"`; by default, sized by their rows.
+        max_itemsets: Refuse an answer with more sets. By default, what this machine could store.
+        engine: Where to run: `Local`, `Spark` or `Boinc`.
+    """
+    request = Request(
+        min_support=min_support,
+        min_count=min_count,
+        top=top,
+        kind=kind,
+        min_size=min_size,
+        max_size=max_size,
+        algorithm=algorithm,
+        with_items=with_items,
+        without_items=without_items,
+        only_items=only_items,
+        max_basket_size=max_basket_size,
+        chunk_size=chunk_size,
+        max_itemsets=max_itemsets,
+    )
+    if request.top and request.has_threshold and kind == "maximal":
+        raise UsageError("With --kind maximal, --top sets the threshold. Give one or the other.")
+    baskets = as_baskets(baskets)
+    return mine(engine_for(baskets, engine or baskets.engine), baskets, request)
+
+
+def mine(
+    engine: Engine, baskets: Baskets, request: Request, one_of: Sequence[list[str]] = ()
+) -> Itemsets:
+    """See `Job` for `one_of`."""
+    with engine.job(MINING, {**vars(request), "baskets": baskets.settings}, baskets.source):
+        job = Job(engine, baskets, request, one_of)
+        goal = request.goal(job.census.n_baskets)
+        if request.top:
+            goal = goal._replace(min_count=job.count_of_top(request.top, goal))
+        sets, plan = job.mine(goal)
+        job.summarize(plan, goal.min_count)
+        if not len(sets):
+            remarks.on_empty_answer(job.census, goal.min_count)
+        return sets.sorted_by_count() if request.top else sets

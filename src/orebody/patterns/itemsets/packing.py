@@ -1,0 +1,93 @@
+"""Arrays as tables, which is how they travel, and as kernels like them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody._support.arrays import frozen as frozen
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody.errors import InputError
+from orebody.files.numbering import numbered, quick_places
+
+_WORD = 8
+_POOLED_BYTES = 1 << 17
+
+
+def table_of(name: str, values: NDArray[Any]) -> pa.Table:
+    return pa.Table.from_arrays([to_arrow(values)], [name])
+
+
+def values_of(table: pa.Table, column: int | str = 0) -> NDArray[Any]:
+    """A read-only view."""
+    return to_numpy(one_chunk(table.column(column)))
+
+
+def name_of(table: pa.Table) -> str:
+    return str(table.schema.names[0])
+
+
+def pack(name: str, *arrays: NDArray[Any]) -> pa.Table:
+    """Arrays of any lengths as one column of words: the lengths, and then each array, padded.
+
+    List columns would do, at ten times the cost, which a job of milliseconds notices.
+    """
+    sizes = [-(-array.nbytes // _WORD) for array in arrays]
+    words = np.empty(len(arrays) + sum(sizes), np.int64)
+    at = len(arrays)
+    for number, (array, size) in enumerate(zip(arrays, sizes, strict=True)):
+        words[at + size - 1 : at + size][:size] = 0
+        words[number] = len(array)
+        words[at : at + size].view(array.dtype)[: len(array)] = array
+        at += size
+    return table_of(name, words)
+
+
+def unpack(table: pa.Table, *dtypes: Any) -> list[NDArray[Any]]:
+    words, arrays, at = values_of(table), [], len(dtypes)
+    for length, dtype in zip(words[:at].tolist(), dtypes, strict=True):
+        arrays.append(words[at:].view(dtype)[:length])
+        at += -(-arrays[-1].nbytes // _WORD)
+    return arrays
+
+
+def is_packed(table: pa.Table, name: str, *dtypes: Any) -> bool:
+    """Whether a stranger's table is what `pack` would make of arrays of these types."""
+    return bool(
+        table.schema == pack(name).schema
+        and len(table) >= len(dtypes)
+        and table == pack(name, *unpack(table, *dtypes))
+    )
+
+
+def places_in(distinct: pa.Array, values: pa.Array) -> NDArray[np.int32]:
+    """Where each value stands in `distinct`, or -1."""
+    if (places := quick_places(distinct, values)) is not None:
+        return frozen(places)
+    found = pc.index_in(values, value_set=distinct)
+    if not found.null_count:
+        return to_numpy(found)
+    return np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
+
+
+def add_up(tables: Iterable[pa.Table]) -> pa.Table:
+    """The total `count` of each distinct `item`."""
+    try:
+        table = pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowTypeError as error:
+        raise InputError(f"The items are of more than one type: {error}") from None
+    codes, items = numbered(one_chunk(table.column("item")))
+    totals = np.zeros(len(items), np.int64)
+    np.add.at(totals, codes, values_of(table, "count"))
+    return pa.Table.from_arrays([items, to_arrow(totals)], ["item", "count"])
+
+
+def empty(length: int, dtype: Any) -> NDArray[Any]:
+    """Large arrays come from Arrow's allocator, which reuses pages where NumPy's takes new ones."""
+    nbytes = length * np.dtype(dtype).itemsize
+    if nbytes < _POOLED_BYTES:
+        return np.empty(length, dtype)
+    return np.frombuffer(pa.allocate_buffer(nbytes), dtype)

@@ -1,0 +1,72 @@
+"""Choosing a plan, running it, and moving to Eclat when candidates pass their budget."""
+
+from typing import Literal, NamedTuple
+
+from orebody._support import progress
+from orebody.engines.protocol import Engine
+from orebody.patterns.itemsets.answer import Answer
+from orebody.patterns.itemsets.database import Database
+from orebody.patterns.itemsets.goal import Goal
+from orebody.patterns.itemsets.plans import eclat
+from orebody.patterns.itemsets.plans.apriori import apriori
+from orebody.patterns.itemsets.plans.levels import OverBudget, candidate_budget, wanted_pieces
+from orebody.patterns.itemsets.plans.son import count_groups, son
+
+Algorithm = Literal["auto", "son", "apriori", "eclat"]
+ALGORITHMS: tuple[Algorithm, ...] = ("auto", "son", "apriori", "eclat")
+
+_SAFE_LOCAL_COUNT = 20
+"""From about here, chance makes few sets frequent in a group that are not nearly so overall."""
+_FEWEST_GROUPS = 3
+
+
+class Plan(NamedTuple):
+    """What ran. Passes are over the ranked baskets, after the two that count and rank items."""
+
+    name: str
+    passes: int
+    candidates: int = 0
+
+    def __str__(self) -> str:
+        passes = "1 pass" if self.passes == 1 else f"{self.passes} passes"
+        return f"plan {self.name}, {passes}, {self.candidates:,} candidates"
+
+
+def run_plan(
+    engine: Engine, database: Database, algorithm: Algorithm, options: eclat.Options, answer: Answer
+) -> Plan:
+    goal = answer.goal
+    wants_chunks = options.chunk_size or (algorithm == "eclat" and engine.partitions)
+    in_memory = not wants_chunks and eclat.fits_in_memory(engine, database)
+    if algorithm == "auto":
+        by_basket = not in_memory and not wants_chunks and _suits_son(engine, database, goal)
+        algorithm = "son" if by_basket else "eclat"
+
+    if algorithm != "eclat":
+        try:
+            levels = (son if algorithm == "son" else apriori)(engine, database, goal)
+        except OverBudget:
+            progress.note(
+                f"The {algorithm} plan passed its budget of {candidate_budget(engine):,} "
+                "candidates, so the job moves to eclat, which needs none."
+            )
+        else:
+            answer.hold(wanted_pieces(levels.by_size, database, goal))
+            return Plan(algorithm, levels.passes, levels.candidates)
+
+    added = 0
+    for parts in (eclat.in_memory if in_memory else eclat.by_shuffle)(
+        engine, database, goal, options
+    ):
+        answer.add(parts)
+        added += 1
+    return Plan("eclat", 1 if in_memory else 2 * added)
+
+
+def _suits_son(engine: Engine, database: Database, goal: Goal) -> bool:
+    """SON moves each basket once, where Eclat moves it once for each chunk that it touches.
+
+    Each group is a fair sample, so if SON is going to explode, the first one shows it.
+    """
+    groups = count_groups(engine, database, goal)
+    return groups >= _FEWEST_GROUPS and goal.min_count >= _SAFE_LOCAL_COUNT * groups

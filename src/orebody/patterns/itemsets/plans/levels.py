@@ -1,0 +1,145 @@
+"""What SON and Apriori share: a budget, sets found within partitions, and the final filter."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody.engines.protocol import Engine, Partition, Partitions, Task
+from orebody.engines.tasks import Context, task
+from orebody.patterns.itemsets.candidates import Level, SetList, subset_rows
+from orebody.patterns.itemsets.database import Database
+from orebody.patterns.itemsets.goal import ALL, CLOSED, Goal
+from orebody.patterns.itemsets.kernels.ranking import Longs
+from orebody.patterns.itemsets.kernels.routing import tally
+from orebody.patterns.itemsets.packing import add_up, table_of
+from orebody.patterns.itemsets.pieces import CodedSets, Piece, could_be_piece, pieces_of, spell
+from orebody.patterns.itemsets.roots import root_of
+from orebody.patterns.itemsets.searching import Search
+from orebody.patterns.itemsets.streams import stream_of
+
+_BYTES_PER_CANDIDATE = 160
+_MOST_CANDIDATES = 4_000_000
+_OVER_BUDGET = table_of("over_budget", np.ones(1, np.int64))
+
+
+class OverBudget(Exception):
+    """There are too many candidates to go on with this plan."""
+
+
+class Counted(NamedTuple):
+    sets: Level
+    counts: Longs
+
+
+class Levels(NamedTuple):
+    """All frequent sets by size, from 1, and the work that it took to find them."""
+
+    by_size: list[Counted]
+    passes: int
+    candidates: int
+
+
+def candidate_budget(engine: Engine) -> int:
+    return min(engine.memory // _BYTES_PER_CANDIDATE, _MOST_CANDIDATES)
+
+
+def largest_needed(database: Database, goal: Goal) -> int:
+    """Without the prefix. To know that a set is closed takes the sets one item larger."""
+    return goal.max_size - len(database.prefix) + goal.guarded
+
+
+def single_items(database: Database) -> Counted:
+    return Counted(np.arange(len(database.counts), dtype=np.int32)[:, None], database.counts)
+
+
+def _local_sets_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
+    if len(tables) == 1 and tables[0] == _OVER_BUDGET:
+        return True
+    stream, goal = stream_of(part.table), Goal(*call.params["goal"])
+    ranks, baskets = np.arange(call.params["items"]), -int(stream[stream < 0].sum())
+    return all(could_be_piece(table, goal, ranks, baskets) for table in tables)
+
+
+@task(
+    "patterns.plans.levels:search_partition",
+    stage="finding candidates",
+    portable=True,
+    plausible=_local_sets_could_be_true,
+)
+def search_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """The sets that are frequent within this partition, or a mark that they are over budget."""
+    stream, items = stream_of(part.table), context.params["items"]
+    counts, volumes = np.zeros((2, items), np.int64)
+    tally(stream, False, counts, volumes)
+    density = counts.sum() / (-stream[stream < 0].sum() * items)
+    root = root_of(stream, np.arange(items, dtype=np.int32), counts, density)
+    pieces, sets = [], 0
+    for piece in Search(root, range(items), Goal(*context.params["goal"]), (), context.stop):
+        sets += piece.sets
+        if max(sets, piece.at_least) > context.params["budget"]:
+            yield _OVER_BUDGET
+            return
+        pieces.append(piece.to_table())
+    yield from pieces
+
+
+@task("itemsets:spell_candidates", stage="finding candidates")
+def spell_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
+    if part.table == _OVER_BUDGET:
+        yield part.table
+        return
+    # Complements ascend as ranks descend.
+    labels = ~np.arange(context.params["items"], dtype=np.int32)
+    rows = spell(Piece.from_table(part.table), labels, Goal(*context.params["goal"]), 1)
+    keys = SetList(rows.offsets.astype(np.int64), ~rows.items).keys()
+    yield pa.Table.from_arrays([keys, to_arrow(rows.counts)], ["item", "count"])
+
+
+def locally_frequent(
+    engine: Engine, streams: Partitions, items: int, min_count: int, max_size: int
+) -> tuple[SetList, Longs]:
+    """The sorted sets of two items or more that reach `min_count` in some partition, and the sum
+    of their counts in those partitions."""
+    budget = candidate_budget(engine)
+    params = {"items": items, "goal": list(Goal(min_count, ALL, 2, max_size)), "budget": budget}
+    found = engine.map(spell_candidates(params), engine.map(search_partition(params), streams))
+    nothing = SetList(np.zeros(1, np.int64), np.empty(0, np.int32)).keys()
+    held = [pa.Table.from_arrays([nothing, to_arrow(np.empty(0, np.int64))], ["item", "count"])]
+    with closing(engine.collect(found)) as parts:
+        for _, table in parts:
+            if table == _OVER_BUDGET:
+                raise OverBudget
+            held.append(table)
+            if sum(map(len, held[1:])) > budget // 4 + len(held[0]) // 2:
+                held = [add_up(held)]
+                if len(held[0]) > budget:
+                    raise OverBudget
+    union = add_up(held)
+    if len(union) > budget:
+        raise OverBudget
+    union = union.take(pc.sort_indices(union.column("item")))
+    keys, counts = one_chunk(union.column("item")), one_chunk(union.column("count"))
+    return SetList.of_keys(keys), to_numpy(counts)
+
+
+def wanted_pieces(by_size: Sequence[Counted], database: Database, goal: Goal) -> Iterator[Piece]:
+    """Of all the frequent sets, those of the wanted kind and sizes, each with the prefix."""
+    empty_set = Counted(np.empty((1, 0), np.int32), np.array([database.support]))
+    levels = [empty_set, *by_size]
+    for size, (sets, counts) in enumerate(levels):
+        if not goal.min_size <= size + len(database.prefix) <= goal.max_size:
+            continue
+        wanted = np.ones(len(sets), bool)
+        if goal.guarded and size + 1 < len(levels):
+            larger = levels[size + 1]
+            for dropped in range(size + 1):
+                rows = subset_rows(larger.sets, sets, dropped)
+                wanted[rows[counts[rows] == larger.counts] if goal.kind == CLOSED else rows] = False
+        prefixes = np.tile(np.array(database.prefix, np.int32), (int(wanted.sum()), 1))
+        codes = np.column_stack([prefixes, database.codes[sets[wanted]]])
+        yield from pieces_of(CodedSets(*SetList.of_level(codes), counts[wanted]))
