@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from orebody._version import __version__ as __version__
 from orebody.errors import CheckpointError as CheckpointError
 from orebody.errors import EngineError as EngineError
 from orebody.errors import InputError as InputError
@@ -42,8 +43,6 @@ if TYPE_CHECKING:
     from orebody.tables.reading import read_table as read_table
     from orebody.tables.table import Table as Table
 
-__version__ = "0.2.0"
-
 _HOMES = {
     "kmeans": "clusters.api",
     "KMeans": "clusters.estimator",
@@ -73,6 +72,8 @@ _HOMES = {
     "Table": "tables.table",
 }
 
+__all__ = [*(name for name in globals() if name.endswith(("Error", "Warning"))), *_HOMES]
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
@@ -81,4 +82,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *_HOMES])
+    return [*__all__, "__version__"]

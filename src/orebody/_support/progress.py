@@ -1,9 +1,13 @@
-"""What a job tells its user while it runs. The command line listens; Python logs and warns."""
+"""What a job tells its user while it runs. The command line listens; Python logs and warns.
+
+Listeners belong to a context, so jobs on different threads do not hear each other.
+"""
 
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from orebody.errors import OrebodyWarning
@@ -27,45 +31,56 @@ class Listener:
         """A fact for logs and the closing summary, with JSON values."""
 
 
-_listeners = [Listener()]
-_copies: list[Listener] = []
+# Each listener sits in a list of its own, which is emptied when it leaves. It then leaves every
+# copy of the context too, even if a generator ends its `with` block on another thread.
+Seats = ContextVar[tuple[list[Listener], ...]]
+_listeners = Seats("listeners", default=([Listener()],))
+_copies = Seats("copies", default=())
 
 
 @contextmanager
-def _joining(listeners: list[Listener], listener: Listener) -> Iterator[None]:
-    listeners.append(listener)
+def _seated(seats: Seats, listener: Listener) -> Iterator[None]:
+    seats.set((*filter(None, seats.get()), seat := [listener]))
     try:
         yield
     finally:
-        listeners.remove(listener)
+        seat.clear()
+
+
+def _present(seats: Seats) -> list[Listener]:
+    return [listener for seat in seats.get() for listener in seat]
+
+
+def _audience() -> list[Listener]:
+    return [*dict.fromkeys(_present(_copies)), _present(_listeners)[-1]]
 
 
 def listening(listener: Listener) -> AbstractContextManager[None]:
-    """Send the whole process's messages to `listener`."""
-    return _joining(_listeners, listener)
+    """Send the messages of this thread, and of the work that it starts, to `listener`."""
+    return _seated(_listeners, listener)
 
 
 def copying(listener: Listener) -> AbstractContextManager[None]:
-    """Also send notes, warnings and events to `listener`."""
-    return _joining(_copies, listener)
+    """Also send their notes, warnings and events to `listener`."""
+    return _seated(_copies, listener)
 
 
 def note(text: str) -> None:
     """Say how the input was understood, or what the job chose."""
-    for listener in [*_copies, _listeners[-1]]:
+    for listener in _audience():
         listener.note(text)
 
 
 def warn(text: str) -> None:
     """Say something that the user must see, in Python too."""
-    for listener in [*_copies, _listeners[-1]]:
+    for listener in _audience():
         listener.warn(text)
 
 
 def advance(stage: str, done: int, total: int | None) -> None:
-    _listeners[-1].advance(stage, done, total)
+    _present(_listeners)[-1].advance(stage, done, total)
 
 
 def event(kind: str, /, **fields: Any) -> None:
-    for listener in [*_copies, _listeners[-1]]:
+    for listener in _audience():
         listener.event(kind, fields)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
-from orebody import __version__
 from orebody._support.wording import listed
+from orebody._version import __version__
 from orebody.errors import UsageError
 
 _COMMANDS = {

@@ -1,4 +1,4 @@
-"""Telling one Orebody from another.
+"""Telling one version of the code from another.
 
 Two commits may share a version number, yet cut the input elsewhere or give a task's numbers other
 meanings. So work passes between runs and machines only when their source is the same.
@@ -6,19 +6,24 @@ meanings. So work passes between runs and machines only when their source is the
 
 import functools
 import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from types import CodeType
+from typing import Any
 
-import orebody
+from orebody._version import __version__
 
 
 def sources(package: str = "") -> list[Path]:
     """The source files of one of Orebody's packages, or of them all."""
-    return sorted((Path(orebody.__file__).parent / package).rglob("*.py"))
+    return sorted((Path(__file__).parents[1] / package).rglob("*.py"))
 
 
 def release(package: str = "") -> str:
     """The version, with a digest of `sources(package)`."""
-    return f"{orebody.__version__}+{_digest(package)}"
+    return f"{__version__}+{_digest(package)}"
 
 
 @functools.cache
@@ -26,3 +31,33 @@ def _digest(package: str) -> str:
     # Reading as text evens out the line endings of checkouts on different systems.
     text = "".join(path.read_text("utf-8") for path in sources(package))
     return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def function_digest(function: Callable[..., Any]) -> str:
+    """A digest that changes when a user edits `function`, or the file that defines it.
+
+    A notebook has no such file, so the constants and functions that it names there count too.
+    """
+    digest = hashlib.sha256(repr(list(_meaning(function, set()))).encode())
+    with suppress(KeyError, OSError):
+        digest.update(Path(function.__globals__["__file__"]).read_bytes())
+    return digest.hexdigest()
+
+
+def _meaning(function: Callable[..., Any], seen: set[object]) -> Iterator[object]:
+    if function in seen:
+        return
+    seen.add(function)
+    named = inspect.getclosurevars(function).nonlocals
+    values = [*named.values(), *(function.__defaults__ or ()), function.__code__]
+    for value in values:
+        value = getattr(value, "py_func", value)  # Numba's wrapper
+        if isinstance(value, CodeType):
+            yield value.co_code, value.co_names
+            values += [*value.co_consts, *map(function.__globals__.get, value.co_names)]
+        elif isinstance(value, tuple):
+            values += value
+        elif isinstance(value, str | bytes | int | float):
+            yield value
+        elif inspect.isfunction(value) and value.__module__ == function.__module__:
+            yield from _meaning(value, seen)

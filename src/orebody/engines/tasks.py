@@ -1,5 +1,6 @@
 """The registry of tasks, which lets a name stand for code on another machine."""
 
+import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,10 +10,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody.engines.protocol import Partition, Split, Task
-from orebody.errors import EngineError
+from orebody.errors import EngineError, UsageError
 
+StopFlag = NDArray[np.uint8]
+"""One byte, which the engine sets to cancel a unit. Kernels poll it."""
 _NEVER = np.zeros(1, np.uint8)
 """The stop flag of work that is not cancelled, or is so by ending its process."""
+
+
+class Stopped(BaseException):
+    """Ends work whose outputs nobody wants any more."""
 
 
 @dataclass(frozen=True)
@@ -21,8 +28,8 @@ class Context:
 
     params: Mapping[str, Any]
     shared: Mapping[str, Any]
-    stop: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(1, np.uint8))
-    """The engine sets this flag to cancel, and discards the output. Kernels poll it."""
+    stop: StopFlag = field(default_factory=lambda: np.zeros(1, np.uint8))
+    """Once it is set, the task may end at any point: `run` lets no more of its output through."""
     report: Callable[[float], None] = lambda fraction: None
     """Takes the share of this unit that is done."""
 
@@ -57,6 +64,17 @@ class Definition(NamedTuple):
     ) -> Task:
         return Task(self.name, params, shared, inline)
 
+    @property
+    def built_in(self) -> bool:
+        """Whether it is one of Orebody's own, which every machine can import."""
+        return self.function.__module__.partition(".")[0] == "orebody"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling registers the task. One from outside Orebody takes its function along."""
+        if self.built_in:
+            return _imported, (self.function.__module__, self.name)
+        return _registered, tuple(self)
+
 
 _registry: dict[str, Definition] = {}
 
@@ -69,7 +87,7 @@ def task(
     plausible: OutputCheck | None = None,
     lasting: bool = False,
 ) -> Callable[[TaskFunction], Definition]:
-    """Register a pure function from a partition to tables.
+    """Register a pure function from a partition to tables. It may be defined in any module.
 
     Args:
         name: Identifies the task in checkpoints and in BOINC's unit files, so it stays the same
@@ -83,10 +101,30 @@ def task(
     """
 
     def register(function: TaskFunction) -> Definition:
-        _registry[name] = Definition(name, function, stage, portable, plausible, lasting)
-        return _registry[name]
+        if name in _registry and not _redefines(function, earlier := _registry[name].function):
+            raise UsageError(
+                f"The task name {name!r} is taken by {earlier.__module__}.{earlier.__qualname__}.\n"
+                f"Give {function.__qualname__} another name in @task."
+            )
+        return _registered(name, function, stage, portable, plausible, lasting)
 
     return register
+
+
+def _redefines(new: TaskFunction, old: TaskFunction) -> bool:
+    """Whether a notebook's cell ran again, a module was reloaded, or a script imported itself."""
+    same_file = new.__code__.co_filename == old.__code__.co_filename
+    return new.__qualname__ == old.__qualname__ and (new.__module__ == old.__module__ or same_file)
+
+
+def _registered(name: str, *fields: Any) -> Definition:
+    _registry[name] = Definition(name, *fields)
+    return _registry[name]
+
+
+def _imported(module: str, name: str) -> Definition:
+    importlib.import_module(module)
+    return definition(name)
 
 
 def definition(name: str) -> Definition:
@@ -96,9 +134,21 @@ def definition(name: str) -> Definition:
 
 
 def run(name: str, part: Partition, context: Context) -> Iterator[Partition]:
-    """Run one unit of work, and give its outputs their positions."""
-    for index, table in enumerate(definition(name).function(part, context)):
-        yield Partition((*part.position, index), table)
+    """Run one unit of work, and give its outputs their positions.
+
+    A task that is told to stop may yield part of its answer, return early, or trip over its own
+    unfinished work. Each of these raises `Stopped`, so nothing incomplete is used or kept.
+    """
+    try:
+        for index, table in enumerate(definition(name).function(part, context)):
+            if context.stop[0]:
+                break
+            yield Partition((*part.position, index), table)
+    except Exception:
+        if not context.stop[0]:
+            raise
+    if context.stop[0]:
+        raise Stopped
 
 
 def read(index: int, split: Split) -> Iterator[Partition]:
@@ -108,15 +158,13 @@ def read(index: int, split: Split) -> Iterator[Partition]:
 
 
 def run_chain(
-    chain: Sequence[Task], part: Partition, stop: NDArray[np.uint8] = _NEVER
+    chain: Sequence[Task], part: Partition, stop: StopFlag = _NEVER
 ) -> Iterator[Partition]:
     """Pass a partition through tasks in turn. Each output goes on before the next is made."""
     if not chain:
         yield part
         return
     for output in run(chain[0].name, part, Context(chain[0].params, chain[0].shared, stop)):
-        if stop[0]:
-            return
         yield from run_chain(chain[1:], output, stop)
 
 

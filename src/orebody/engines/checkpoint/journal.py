@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,15 +76,13 @@ class Journal:
     def open(self) -> Iterator[None]:
         """Hold the checkpoint and copy messages to the log. A lazy result does so after its job."""
         with self._lock:
-            if not self._users:
-                if self.checkpoint and self._claim:
-                    self.checkpoint.acquire(self._claim)
-                    self._held.callback(self.checkpoint.release)
-                if self._log:
-                    self._held.enter_context(progress.copying(self._log))
+            if not self._users and self.checkpoint and self._claim:
+                self.checkpoint.acquire(self._claim)
+                self._held.callback(self.checkpoint.release)
             self._users += 1
         try:
-            yield
+            with progress.copying(self._log) if self._log else nullcontext():
+                yield
         finally:
             with self._lock:
                 self._users -= 1

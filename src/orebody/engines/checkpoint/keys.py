@@ -41,7 +41,11 @@ def task_key(parent: str | None, task: Task) -> str | None:
     }
     if None in shared.values():
         return None
-    return derived_key(parent, task.name, dict(task.params), shared)
+    key = derived_key(parent, task.name, dict(task.params), shared)
+    registered = definition(task.name)
+    if registered.built_in or registered.lasting:
+        return key
+    return derived_key(key, code.function_digest(registered.function))
 
 
 def partition_digest(part: Partition) -> str:

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from orebody.engines.checkpoint.journal import Journal
 from orebody.engines.checkpoint.records import Record
-from orebody.engines.local.stream import StopFlag, Stopped
 from orebody.engines.protocol import Partition, Position
 
 
@@ -55,9 +54,7 @@ class Stage:
         self._journal.record("unit", **self._unit(position), state="reused")
         return unit_record(self._folder, _label(position)).read()
 
-    def run(
-        self, position: Position, outputs: Iterable[Partition], stop: StopFlag
-    ) -> Iterator[Partition]:
+    def run(self, position: Position, outputs: Iterable[Partition]) -> Iterator[Partition]:
         """Pass a unit's outputs on as they come, and keep them if it ran to its end."""
         with ExitStack() as stack:
             stack.enter_context(self._journal.span("unit", self._unit(position)))
@@ -70,8 +67,6 @@ class Stage:
                 if writer:
                     self._guarded(writer.add, part)
                 yield part
-            if stop[0]:  # a task that was told to stop returns early, with part of its answer
-                raise Stopped
             if writer:
                 self._guarded(writer.commit)
 

@@ -4,6 +4,7 @@ import errno
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from contextvars import copy_context
 from typing import Any
 
 import duckdb
@@ -13,9 +14,11 @@ import pyarrow as pa
 from orebody._support import progress
 from orebody._support.arrays import to_arrow
 from orebody._support.scratch import Scratch, disk_errors
+from orebody._support.threads import in_own_context
 from orebody._support.wording import size_text
-from orebody.engines.local.stream import Stopped, when_stopped
+from orebody.engines.local.stream import when_stopped
 from orebody.engines.protocol import Partition, Partitions, Query, SqlInput
+from orebody.engines.tasks import Stopped
 from orebody.errors import EngineError, InputError, TooLargeError
 
 _THREAD_BYTES = 96 << 20
@@ -38,13 +41,16 @@ class _Feed:
         self.schema = source.schema
         if source.position:
             self.schema = self.schema.append(pa.field(source.position, pa.int64()))
+        self._context = copy_context()
         self.error: BaseException | None = None
         # DuckDB forgets an interrupt that comes before its query has started.
         self._stopped = threading.Event()
         when_stopped(self._stopped.set)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        batches = self._cleanup.enter_context(closing(self._batches()))
+        # DuckDB asks for the stream, and reads it, on threads of its own.
+        batches = self._context.copy().run(in_own_context, self._batches())
+        self._cleanup.enter_context(closing(batches))
         return pa.RecordBatchReader.from_batches(self.schema, batches).__arrow_c_stream__()
 
     def _batches(self) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from orebody._support.threads import each
+from orebody._support.threads import each, in_own_context
 from orebody.engines import tasks
 from orebody.engines.allocator import Trimmer
 from orebody.engines.base import BaseEngine, fold, own
@@ -21,7 +21,7 @@ from orebody.engines.checkpoint.keys import (
 from orebody.engines.checkpoint.stage import Stage, journaled
 from orebody.engines.local.shuffle import Groups, sort_by_key
 from orebody.engines.local.storage import Fetch, Shelf, Storage, footprint
-from orebody.engines.local.stream import StopFlag, Stream, Unit
+from orebody.engines.local.stream import Stream, Unit
 from orebody.engines.machine import cores
 from orebody.engines.protocol import (
     Combine,
@@ -34,6 +34,7 @@ from orebody.engines.protocol import (
     Task,
 )
 from orebody.engines.sources import TableSplit
+from orebody.engines.tasks import StopFlag
 from orebody.files.read.inputs import PathLike
 
 Output = TypeVar("Output")
@@ -133,7 +134,8 @@ class Local(BaseEngine):
     def collect(self, parts: Any) -> Generator[Partition, None, None]:
         if (parts := own(Pipeline, parts)).at_hand:
             return (part for reader in parts.readers() for part in reader())
-        return self._compute(parts, lambda part: (part,), lambda part: footprint(part.table))
+        outputs = self._compute(parts, lambda part: (part,), lambda part: footprint(part.table))
+        return in_own_context(outputs) if self._journal.enabled else outputs
 
     def reduce(self, task: Task, parts: Any, combine: Combine) -> pa.Table | None:
         return fold((part.table for part in self.collect(self.map(task, parts))), combine)
@@ -231,4 +233,4 @@ def _replay(stage: Stage, position: Position, stop: StopFlag) -> Iterator[Partit
 def _run_and_keep(
     stage: Stage, chain: Sequence[Task], part: Partition, stop: StopFlag
 ) -> Iterator[Partition]:
-    return stage.run(part.position, tasks.run_chain(chain, part, stop), stop)
+    return stage.run(part.position, tasks.run_chain(chain, part, stop))

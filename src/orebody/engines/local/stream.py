@@ -16,13 +16,12 @@ from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from orebody._support import progress, threads
+from orebody.engines.tasks import StopFlag, Stopped
 from orebody.errors import InputError, UserFunctionError
 
 Output = TypeVar("Output")
-StopFlag = NDArray[np.uint8]
 Unit = Callable[[StopFlag], Iterable[Output]]
 Feed = Callable[[], Iterable[Unit[Output]]]
 
@@ -34,17 +33,15 @@ _running: "weakref.WeakSet[Stream[Any]]" = weakref.WeakSet()
 _this_thread = threading.local()
 
 
-class Stopped(BaseException):
-    """Ends work whose outputs nobody wants any more."""
-
-
 def when_stopped(interrupt: Callable[[], object]) -> None:
-    """From a split or task: have `interrupt` called, on another thread, if its run is cut short.
+    """From a split or task: have `interrupt` called if its run is cut short, or already was.
 
     It is for work that cannot poll the stop flag. Outside a run it does nothing.
     """
-    if (interrupts := getattr(_this_thread, "interrupts", None)) is not None:
-        interrupts.append(interrupt)
+    if (stream := getattr(_this_thread, "stream", None)) is not None:
+        stream._interrupts.append(interrupt)
+        if stream._stopped:
+            stream._interrupt()
 
 
 @dataclass(slots=True)
@@ -56,7 +53,7 @@ class _Slot:
 
 
 @dataclass(slots=True, eq=False)
-class _Reading:
+class _OpenFeed:
     """A feed that has been started."""
 
     units: Generator[Unit[Any], None, None]
@@ -82,8 +79,8 @@ class Stream(Generic[Output]):
         stage: str | None,
     ) -> None:
         self._unopened = deque(feeds)
-        self._open: list[_Reading] = []
-        self._undelivered: deque[_Reading] = deque()
+        self._open: list[_OpenFeed] = []
+        self._undelivered: deque[_OpenFeed] = deque()
         self._ready: SimpleQueue[tuple[Any, int]] = SimpleQueue()
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
@@ -133,6 +130,9 @@ class Stream(Generic[Output]):
             self._ready.put((Stopped(), 0))
             self._stop[0] = self._stopped = True
             self._changed.notify_all()
+        self._interrupt()
+
+    def _interrupt(self) -> None:
         while self._interrupts:
             with suppress(Exception):  # its work may have ended already
                 self._interrupts.pop()()
@@ -154,7 +154,7 @@ class Stream(Generic[Output]):
         threads.start(self._work)
 
     def _work(self) -> None:
-        _this_thread.interrupts = self._interrupts
+        _this_thread.stream = self
         while claimed := self._claim():
             reading, slot = claimed
             try:
@@ -173,14 +173,14 @@ class Stream(Generic[Output]):
                 with self._lock:
                     slot.done = True
                     self._deliver()
-        _this_thread.interrupts = None
+        _this_thread.stream = None
 
-    def _claim(self) -> tuple[_Reading, _Slot] | None:
+    def _claim(self) -> tuple[_OpenFeed, _Slot] | None:
         """Take the earliest feed that is free, so that the unit due next never lacks a thread."""
         with self._lock:
             reading = next((reading for reading in self._open if not reading.busy), None)
             if reading is None and self._unopened:
-                reading = _Reading(_units_of(self._unopened.popleft()))
+                reading = _OpenFeed(_units_of(self._unopened.popleft()))
                 self._open.append(reading)
                 self._undelivered.append(reading)
             if reading is None or self._stopped:
@@ -192,7 +192,7 @@ class Stream(Generic[Output]):
             reading.slots.append(slot := _Slot())
             return reading, slot
 
-    def _run(self, reading: _Reading, slot: _Slot) -> None:
+    def _run(self, reading: _OpenFeed, slot: _Slot) -> None:
         unit = next(reading.units, None)
         with self._lock:
             if unit is None:

@@ -58,10 +58,10 @@ def shipped(
         import traceback
 
         try:
-            import orebody
             from orebody._support import progress as there
             from orebody.engines import code
             from orebody.engines.spark.executor import Relay, tidy_worker
+            from orebody.errors import OrebodyError as Refusal
         except ImportError as error:
             raise RuntimeError(f"{marker} missing {sys.executable}: {error}") from None
         if code.release() != version:
@@ -70,7 +70,7 @@ def shipped(
             with there.listening(relay := Relay()):
                 yield from pickle.loads(payload)(*arguments)
         except Exception as error:
-            if not isinstance(error, orebody.OrebodyError):
+            if not isinstance(error, Refusal):
                 raise
             sent = pickle.dumps((type(error), error.args, vars(error), traceback.format_exc()))
             # The words are for a user whose own action on a to_spark() frame meets this.
