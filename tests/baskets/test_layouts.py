@@ -17,7 +17,7 @@ def counts(baskets):
 def test_order_lines(tmp_path):
     (path := tmp_path / "orders.csv").write_text("order,item,n\n1,a,1\n2,A,1\n1,b,1\n3,z,-1\n")
     baskets = ob.read_baskets(path, basket="ORDER", item="item", where="n > 0", ignore_case=True)
-    assert counts(baskets) == {"a": 2, "b": 1, "ab": 1}
+    assert counts(baskets) == {"A": 2, "b": 1, "Ab": 1}
     assert ids(baskets) == [1, 2]
 
 

@@ -228,7 +228,7 @@ def test_named_items_follow_ignore_case(tmp_path):
     (tmp_path / "baskets.csv").write_text("Milk,tea\nmilk,Jam\n")
     baskets = ob.read_baskets(tmp_path / "baskets.csv", ignore_case=True)
     found = ob.frequent_itemsets(baskets, min_count=1, with_items="MILK", without_items="Jam")
-    assert rows(found) == {("milk",): 2, ("milk", "tea"): 1}
+    assert rows(found) == {("Milk",): 2, ("Milk", "tea"): 1}
     assert ob.count_itemsets(baskets, [["Milk", "TEA"]]) == [(("Milk", "TEA"), 1)]
 
 

@@ -84,7 +84,7 @@ def test_categories_that_differ_in_case():
     columns = {"sku": ["a", "b"], "category": ["Food", "food"]}
     with pytest.warns(ob.OrebodyWarning, match="'Food' and 'food'"):
         ob.read_item_table(columns)
-    assert ob.read_item_table(columns, ignore_case=True).categories.to_pylist() == ["food"] * 2
+    assert ob.read_item_table(columns, ignore_case=True).categories.to_pylist() == ["Food"] * 2
 
 
 def test_an_item_in_two_categories_is_refused(orebody):
@@ -99,7 +99,7 @@ def test_a_misspelled_side_is_pointed_out(orebody):
 
 def test_a_side_is_spelled_as_the_items_were_read(orebody):
     found = orebody("rules", *LINES, "--ignore-case", "--consequent= J1")
-    assert sides(found.rows) == [[["t1"], ["j1"]]]
+    assert sides(found.rows) == [[["T1"], ["J1"]]]
 
 
 def test_items_may_be_given_by_name(orebody):

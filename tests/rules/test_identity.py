@@ -33,7 +33,7 @@ def test_ignoring_case_once_is_enough(orebody, level, when):
     figures = [(r["new_count"], r["new_antecedent_count"], float(r["value"])) for r in checked.rows]
     assert figures == [("1", "2", 7), ("1", "1", 7)]
     (advice,) = orebody("recommend", *later).rows
-    assert (advice["basket"], advice["item"].lower()) == ("2", "food" if level else "jam")
+    assert (advice["basket"], advice["item"]) == ("2", "Food" if level else "Jam")
     assert advice.get("item_name") == (None if level else "Plum")
     assert "Warning" not in checked.said
 
@@ -43,12 +43,12 @@ def test_baskets_from_python_are_tidied_as_the_mined_file_was():
     ob.frequent_itemsets(mined, min_count=2).write("sets.parquet")
     rules, later = ob.load("sets.parquet").rules(), [["TEA ", "Jam"], ["tEa"]]
     assert new_counts(rules.evaluate(later)) == {
-        (("tea",), ("jam",)): (1, 2),
-        (("jam",), ("tea",)): (1, 1),
+        (("Tea",), ("Jam",)): (1, 2),
+        (("Jam",), ("Tea",)): (1, 1),
     }
     assert [row["basket"] for row in rules.supporting(later)] == [1, 1]
     named = rules.named(ob.read_item_table("items.csv"))
-    assert [(row["item"], row["item_name"]) for row in named.recommend(later)] == [("jam", "Plum")]
+    assert [(row["item"], row["item_name"]) for row in named.recommend(later)] == [("Jam", "Plum")]
 
 
 def test_rules_from_python_keep_their_spelling_on_a_file():

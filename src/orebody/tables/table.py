@@ -40,6 +40,7 @@ class Table(Plan):
         self.datasets: tuple[Dataset, ...] = ()
         """The files that its values come from."""
         self._depth = 0
+        self._ignore_case: bool = isinstance(data, Table) and data._ignore_case
         if isinstance(data, Table):
             step, engine = data._step, engine or data._engine
             self.datasets, self._depth = data.datasets, data._depth
@@ -180,9 +181,19 @@ class Table(Plan):
         tables = [Table(other) for other in others]
         return self._then(joins.Concat(tuple(t._step for t in [self, *tables])), *tables)
 
-    def baskets(self, basket: Names, item: str) -> "Table":
-        """Order lines as baskets: the key columns, and a list called `items`."""
-        return self._then(nesting.Nest(self._step, as_list(basket), as_list(item), as_items=True))
+    def baskets(self, basket: Names, item: str, *, ignore_case: bool = False) -> "Table":
+        """Order lines as baskets: the key columns, and a list called `items`.
+
+        With `ignore_case`, items that differ only in letter case take their most common spelling.
+
+        >>> lines = Table({"order": [1, 1, 2], "item": ["Tea", "Jam", "tea"]})
+        >>> list(lines.baskets(basket="order", item="item", ignore_case=True))
+        [{'order': 1, 'items': ['Tea', 'Jam']}, {'order': 2, 'items': ['Tea']}]
+        """
+        step = nesting.Nest(self._step, as_list(basket), as_list(item), True, ignore_case)
+        baskets = self._then(step)
+        baskets._ignore_case = ignore_case
+        return baskets
 
     def nest(self, by: Names, columns: Names) -> "Table":
         """One row for each key, with the values of each other named column as a list."""

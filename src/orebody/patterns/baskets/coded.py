@@ -22,6 +22,7 @@ from orebody.errors import InputError
 from orebody.files.numbering import numbered
 from orebody.files.write import cells
 from orebody.patterns.baskets.items import item_type, tidy
+from orebody.tables.letter_case import caseless
 
 Ints = NDArray[np.int32]
 
@@ -81,15 +82,15 @@ class Coded(NamedTuple):
         result = self.renamed(items)
         return result.counting(items=len(self.codes) - len(result.codes))
 
-    def tidied(self, ignore_case: bool, missing: Sequence[str]) -> Self:
+    def tidied(self, missing: Sequence[str]) -> Self:
         """For items from a file, where an empty text is a missing item too."""
         try:
             self.items.validate(full=True)  # Arrow's Parquet reader does not.
         except pa.ArrowInvalid:
             raise InputError("Some items are not UTF-8 text.\nWrite the file again.") from None
-        items = tidy(self.items, ignore_case)
+        items = tidy(self.items)
         if is_text(items.type):
-            items = nulled(items, pc.is_in(items, tidy(texts(["", *missing]), ignore_case)))
+            items = nulled(items, pc.is_in(items, tidy(texts(["", *missing]))))
         return self.without_missing(items)
 
     def counting(self, lines: int = 0, baskets: int = 0, items: int = 0) -> Self:
@@ -159,6 +160,15 @@ def basket_ids(table: pa.Table) -> pa.Array | None:
     return cells.join(*[piece for column in spelled for piece in (",", column)][1:])
 
 
+@task("baskets:drop_in_any_case", stage="reading baskets")
+def drop_in_any_case(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Leave out the items that spell one of `missing` in some letter case."""
+    coded, missing = Coded.of(part.table), caseless(texts(context.params["missing"]))
+    if is_text(coded.items.type):
+        coded = coded.without_missing(nulled(coded.items, pc.is_in(caseless(coded.items), missing)))
+    yield coded.table()
+
+
 @task("patterns.baskets.coded:code_lists", stage="reading baskets")
 def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Code the list column `column`. Text from files is tidied, and may spell a missing item."""
@@ -169,7 +179,7 @@ def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
         ids = basket_ids(part.table.select(params["keys"]))
         coded = coded._replace(ids=None if ids is None else ids.filter(one_chunk(lists.is_valid())))
     if params["from_file"]:
-        coded = coded.tidied(params["ignore_case"], params["missing"])
+        coded = coded.tidied(params["missing"])
     else:
         coded = coded.without_missing(coded.items)
     yield coded.table()

@@ -16,9 +16,16 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Source, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.read.options import ReadOptions
 from orebody.files.write.batches import first_rows
-from orebody.patterns.baskets.coded import Coded, code_lists, dropped_from, report_dropped
+from orebody.patterns.baskets.coded import (
+    Coded,
+    code_lists,
+    drop_in_any_case,
+    dropped_from,
+    report_dropped,
+)
 from orebody.patterns.baskets.cutting import SMALL_BYTES
 from orebody.patterns.baskets.items import all_integers, tidy
+from orebody.tables.letter_case import with_commonest_spellings
 from orebody.tables.result import Result
 
 if TYPE_CHECKING:
@@ -38,6 +45,8 @@ class Baskets(Result):
     steps: tuple[Task, ...] = ()
     engine: Engine | None = None
     """The engine that the baskets were read with. It runs their jobs unless a call names one."""
+    ignore_case: bool = False
+    """Whether items that differ only in letter case take one spelling, before the `steps`."""
 
     @property
     def source(self) -> Source:
@@ -46,7 +55,9 @@ class Baskets(Result):
     @property
     def settings(self) -> list[Any]:
         """How the source is turned into baskets, as JSON that helps to identify a job."""
-        return [[step.name, dict(step.params)] for step in (self.coding, *self.steps) if step]
+        case = {"ignore_case": True} if self.ignore_case else {}
+        steps = [step for step in (self.coding, *self.steps) if step]
+        return [[step.name, {**step.params, **case}] for step in steps] or list(case)
 
     @property
     def small(self) -> bool:
@@ -60,6 +71,8 @@ class Baskets(Result):
         if self.coding:
             params = {**self.coding.params, "ids": ids}
             parts = engine.map(self.coding._replace(params=params, inline=self.small), parts)
+        if self.ignore_case:
+            parts = with_commonest_spellings(engine, engine.cache(parts), 0, self.small)
         for step in self.steps:
             parts = engine.map(step, parts)
         return parts
@@ -70,16 +83,16 @@ class Baskets(Result):
         params = self.coding.params if self.coding else {}
         return bool(params.get("from_file", "ignore_case" in params))
 
-    @property
-    def ignore_case(self) -> bool:
-        """Whether reading puts the items in lower case."""
-        return self.coding is not None and bool(self.coding.params.get("ignore_case"))
+    def ignoring_case(self, missing: Sequence[str] = ()) -> "Baskets":
+        """These baskets with letter case ignored, in the items and in the texts for `missing`."""
+        steps = (drop_in_any_case({"missing": list(missing)}),) if missing else ()
+        return replace(self, ignore_case=True, steps=(*steps, *self.steps))
 
     def spelling(self, name: object) -> str:
         """How an item that a user names is spelled here, after what reading did to the items."""
         if self.steps or not self.trimmed:
             return str(name)
-        return str(tidy(texts([str(name)]), self.ignore_case)[0].as_py())
+        return str(tidy(texts([str(name)]))[0].as_py())
 
     def mapped(self, step: Task, from_text: bool = False) -> "Baskets":
         """These baskets after a task that takes and yields partitions in the form of `coded`."""
@@ -158,7 +171,7 @@ def list_coding(column: str, keys: Sequence[str] = (), file: ReadOptions | None 
             "column": column,
             "keys": list(keys),
             "from_file": file is not None,
-            "ignore_case": bool(file and file.ignore_case),
+            "ignore_case": False,  # Unused, but part of the keys that checkpoints store.
             "missing": list(file.missing if file else ()),
         }
     )

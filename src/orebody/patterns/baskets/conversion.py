@@ -32,9 +32,19 @@ if TYPE_CHECKING:
     from orebody.tables.table import Table
 
 
-def as_baskets(data: Any) -> Baskets:
+def as_baskets(data: Any, *, ignore_case: bool = False) -> Baskets:
     """Take a path, an iterable of iterables, a 0/1 matrix, or a table that is one-hot or has one
-    list column. A matrix's items are its column numbers."""
+    list column. A matrix's items are its column numbers.
+
+    >>> [row["items"] for row in as_baskets([["Tea"], ["TEA"], ["Tea"]], ignore_case=True)]
+    [['Tea'], ['Tea'], ['Tea']]
+
+    Args:
+        ignore_case: Count items that differ only in letter case as one, in their most common
+            spelling.
+    """
+    if ignore_case:
+        return as_baskets(data).ignoring_case()
     if isinstance(data, Baskets):
         return data
     if isinstance(data, str | os.PathLike):
@@ -82,7 +92,7 @@ def _from_table(table: "Table") -> Baskets:
     if not any(map(is_list, schema.types)):
         for dataset in table.datasets:
             check_blank_rows(dataset.files, dataset.options)
-    return replace(baskets, engine=table.engine)
+    return replace(baskets, engine=table.engine, ignore_case=table._ignore_case)
 
 
 def _from_arrow(data: Any) -> Baskets:

@@ -48,12 +48,10 @@ def table_baskets(
     if layout == "one-hot":
         if not keys:
             check_blank_rows(files, options)
-        labels = tidy(texts(names), options.ignore_case)
-        coding = wide.code_one_hot(
-            {"keys": keys, "ignore_case": options.ignore_case}, {"labels": labels}
-        )
+        labels = tidy(texts(names))
+        coding = wide.code_one_hot({"keys": keys, "ignore_case": False}, {"labels": labels})
     else:
-        coding = wide.code_categories({"keys": keys, "ignore_case": options.ignore_case})
+        coding = wide.code_categories({"keys": keys, "ignore_case": False})
     return Baskets(table, coding, True, f"a {layout} table of {counted(len(names), 'column')}")
 
 

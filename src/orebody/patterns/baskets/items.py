@@ -12,7 +12,7 @@ _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 _BYTE_ORDER_MARK = "\ufeff"
 
 
-def tidy(items: pa.Array, ignore_case: bool = False) -> pa.Array:
+def tidy(items: pa.Array) -> pa.Array:
     """Trim text items and put them in Unicode NFC. Other types stay as they are."""
     if not is_text(items.type):
         return items
@@ -22,7 +22,6 @@ def tidy(items: pa.Array, ignore_case: bool = False) -> pa.Array:
     if not all_ascii or (len(letters) and _has_blank_edges(ends, letters)):
         # Joining files end to end leaves their marks at the start of a line.
         items = pc.utf8_trim_whitespace(pc.utf8_ltrim(items, _BYTE_ORDER_MARK))
-    items = pc.utf8_lower(items) if ignore_case else items
     return items if all_ascii else pc.utf8_normalize(items, "NFC")
 
 

@@ -62,7 +62,7 @@ def parse_json_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
         lists, ids, skipped = _any_lists(block, params["key"], id_keys, params["skip_bad_rows"])
     coded = from_lists(lists).counting(lines=skipped)
     coded = coded._replace(items=coded.items.cast(pa.string()), ids=ids)
-    yield coded.tidied(params["ignore_case"], params["missing"]).table()
+    yield coded.tidied(params["missing"]).table()
 
 
 def _uniform_lists(data: pa.Buffer, key: str | None) -> pa.Array | None:

@@ -20,6 +20,7 @@ from orebody.patterns.baskets.parsing import parse_lines
 from orebody.patterns.baskets.preamble import body_start, hinted_separator, preamble
 from orebody.patterns.baskets.sampling import Row, cells_of, is_blank, sample_lines
 from orebody.patterns.baskets.text import TextFiles, text_params
+from orebody.tables.letter_case import caseless
 
 
 def line_baskets(
@@ -80,7 +81,9 @@ def with_spaces_in_items(baskets: Baskets, known: pa.Array) -> Baskets:
     lines = sample_lines(source.files, source.encoding)
     if dialect.id_sep:
         lines = [line.strip(" ").partition(dialect.id_sep)[2] for line in lines]
-    spaced = tidy(texts([line for line in lines if " " in line.strip()]), baskets.ignore_case)
+    spaced = tidy(texts([line for line in lines if " " in line.strip()]))
+    if baskets.ignore_case:
+        spaced, known = caseless(spaced), caseless(known)
     if not pc.is_in(spaced, known.cast(pa.string())).true_count:
         return baskets
     progress.note(f"Taking each line of {source.files[0].name} as one item, spaces included.")

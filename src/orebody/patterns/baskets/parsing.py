@@ -34,12 +34,12 @@ def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = _scan(block, dialect, params["skip_bad_rows"], params["ids"])
     if dialect.guessed:
         _check_separator(block, dialect, coded.items, params["several_files"])
-    items = tidy(_unquoted(coded.items), params["ignore_case"])
+    items = tidy(_unquoted(coded.items))
     if not items.equals(coded.items):
         coded = coded.renamed(nulled(items, pc.is_in(items, texts([""]))))
         coded = coded if dialect.id_sep else coded.without_empty()
     if params["missing"]:
-        coded = coded.tidied(params["ignore_case"], params["missing"])
+        coded = coded.tidied(params["missing"])
     yield coded.table()
 
 

@@ -53,7 +53,8 @@ def read_baskets(
         types: A table's column types, as for `read_table`.
         skip_bad_rows: Skip and count the lines that cannot be read, instead of refusing them.
         skip_missing: As for `read_table`. Missing items are always skipped and counted.
-        ignore_case: Put items in lower case.
+        ignore_case: Count items that differ only in letter case as one, in their most common
+            spelling.
         sheet: The sheet of a workbook.
         engine: Where jobs on these baskets run, unless they name another.
     """
@@ -85,6 +86,8 @@ def read_baskets(
     else:
         baskets = _listed_baskets(files, name, options, layout, item)
     baskets = replace(baskets, description=f"{name}: {baskets.description}", engine=engine)
+    if ignore_case:
+        baskets = baskets.ignoring_case(missing)
     progress.note(f"Reading {baskets.description}.")
     return baskets
 

@@ -116,6 +116,6 @@ def text_params(options: ReadOptions) -> dict[str, Any]:
     """What a task that parses blocks needs of the options."""
     return {
         "skip_bad_rows": options.skip_bad_rows,
-        "ignore_case": options.ignore_case,
+        "ignore_case": False,  # Unused, but part of the keys that checkpoints store.
         "missing": list(options.missing),
     }

@@ -15,6 +15,7 @@ from orebody.errors import InputError
 from orebody.files.write import cells
 from orebody.patterns.baskets.coded import Coded, basket_ids, encode, nulled
 from orebody.patterns.baskets.items import tidy
+from orebody.tables.letter_case import caseless
 
 PRESENT = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x")
 ABSENT = ("0", "0.0", "0,0", "false", "f", "no", "n", "", "?")
@@ -30,7 +31,7 @@ def rows_with_item(name: object, column: pa.Array) -> NDArray[np.intp]:
         odd = values[rows][values[rows] != 1][:1].tolist()
     else:
         codes, spellings = encode(cells.or_else(cells.plain_text(column), ""))
-        marks = tidy(spellings, ignore_case=True).to_pylist()
+        marks = caseless(spellings).to_pylist()
         rows = np.flatnonzero(np.array([mark in PRESENT for mark in marks], bool)[codes])
         odd = [mark for mark in marks if mark not in PRESENT + ABSENT]
     if odd and name == "column1":
@@ -85,6 +86,6 @@ def code_categories(part: Partition, context: Context) -> Iterator[pa.Table]:
         values = tidy(cells.plain_text(values))
         names.append(cells.join(f"{name}=", nulled(values, pc.is_in(values, texts([""])))))
         known += len(values)
-    items = tidy(pa.concat_arrays([texts([]), *names]), context.params["ignore_case"])
+    items = tidy(pa.concat_arrays([texts([]), *names]))
     offsets = np.arange(table.num_rows + 1, dtype=np.int32) * np.int32(table.num_columns)
     yield _with_ids(Coded(offsets, codes.ravel(), items).without_missing(items), part, context)

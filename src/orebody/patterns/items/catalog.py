@@ -21,6 +21,7 @@ from orebody.patterns.items.tallies import Tally
 from orebody.patterns.itemsets.database import Database
 from orebody.patterns.itemsets.packing import places_in, table_of
 from orebody.patterns.itemsets.streams import make_stream
+from orebody.tables.letter_case import caseless
 
 
 class Catalog(NamedTuple):
@@ -50,8 +51,11 @@ def make_catalog(census: Census, allowed: NDArray[np.bool_], min_count: int) -> 
     return Catalog(items, keys, counts[to_numpy(order)], census.n_baskets, census.inline)
 
 
-def find_items(keys: pa.Array, spelled: list[str]) -> NDArray[np.int64]:
+def find_items(keys: pa.Array, spelled: list[str], ignore_case: bool = False) -> NDArray[np.int64]:
     """Where each name stands in `keys`, or -1. Names match by spelling, so 5 finds "5"."""
+    if ignore_case and is_text(keys.type) and spelled:
+        exact = find_items(keys, spelled)
+        return np.where(exact >= 0, exact, places_in(caseless(keys), caseless(texts(spelled))))
     if is_text(keys.type) or pa.types.is_integer(keys.type):
         return places_in(keys.cast(pa.string()), texts(spelled)).astype(np.int64)
     # Arrow spells floats, booleans and times in other ways than Python does.

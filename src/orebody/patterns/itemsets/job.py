@@ -40,6 +40,7 @@ class Job:
         """The searches may skip a set that has no item of some list in `one_of`."""
         self._engine, self._request = engine, request
         self._one_of = one_of if request.algorithm in ("auto", "eclat") else ()
+        self._ignore_case = baskets.ignore_case
         self._tidying = {"trimmed": baskets.trimmed, "ignore_case": baskets.ignore_case}
         parts = baskets.partitions(engine)
         if request.max_basket_size is not None:
@@ -53,7 +54,9 @@ class Job:
         named = [*(request.only_items or []), *request.with_items]
         for names, allowed in ((named, True), (request.without_items, False)):
             if names:
-                rows = find_items(census.keys, [baskets.spelling(name) for name in names])
+                rows = find_items(
+                    census.keys, [baskets.spelling(name) for name in names], baskets.ignore_case
+                )
                 self._allowed[rows[rows >= 0]] = allowed
 
     def mine(self, goal: Goal, most_sets: int | None = None) -> tuple[Itemsets, Plan]:
@@ -127,11 +130,11 @@ class Job:
         database: Database | None
         database = whole = rank_baskets(engine, self._baskets, catalog)
         if self._required:
-            codes = find_items(catalog.keys, self._required)
+            codes = find_items(catalog.keys, self._required, self._ignore_case)
             database = required.with_all(engine, whole, codes, goal)
         if database is None:
             return _Prepared(catalog, whole, [])
-        choices = [find_items(catalog.keys, names) for names in self._one_of]
+        choices = [find_items(catalog.keys, names, self._ignore_case) for names in self._one_of]
         if (ranks := required.rarest_choice(engine, database, choices)) is None:
             return _Prepared(catalog, whole, [database])
         return _Prepared(catalog, whole, required.with_any(engine, database, ranks, goal), True)

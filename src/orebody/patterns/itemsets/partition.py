@@ -52,9 +52,13 @@ def count_itemsets(baskets: Any, itemsets: Iterable[Iterable[Any]]) -> list[tupl
     with engine.job(MINING, {}):
         parts = engine.cache(baskets.partitions(engine))
         census = take_census(engine, parts, baskets.from_text, baskets.small)
-        wanted = np.isin(np.arange(len(census.keys)), find_items(census.keys, spelled))
+        wanted = np.isin(
+            np.arange(len(census.keys)), find_items(census.keys, spelled, baskets.ignore_case)
+        )
         catalog = make_catalog(census, wanted, 1)
-        code_of = dict(zip(names, find_items(catalog.keys, spelled).tolist(), strict=True))
+        code_of = dict(
+            zip(names, find_items(catalog.keys, spelled, baskets.ignore_case).tolist(), strict=True)
+        )
         coded = [{code_of[item] for item in items} for items in itemsets]
         known = [codes for codes in coded if -1 not in codes]
         offsets = np.cumsum([0, *map(len, known)])

@@ -27,7 +27,7 @@ def on_input(census: Census, request: Request, baskets: Baskets) -> None:
     if baskets.from_text and is_text(census.keys.type) and not census.integers:
         _on_spellings(census.keys)
     if names := request.with_items + request.without_items:
-        _on_unknown_items(census, [baskets.spelling(name) for name in names])
+        _on_unknown_items(census, [baskets.spelling(name) for name in names], baskets.ignore_case)
     if limit is None:
         _on_giant_baskets(census)
 
@@ -67,8 +67,8 @@ def _twins(keys: pa.Array, folded: pa.Array) -> str:
     return "; ".join([*(" and ".join(map(repr, sorted(group))) for group in groups), *more])
 
 
-def _on_unknown_items(census: Census, names: list[str]) -> None:
-    for name, row in zip(names, find_items(census.keys, names), strict=True):
+def _on_unknown_items(census: Census, names: list[str], ignore_case: bool) -> None:
+    for name, row in zip(names, find_items(census.keys, names, ignore_case), strict=True):
         if row < 0 and census.floor == 1:
             common = to_arrow(np.argsort(-census.counts)[:_MOST_NAMES_TO_COMPARE])
             known = {str(item).lower(): repr(item) for item in census.keys.take(common).to_pylist()}

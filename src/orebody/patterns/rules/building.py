@@ -1,7 +1,6 @@
 """From itemsets to finished rules: index, split, prune, and arrange."""
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support import progress
@@ -40,7 +39,7 @@ class Builder:
         limits = Limits(
             options.min_confidence,
             options.max_consequent or ANY_SIZE,
-            _sides(itemsets.items, options),
+            _sides(itemsets, options),
         )
         item_counts = itemsets.item_counts
         if not item_counts.all():
@@ -97,7 +96,7 @@ class Builder:
     def _check_sides(self) -> None:
         """A name that matches no frequent item may be misspelled."""
         names = [*(self._options.antecedent_items or ()), *(self._options.consequent_items or ())]
-        codes = find_items(self._itemsets.items, names) if names else ()
+        codes = _codes(self._itemsets, names) if names else ()
         if absent := [repr(name) for name, code in zip(names, codes, strict=True) if code < 0]:
             progress.warn(f"In too few baskets to be in any rule: {listed(absent)}.")
 
@@ -128,8 +127,12 @@ class Builder:
         )
 
 
-def _sides(items: pa.Array, options: RuleOptions) -> NDArray[np.uint8]:
-    sides = np.zeros(len(items), np.uint8)
+def _codes(itemsets: Itemsets, names: list[str]) -> NDArray[np.int64]:
+    return find_items(itemsets.items, names, itemsets.settings.get("ignore_case", False))
+
+
+def _sides(itemsets: Itemsets, options: RuleOptions) -> NDArray[np.uint8]:
+    sides = np.zeros(len(itemsets.items), np.uint8)
     for side, names in (
         (ANTECEDENT, options.antecedent_items),
         (CONSEQUENT, options.consequent_items),
@@ -137,7 +140,7 @@ def _sides(items: pa.Array, options: RuleOptions) -> NDArray[np.uint8]:
         if names is None:
             sides |= side
             continue
-        codes = find_items(items, names)
+        codes = _codes(itemsets, names)
         sides[codes[codes >= 0]] |= side
     return sides
 

@@ -26,4 +26,4 @@ class Facts(NamedTuple):
     trimmed: bool = False
     """Whether the items were trimmed and put in Unicode NFC, as those of files are."""
     ignore_case: bool = False
-    """Whether they were also put in lower case."""
+    """Whether letter case was ignored."""

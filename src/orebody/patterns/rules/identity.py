@@ -1,6 +1,7 @@
 """Telling which items of other baskets are the rules' own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from orebody.patterns.itemsets.packing import places_in
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.item_table import ItemTable, rename_items
 from orebody.patterns.rules.options import checked_table
+from orebody.tables.letter_case import caseless
 
 
 def places_among(known: pa.Array, items: pa.Array) -> NDArray[np.int32]:
@@ -40,9 +42,12 @@ def like_the_mined(
             "Give the item table and --item-category that they were mined with (item_table=)."
         )
     categories = checked_table(item_table) if facts.by_category else None
-    baskets = with_spaces_in_items(as_baskets(data), categories.items if categories else items)
-    ignore_case = facts.ignore_case or baskets.ignore_case
-    read_alike = (facts.trimmed, facts.ignore_case) == (baskets.trimmed, baskets.ignore_case)
+    baskets = as_baskets(data, ignore_case=facts.ignore_case)
+    baskets = with_spaces_in_items(baskets, categories.items if categories else items)
+    ignore_case = baskets.ignore_case
+    # The rules' spellings are the ones to use, so the baskets' own need not be counted.
+    baskets = replace(baskets, ignore_case=False)
+    read_alike = facts.trimmed == baskets.trimmed and not ignore_case
     if not read_alike:
         baskets = baskets.mapped(tidy_items({"ignore_case": ignore_case}))
     if categories:
@@ -57,7 +62,7 @@ def like_the_mined(
 
 def _respelled(baskets: Baskets, items: pa.Array, ignore_case: bool) -> Baskets:
     """Tidied baskets, with the spellings of `items` put back."""
-    if (keys := tidy(items, ignore_case)).equals(items):
+    if (keys := (caseless if ignore_case else tidy)(items)).equals(items):
         return baskets
     for twin in np.flatnonzero((firsts := places_in(keys, keys)) != np.arange(len(keys)))[:1]:
         raise UsageError(
@@ -71,7 +76,8 @@ def _respelled(baskets: Baskets, items: pa.Array, ignore_case: bool) -> Baskets:
 @task("rules:tidy_items", stage="renaming items")
 def tidy_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table)
-    yield coded.renamed(tidy(coded.items, context.params["ignore_case"])).table()
+    ignore_case = context.params["ignore_case"] and is_text(coded.items.type)
+    yield coded.renamed((caseless if ignore_case else tidy)(coded.items)).table()
 
 
 def check_overlap(known: int, items: pa.Array) -> None:
@@ -87,7 +93,7 @@ def in_other_case(known: pa.Array, items: pa.Array) -> NDArray[np.bool_]:
     """Which items would be among the known ones only if letter case were ignored."""
     if not (is_text(items.type) and is_text(known.type)):
         return np.zeros(len(items), np.bool_)
-    lowered = (tidy(some, ignore_case=True) for some in (known, items))
+    lowered = map(caseless, (known, items))
     return (places_among(known, items) < 0) & (places_among(*lowered) >= 0)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -18,6 +19,7 @@ from orebody.errors import InputError, UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.items import tidy
+from orebody.tables.letter_case import caseless, commonest
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +30,7 @@ class ItemTable:
     names: pa.Array | None
     categories: pa.Array | None
     ignore_case: bool = False
-    """Whether `items` are in lower case, and match any other."""
+    """Whether `items` match in any letter case."""
 
     @staticmethod
     def of(names: Mapping[Any, str] = {}, categories: Mapping[Any, str] = {}) -> "ItemTable":
@@ -44,9 +46,7 @@ class ItemTable:
         return f"ItemTable of {counted(len(self.items), 'item')}"
 
     def ignoring_case(self, ignore: bool = True) -> "ItemTable":
-        if self.ignore_case or not ignore:
-            return self
-        return replace(self, items=tidy(self.items, ignore_case=True), ignore_case=True)
+        return replace(self, ignore_case=self.ignore_case or ignore)
 
     def names_of(self, items: pa.Array) -> pa.Array:
         return self._look_up(items, self.names)
@@ -55,7 +55,7 @@ class ItemTable:
         """Each text as it is, unless it is no item but the name of some."""
         if self.names is None or not typed:
             return list(typed)
-        known = to_numpy(pc.is_in(self._keys(texts(typed)), self.items))
+        known = to_numpy(pc.is_in(self._keys(texts(typed)), self._own_keys))
         meant: list[str] = []
         for word, is_item in zip(typed, known, strict=True):
             named = self.items.filter(pc.is_in(self.names, texts([word]))).to_pylist()
@@ -79,9 +79,8 @@ class ItemTable:
 
     def check_covers(self, items: pa.Array, by_category: bool) -> None:
         """Say which of a result's items, or categories, are not in the table."""
-        spelled = items.cast(pa.string()) if by_category else self._keys(items)
         known = self.categories if by_category else self.items
-        unknown = items.filter(pc.invert(pc.is_in(spelled, known)))
+        unknown = items.filter(pc.invert(pc.is_in(self._keys(items), self._keys(known))))
         if len(unknown):
             progress.warn(
                 f"The item table lacks {counted(len(unknown), 'frequent item')}, left unchanged: "
@@ -114,16 +113,19 @@ class ItemTable:
         params = {"ignore_case": table.ignore_case}
         return baskets.mapped(rename_items(params, {"old": table.items, "new": new}))
 
+    @cached_property
+    def _own_keys(self) -> pa.Array:
+        return self._keys(self.items)
+
     def _keys(self, items: pa.Array) -> pa.Array:
         """Items match by spelling, so the number 5 finds "5"."""
-        spelled = items.cast(pa.string())
-        return tidy(spelled, ignore_case=True) if self.ignore_case else spelled
+        return caseless(items) if self.ignore_case else items.cast(pa.string())
 
     def _look_up(self, items: pa.Array, values: pa.Array | None) -> pa.Array:
         spelled = items.cast(pa.string())
         if values is None:
             return spelled
-        return pc.coalesce(values.take(pc.index_in(self._keys(items), self.items)), spelled)
+        return pc.coalesce(values.take(pc.index_in(self._keys(items), self._own_keys)), spelled)
 
 
 @task("patterns.rules.item_table:rename_items", stage="renaming items")
@@ -172,14 +174,16 @@ def read_item_table(
     given = {role: column for role, column in chosen.items() if column is not None}
     rows = table.group_by(item=item or columns[0], **given).agg(rows="count(*)").to_arrow()
     cells = {role: tidy(one_chunk(rows[role]).cast(pa.string())) for role in ("item", *given)}
-    keys = tidy(cells["item"], ignore_case)
+    counts = one_chunk(rows["rows"])
+    for role in cells.keys() - {"name"} if ignore_case else ():
+        spellings = pc.coalesce(cells[role], text(""))
+        chosen_spellings = commonest(caseless(spellings), spellings, counts)
+        cells[role] = pc.if_else(cells[role].is_valid(), chosen_spellings, cells[role])
+    keys = cells["item"]
     items = pc.drop_null(keys).unique()
     if category is not None:
-        cells["category"] = tidy(cells["category"], ignore_case)
         _check_letter_case(cells["category"])
-    found = {
-        role: _commonest(items, keys, cells[role], one_chunk(rows["rows"]), role) for role in given
-    }
+    found = {role: _commonest(items, keys, cells[role], counts, role) for role in given}
     return ItemTable(items, found.get("name"), found.get("category"), ignore_case)
 
 

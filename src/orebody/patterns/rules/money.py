@@ -76,8 +76,9 @@ def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Ba
                 "Say which text is missing with --missing, or find the value that is no number "
                 "with --type COLUMN=number."
             )
-    file = ReadOptions(ignore_case=ignore_case) if table.from_text or ignore_case else None
-    return Baskets(table, list_coding(items, file=file), table.from_text, "a table", engine=engine)
+    coding = list_coding(items, file=ReadOptions() if table.from_text else None)
+    baskets = Baskets(table, coding, table.from_text, "a table", engine=engine)
+    return baskets.ignoring_case() if ignore_case else baskets
 
 
 def _value_columns(columns: list[str], roles: Roles) -> list[str]:

@@ -16,6 +16,7 @@ from orebody.errors import UsageError
 from orebody.tables.crossing import Restore, Tables
 from orebody.tables.expressions import as_column
 from orebody.tables.expressions.values import Value, null_sql
+from orebody.tables.letter_case import with_commonest_spellings
 from orebody.tables.relation import Column, Key, Relation
 from orebody.tables.run import Run, Step, TypeMismatchError, evaluate
 from orebody.tables.selectors import columns_of
@@ -31,6 +32,7 @@ class Nest:
     selectors: tuple[str, ...]
     as_items: bool
     """Whether the one list is called `items`, and leaves missing values out."""
+    ignore_case: bool = False
 
     def bind(self, run: Run) -> Relation:
         held = (
@@ -67,7 +69,10 @@ class Nest:
             ] = None
         if missing:
             run.warnings[f"Left out {counted(missing, 'missing item')} in {nested[0].name}."] = None
-        return Held(run.engine, run.engine.map(keyed(), groups), result.columns, rows.most_rows)
+        parts = run.engine.map(keyed(), groups)
+        if self.ignore_case:
+            parts = with_commonest_spellings(run.engine, parts, len(keys))
+        return Held(run.engine, parts, result.columns, rows.most_rows)
 
     def _check(self, keys: Sequence[Column], nested: Sequence[Column]) -> None:
         if not keys or not nested or (self.as_items and len(nested) > 1):
