@@ -26,14 +26,14 @@ if TYPE_CHECKING:
     from orebody.patterns.baskets import Baskets as Baskets
     from orebody.patterns.baskets import as_baskets as as_baskets
     from orebody.patterns.baskets import read_baskets as read_baskets
+    from orebody.patterns.items.item_table import ItemTable as ItemTable
+    from orebody.patterns.items.item_table import read_item_table as read_item_table
     from orebody.patterns.items.thresholds import least_count as least_count
     from orebody.patterns.itemsets.api import frequent_itemsets as frequent_itemsets
     from orebody.patterns.itemsets.partition import apriori_partition as apriori_partition
     from orebody.patterns.itemsets.partition import count_itemsets as count_itemsets
     from orebody.patterns.itemsets.result import Itemsets as Itemsets
     from orebody.patterns.rules.api import association_rules as association_rules
-    from orebody.patterns.rules.item_table import ItemTable as ItemTable
-    from orebody.patterns.rules.item_table import read_item_table as read_item_table
     from orebody.patterns.rules.result import Rules as Rules
     from orebody.patterns.rules.saved import load as load
     from orebody.report.cluster_page import clusters_report as clusters_report
@@ -59,8 +59,8 @@ _HOMES = {
     "apriori_partition": "patterns.itemsets.partition",
     "count_itemsets": "patterns.itemsets.partition",
     "association_rules": "patterns.rules.api",
-    "ItemTable": "patterns.rules.item_table",
-    "read_item_table": "patterns.rules.item_table",
+    "ItemTable": "patterns.items.item_table",
+    "read_item_table": "patterns.items.item_table",
     "Rules": "patterns.rules.result",
     "load": "patterns.rules.saved",
     "least_count": "patterns.items.thresholds",

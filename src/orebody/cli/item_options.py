@@ -10,7 +10,7 @@ from orebody.errors import UsageError
 
 if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
-    from orebody.patterns.rules.item_table import ItemTable
+    from orebody.patterns.items.item_table import ItemTable
     from orebody.tables.table import Table
 
 _GROUP = Group("Item table", sort_key=2)
@@ -49,7 +49,7 @@ class Items:
     ) -> "ItemTable | None":
         if not any(vars(self).values()):
             return None
-        from orebody.patterns.rules.item_table import read_item_table
+        from orebody.patterns.items.item_table import read_item_table
         from orebody.tables.reading import read_table
 
         key = self.item_key

@@ -7,6 +7,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.itemsets.api import mine
 from orebody.patterns.itemsets.goal import Kind
@@ -16,7 +17,6 @@ from orebody.patterns.itemsets.request import Request, item_names
 from orebody.patterns.itemsets.result import Itemsets
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.building import Builder
-from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.options import RuleKeywords, check_options
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.top import TopSearch

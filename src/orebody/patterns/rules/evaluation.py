@@ -15,12 +15,12 @@ from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import nulled
 from orebody.patterns.items.catalog import make_catalog, rank_baskets
 from orebody.patterns.items.census import drop_large, take_census
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.itemsets.candidates import SetList
 from orebody.patterns.itemsets.counting import count_codes
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules import identity, matching, money
 from orebody.patterns.rules.facts import Facts
-from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.measures import COUNTS, Contingency
 from orebody.patterns.rules.result import HeldRules, Rules
 from orebody.patterns.rules.sides import Sides

@@ -14,11 +14,11 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.write.batches import map_on_threads
 from orebody.patterns.baskets.coded import Coded, report_dropped
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.itemsets.packing import name_of, table_of, values_of
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules import identity
 from orebody.patterns.rules.facts import Facts
-from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.kernels.match import Lists
 from orebody.patterns.rules.matching import engine_of
 from orebody.patterns.rules.result import for_reading

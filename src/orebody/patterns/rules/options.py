@@ -12,7 +12,7 @@ from orebody.patterns.itemsets.request import item_names
 from orebody.patterns.rules.measures import COUNTS, EXTRA, STANDARD, measure_names
 
 if TYPE_CHECKING:
-    from orebody.patterns.rules.item_table import ItemTable
+    from orebody.patterns.items.item_table import ItemTable
 
 Correction = Literal["bonferroni", "none"]
 
@@ -101,7 +101,7 @@ def check_options(given: RuleKeywords) -> RuleOptions:
 
 
 def checked_table(given: object) -> "ItemTable":
-    from orebody.patterns.rules.item_table import ItemTable
+    from orebody.patterns.items.item_table import ItemTable
 
     if not isinstance(given, ItemTable):
         raise UsageError(

@@ -12,10 +12,10 @@ from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.patterns.baskets.coded import Coded
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.itemsets.candidates import SetList
 from orebody.patterns.itemsets.packing import places_in
 from orebody.patterns.rules import matching, ranking
-from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, advise
 from orebody.patterns.rules.listing import (
     Listing,

@@ -19,7 +19,7 @@ from orebody.patterns.rules.sides import NAMES, SIDES
 from orebody.tables.result import Result, Size
 
 if TYPE_CHECKING:
-    from orebody.patterns.rules.item_table import ItemTable
+    from orebody.patterns.items.item_table import ItemTable
     from orebody.patterns.rules.recommending import Adviser
 
 _RANKED_PREVIEW = 5_000_000

@@ -9,8 +9,8 @@ import pyarrow as pa
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.patterns.baskets.coded import Coded
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.rules import matching, ranking
-from orebody.patterns.rules.item_table import ItemTable
 from orebody.patterns.rules.kernels.match import BLOCK
 from orebody.patterns.rules.listing import (
     Listing,
