@@ -113,7 +113,7 @@ JSON = st.recursive(
 EVERY_FIELD = {
     **OUTPUT[0],
     **{"position": [0], "table": OUTPUT[0]["tables"][0], "shared": OUTPUT[0]["tables"][0]},
-    **{"release": code.release("a"), "task": "a:b", "params": {"x": 1}, "output_bytes": 1},
+    **{"release": code.release(), "task": "a:b", "params": {"x": 1}, "output_bytes": 1},
 }
 
 

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,6 @@ import psutil
 import pytest
 
 from orebody import worker
-from orebody.engines import code
 from orebody.engines.boinc import units
 from orebody.engines.protocol import Partition, Task
 from tests.boinc import toy
@@ -33,7 +33,7 @@ def read(task, data):
 
 
 class Slot:
-    def __init__(self, folder, task):
+    def __init__(self, folder, task, program=PROGRAM):
         self.task, self.folder, self.output = task, folder / "slot", folder / "R&D result"
         self.folder.mkdir()
         files = {"order_0": order(task)[:70], "order_1": order(task)[70:], "partition_0": PARTITION}
@@ -44,7 +44,7 @@ class Slot:
         (self.folder / "boinc_mmap_file").write_bytes(bytes(8192))
         with (self.folder / "boinc_mmap_file").open("r+b") as stream:
             self.memory = mmap.mmap(stream.fileno(), 0)
-        self.process = subprocess.Popen([sys.executable, "-c", PROGRAM], cwd=self.folder)
+        self.process = subprocess.Popen([sys.executable, "-c", program], cwd=self.folder)
 
     def send(self, message):
         self.memory[1 : len(message) + 2] = message.encode() + b"\0"
@@ -124,11 +124,19 @@ def test_killing_it_leaves_no_process_behind(start, message):
     until(lambda: gone(child))
 
 
-def test_other_source_under_the_same_version_is_another_release(monkeypatch, tmp_path):
-    monkeypatch.setattr(code, "sources", lambda name: [tmp_path / name])
-    for name, text in {"lf": b"x = 1\n", "crlf": b"x = 1\r\n", "changed": b"x = 2\n"}.items():
-        (tmp_path / name).write_bytes(text)
-    assert code.release("lf") == code.release("crlf") != code.release("changed")
+@pytest.mark.parametrize(
+    ("edit", "agrees"),
+    [(lambda text: text.replace(b"\n", b"\r\n"), True), (lambda text: text + b"x = 1\n", False)],
+    ids=["line endings", "code"],
+)
+def test_it_refuses_a_submitter_whose_kernels_rest_on_other_source(tmp_path, edit, agrees):
+    ignored = shutil.ignore_patterns("__pycache__")
+    copy = shutil.copytree(Path(worker.__file__).parent, tmp_path / "orebody", ignore=ignored)
+    (copy / "_support/jit.py").write_bytes(edit((copy / "_support/jit.py").read_bytes()))
+    slot = Slot(tmp_path, toy.ADD, f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n{PROGRAM}")
+    assert slot.process.wait(60) == 0
+    error = read(toy.ADD, slot.output.read_bytes()).error
+    assert error is None if agrees else "Install a kit made by the submitter" in str(error)
 
 
 def test_a_crash_comes_back_inside_the_output(start):
@@ -142,8 +150,8 @@ def test_a_crash_comes_back_inside_the_output(start):
     [
         (toy.negate.name, "not one that volunteers run"),
         ("nowhere:x", "No task is named"),
-        ("__main__:x", "malformed"),
-        ("..os:system", "malformed"),
+        ("os:system", "No task is named"),
+        (7, "malformed"),
     ],
 )
 def test_it_runs_only_portable_tasks(name, message):

@@ -16,20 +16,20 @@ from typing import Any
 from orebody._version import __version__
 
 
-def sources(package: str = "") -> list[Path]:
-    """The source files of one of Orebody's packages, or of them all."""
-    return sorted((Path(__file__).parents[1] / package).rglob("*.py"))
+def sources() -> list[Path]:
+    """All of Orebody's source files."""
+    return sorted(Path(__file__).parents[1].rglob("*.py"))
 
 
-def release(package: str = "") -> str:
-    """The version, with a digest of `sources(package)`."""
-    return f"{__version__}+{_digest(package)}"
+def release() -> str:
+    """The version, with a digest of the source."""
+    return f"{__version__}+{_digest()}"
 
 
 @functools.cache
-def _digest(package: str) -> str:
+def _digest() -> str:
     # Reading as text evens out the line endings of checkouts on different systems.
-    text = "".join(path.read_text("utf-8") for path in sources(package))
+    text = "".join(path.read_text("utf-8") for path in sources())
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 

@@ -6,7 +6,6 @@ they are compressed: replicas must agree byte for byte, which two builds of zlib
 
 import hashlib
 import math
-import re
 import zlib
 from collections import deque
 from collections.abc import Iterable
@@ -22,7 +21,6 @@ from orebody.engines.boinc import columns, frames
 from orebody.engines.boinc.frames import FrameError, require
 from orebody.engines.protocol import Partition, Task
 
-_TASK_NAME = re.compile(r"[a-z]\w*(\.[a-z]\w*)*:\w+")
 EARLIER_RELEASES = ("0.1.0+6f7040a7", "0.2.0+22b1d68c")
 """Those whose portable tasks meant what today's do, so that their finished units still count."""
 _FASTEST = 1
@@ -57,17 +55,12 @@ def unit_id(order_digest: str, partition_digest: str) -> str:
     return digest(f"{order_digest}{partition_digest}".encode())
 
 
-def package_of(task_name: str) -> str:
-    """A worker and a submitter must agree on the source of this package, and of no other."""
-    return re.split("[.:]", task_name)[0]
-
-
 def encode_order(order: Order, release: str | None = None) -> bytes:
     """As this release would send it, or else as that one did."""
     params, flat = dict(order.task.params), list[NDArray[Any]]()
     columns.check_numbers(params)
     fields = {
-        "release": release or code.release(package_of(order.task.name)),
+        "release": release or code.release(),
         "task": order.task.name,
         "params": params,
         "shared": columns.flatten_shared(dict(order.task.shared), flat),
@@ -80,8 +73,8 @@ def decode_order(data: bytes) -> Order:
     fields, arrays = _decode_input(data)
     with frames.well_formed():
         name = fields["task"]
-        require(bool(_TASK_NAME.fullmatch(name)) and frames.is_count(fields["output_bytes"]))
-        if fields["release"] != (own := code.release(package_of(name))):
+        require(isinstance(name, str) and frames.is_count(fields["output_bytes"]))
+        if fields["release"] != (own := code.release()):
             raise errors.EngineError(
                 f"The project's worker is Orebody {own}, and the submitter is "
                 f"{fields['release']}.\nInstall a kit made by the submitter: orebody boinc kit DIR"
