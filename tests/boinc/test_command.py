@@ -42,6 +42,7 @@ def test_ctrl_c_leaves_the_batch_which_status_shows_and_cancel_aborts(project, r
     assert run(["status", "job"]) == 0
     status = capfd.readouterr().out
     assert "queued" in status and "batch 1" in status.lower() and KEY not in status
+    assert "engine Boinc" in status and "Local" not in status
 
     assert run(["boinc", "cancel", "job", "--master", project.url]) == 0
     assert "Aborted batch 1." in capfd.readouterr().err

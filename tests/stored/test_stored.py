@@ -87,6 +87,7 @@ def test_a_boinc_job_finishes_and_leaves_no_batch_running(state, monkeypatch, re
     project, ledger = Double(), Ledger(folder := Path(f"boinc-{state}"))
     request.addfinalizer(project.close)
     assert len(ledger.stages()[0].units) == 3
+    assert read_status(folder).options["engine"] == "Boinc"
     for record in ledger.stages():  # the project has moved to another port since
         record.url = project.url
         ledger.save(record)

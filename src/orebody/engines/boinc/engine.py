@@ -123,10 +123,10 @@ class Boinc:
             )
         self._credentials()
         # Work that is cut another way is other units, which would all be submitted again.
-        layout = {"memory": self.limit, "partitions": self.partitions, "slots": self.slots}
+        layout = {"engine": "Boinc", "slots": self.slots}
         self._mining.append(None)
         try:
-            with self._local.job(kind, {**options, "engine": "boinc", **layout}, source):
+            with self._local.job(kind, {**options, **layout}, source):
                 yield
         finally:
             self._mining.pop()

@@ -78,6 +78,8 @@ class Checkpoint:
                 f"The checkpoint {self.folder} has format {version}; this Orebody reads {FORMAT}.\n"
                 f"Resume with the version that wrote it, or {_START_OVER}"
             )
+        if "slots" in job["options"]:  # Up to 0.2.0, BOINC's jobs were recorded as Local's.
+            job["options"]["engine"] = "Boinc"
         return dict(job)
 
     def check(self, job: Mapping[str, Any]) -> None:

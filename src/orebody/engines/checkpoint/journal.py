@@ -56,7 +56,8 @@ class Journal:
             with self._lock:
                 outermost = not self._jobs
                 if outermost and self.checkpoint and kind.resumable and source is not None:
-                    settings = {**options, **self._layout}
+                    # The options win, since an engine that wraps this one names itself there.
+                    settings = {**options, **self._layout, **options}
                     claim = {"kind": kind.name, "options": settings, "input": source.fingerprint()}
                     self.checkpoint.acquire(claim)
                     stack.callback(self.checkpoint.release)
