@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody.errors import InputError, UsageError, import_extra
+from orebody.patterns.items.request import Kind
 from orebody.patterns.itemsets.api import frequent_itemsets
-from orebody.patterns.itemsets.goal import Kind
 from orebody.patterns.rules.listed import split_listed_sets
 from orebody.patterns.rules.measures import Contingency, Floats
 
@@ -128,7 +128,7 @@ def _mine(df: Any, min_support: float, use_colnames: bool, max_len: int | None, 
     columns = np.array(found.items.to_pylist(), np.int64)
     labels = np.fromiter(df.columns[columns] if use_colnames else columns.tolist(), object)
     levels: dict[int, list[NDArray[Any]]] = {}
-    for offsets, codes, counts in found.coded():
+    for offsets, codes, counts in found._found.coded():
         sizes = np.diff(offsets)
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
             rows = np.flatnonzero(sizes == size)

@@ -4,7 +4,7 @@ import pytest
 import scipy.sparse
 
 import orebody as ob
-from orebody.patterns.items import census
+from orebody.patterns.items import counts
 from tests.baskets.views import sets
 
 pytestmark = pytest.mark.spark
@@ -32,7 +32,7 @@ def test_baskets_become_a_frame_with_one_type_of_item(spark, tmp_path):
 
 
 def test_many_items_are_added_up_on_the_executors(spark, monkeypatch):
-    monkeypatch.setattr(census, "_CACHED_BYTES", 40)
+    monkeypatch.setattr(counts, "_CACHED_BYTES", 40)
     baskets = [[f"item {n}", f"item {n // 2}", "tea"] for n in range(2, 12)]
     found = ob.frequent_itemsets(
         baskets, min_count=3, max_size=1, engine=ob.Spark(spark, partitions=2)

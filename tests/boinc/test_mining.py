@@ -7,8 +7,8 @@ import pytest
 
 import orebody as ob
 from orebody.engines.boinc import frames, units
-from orebody.patterns.itemsets.packing import pack, unpack
-from orebody.patterns.itemsets.pieces import Piece
+from orebody.patterns.items.array_tables import bundle, unbundle
+from orebody.patterns.itemsets.packed import PackedItemsets
 
 _random = random.Random(1)
 NAMES = [f"secret-{letter}" for letter in "abcdefghijkl"]
@@ -56,8 +56,8 @@ def test_a_stage_is_one_batch_and_a_rerun_sends_none(boinc, project, options, si
 def test_impossible_counts_are_not_merged(boinc, project, said, algorithm, shift):
     def shifted(table):
         if algorithm == "apriori":
-            return pack("counts", unpack(table, "int64")[0] + shift)
-        piece = Piece.from_table(table)
+            return bundle("counts", unbundle(table, "int64")[0] + shift)
+        piece = PackedItemsets.from_table(table)
         return piece._replace(counts=piece.counts + shift).to_table()
 
     def forge_the_first(job):

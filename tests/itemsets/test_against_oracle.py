@@ -104,7 +104,7 @@ def test_a_dictionary_beyond_memory_is_counted_by_a_shuffle(spell):
 
 @pytest.mark.parametrize("kind", ["all", "closed", "maximal"])
 def test_bitsets_at_the_root(monkeypatch, kind):
-    monkeypatch.setattr("orebody.patterns.itemsets.roots._SMALL_BYTES", 0)
+    monkeypatch.setattr("orebody.patterns.itemsets.search._SMALL_BYTES", 0)
     baskets = shop(3, 5000, 12, 9)
     for algorithm in ["auto", "eclat"]:
         found = ob.frequent_itemsets(
@@ -116,7 +116,7 @@ def test_bitsets_at_the_root(monkeypatch, kind):
 @pytest.mark.parametrize("asked", [{"min_count": 3}, {"top": 900}, {"top": 90, "with_items": [3]}])
 def test_near_duplicates_are_merged_without_their_rare_items(monkeypatch, asked):
     monkeypatch.setattr("orebody.patterns.itemsets.plans.eclat._SHORT_JOB_BYTES", 0)
-    monkeypatch.setattr("orebody.patterns.itemsets.roots._SMALL_BYTES", 0)
+    monkeypatch.setattr("orebody.patterns.itemsets.search._SMALL_BYTES", 0)
     rng = np.random.default_rng(0)
     models = rng.integers(30, size=(12, 6))
     copies = np.column_stack([models[rng.integers(12, size=2000)], rng.integers(30, 130, 2000)])

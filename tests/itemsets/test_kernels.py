@@ -10,12 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
-from orebody.patterns.itemsets.goal import KINDS, Goal
-from orebody.patterns.itemsets.packing import table_of, values_of
-from orebody.patterns.itemsets.pieces import CodedSets, Piece, could_be_piece, pieces_of, spell
-from orebody.patterns.itemsets.roots import root_of
-from orebody.patterns.itemsets.searching import Search
-from orebody.patterns.itemsets.streams import make_stream
+from orebody.patterns.items.array_tables import table_of, values_of
+from orebody.patterns.items.request import KINDS
+from orebody.patterns.itemsets.packed import (
+    CodedSets,
+    PackedItemsets,
+    could_be_packed,
+    expand,
+    pack,
+)
+from orebody.patterns.itemsets.ranked_baskets import make_stream
+from orebody.patterns.itemsets.request import Goal
+from orebody.patterns.itemsets.search import ItemsetSearch, index_of
 from tests.itemsets import oracle
 
 
@@ -50,24 +56,24 @@ def test_links_keep_every_frequent_pair_at_any_weight(kind, weight):
     codes, offsets = np.concatenate(baskets), np.cumsum([0, *map(len, baskets)])
     items, weights = np.arange(151, dtype=np.int32), np.full(len(baskets), weight, np.int32)
     stream = make_stream(offsets, codes, items, len(items), weights)
-    root = root_of(stream, items, np.bincount(codes) * weight, density=0)
+    root = index_of(stream, items, np.bincount(codes) * weight, density=0)
     goal, found = Goal(3 * weight, KINDS.index(kind)), {}
-    for piece in Search(root, range(len(items)), goal, (), np.zeros(1, np.uint8)):
-        rows = spell(piece, items, goal, 1)
+    for piece in ItemsetSearch(root, range(len(items)), goal, (), np.zeros(1, np.uint8)):
+        rows = expand(piece, items, goal, 1)
         sets = map(tuple, np.split(rows.items, rows.offsets[1:-1]))
         found.update(zip(sets, rows.counts / weight, strict=True))
     assert found == oracle.itemsets(baskets, 3, kind)
 
 
-SOUND = next(pieces_of(CodedSets(np.array([0, 1, 3]), np.array([0, 0, 2]), np.array([5, 3]))))
+SOUND = next(pack(CodedSets(np.array([0, 1, 3]), np.array([0, 0, 2]), np.array([5, 3]))))
 
 
 def test_a_sound_piece_passes_and_impossible_ones_do_not():
-    assert could_be_piece(SOUND.to_table(), Goal(2), np.arange(3), 5)
-    assert not could_be_piece(SOUND.to_table(), Goal(4), np.arange(3), 5)
-    assert not could_be_piece(SOUND.to_table(), Goal(2), np.arange(3), 4)
-    assert not could_be_piece(SOUND.to_table(), Goal(2), np.arange(2), 5)
-    assert not could_be_piece(SOUND._replace(items=2).to_table(), Goal(2), np.arange(3), 5)
+    assert could_be_packed(SOUND.to_table(), Goal(2), np.arange(3), 5)
+    assert not could_be_packed(SOUND.to_table(), Goal(4), np.arange(3), 5)
+    assert not could_be_packed(SOUND.to_table(), Goal(2), np.arange(3), 4)
+    assert not could_be_packed(SOUND.to_table(), Goal(2), np.arange(2), 5)
+    assert not could_be_packed(SOUND._replace(items=2).to_table(), Goal(2), np.arange(3), 5)
 
 
 @given(
@@ -78,8 +84,8 @@ def test_a_damaged_piece_that_passes_is_safe_to_spell(edits):
     for place, value in edits:
         words.view(np.int32)[place] = value
     table = table_of("piece", words)
-    if could_be_piece(table, Goal(2), np.arange(3), 5):
-        rows = spell(Piece.from_table(table), np.arange(3, dtype=np.int8), Goal(2), 5)
+    if could_be_packed(table, Goal(2), np.arange(3), 5):
+        rows = expand(PackedItemsets.from_table(table), np.arange(3, dtype=np.int8), Goal(2), 5)
         assert rows.offsets[-1] == len(rows.items)
         assert set(rows.items.tolist()) <= {0, 1, 2}
 

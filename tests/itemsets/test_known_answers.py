@@ -16,7 +16,7 @@ import orebody as ob
 from orebody.engines import ipc
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context
-from orebody.patterns.items.census import count_partition
+from orebody.patterns.items.counts import count_partition
 from orebody.patterns.items.thresholds import least_count, parse_share
 from tests.itemsets.oracle import rows
 

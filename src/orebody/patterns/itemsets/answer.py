@@ -13,8 +13,9 @@ from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
-from orebody.patterns.itemsets.goal import ALL, Goal
-from orebody.patterns.itemsets.pieces import PIECE_SETS, Piece, join
+from orebody.patterns.itemsets.kernels.state import ALL
+from orebody.patterns.itemsets.packed import PACK_SETS, PackedItemsets, join
+from orebody.patterns.itemsets.request import Goal
 
 ADVICE = "Raise the threshold, or try --kind closed, --kind maximal, --max-size or --top."
 _ROW_BYTES = 48
@@ -47,7 +48,7 @@ def _storable_sets(engine: Engine) -> int:
 
 @task("itemsets:piece_sizes", stage="searching")
 def piece_sizes(part: Partition, context: Context) -> Iterator[pa.Table]:
-    piece = Piece.from_table(part.table)
+    piece = PackedItemsets.from_table(part.table)
     yield piece._replace(records=piece.records[:0], counts=piece.counts[:0]).to_table()
 
 
@@ -66,12 +67,12 @@ class Answer:
         if not engine.in_process:
             self.parts.append(engine.cache(parts))
             for _, table in engine.collect(engine.map(piece_sizes(), self.parts[-1])):
-                self._count(Piece.from_table(table))
+                self._count(PackedItemsets.from_table(table))
             return
-        held: list[Piece] = []
+        held: list[PackedItemsets] = []
         with closing(engine.collect(parts)) as found:
             for _, table in found:
-                held.append(Piece.from_table(table))
+                held.append(PackedItemsets.from_table(table))
                 self._count(held[-1])
                 self._room -= table.get_total_buffer_size()
                 if self._room < 0:
@@ -79,27 +80,27 @@ class Answer:
         # Searching again is cheap beside writing so much, and a refusal has then spilled nothing.
         self.parts.append(self._load(held) if self._room >= 0 else engine.cache(parts))
 
-    def hold(self, pieces: Iterable[Piece]) -> None:
+    def hold(self, pieces: Iterable[PackedItemsets]) -> None:
         """Add pieces that are already in the driver."""
         held = list(pieces)
         for piece in held:
             self._count(piece)
         self.parts.append(self._load(held))
 
-    def _load(self, pieces: list[Piece]) -> Partitions:
+    def _load(self, pieces: list[PackedItemsets]) -> Partitions:
         """Empties `pieces`. Small ones are joined, since each costs a task whenever it is read."""
         tables: list[pa.Table] = []
         pieces.reverse()
         while pieces:
             run = [pieces.pop()]
             sets, items = run[0].sets, run[0].items
-            while pieces and sets < PIECE_SETS // 4 and items < PIECE_SETS * 4:
+            while pieces and sets < PACK_SETS // 4 and items < PACK_SETS * 4:
                 run.append(pieces.pop())
                 sets, items = sets + run[-1].sets, items + run[-1].items
             tables.append(join(run).to_table())
         return self.engine.load(Units(tables))
 
-    def _count(self, piece: Piece) -> None:
+    def _count(self, piece: PackedItemsets) -> None:
         self.sets += piece.sets
         self.items += piece.items
         known = max(self.sets, piece.at_least)

@@ -1,20 +1,16 @@
 """`frequent_itemsets`, the way in to mining."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
-from orebody.patterns.baskets import Baskets, as_baskets
+from orebody.patterns.baskets import as_baskets
+from orebody.patterns.items.request import Kind
 from orebody.patterns.items.thresholds import Share
-from orebody.patterns.itemsets import remarks
-from orebody.patterns.itemsets.goal import Kind
-from orebody.patterns.itemsets.job import Job
-from orebody.patterns.itemsets.plans.choice import Algorithm
-from orebody.patterns.itemsets.request import Request
+from orebody.patterns.itemsets.job import mine
+from orebody.patterns.itemsets.request import Algorithm, Request
 from orebody.patterns.itemsets.result import Itemsets
-from orebody.patterns.jobs import MINING
 
 
 def frequent_itemsets(
@@ -60,38 +56,8 @@ def frequent_itemsets(
         max_itemsets: Refuse an answer with more sets. By default, what this machine could store.
         engine: Where to run: `Local`, `Spark` or `Boinc`.
     """
-    request = Request(
-        min_support=min_support,
-        min_count=min_count,
-        top=top,
-        kind=kind,
-        min_size=min_size,
-        max_size=max_size,
-        algorithm=algorithm,
-        with_items=with_items,
-        without_items=without_items,
-        only_items=only_items,
-        max_basket_size=max_basket_size,
-        chunk_size=chunk_size,
-        max_itemsets=max_itemsets,
-    )
+    request = Request.of(locals())
     if request.top and request.has_threshold and kind == "maximal":
         raise UsageError("With --kind maximal, --top sets the threshold. Give one or the other.")
     baskets = as_baskets(baskets)
-    return mine(engine_for(baskets, engine or baskets.engine), baskets, request)
-
-
-def mine(
-    engine: Engine, baskets: Baskets, request: Request, one_of: Sequence[list[str]] = ()
-) -> Itemsets:
-    """See `Job` for `one_of`."""
-    with engine.job(MINING, {**vars(request), "baskets": baskets.settings}, baskets.source):
-        job = Job(engine, baskets, request, one_of)
-        goal = request.goal(job.census.n_baskets)
-        if request.top:
-            goal = goal._replace(min_count=job.count_of_top(request.top, goal))
-        sets, plan = job.mine(goal)
-        job.summarize(plan, goal.min_count)
-        if not len(sets):
-            remarks.on_empty_answer(job.census, goal.min_count)
-        return sets.sorted_by_count() if request.top else sets
+    return Itemsets(mine(engine_for(baskets, engine or baskets.engine), baskets, request))

@@ -7,11 +7,12 @@ import numpy as np
 
 from orebody.engines.default import engine_for
 from orebody.patterns.baskets import as_baskets
-from orebody.patterns.items.catalog import find_items, make_catalog, rank_baskets
-from orebody.patterns.items.census import take_census
+from orebody.patterns.items.counts import count_items
+from orebody.patterns.items.lookup import find_items
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.itemsets.api import frequent_itemsets
-from orebody.patterns.itemsets.counting import count_codes
+from orebody.patterns.itemsets.candidates import count_codes
+from orebody.patterns.itemsets.ranked_baskets import rank_baskets
 from orebody.patterns.jobs import MINING
 
 Itemset = tuple[Any, ...]
@@ -51,20 +52,23 @@ def count_itemsets(baskets: Any, itemsets: Iterable[Iterable[Any]]) -> list[tupl
     engine = engine_for(baskets, baskets.engine)
     with engine.job(MINING, {}):
         parts = engine.cache(baskets.partitions(engine))
-        census = take_census(engine, parts, baskets.from_text, baskets.small)
+        item_counts = count_items(engine, parts, baskets.from_text, baskets.small)
         wanted = np.isin(
-            np.arange(len(census.keys)), find_items(census.keys, spelled, baskets.ignore_case)
+            np.arange(len(item_counts.keys)),
+            find_items(item_counts.keys, spelled, baskets.ignore_case),
         )
-        catalog = make_catalog(census, wanted, 1)
+        frequent = item_counts.at_least(1, among=wanted)
         code_of = dict(
-            zip(names, find_items(catalog.keys, spelled, baskets.ignore_case).tolist(), strict=True)
+            zip(
+                names, find_items(frequent.keys, spelled, baskets.ignore_case).tolist(), strict=True
+            )
         )
         coded = [{code_of[item] for item in items} for items in itemsets]
         known = [codes for codes in coded if -1 not in codes]
         offsets = np.cumsum([0, *map(len, known)])
         members = np.array([code for codes in known for code in codes], np.int32)
         counts = iter(
-            count_codes(engine, rank_baskets(engine, parts, catalog), offsets, members).tolist()
+            count_codes(engine, rank_baskets(engine, parts, frequent), offsets, members).tolist()
         )
     return [
         (items, 0 if -1 in codes else next(counts))

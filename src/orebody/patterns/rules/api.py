@@ -8,18 +8,18 @@ from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.items.item_table import ItemTable
+from orebody.patterns.items.lookup import item_names
+from orebody.patterns.items.request import Kind
 from orebody.patterns.items.thresholds import Share
-from orebody.patterns.itemsets.api import mine
-from orebody.patterns.itemsets.goal import Kind
-from orebody.patterns.itemsets.job import Job
-from orebody.patterns.itemsets.plans.choice import Algorithm
-from orebody.patterns.itemsets.request import Request, item_names
-from orebody.patterns.itemsets.result import Itemsets
+from orebody.patterns.itemsets.found import FoundItemsets
+from orebody.patterns.itemsets.job import MiningJob, mine
+from orebody.patterns.itemsets.request import Algorithm, Request
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.building import Builder
 from orebody.patterns.rules.options import RuleKeywords, check_options
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.top import TopSearch
+from orebody.tables.result import Result
 
 
 def association_rules(
@@ -73,25 +73,11 @@ def association_rules(
         cross_category: Keep only rules whose two sides have no category in common.
     """
     checked = check_options(options)
-    if isinstance(baskets, Itemsets):
+    if isinstance(baskets, Result) and hasattr(baskets, "rules"):
         raise UsageError("These are itemsets, not baskets. For their rules, call their .rules().")
     if max_size == 1:
         raise UsageError("A rule has at least 2 items, so --max-size must be 2 or more.")
-    request = Request(
-        min_support=min_support,
-        min_count=min_count,
-        top=top,
-        kind=kind,
-        min_size=min_size,
-        max_size=max_size,
-        algorithm=algorithm,
-        with_items=with_items,
-        without_items=without_items,
-        only_items=only_items,
-        max_basket_size=max_basket_size,
-        chunk_size=chunk_size,
-        max_itemsets=max_itemsets,
-    )
+    request = Request.of(locals())
     baskets = as_baskets(baskets)
     engine = engine_for(baskets, engine or baskets.engine)
     if by_category:
@@ -119,7 +105,7 @@ def association_rules(
     with engine.job(
         MINING, {**vars(mining), "baskets": baskets.settings, "top_rules": True}, baskets.source
     ):
-        job = Job(engine, baskets, mining, sides)
+        job = MiningJob(engine, baskets, mining, sides)
         best = TopSearch(job, mining, checked, request.top, request.min_size).run(top is not None)
         job.summarize(best.plan, best.min_count)
         facts = best.builder.facts(by_category)
@@ -128,7 +114,7 @@ def association_rules(
         return best.builder.finish(best.found, facts)
 
 
-def rules_from(itemsets: Itemsets, **options: Unpack[RuleKeywords]) -> Rules:
+def rules_from(itemsets: FoundItemsets, **options: Unpack[RuleKeywords]) -> Rules:
     """The rules whose two sides together are one of these sets."""
     builder = Builder(itemsets, check_options(options))
     return builder.finish(builder.search.find(builder.wholes), builder.facts())

@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from orebody._support import progress
 from orebody._support.arrays import to_arrow, to_numpy
 from orebody._support.wording import counted, listed
-from orebody.patterns.items.catalog import find_items
-from orebody.patterns.itemsets.goal import ANY_SIZE
-from orebody.patterns.itemsets.result import Itemsets
+from orebody.patterns.items.lookup import find_items
+from orebody.patterns.itemsets.found import FoundItemsets
+from orebody.patterns.itemsets.request import ANY_SIZE
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.index import Sets, build_table, single_items
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
@@ -31,7 +31,7 @@ _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cro
 class Builder:
     """The rules of some itemsets. `wholes` are the rows of its table that can be split."""
 
-    def __init__(self, itemsets: Itemsets, options: RuleOptions, min_size: int = 2) -> None:
+    def __init__(self, itemsets: FoundItemsets, options: RuleOptions, min_size: int = 2) -> None:
         if options.item_table and itemsets.settings.get("ignore_case"):
             options = options._replace(item_table=options.item_table.ignoring_case())
         self._itemsets, self._options = itemsets, options
@@ -127,11 +127,11 @@ class Builder:
         )
 
 
-def _codes(itemsets: Itemsets, names: list[str]) -> NDArray[np.int64]:
+def _codes(itemsets: FoundItemsets, names: list[str]) -> NDArray[np.int64]:
     return find_items(itemsets.items, names, itemsets.settings.get("ignore_case", False))
 
 
-def _sides(itemsets: Itemsets, options: RuleOptions) -> NDArray[np.uint8]:
+def _sides(itemsets: FoundItemsets, options: RuleOptions) -> NDArray[np.uint8]:
     sides = np.zeros(len(itemsets.items), np.uint8)
     for side, names in (
         (ANTECEDENT, options.antecedent_items),
@@ -145,7 +145,7 @@ def _sides(itemsets: Itemsets, options: RuleOptions) -> NDArray[np.uint8]:
     return sides
 
 
-def _read(itemsets: Itemsets, limits: Limits, room: Room) -> list[Sets]:
+def _read(itemsets: FoundItemsets, limits: Limits, room: Room) -> list[Sets]:
     """The sets, unless their first batches already show that the rules are too many."""
     pieces: list[Sets] = []
     size = itemsets.size()

@@ -13,11 +13,10 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import nulled
-from orebody.patterns.items.catalog import make_catalog, rank_baskets
-from orebody.patterns.items.census import drop_large, take_census
+from orebody.patterns.items.counts import count_items, drop_large
 from orebody.patterns.items.item_table import ItemTable
-from orebody.patterns.itemsets.candidates import SetList
-from orebody.patterns.itemsets.counting import count_codes
+from orebody.patterns.itemsets.candidates import SetList, count_codes
+from orebody.patterns.itemsets.ranked_baskets import rank_baskets
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules import identity, matching, money
 from orebody.patterns.rules.facts import Facts
@@ -83,12 +82,12 @@ def _count(
         progress.note(f"Leaving out baskets of over {counted(most, 'item')}, as mining did.")
         parts = engine.map(drop_large({"most": most}), parts)
     parts = engine.cache(parts)
-    census = take_census(engine, parts, baskets.from_text)
-    wanted = pc.is_in(census.keys.cast(pa.string()), sides.items.cast(pa.string()))
-    catalog = make_catalog(census, to_numpy(wanted), 1)
-    identity.check_overlap(len(catalog.keys), sides.items)
-    identity.check_case(bool(identity.in_other_case(sides.items, census.keys).any()))
-    codes = identity.places_among(catalog.keys, sides.items)
+    item_counts = count_items(engine, parts, baskets.from_text)
+    wanted = pc.is_in(item_counts.keys.cast(pa.string()), sides.items.cast(pa.string()))
+    frequent = item_counts.at_least(1, among=to_numpy(wanted))
+    identity.check_overlap(len(frequent.keys), sides.items)
+    identity.check_case(bool(identity.in_other_case(sides.items, item_counts.keys).any()))
+    codes = identity.places_among(frequent.keys, sides.items)
 
     every = [unions, sides.sets]
     sizes = np.concatenate([np.diff(sets.offsets) for sets in every])
@@ -97,6 +96,6 @@ def _count(
     present = np.minimum.reduceat(members, np.cumsum(sizes) - sizes) >= 0
     if present.any():
         offsets = np.append(0, np.cumsum(sizes[present]))
-        database = rank_baskets(engine, parts, catalog)
+        database = rank_baskets(engine, parts, frequent)
         counts[present] = count_codes(engine, database, offsets, members[present.repeat(sizes)])
-    return np.split(counts, [len(unions.offsets) - 1]), census.n_baskets
+    return np.split(counts, [len(unions.offsets) - 1]), item_counts.n_baskets

@@ -18,7 +18,7 @@ from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.items import tidy
 from orebody.patterns.baskets.line_files import with_spaces_in_items
 from orebody.patterns.items.item_table import ItemTable, rename_items
-from orebody.patterns.itemsets.packing import places_in
+from orebody.patterns.items.lookup import places_in
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.options import checked_table
 from orebody.tables.letter_case import caseless

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody.engines.default import engine_for
-from orebody.patterns.itemsets.goal import ANY_SIZE
+from orebody.patterns.itemsets.request import ANY_SIZE
 from orebody.patterns.rules.index import build_table, single_items
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
 from orebody.patterns.rules.search import Search

@@ -14,8 +14,8 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.write.batches import map_on_threads
 from orebody.patterns.baskets.coded import Coded, report_dropped
+from orebody.patterns.items.array_tables import name_of, table_of, values_of
 from orebody.patterns.items.item_table import ItemTable
-from orebody.patterns.itemsets.packing import name_of, table_of, values_of
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules import identity
 from orebody.patterns.rules.facts import Facts

@@ -12,9 +12,9 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context
 from orebody.patterns.baskets.coded import Coded
-from orebody.patterns.items.census import drop_large
+from orebody.patterns.items.array_tables import values_of
+from orebody.patterns.items.counts import drop_large
 from orebody.patterns.itemsets.candidates import SetList
-from orebody.patterns.itemsets.packing import values_of
 from orebody.patterns.rules.identity import places_among
 from orebody.patterns.rules.kernels.match import (
     BLOCK,

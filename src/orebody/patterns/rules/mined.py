@@ -15,8 +15,8 @@ from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
 from orebody.files.write.batches import map_on_threads
+from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.itemsets.candidates import SetList
-from orebody.patterns.itemsets.result import labelling
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.kernels.lookup import SetTable, gather, list_offsets
 from orebody.patterns.rules.measures import COUNTS
@@ -42,7 +42,7 @@ class Spelling(NamedTuple):
 
     @staticmethod
     def of(items: pa.Array, measures: tuple[str, ...], comparisons: int) -> "Spelling":
-        made = labelling(items)
+        made = item_lookup(items)
         return Spelling(items, made["labels"], made.get("names"), measures, comparisons)
 
     def rows(self, rules: NDArray[np.int32], space: Workspace) -> pa.Table:

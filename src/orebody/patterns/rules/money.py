@@ -18,7 +18,7 @@ from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.collection import list_coding
 from orebody.patterns.baskets.columns import list_column
-from orebody.patterns.itemsets.packing import pack, unpack, values_of
+from orebody.patterns.items.array_tables import bundle, unbundle, values_of
 from orebody.patterns.rules import matching
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.kernels.match import Lists, add_line_values
@@ -139,7 +139,7 @@ def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
         np.add.at(whole, pairs[0], totals[pairs[1]])
         if by_line:
             add_line_values(sets, baskets, values, pairs, marks, own)
-    yield pack("values", own, whole, np.array([numbers.null_count], np.int64))
+    yield bundle("values", own, whole, np.array([numbers.null_count], np.int64))
 
 
 def _customers(column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
@@ -183,7 +183,7 @@ def count_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
     who = to_numpy(one_chunk(part.table.column("customer")).dictionary_encode().indices)
     pairs = who.astype(np.int64) << 32 | values_of(part.table, "set")
     sets, counts = np.unique(to_numpy(to_arrow(pairs).unique()) & 0xFFFFFFFF, return_counts=True)
-    yield pack("customers", sets, counts)
+    yield bundle("customers", sets, counts)
 
 
 def behind_sets(
@@ -206,7 +206,7 @@ def behind_sets(
         for _, sums in engine.collect(
             engine.map(add_values(params, shared), table.partitions(engine))
         ):
-            *some_totals, gaps = unpack(sums, np.float64, np.float64, np.int64)
+            *some_totals, gaps = unbundle(sums, np.float64, np.float64, np.int64)
             totals += some_totals
             missing += int(gaps[0])
         if missing:
@@ -219,6 +219,6 @@ def behind_sets(
         for _, some in engine.collect(
             engine.map(count_customers(), engine.shuffle(pairs, "group", groups))
         ):
-            rows, counts = unpack(some, np.int64, np.int64)
+            rows, counts = unbundle(some, np.int64, np.int64)
             found["customers"][rows] = counts
     return found

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 from orebody._support import progress
 from orebody.errors import UsageError
+from orebody.patterns.items.lookup import item_names
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
-from orebody.patterns.itemsets.request import item_names
 from orebody.patterns.rules.measures import COUNTS, EXTRA, STANDARD, measure_names
 
 if TYPE_CHECKING:

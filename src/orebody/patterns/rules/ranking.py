@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.errors import UsageError
 from orebody.files.write.batches import map_on_threads
-from orebody.patterns.itemsets.packing import values_of
+from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.sides import Sides
 

@@ -13,8 +13,8 @@ from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.items.item_table import ItemTable
+from orebody.patterns.items.lookup import places_in
 from orebody.patterns.itemsets.candidates import SetList
-from orebody.patterns.itemsets.packing import places_in
 from orebody.patterns.rules import matching, ranking
 from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, advise
 from orebody.patterns.rules.listing import (

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from orebody.errors import InputError
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.parquet import read_metadata
+from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.result import Itemsets
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.measures import COUNTS, STANDARD
@@ -67,7 +68,7 @@ def _rules(table: pa.Table, facts: dict[str, Any]) -> Rules:
 
 def _itemsets(table: pa.Table, settings: dict[str, Any]) -> Itemsets:
     _check_columns(table, ("items",), ("count",), ())
-    return Itemsets.from_table(table, settings.pop("n_baskets"), settings)
+    return Itemsets(FoundItemsets.from_table(table, settings.pop("n_baskets"), settings))
 
 
 def _check_columns(

@@ -15,7 +15,7 @@ from orebody._support.wording import size_text
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, TooLargeError
-from orebody.patterns.itemsets.packing import table_of, values_of
+from orebody.patterns.items.array_tables import table_of, values_of
 from orebody.patterns.rules.kernels.fisher import log_factorials
 from orebody.patterns.rules.kernels.lookup import ABSENT, SetTable, Tape
 from orebody.patterns.rules.kernels.prune import Test, prune_rules

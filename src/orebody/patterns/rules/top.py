@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from orebody._support import progress
 from orebody._support.wording import counted
 from orebody.errors import TooLargeError
-from orebody.patterns.itemsets.job import Job
-from orebody.patterns.itemsets.plans.choice import Plan
+from orebody.patterns.itemsets.job import MiningJob
+from orebody.patterns.itemsets.plans.choice import PlanReport
 from orebody.patterns.itemsets.request import Request
 from orebody.patterns.rules.building import Builder
 from orebody.patterns.rules.options import RuleOptions
@@ -35,15 +35,15 @@ class Top(NamedTuple):
     found: Found
     """Most frequent first."""
     min_count: int
-    plan: Plan
+    plan: PlanReport
 
 
 class TopSearch:
     def __init__(
-        self, job: Job, request: Request, options: RuleOptions, top: int, min_size: int
+        self, job: MiningJob, request: Request, options: RuleOptions, top: int, min_size: int
     ) -> None:
         self._job, self._options = job, options
-        self._floor = request.goal(job.census.n_baskets)
+        self._floor = request.goal(job.item_counts.n_baskets)
         self._top, self._min_size = top, max(2, min_size)
         self._budget = max(_LEAST_BUDGET, _SETS_PER_RULE * top)
         self._most_sets = request.max_itemsets or 2**62
@@ -75,7 +75,7 @@ class TopSearch:
         return best.found.total >= self._top or best.min_count <= self._floor.min_count
 
     def _guessed_rounds(self) -> Top | None:
-        counts = self._job.census.counts
+        counts = self._job.item_counts.counts
         best, count, too_low = None, max(self._first_guess(), self._floor.min_count), [0]
         while True:
             # Single items cannot explode, however many they are.
@@ -97,9 +97,9 @@ class TopSearch:
 
     def _first_guess(self) -> int:
         """A few common items combine into K rules. Where items are rare, it takes about K."""
-        counts = -np.sort(-np.append(self._job.census.counts, 0))
+        counts = -np.sort(-np.append(self._job.item_counts.counts, 0))
         few = min(self._top.bit_length(), len(counts) // 2)
-        dense = counts[few] > _COMMON_SUPPORT * self._job.census.n_baskets
+        dense = counts[few] > _COMMON_SUPPORT * self._job.item_counts.n_baskets
         return int(counts[few if dense else min(self._top, len(counts) // 2)])
 
     def _best_at(self, count: int, budget: int | None = None) -> Top:

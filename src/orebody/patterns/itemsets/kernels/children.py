@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from orebody._support.jit import helper, inline, popcount
-from orebody.patterns.itemsets.goal import ALL, CLOSED, MAXIMAL
 from orebody.patterns.itemsets.kernels.bitsets import (
     any_covers,
     compact,
@@ -18,7 +17,7 @@ from orebody.patterns.itemsets.kernels.lanes import signed
 from orebody.patterns.itemsets.kernels.pairs import MOST_PAIRS, link_pairs, link_words
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs, Words
 from orebody.patterns.itemsets.kernels.rows import list_rows, reduce_rows
-from orebody.patterns.itemsets.kernels.state import Work
+from orebody.patterns.itemsets.kernels.state import ALL, CLOSED, MAXIMAL, Stacks
 
 RULED_OUT = -1
 _FEW_WORDS = 1 << 16
@@ -111,7 +110,7 @@ def sort_by_count(entries: Any) -> None:
 
 
 @helper
-def lay_out(state: Any, node: Any, entries: Any, length: int, work: Work) -> bool:
+def lay_out(state: Any, node: Any, entries: Any, length: int, work: Stacks) -> bool:
     """Make gathered rows the node's database, in the form that its children will read fastest:
     bitsets, bitsets with links between frequent pairs, or row lists.
 

@@ -13,7 +13,7 @@ MOST_OPTIONAL = 16
 """Perfect extensions past this many are branched on, which bounds what one record expands to."""
 
 
-class Columns(NamedTuple):
+class ExpandedColumns(NamedTuple):
     offsets: Ints
     items: NDArray[Any]
     """With `LANES` to spare, because copies overshoot."""
@@ -58,13 +58,13 @@ def _climb(rungs: NDArray[Any], stride: int, size: int, label: Any) -> None:
 
 
 @lean_kernel
-def expand(
+def expand_records(
     records: Ints,
     counts: Longs,
     labels: NDArray[Any],
     limits: tuple[int, int, int],
     ladder: Ladder,
-    out: Columns,
+    out: ExpandedColumns,
 ) -> None:
     """Write each record's required labels with every subset of its optional ones.
 
@@ -117,7 +117,7 @@ def expand(
 
 
 @lean_kernel
-def spell_out(records: Ints, path: Ints, offsets: Ints, ranks: Ints) -> None:
+def list_paths(records: Ints, path: Ints, offsets: Ints, ranks: Ints) -> None:
     """Write records that have nothing optional, unsorted. For sets too long for a ladder."""
     at = offsets[0] = 0
     for row in range(len(offsets) - 1):

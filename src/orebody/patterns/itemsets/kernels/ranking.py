@@ -22,24 +22,6 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HEAVIEST = 2**31 - 1
 
 
-@lean_kernel
-def count_items(offsets: Ints, codes: Ints, counts: Longs, sizes: Ints, seen: Ints) -> None:
-    """Add each basket's distinct items to `counts`, and write their number to `sizes`.
-
-    `seen` is scratch, an entry per item, and starts negative.
-    """
-    for basket in range(len(offsets) - 1):
-        size = 0
-        items = codes[offsets[basket] : offsets[basket + 1]]
-        for index in range(len(items)):
-            code = np.uint32(items[index])
-            fresh = seen[code] != basket
-            seen[code] = basket
-            counts[code] += fresh
-            size += fresh
-        sizes[basket] = size
-
-
 class Sorter(NamedTuple):
     """Sorts a basket without comparisons: its ranks are set in a bitmap and read back."""
 
@@ -61,7 +43,7 @@ class Recent(NamedTuple):
 
 
 @lean_kernel
-def rank_baskets(
+def write_ranks(
     offsets: Ints, codes: Ints, weights: Ints, sorter: Sorter, recent: Recent, stream: Ints
 ) -> int:
     """Write baskets to `stream`, equal ones as one heavier row, and return its length.

@@ -20,7 +20,7 @@ def _append(row: Ints, weight: int, out: Ints) -> None:
 
 
 @lean_kernel
-def tally(stream: Ints, whole: bool, counts: Longs, volumes: Longs) -> None:
+def measure_items(stream: Ints, whole: bool, counts: Longs, volumes: Longs) -> None:
     """Add up each item's weight, and the length of its rows: `whole`, or as far as the item."""
     start = 0
     while start < len(stream) - 1:

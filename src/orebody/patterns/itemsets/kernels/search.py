@@ -19,7 +19,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import inline, lean_kernel, stopped
-from orebody.patterns.itemsets.goal import ALL, MAXIMAL
 from orebody.patterns.itemsets.kernels.bitsets import COMPACTING_WORDS
 from orebody.patterns.itemsets.kernels.children import (
     RULED_OUT,
@@ -35,14 +34,16 @@ from orebody.patterns.itemsets.kernels.pairs import linked_entries
 from orebody.patterns.itemsets.kernels.ranking import Ints, Words
 from orebody.patterns.itemsets.kernels.rows import SLACK, count_rows, gather_rows
 from orebody.patterns.itemsets.kernels.state import (
+    ALL,
     DONE,
+    MAXIMAL,
     NEEDS_ENTRIES,
     NEEDS_INTS,
     NEEDS_WORDS,
-    PIECE_FULL,
+    PACK_FULL,
     RANDOM_RANGE,
-    Root,
-    Work,
+    SearchIndex,
+    Stacks,
 )
 
 
@@ -55,7 +56,7 @@ def _passed_over(state: Any) -> bool:
 
 
 @inline
-def _record(state: Any, path: Any, optional: int, support: int, work: Work) -> None:
+def _record(state: Any, path: Any, optional: int, support: int, work: Stacks) -> None:
     """Write the path as a record, if any of the sets that it stands for has a wanted size."""
     sets, items = record_size(len(path) - optional, optional, state.min_size, state.max_size)
     if sets:
@@ -74,7 +75,7 @@ def _record(state: Any, path: Any, optional: int, support: int, work: Work) -> N
 
 
 @inline
-def _gather(root: Root, node: Any, at_root: bool, bound: int, ints: Ints) -> int:
+def _gather(root: SearchIndex, node: Any, at_root: bool, bound: int, ints: Ints) -> int:
     """Copy the rows of the node's next entry to the free `ints`, cut before entry `bound`.
 
     Returns their length, or -1 if there is no room for them and their own row lists.
@@ -127,7 +128,7 @@ def _absorb_perfect(
 
 
 @inline
-def _take_whole_tail(state: Any, child: Any, entries: Any, planes: Words, work: Work) -> int:
+def _take_whole_tail(state: Any, child: Any, entries: Any, planes: Words, work: Stacks) -> int:
     """Add all of a maximal search's extensions at once, if that set is frequent, and return its
     count. The child then keeps an entry only if a guard extends it."""
     count = count_whole_tail(child, entries, planes, work.words, state.min_count)
@@ -140,8 +141,8 @@ def _take_whole_tail(state: Any, child: Any, entries: Any, planes: Words, work: 
 
 
 @lean_kernel
-def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
-    """Search on from `work.state` until done, the piece is full, or a stack needs to grow.
+def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
+    """ItemsetSearch on from `work.state` until done, the piece is full, or a stack needs to grow.
 
     A record is `shared, n, n codes`: the first `shared` codes of the record before, and n more.
     An optional code is written as its complement. A step changes nothing until it is sure of its
@@ -155,9 +156,9 @@ def search(root: Root, work: Work, stop: NDArray[np.uint8]) -> int:
             state.depth -= 1
             continue
         if state.sets >= state.piece_sets or state.records == len(work.record_counts):
-            return PIECE_FULL
+            return PACK_FULL
         if max(state.used, state.items >> 5) + len(path) + 2 > len(work.records):
-            return PIECE_FULL
+            return PACK_FULL
 
         at_root, place = state.depth == 0, node.next
         entries = root.entries if at_root else work.entries[node.first : node.first + node.entries]

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs, Words
 
-DONE, PIECE_FULL, NEEDS_INTS, NEEDS_WORDS, NEEDS_ENTRIES = range(5)
+ALL, CLOSED, MAXIMAL = range(3)
+DONE, PACK_FULL, NEEDS_INTS, NEEDS_WORDS, NEEDS_ENTRIES = range(5)
 RANDOM_RANGE = 2**31 - 1
 
 
@@ -54,7 +55,7 @@ STATE = _fields(
 )
 
 
-class Root(NamedTuple):
+class SearchIndex(NamedTuple):
     """The database of the first node, which threads share: bitsets, or indexed streams."""
 
     entries: NDArray[Any]
@@ -64,7 +65,7 @@ class Root(NamedTuple):
     indexes: Longs
 
 
-class Work(NamedTuple):
+class Stacks(NamedTuple):
     """One search's stacks and scratch. `counts` is all 0 and `local` all -1 between steps."""
 
     state: NDArray[Any]

@@ -4,20 +4,20 @@ import numpy as np
 
 from orebody.engines.protocol import Engine
 from orebody.patterns.itemsets.candidates import SetList, count_everywhere, generate_candidates
-from orebody.patterns.itemsets.database import Database
-from orebody.patterns.itemsets.goal import Goal
 from orebody.patterns.itemsets.plans.levels import (
     Counted,
-    Levels,
+    FrequentLevels,
     OverBudget,
     candidate_budget,
     largest_needed,
     locally_frequent,
     single_items,
 )
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
+from orebody.patterns.itemsets.request import Goal
 
 
-def apriori(engine: Engine, database: Database, goal: Goal) -> Levels:
+def apriori(engine: Engine, database: RankedBaskets, goal: Goal) -> FrequentLevels:
     by_size, largest = [single_items(database)], largest_needed(database, goal)
     items, budget = len(database.codes), candidate_budget(engine)
     passes = candidates = 0
@@ -38,4 +38,4 @@ def apriori(engine: Engine, database: Database, goal: Goal) -> Levels:
             if sum(len(level.sets) for level in by_size + found) > budget:
                 raise OverBudget
         by_size.append(Counted(*map(np.concatenate, zip(*found, strict=True))))
-    return Levels(by_size, passes, candidates)
+    return FrequentLevels(by_size, passes, candidates)

@@ -1,26 +1,23 @@
 """Choosing a plan, running it, and moving to Eclat when candidates pass their budget."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from orebody._support import progress
 from orebody.engines.protocol import Engine
 from orebody.patterns.itemsets.answer import Answer
-from orebody.patterns.itemsets.database import Database
-from orebody.patterns.itemsets.goal import Goal
 from orebody.patterns.itemsets.plans import eclat
 from orebody.patterns.itemsets.plans.apriori import apriori
 from orebody.patterns.itemsets.plans.levels import OverBudget, candidate_budget, wanted_pieces
 from orebody.patterns.itemsets.plans.son import count_groups, son
-
-Algorithm = Literal["auto", "son", "apriori", "eclat"]
-ALGORITHMS: tuple[Algorithm, ...] = ("auto", "son", "apriori", "eclat")
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
+from orebody.patterns.itemsets.request import Algorithm, Goal
 
 _SAFE_LOCAL_COUNT = 20
 """From about here, chance makes few sets frequent in a group that are not nearly so overall."""
 _FEWEST_GROUPS = 3
 
 
-class Plan(NamedTuple):
+class PlanReport(NamedTuple):
     """What ran. Passes are over the ranked baskets, after the two that count and rank items."""
 
     name: str
@@ -33,8 +30,12 @@ class Plan(NamedTuple):
 
 
 def run_plan(
-    engine: Engine, database: Database, algorithm: Algorithm, options: eclat.Options, answer: Answer
-) -> Plan:
+    engine: Engine,
+    database: RankedBaskets,
+    algorithm: Algorithm,
+    options: eclat.SearchOptions,
+    answer: Answer,
+) -> PlanReport:
     goal = answer.goal
     wants_chunks = options.chunk_size or (algorithm == "eclat" and engine.partitions)
     in_memory = not wants_chunks and eclat.fits_in_memory(engine, database)
@@ -52,7 +53,7 @@ def run_plan(
             )
         else:
             answer.hold(wanted_pieces(levels.by_size, database, goal))
-            return Plan(algorithm, levels.passes, levels.candidates)
+            return PlanReport(algorithm, levels.passes, levels.candidates)
 
     added = 0
     for parts in (eclat.in_memory if in_memory else eclat.by_shuffle)(
@@ -60,10 +61,10 @@ def run_plan(
     ):
         answer.add(parts)
         added += 1
-    return Plan("eclat", 1 if in_memory else 2 * added)
+    return PlanReport("eclat", 1 if in_memory else 2 * added)
 
 
-def _suits_son(engine: Engine, database: Database, goal: Goal) -> bool:
+def _suits_son(engine: Engine, database: RankedBaskets, goal: Goal) -> bool:
     """SON moves each basket once, where Eclat moves it once for each chunk that it touches.
 
     Each group is a fair sample, so if SON is going to explode, the first one shows it.

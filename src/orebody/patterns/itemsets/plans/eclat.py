@@ -18,21 +18,20 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
 from orebody.patterns.itemsets.answer import refusal
-from orebody.patterns.itemsets.best import Best
-from orebody.patterns.itemsets.database import (
-    Database,
+from orebody.patterns.itemsets.kernels.state import CLOSED, MAXIMAL, SearchIndex
+from orebody.patterns.itemsets.packed import CodedSets, PackedItemsets, could_be_packed, pack
+from orebody.patterns.itemsets.ranked_baskets import (
+    RankedBaskets,
     common_head,
     narrow,
     project,
     rows_with,
+    stream_of,
     survey,
 )
-from orebody.patterns.itemsets.goal import CLOSED, MAXIMAL, Goal
-from orebody.patterns.itemsets.kernels.state import Root
-from orebody.patterns.itemsets.pieces import CodedSets, Piece, could_be_piece, pieces_of
-from orebody.patterns.itemsets.roots import root_of, shared_root
-from orebody.patterns.itemsets.searching import Search
-from orebody.patterns.itemsets.streams import stream_of
+from orebody.patterns.itemsets.request import Goal
+from orebody.patterns.itemsets.search import ItemsetSearch, index_of, shared_index
+from orebody.patterns.itemsets.top_k import Best
 
 _SHORT_JOB_BYTES = 32 << 20
 _UNIT_COPIES = 5
@@ -43,7 +42,7 @@ _LONG_SEARCH = 5_000_000
 _ESTIMATE_MARGIN = 10
 
 
-class Options(NamedTuple):
+class SearchOptions(NamedTuple):
     most_sets: int
     """A unit that finds more refuses, so that it ends even where the driver cannot watch it."""
     chunk_size: int | None = None
@@ -51,9 +50,9 @@ class Options(NamedTuple):
     """If given, a unit skips the sets that cannot beat the best so far."""
 
 
-def _search(root: Root, ranks: range, context: Context) -> Iterator[pa.Table]:
+def _search(root: SearchIndex, ranks: range, context: Context) -> Iterator[pa.Table]:
     goal, top = Goal(*context.params["goal"]), context.params["top"]
-    search = Search(root, ranks, goal, context.params["prefix"], context.stop)
+    search = ItemsetSearch(root, ranks, goal, context.params["prefix"], context.stop)
     if top:
         best = context.shared.get("best") or Best(top, goal)
         pieces = best.rivals(search)
@@ -66,8 +65,8 @@ def _search(root: Root, ranks: range, context: Context) -> Iterator[pa.Table]:
 
 
 def _within_limit(
-    search: Search, goal: Goal, unsampled: list[range], context: Context
-) -> Iterator[Piece]:
+    search: ItemsetSearch, goal: Goal, unsampled: list[range], context: Context
+) -> Iterator[PackedItemsets]:
     most, sets, records = context.params["most_sets"], 0, 0
     for piece in search:
         yield piece
@@ -91,7 +90,7 @@ def _pieces_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -
     start, end = call.params["ranges"][part.position[0]]
     most, goal = int(call.shared["counts"][start:end].max()), Goal(*call.params["goal"])
     codes = np.append(call.shared["codes"], call.params["prefix"])
-    return all(could_be_piece(table, goal, codes, most) for table in tables)
+    return all(could_be_packed(table, goal, codes, most) for table in tables)
 
 
 @task(
@@ -105,11 +104,11 @@ def search_chunk(part: Partition, context: Context) -> Iterator[pa.Table]:
     start, end = context.params["ranges"][part.position[0]]
     items = None if Goal(*context.params["goal"]).guarded else end
     codes, counts = context.shared["codes"][:items], context.shared["counts"][:items]
-    root = root_of(stream_of(part.table), codes, counts, context.params["density"])
+    root = index_of(stream_of(part.table), codes, counts, context.params["density"])
     return _search(root, range(start, end), context)
 
 
-def fits_in_memory(engine: Engine, database: Database) -> bool:
+def fits_in_memory(engine: Engine, database: RankedBaskets) -> bool:
     """Whether all threads can share one root, with room beside it for the answer."""
     room = min(engine.memory * 3 // 8, _LARGEST_STREAM)
     if not engine.in_process or database.most_bytes <= room:
@@ -119,7 +118,7 @@ def fits_in_memory(engine: Engine, database: Database) -> bool:
 
 
 def in_memory(
-    engine: Engine, database: Database, goal: Goal, options: Options
+    engine: Engine, database: RankedBaskets, goal: Goal, options: SearchOptions
 ) -> Iterator[Partitions]:
     """The answer's pieces, from units that read one root in place of their own copies."""
     short = database.most_bytes < _SHORT_JOB_BYTES
@@ -133,13 +132,13 @@ def in_memory(
     # More units balance better, but each costs time in Python that a short job notices.
     units = engine.slots * (3 if short else 6)
     cuts = _shrinking_cuts(database, head.extensions if head else 0, units)
-    shared = {"root": shared_root(engine, database), "unsampled": [range(database.extensions)]}
+    shared = {"root": shared_index(engine, database), "unsampled": [range(database.extensions)]}
     params = {**_params(database, goal, options), "cuts": cuts}
     searching = search_shared(params, shared | _shared_best(engine, options))
     yield engine.map(searching, engine.load(Units([pa.table({})] * (len(cuts) - 1))))
 
 
-def _shrinking_cuts(database: Database, first: int, units: int) -> list[int]:
+def _shrinking_cuts(database: RankedBaskets, first: int, units: int) -> list[int]:
     """Bounds of ranges of ranks with less and less work, so that the threads end together."""
     # In the sparse case an item's work grows with its rows and their length; in the dense case
     # there are few items, and the constant term gives each a unit of its own.
@@ -151,7 +150,7 @@ def _shrinking_cuts(database: Database, first: int, units: int) -> list[int]:
 
 
 def by_shuffle(
-    engine: Engine, database: Database, goal: Goal, options: Options
+    engine: Engine, database: RankedBaskets, goal: Goal, options: SearchOptions
 ) -> Iterator[Partitions]:
     """The answer's pieces. An item whose rows are too many for a unit is split again."""
     yield from _prefix_alone(engine, database, goal)
@@ -188,7 +187,7 @@ def by_shuffle(
 
 
 def _split_again(
-    engine: Engine, database: Database, ranks: list[int], goal: Goal, options: Options
+    engine: Engine, database: RankedBaskets, ranks: list[int], goal: Goal, options: SearchOptions
 ) -> Iterator[Partitions]:
     """Mine each rank's rows as a database of their own. They are picked out for a batch of ranks
     first, so that the whole database is read once a batch and not once a rank."""
@@ -202,12 +201,12 @@ def _split_again(
             yield from plan(engine, own, goal, options)
 
 
-def _params(database: Database, goal: Goal, options: Options) -> dict[str, Any]:
+def _params(database: RankedBaskets, goal: Goal, options: SearchOptions) -> dict[str, Any]:
     limits = {"top": options.best.top if options.best else 0, "most_sets": options.most_sets}
     return {"goal": list(goal), "prefix": list(database.prefix), **limits}
 
 
-def _shared_best(engine: Engine, options: Options) -> dict[str, Any]:
+def _shared_best(engine: Engine, options: SearchOptions) -> dict[str, Any]:
     """Units in this process add to the driver's own `Best`, and so raise each other's bar."""
     return {"best": options.best} if options.best and engine.in_process else {}
 
@@ -221,7 +220,7 @@ def _cuts(work: NDArray[Any], most: float) -> list[int]:
     return cuts
 
 
-def _prefix_alone(engine: Engine, database: Database, goal: Goal) -> Iterator[Partitions]:
+def _prefix_alone(engine: Engine, database: RankedBaskets, goal: Goal) -> Iterator[Partitions]:
     """The one set that no unit owns."""
     ruled_out = {CLOSED: database.support in database.counts, MAXIMAL: len(database.counts) > 0}
     size = len(database.prefix)
@@ -229,4 +228,4 @@ def _prefix_alone(engine: Engine, database: Database, goal: Goal) -> Iterator[Pa
         alone = CodedSets(
             np.array([0, size]), np.array(database.prefix), np.array([database.support])
         )
-        yield engine.load(Units([piece.to_table() for piece in pieces_of(alone)]))
+        yield engine.load(Units([piece.to_table() for piece in pack(alone)]))

@@ -11,16 +11,22 @@ import pyarrow.compute as pc
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
+from orebody.patterns.items.array_tables import table_of
+from orebody.patterns.items.counts import add_up
 from orebody.patterns.itemsets.candidates import Level, SetList, subset_rows
-from orebody.patterns.itemsets.database import Database
-from orebody.patterns.itemsets.goal import ALL, CLOSED, Goal
 from orebody.patterns.itemsets.kernels.ranking import Longs
-from orebody.patterns.itemsets.kernels.routing import tally
-from orebody.patterns.itemsets.packing import add_up, table_of
-from orebody.patterns.itemsets.pieces import CodedSets, Piece, could_be_piece, pieces_of, spell
-from orebody.patterns.itemsets.roots import root_of
-from orebody.patterns.itemsets.searching import Search
-from orebody.patterns.itemsets.streams import stream_of
+from orebody.patterns.itemsets.kernels.routing import measure_items
+from orebody.patterns.itemsets.kernels.state import ALL, CLOSED
+from orebody.patterns.itemsets.packed import (
+    CodedSets,
+    PackedItemsets,
+    could_be_packed,
+    expand,
+    pack,
+)
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, stream_of
+from orebody.patterns.itemsets.request import Goal
+from orebody.patterns.itemsets.search import ItemsetSearch, index_of
 
 _BYTES_PER_CANDIDATE = 160
 _MOST_CANDIDATES = 4_000_000
@@ -36,7 +42,7 @@ class Counted(NamedTuple):
     counts: Longs
 
 
-class Levels(NamedTuple):
+class FrequentLevels(NamedTuple):
     """All frequent sets by size, from 1, and the work that it took to find them."""
 
     by_size: list[Counted]
@@ -48,12 +54,12 @@ def candidate_budget(engine: Engine) -> int:
     return min(engine.memory // _BYTES_PER_CANDIDATE, _MOST_CANDIDATES)
 
 
-def largest_needed(database: Database, goal: Goal) -> int:
+def largest_needed(database: RankedBaskets, goal: Goal) -> int:
     """Without the prefix. To know that a set is closed takes the sets one item larger."""
     return goal.max_size - len(database.prefix) + goal.guarded
 
 
-def single_items(database: Database) -> Counted:
+def single_items(database: RankedBaskets) -> Counted:
     return Counted(np.arange(len(database.counts), dtype=np.int32)[:, None], database.counts)
 
 
@@ -62,7 +68,7 @@ def _local_sets_could_be_true(call: Task, part: Partition, tables: list[pa.Table
         return True
     stream, goal = stream_of(part.table), Goal(*call.params["goal"])
     ranks, baskets = np.arange(call.params["items"]), -int(stream[stream < 0].sum())
-    return all(could_be_piece(table, goal, ranks, baskets) for table in tables)
+    return all(could_be_packed(table, goal, ranks, baskets) for table in tables)
 
 
 @task(
@@ -75,11 +81,11 @@ def search_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     """The sets that are frequent within this partition, or a mark that they are over budget."""
     stream, items = stream_of(part.table), context.params["items"]
     counts, volumes = np.zeros((2, items), np.int64)
-    tally(stream, False, counts, volumes)
+    measure_items(stream, False, counts, volumes)
     density = counts.sum() / (-stream[stream < 0].sum() * items)
-    root = root_of(stream, np.arange(items, dtype=np.int32), counts, density)
+    root = index_of(stream, np.arange(items, dtype=np.int32), counts, density)
     pieces, sets = [], 0
-    for piece in Search(root, range(items), Goal(*context.params["goal"]), (), context.stop):
+    for piece in ItemsetSearch(root, range(items), Goal(*context.params["goal"]), (), context.stop):
         sets += piece.sets
         if max(sets, piece.at_least) > context.params["budget"]:
             yield _OVER_BUDGET
@@ -95,7 +101,7 @@ def spell_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
         return
     # Complements ascend as ranks descend.
     labels = ~np.arange(context.params["items"], dtype=np.int32)
-    rows = spell(Piece.from_table(part.table), labels, Goal(*context.params["goal"]), 1)
+    rows = expand(PackedItemsets.from_table(part.table), labels, Goal(*context.params["goal"]), 1)
     keys = SetList(rows.offsets.astype(np.int64), ~rows.items).keys()
     yield pa.Table.from_arrays([keys, to_arrow(rows.counts)], ["item", "count"])
 
@@ -127,7 +133,9 @@ def locally_frequent(
     return SetList.of_keys(keys), to_numpy(counts)
 
 
-def wanted_pieces(by_size: Sequence[Counted], database: Database, goal: Goal) -> Iterator[Piece]:
+def wanted_pieces(
+    by_size: Sequence[Counted], database: RankedBaskets, goal: Goal
+) -> Iterator[PackedItemsets]:
     """Of all the frequent sets, those of the wanted kind and sizes, each with the prefix."""
     empty_set = Counted(np.empty((1, 0), np.int32), np.array([database.support]))
     levels = [empty_set, *by_size]
@@ -142,4 +150,4 @@ def wanted_pieces(by_size: Sequence[Counted], database: Database, goal: Goal) ->
                 wanted[rows[counts[rows] == larger.counts] if goal.kind == CLOSED else rows] = False
         prefixes = np.tile(np.array(database.prefix, np.int32), (int(wanted.sum()), 1))
         codes = np.column_stack([prefixes, database.codes[sets[wanted]]])
-        yield from pieces_of(CodedSets(*SetList.of_level(codes), counts[wanted]))
+        yield from pack(CodedSets(*SetList.of_level(codes), counts[wanted]))

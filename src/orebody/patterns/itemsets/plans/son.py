@@ -13,17 +13,16 @@ import pyarrow as pa
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.patterns.itemsets.candidates import count_everywhere
-from orebody.patterns.itemsets.database import Database, grouped
-from orebody.patterns.itemsets.goal import Goal
 from orebody.patterns.itemsets.kernels.routing import deal
 from orebody.patterns.itemsets.plans.levels import (
     Counted,
-    Levels,
+    FrequentLevels,
     largest_needed,
     locally_frequent,
     single_items,
 )
-from orebody.patterns.itemsets.streams import stream_of
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, grouped, stream_of
+from orebody.patterns.itemsets.request import Goal
 
 _GROUP_COPIES = 4
 _LARGEST_GROUP = 32 << 20
@@ -42,7 +41,7 @@ def deal_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield grouped(np.arange(groups), bounds, streams)
 
 
-def count_groups(engine: Engine, database: Database, goal: Goal) -> int:
+def count_groups(engine: Engine, database: RankedBaskets, goal: Goal) -> int:
     """As many as were asked for, but merged while their share of the threshold would be 1, when
     every subset of every basket is a candidate; and at least as many as memory needs."""
     room = min(engine.task_memory // _GROUP_COPIES, _LARGEST_GROUP)
@@ -51,11 +50,11 @@ def count_groups(engine: Engine, database: Database, goal: Goal) -> int:
     )
 
 
-def son(engine: Engine, database: Database, goal: Goal) -> Levels:
+def son(engine: Engine, database: RankedBaskets, goal: Goal) -> FrequentLevels:
     by_size, largest = [single_items(database)], largest_needed(database, goal)
     items, groups = len(database.codes), count_groups(engine, database, goal)
     if largest < 2 or items < 2:
-        return Levels(by_size, 0, 0)
+        return FrequentLevels(by_size, 0, 0)
     dealt = engine.map(deal_partition({"groups": groups}), database.streams)
     streams = engine.cache(engine.shuffle(dealt, "group", groups))
     candidates, _ = locally_frequent(engine, streams, items, -(-goal.min_count // groups), largest)
@@ -63,4 +62,4 @@ def son(engine: Engine, database: Database, goal: Goal) -> Levels:
     while len(by_size[-1].sets):
         sets, rows = candidates.level(len(by_size) + 1, counts >= goal.min_count)
         by_size.append(Counted(sets, counts[rows]))
-    return Levels(by_size, 2, len(counts))
+    return FrequentLevels(by_size, 2, len(counts))

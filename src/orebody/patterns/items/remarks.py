@@ -11,33 +11,37 @@ from orebody._support.arrays import is_text, to_arrow
 from orebody._support.wording import counted, listed
 from orebody.files.numbering import numbered
 from orebody.patterns.baskets import Baskets
-from orebody.patterns.items.catalog import find_items
-from orebody.patterns.items.census import Census
-from orebody.patterns.itemsets.request import Request
+from orebody.patterns.items.counts import ItemCounts
+from orebody.patterns.items.lookup import find_items
 
 _GIANT_SHARE = 0.03
 _MOST_NAMES_TO_COMPARE = 20_000
 
 
-def on_input(census: Census, request: Request, baskets: Baskets) -> None:
-    items = f"{'over ' * (census.floor > 1)}{counted(len(census.keys), 'distinct item')}"
-    limit = request.max_basket_size
+def on_input(
+    item_counts: ItemCounts, baskets: Baskets, named: list[str], limit: int | None
+) -> None:
+    """`named` are items that the user gave, and `limit` is the most items in a kept basket."""
+    items = f"{'over ' * (item_counts.floor > 1)}{counted(len(item_counts.keys), 'distinct item')}"
     kept = f" with at most {counted(limit, 'item')} each" if limit else ""
-    progress.note(f"{counted(census.n_baskets, 'basket')}{kept}, {items}.")
-    if baskets.from_text and is_text(census.keys.type) and not census.integers:
-        _on_spellings(census.keys)
-    if names := request.with_items + request.without_items:
-        _on_unknown_items(census, [baskets.spelling(name) for name in names], baskets.ignore_case)
+    progress.note(f"{counted(item_counts.n_baskets, 'basket')}{kept}, {items}.")
+    if baskets.from_text and is_text(item_counts.keys.type) and not item_counts.integers:
+        _on_spellings(item_counts.keys)
+    if named:
+        _on_unknown_items(
+            item_counts, [baskets.spelling(name) for name in named], baskets.ignore_case
+        )
     if limit is None:
-        _on_giant_baskets(census)
+        _on_giant_baskets(item_counts)
 
 
-def on_empty_answer(census: Census, min_count: int) -> None:
-    best = int(census.counts.max(initial=0))
+def on_empty_answer(item_counts: ItemCounts, min_count: int) -> None:
+    best = int(item_counts.counts.max(initial=0))
     if 0 < best < min_count:
         progress.note(
-            f"No item is frequent enough. The best support is {best / census.n_baskets:.4g} "
-            f"({best:,} of {counted(census.n_baskets, 'basket')}): try a lower threshold, or --top."
+            f"No item is frequent enough. The best support is {best / item_counts.n_baskets:.4g} "
+            f"({best:,} of {counted(item_counts.n_baskets, 'basket')}): "
+            "try a lower threshold, or --top."
         )
 
 
@@ -67,18 +71,20 @@ def _twins(keys: pa.Array, folded: pa.Array) -> str:
     return "; ".join([*(" and ".join(map(repr, sorted(group))) for group in groups), *more])
 
 
-def _on_unknown_items(census: Census, names: list[str], ignore_case: bool) -> None:
-    for name, row in zip(names, find_items(census.keys, names, ignore_case), strict=True):
-        if row < 0 and census.floor == 1:
-            common = to_arrow(np.argsort(-census.counts)[:_MOST_NAMES_TO_COMPARE])
-            known = {str(item).lower(): repr(item) for item in census.keys.take(common).to_pylist()}
+def _on_unknown_items(item_counts: ItemCounts, names: list[str], ignore_case: bool) -> None:
+    for name, row in zip(names, find_items(item_counts.keys, names, ignore_case), strict=True):
+        if row < 0 and item_counts.floor == 1:
+            common = to_arrow(np.argsort(-item_counts.counts)[:_MOST_NAMES_TO_COMPARE])
+            known = {
+                str(item).lower(): repr(item) for item in item_counts.keys.take(common).to_pylist()
+            }
             near = [known[match] for match in difflib.get_close_matches(name.lower(), known)]
             progress.warn(f"No basket holds {name!r}." + f" Nearest: {listed(near)}." * bool(near))
 
 
-def _on_giant_baskets(census: Census) -> None:
-    baskets, sizes = census.basket_sizes, np.arange(len(census.basket_sizes))
-    giant = baskets[::-1].cumsum()[::-1] <= _GIANT_SHARE * census.n_baskets
+def _on_giant_baskets(item_counts: ItemCounts) -> None:
+    baskets, sizes = item_counts.basket_sizes, np.arange(len(item_counts.basket_sizes))
+    giant = baskets[::-1].cumsum()[::-1] <= _GIANT_SHARE * item_counts.n_baskets
     pairs = baskets * (sizes * (sizes - 1.0))
     if pairs[giant].sum() > pairs.sum() / 2:
         usual = int(sizes[~giant][-1])

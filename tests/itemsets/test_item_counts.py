@@ -9,8 +9,8 @@ import pytest
 
 import orebody as ob
 from orebody.files.numbering import groups_of, numbered
-from orebody.patterns.items import census
-from orebody.patterns.itemsets.packing import places_in
+from orebody.patterns.items import counts
+from orebody.patterns.items.lookup import places_in
 
 SPELLINGS = {
     "text": lambda n: "\0" * (n % 3) + "x" * (n % 19) + str(n // 57) * (n > 56),
@@ -34,7 +34,7 @@ def test_the_kernel_numbers_texts_as_arrow_does():
 @pytest.mark.parametrize("spelling", SPELLINGS)
 @pytest.mark.parametrize("cached_bytes", [100, 1500, 1 << 20])
 def test_the_driver_and_the_shuffle_count_alike(monkeypatch, spelling, cached_bytes):
-    monkeypatch.setattr(census, "_CACHED_BYTES", cached_bytes)
+    monkeypatch.setattr(counts, "_CACHED_BYTES", cached_bytes)
     rows = np.random.default_rng(0).integers(300, size=(200, 3)).tolist()
     baskets = [list(map(SPELLINGS[spelling], row)) for row in rows]
     found = ob.frequent_itemsets(baskets, min_count=1, max_size=1, engine=ob.Local(partitions=20))

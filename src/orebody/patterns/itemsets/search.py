@@ -1,20 +1,102 @@
-"""Running the search kernel: its stacks, and the pieces that it fills."""
+"""Running the search kernel: the index that it reads, its stacks, and the itemsets it packs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody.patterns.itemsets.goal import Goal
+from orebody.engines.protocol import Engine, Partition
+from orebody.engines.tasks import Context, task
+from orebody.patterns.items.array_tables import empty, table_of, values_of
 from orebody.patterns.itemsets.kernels import state as kernels
 from orebody.patterns.itemsets.kernels.bitsets import PLANES
 from orebody.patterns.itemsets.kernels.expansion import MOST_OPTIONAL
 from orebody.patterns.itemsets.kernels.pairs import MOST_PAIRS
+from orebody.patterns.itemsets.kernels.ranking import END, Ints, Longs, Words
 from orebody.patterns.itemsets.kernels.search import search
-from orebody.patterns.itemsets.kernels.state import Root, Work
-from orebody.patterns.itemsets.packing import empty
-from orebody.patterns.itemsets.pieces import PIECE_SETS, Piece
+from orebody.patterns.itemsets.kernels.state import ENTRY, SearchIndex, Stacks
+from orebody.patterns.itemsets.packed import PACK_SETS, PackedItemsets
+from orebody.patterns.itemsets.ranked_baskets import (
+    RankedBaskets,
+    as_bitsets,
+    index_room,
+    indexed,
+    renumber,
+    stream_of,
+)
+from orebody.patterns.itemsets.request import Goal
+
+_DENSE = 0.12
+"""Past this density, intersecting every pair of items costs less than gathering their rows."""
+_SMALL_BYTES = 4 << 20
+_TINY_BYTES = 1 << 20
+
+
+def index_of(stream: Ints, codes: Ints, counts: Longs, density: float) -> SearchIndex:
+    """The root over a single stream."""
+    if density > _DENSE:
+        return _root(codes, counts, as_bitsets(stream, len(codes)))
+    return _root(codes, counts, None, indexed(stream, len(codes)), [0], [len(stream)])
+
+
+@task("itemsets:bitsets_of_partition", stage="laying out baskets")
+def bitsets_of_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield table_of("words", as_bitsets(stream_of(part.table), context.params["items"]).ravel())
+
+
+@task("itemsets:index_partition", stage="laying out baskets")
+def index_partition(part: Partition, context: Context) -> Iterable[pa.Table]:
+    """Writes straight into the root, which spares the driver a copy of all the baskets."""
+    indexed(stream_of(part.table), context.params["items"], context.shared["rooms"][part.position])
+    return ()
+
+
+def shared_index(engine: Engine, database: RankedBaskets) -> SearchIndex:
+    """The root over all of a database, on an engine that runs in this process."""
+    streams, codes, counts, items = *database[:3], len(database.codes)
+    lengths = {part.position: len(part.table) for part in engine.collect(streams)}
+    if 4 * sum(lengths.values()) < min(_SMALL_BYTES, max(database.most_bytes // 4, _TINY_BYTES)):
+        rows = [stream_of(part.table)[:-1] for part in engine.collect(streams)]
+        stream = np.concatenate([*rows, [END]], dtype=np.int32)
+        if len(rows) > 1 and stream.nbytes < database.most_bytes // 4:
+            # Baskets repeat so often here that merging them across partitions pays as well.
+            stream = renumber(stream, np.arange(items))
+        return index_of(stream, codes, counts, database.density)
+
+    if database.density > _DENSE:
+        tables = engine.collect(engine.map(bitsets_of_partition({"items": items}), streams))
+        columns = [values_of(table).reshape(items + 1, -1) for _, table in tables]
+        return _root(codes, counts, np.concatenate(columns, axis=1))
+    bases = np.cumsum([0, *(index_room(length, items) for length in lengths.values())])
+    ints = empty(bases[-1], np.int32)
+    rooms = dict(zip(lengths, np.split(ints, bases[1:-1]), strict=True))
+    indexing = index_partition({"items": items}, {"rooms": rooms}, inline=database.inline)
+    deque(engine.collect(engine.map(indexing, streams)), maxlen=0)
+    return _root(codes, counts, None, ints, bases[:-1].tolist(), list(lengths.values()))
+
+
+def _root(
+    codes: Ints,
+    counts: Longs,
+    words: Words | None,
+    ints: Ints | None = None,
+    bases: Sequence[int] = (),
+    lengths: Sequence[int] = (),
+) -> SearchIndex:
+    entries = np.empty(len(codes), ENTRY)
+    entries["code"], entries["count"] = codes, counts
+    entries["at"] = np.arange(1, len(codes) + 1) * (0 if words is None else words.shape[1])
+    return SearchIndex(
+        entries,
+        np.empty(0, np.uint64) if words is None else words.ravel(),
+        np.empty(0, np.int32) if ints is None else ints,
+        np.array(bases, np.int64),
+        np.array(lengths, np.int64),
+    )
+
 
 _RECORD_INTS = 1 << 18
 _SAMPLE_RECORDS = 500_000
@@ -25,17 +107,22 @@ _STACKS = {
 }
 
 
-class Search:
+class ItemsetSearch:
     """The itemsets whose last item, by rank, is in `ranks`. Iterating gives them in pieces,
     each of which is overwritten by the next."""
 
     def __init__(
-        self, root: Root, ranks: range, goal: Goal, prefix: Sequence[int], stop: NDArray[np.uint8]
+        self,
+        root: SearchIndex,
+        ranks: range,
+        goal: Goal,
+        prefix: Sequence[int],
+        stop: NDArray[np.uint8],
     ) -> None:
         self._root, self._goal, self._prefix, self._stop = root, goal, prefix, stop
         items = len(root.entries)
         longest = len(prefix) + items + 1
-        self._work = work = Work(
+        self._work = work = Stacks(
             state=np.zeros(1, kernels.STATE),
             nodes=empty(items + 2, kernels.NODE),
             entries=empty(2 * items + 4096, kernels.ENTRY),
@@ -59,7 +146,7 @@ class Search:
         self._state = state = work.state[0]
         state["kind"], state["min_count"] = goal.kind, goal.min_count
         state["min_size"], state["max_size"] = goal.min_size, goal.max_size
-        state["piece_sets"] = PIECE_SETS
+        state["piece_sets"] = PACK_SETS
 
     def raise_threshold(self, min_count: int, piece_sets: int) -> None:
         """From here on, skip sets under `min_count`, and pause after every `piece_sets` sets."""
@@ -74,7 +161,7 @@ class Search:
         for chance in (0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.38, 0.47):
             samples = []
             for seed in range(4):
-                search = Search(self._root, ranks, self._goal, self._prefix, self._stop)
+                search = ItemsetSearch(self._root, ranks, self._goal, self._prefix, self._stop)
                 if (sample := search._sample(chance, seed)) is None:
                     return estimate
                 samples.append(sample)
@@ -100,7 +187,7 @@ class Search:
         """How far the search has come."""
         return int(self._work.nodes[0]["next"])
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[PackedItemsets]:
         while True:
             status = search(self._root, self._work, self._stop)
             if status in _STACKS:
@@ -120,9 +207,9 @@ class Search:
         larger[:used] = stack[:used]
         self._work = self._work._replace(**{name: larger})
 
-    def _take_piece(self) -> Piece:
+    def _take_piece(self) -> PackedItemsets:
         state, work = self._state, self._work
-        piece = Piece(
+        piece = PackedItemsets(
             work.records[: state["used"]],
             work.record_counts[: state["records"]],
             int(state["sets"]),

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from orebody.patterns.itemsets.goal import Goal
 from orebody.patterns.itemsets.kernels.ranking import Longs
-from orebody.patterns.itemsets.pieces import PIECE_SETS, Piece, spell
-from orebody.patterns.itemsets.searching import Search
+from orebody.patterns.itemsets.packed import PACK_SETS, PackedItemsets, expand
+from orebody.patterns.itemsets.request import Goal
+from orebody.patterns.itemsets.search import ItemsetSearch
 
 _LOOKS = 8
 """The K-th count is worked out anew once an eighth as many sets have beaten it."""
@@ -26,20 +26,20 @@ class Best:
         self._bar = goal.min_count
         """A set with a lower count cannot change the K-th."""
 
-    def rivals(self, search: Search) -> Iterator[Piece]:
+    def rivals(self, search: ItemsetSearch) -> Iterator[PackedItemsets]:
         """The search's pieces, each taken in, with its threshold kept at the bar."""
-        pace = min(max(self.top // _LOOKS, _LEAST_PACE), PIECE_SETS)
+        pace = min(max(self.top // _LOOKS, _LEAST_PACE), PACK_SETS)
         search.raise_threshold(self._bar, pace)
         for piece in search:
             self.add(piece)
             search.raise_threshold(self._bar, pace)
             yield piece
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: PackedItemsets) -> None:
         if piece.counts.max() < self._bar:
             return
         labels = np.zeros(np.abs(piece.records).max() + 1, np.int32)
-        counts = spell(piece, labels, self._goal, 1).counts
+        counts = expand(piece, labels, self._goal, 1).counts
         with self._lock:
             self._counts.append(counts[counts >= self._bar])
             self._held += len(self._counts[-1])

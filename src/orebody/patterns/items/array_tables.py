@@ -1,17 +1,12 @@
 """Arrays as tables, which is how they travel, and as kernels like them."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen as frozen
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
-from orebody.errors import InputError
-from orebody.files.numbering import numbered, quick_places
 
 _WORD = 8
 _POOLED_BYTES = 1 << 17
@@ -30,7 +25,7 @@ def name_of(table: pa.Table) -> str:
     return str(table.schema.names[0])
 
 
-def pack(name: str, *arrays: NDArray[Any]) -> pa.Table:
+def bundle(name: str, *arrays: NDArray[Any]) -> pa.Table:
     """Arrays of any lengths as one column of words: the lengths, and then each array, padded.
 
     List columns would do, at ten times the cost, which a job of milliseconds notices.
@@ -46,7 +41,7 @@ def pack(name: str, *arrays: NDArray[Any]) -> pa.Table:
     return table_of(name, words)
 
 
-def unpack(table: pa.Table, *dtypes: Any) -> list[NDArray[Any]]:
+def unbundle(table: pa.Table, *dtypes: Any) -> list[NDArray[Any]]:
     words, arrays, at = values_of(table), [], len(dtypes)
     for length, dtype in zip(words[:at].tolist(), dtypes, strict=True):
         arrays.append(words[at:].view(dtype)[:length])
@@ -54,35 +49,13 @@ def unpack(table: pa.Table, *dtypes: Any) -> list[NDArray[Any]]:
     return arrays
 
 
-def is_packed(table: pa.Table, name: str, *dtypes: Any) -> bool:
-    """Whether a stranger's table is what `pack` would make of arrays of these types."""
+def is_bundle(table: pa.Table, name: str, *dtypes: Any) -> bool:
+    """Whether a stranger's table is what `bundle` would make of arrays of these types."""
     return bool(
-        table.schema == pack(name).schema
+        table.schema == bundle(name).schema
         and len(table) >= len(dtypes)
-        and table == pack(name, *unpack(table, *dtypes))
+        and table == bundle(name, *unbundle(table, *dtypes))
     )
-
-
-def places_in(distinct: pa.Array, values: pa.Array) -> NDArray[np.int32]:
-    """Where each value stands in `distinct`, or -1."""
-    if (places := quick_places(distinct, values)) is not None:
-        return frozen(places)
-    found = pc.index_in(values, value_set=distinct)
-    if not found.null_count:
-        return to_numpy(found)
-    return np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
-
-
-def add_up(tables: Iterable[pa.Table]) -> pa.Table:
-    """The total `count` of each distinct `item`."""
-    try:
-        table = pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowTypeError as error:
-        raise InputError(f"The items are of more than one type: {error}") from None
-    codes, items = numbered(one_chunk(table.column("item")))
-    totals = np.zeros(len(items), np.int64)
-    np.add.at(totals, codes, values_of(table, "count"))
-    return pa.Table.from_arrays([items, to_arrow(totals)], ["item", "count"])
 
 
 def empty(length: int, dtype: Any) -> NDArray[Any]:

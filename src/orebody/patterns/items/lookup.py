@@ -1,0 +1,53 @@
+"""From the items that a user names to their codes, and from codes back to items."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody._support.arrays import frozen, is_text, texts, to_numpy
+from orebody.files.numbering import quick_places
+from orebody.tables.letter_case import caseless
+
+
+def places_in(distinct: pa.Array, values: pa.Array) -> NDArray[np.int32]:
+    """Where each value stands in `distinct`, or -1."""
+    if (places := quick_places(distinct, values)) is not None:
+        return frozen(places)
+    found = pc.index_in(values, value_set=distinct)
+    if not found.null_count:
+        return to_numpy(found)
+    return np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
+
+
+def find_items(keys: pa.Array, spelled: list[str], ignore_case: bool = False) -> NDArray[np.int64]:
+    """Where each name stands in `keys`, or -1. Names match by spelling, so 5 finds "5"."""
+    if ignore_case and is_text(keys.type) and spelled:
+        exact = find_items(keys, spelled)
+        return np.where(exact >= 0, exact, places_in(caseless(keys), caseless(texts(spelled))))
+    if is_text(keys.type) or pa.types.is_integer(keys.type):
+        return places_in(keys.cast(pa.string()), texts(spelled)).astype(np.int64)
+    # Arrow spells floats, booleans and times in other ways than Python does.
+    places = {str(key).removesuffix(".0"): place for place, key in enumerate(keys.to_pylist())}
+    return np.array([places.get(name.removesuffix(".0"), -1) for name in spelled], np.int64)
+
+
+def item_names(items: Any) -> list[str]:
+    """One item or several, by spelling."""
+    several = isinstance(items, Iterable) and not isinstance(items, str | bytes)
+    return list(dict.fromkeys(map(str, items if several else [] if items is None else [items])))
+
+
+def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
+    bound = max(int(values.max(initial=0)), -1 - int(values.min(initial=0)))
+    return values.astype(np.min_scalar_type(-1 - bound))
+
+
+def item_lookup(items: pa.Array) -> dict[str, Any]:
+    """Integers stand for themselves in a row; other items are codes into a dictionary."""
+    if pa.types.is_integer(items.type) and items.type != pa.uint64():
+        return {"labels": _narrowest(to_numpy(items))}
+    return {"labels": _narrowest(np.arange(len(items))), "names": items}

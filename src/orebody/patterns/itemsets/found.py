@@ -1,0 +1,148 @@
+"""The itemsets that a job found, as the miner and the rules use them. Users get `Itemsets`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody.engines.default import engine_for
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.tasks import Context, task
+from orebody.errors import UsageError
+from orebody.patterns.items.counts import FrequentItems
+from orebody.patterns.items.lookup import item_lookup
+from orebody.patterns.itemsets.answer import Answer
+from orebody.patterns.itemsets.candidates import count_codes
+from orebody.patterns.itemsets.packed import (
+    CodedSets,
+    PackedItemsets,
+    expand,
+    most_frequent_first,
+    pack,
+)
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
+from orebody.patterns.itemsets.request import Goal
+from orebody.patterns.jobs import MINING
+from orebody.tables.result import Size
+
+_SORTING_BYTES = 64
+_INLINE_BYTES = 32 << 20
+
+
+@task("itemsets:expand_rows", stage="writing out itemsets")
+def expand_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
+    goal, n_baskets = Goal(*context.params["goal"]), context.params["n_baskets"]
+    rows = expand(PackedItemsets.from_table(part.table), context.shared["labels"], goal, n_baskets)
+    items = to_arrow(rows.items)
+    if "names" in context.shared:
+        items = pa.DictionaryArray.from_arrays(items, context.shared["names"], safe=False)
+    sets = pa.ListArray.from_arrays(to_arrow(rows.offsets), items)
+    columns = [sets, to_arrow(rows.counts), to_arrow(rows.supports)]
+    yield pa.Table.from_arrays(columns, ["items", "count", "support"])
+
+
+@dataclass(frozen=True)
+class FoundItemsets:
+    answer: Answer
+    frequent: FrequentItems
+    baskets: RankedBaskets | None
+    """What was mined, for counting other sets. A saved result no longer has it."""
+    settings: dict[str, Any]
+
+    @staticmethod
+    def from_table(table: pa.Table, n_baskets: int, settings: Mapping[str, Any]) -> "FoundItemsets":
+        """Saved rows and their settings. An item with no row of its own gets count 0."""
+        sets = one_chunk(table.column("items"))
+        members = sets.flatten()
+        items = pc.unique(members)
+        items = items.take(pc.array_sort_indices(items))
+        sizes, counts = to_numpy(sets.value_lengths()), to_numpy(one_chunk(table.column("count")))
+        offsets = np.append(0, np.cumsum(sizes))
+        codes = to_numpy(pc.index_in(members, value_set=items))
+        item_counts = np.zeros(len(items), np.int64)
+        item_counts[codes[offsets[:-1][sizes == 1]]] = counts[sizes == 1]
+        answer = Answer(engine_for(table, None), Goal(settings["min_count"]), len(counts))
+        answer.hold(pack(CodedSets(offsets, codes, counts)))
+        frequent = FrequentItems(items, items, item_counts, n_baskets)
+        return FoundItemsets(answer, frequent, None, dict(settings))
+
+    @property
+    def engine(self) -> Engine:
+        return self.answer.engine
+
+    @property
+    def items(self) -> pa.Array:
+        return self.frequent.items
+
+    @property
+    def item_counts(self) -> NDArray[np.int64]:
+        return self.frequent.counts
+
+    @property
+    def n_baskets(self) -> int:
+        return self.frequent.n_baskets
+
+    @property
+    def min_count(self) -> int:
+        return int(self.settings["min_count"])
+
+    @property
+    def complete(self) -> bool:
+        """Whether every subset of a row is a row too."""
+        settings = self.settings
+        partial = settings.get("with_items") or settings.get("partial")
+        return settings["kind"] == "all" and settings.get("min_size", 1) == 1 and not partial
+
+    def __len__(self) -> int:
+        return self.answer.sets
+
+    def size(self) -> Size:
+        return Size(self.answer.sets, self.answer.items)
+
+    def rows(self) -> list[Partitions]:
+        """The columns `items`, `count` and `support`, made on the engine when they are read."""
+        return self._expanded(item_lookup(self.items))
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._collected(self.rows())
+
+    def coded(self) -> Iterator[CodedSets]:
+        labels = np.arange(len(self.items), dtype=np.int32)
+        for batch in self._collected(self._expanded({"labels": labels})):
+            sets, counts = batch.column("items"), to_numpy(batch.column("count"))
+            yield CodedSets(to_numpy(sets.offsets).astype(np.int64), to_numpy(sets.values), counts)
+
+    def recount(self, offsets: NDArray[Any], codes: NDArray[Any]) -> NDArray[np.int64]:
+        """The counts of any sets of codes, in the baskets that were mined."""
+        if self.baskets is None:
+            raise UsageError(
+                "These itemsets were loaded from a file that lacks some of their subsets.\n"
+                "Mine the baskets again, or save all frequent itemsets with no constraints."
+            )
+        with self.engine.job(MINING, {}):
+            return count_codes(self.engine, self.baskets, offsets, codes)
+
+    def sorted_by_count(self) -> "FoundItemsets":
+        """The same rows, most frequent and then smallest first, if memory allows sorting them."""
+        if not 0 < _SORTING_BYTES * self.answer.items <= self.engine.memory:
+            return self
+        answer = Answer(self.engine, self.answer.goal, len(self))
+        answer.hold(pack(most_frequent_first(list(self.coded()))))
+        return replace(self, answer=answer)
+
+    def _expanded(self, shared: Mapping[str, Any]) -> list[Partitions]:
+        params = {"goal": list(self.answer.goal), "n_baskets": self.n_baskets}
+        nbytes = 20 * self.answer.sets + 4 * self.answer.items
+        inline = nbytes < min(_INLINE_BYTES, self.engine.task_memory)
+        expanding = expand_rows(params, shared, inline=inline)
+        return [self.engine.map(expanding, parts) for parts in self.answer.parts]
+
+    def _collected(self, collections: Iterable[Partitions]) -> Iterator[pa.RecordBatch]:
+        for parts in collections:
+            for _, table in self.engine.collect(parts):
+                yield from table.to_batches()
