@@ -241,7 +241,9 @@ def _spark() -> None:
         theirs = time.perf_counter() - start
         check("iterations", ours.answer.iterations, summary.numIter)
         check(
-            "centers", ours.answer.metadata(), ob.kmeans(frame.toArrow(), 20, **options).metadata()
+            "centers",
+            ours.answer._metadata(),
+            ob.kmeans(frame.toArrow(), 20, **options)._metadata(),
         )
         section("k-means: 10 iterations on Spark (Python)")
         cost = _cost(ours.answer.cost, summary.trainingCost)

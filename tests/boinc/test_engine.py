@@ -17,7 +17,7 @@ from orebody.engines.boinc.engine import Boinc
 from orebody.engines.boinc.ledger import read_stages
 from orebody.engines.sources import Units
 from orebody.patterns.jobs import MINING
-from orebody.tables.evaluation import QUERIES
+from orebody.tables.plan import QUERIES
 from orebody.tables.table import USER_CODE
 from tests import needs
 from tests.boinc import toy

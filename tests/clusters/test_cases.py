@@ -35,7 +35,7 @@ def test_a_tie_goes_to_the_lower_index():
 def test_the_same_bits_on_one_and_two_threads():
     points = np.random.default_rng(0).standard_normal((20_000, 8), np.float32)
     one, two = (ob.kmeans(points, 10, seed=3, engine=ob.Local(threads=n)) for n in (1, 2))
-    assert one.metadata() == two.metadata()
+    assert one._metadata() == two._metadata()
 
 
 def test_the_cost_of_forty_million_float32_points():

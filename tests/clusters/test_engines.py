@@ -20,7 +20,7 @@ def test_every_engine_gives_the_same_bits(make_engine, tmp_path):
     options = {"weights": "w", "standardize": True, "max_iter": 3}
     expected = ob.kmeans(tmp_path / "p.parquet", 6, engine=ob.Local(threads=1), **options)
     found = ob.kmeans(tmp_path / "p.parquet", 6, engine=make_engine(partitions=3), **options)
-    assert found.metadata() == expected.metadata()
+    assert found._metadata() == expected._metadata()
     assert found.labels.tolist() == expected.labels.tolist()
 
 
@@ -29,7 +29,7 @@ def test_a_spark_frame_stays_on_its_cluster(spark):
     frame, start = spark.createDataFrame(TABLE), [*POINTS[:4], (99, 99, 99)]
     found = ob.kmeans(frame, init=start, max_iter=4)
     assert isinstance(found.origin.engine, ob.Spark)
-    assert found.metadata() == ob.kmeans(TABLE, init=start, max_iter=4).metadata()
+    assert found._metadata() == ob.kmeans(TABLE, init=start, max_iter=4)._metadata()
     labelled = found.label(frame).to_arrow()
     assert labelled["cluster"].to_pylist() == oracle.nearest(POINTS, found.centers).tolist()
 
@@ -39,7 +39,7 @@ def test_a_spark_frame_stays_on_its_cluster(spark):
 def test_partitions_change_nothing(partitions, init):
     expected = ob.kmeans(POINTS, 6, init=init, max_iter=9, engine=ob.Local(threads=1))
     found = ob.kmeans(POINTS, 6, init=init, max_iter=9, engine=ob.Local(partitions=partitions))
-    assert found.metadata() == expected.metadata()
+    assert found._metadata() == expected._metadata()
 
 
 def test_more_partitions_than_rows():
@@ -52,7 +52,7 @@ def test_points_and_bounds_beyond_the_memory_limit():
 
     points = ob.generate(2_000_000, rows)
     small, ample = (ob.kmeans(points, 5, engine=ob.Local(memory)) for memory in ("320MB", "4GB"))
-    assert small.metadata() == ample.metadata()
+    assert small._metadata() == ample._metadata()
 
 
 def test_a_stopped_job_resumes_from_its_checkpoint(tmp_path, monkeypatch):
@@ -72,7 +72,7 @@ def test_a_stopped_job_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run()
     limit = None
-    assert run().metadata() == expected.metadata()
+    assert run()._metadata() == expected._metadata()
     assert len(calls) == 2 * 7
 
 

@@ -162,7 +162,7 @@ def test_a_named_index_is_no_coordinate(index):
 def test_a_frame_that_wraps_an_array_is_matched_by_name():
     frame = pd.DataFrame(POINTS.astype(np.int32), columns=["a", "b"])
     found = ob.kmeans(frame, 3)
-    assert found.metadata() == ob.kmeans(COLUMNS, 3).metadata()
+    assert found._metadata() == ob.kmeans(COLUMNS, 3)._metadata()
     assert found.predict(frame[["b", "a"]].copy()).tolist() == found.labels.tolist()
     assert found.label(frame).to_pandas().equals(frame.assign(cluster=found.labels))
     assert ob.kmeans(frame.set_axis(["Unnamed: 0", "b"], axis=1), 3).columns == ["b"]

@@ -42,7 +42,7 @@ def test_a_model_survives_every_round_trip(clusters, tmp_path):
     ],
 )
 def test_a_damaged_model_is_refused(clusters, tmp_path, change, message):
-    (tmp_path / "model.json").write_text(json.dumps(clusters.metadata() | change))
+    (tmp_path / "model.json").write_text(json.dumps(clusters._metadata() | change))
     with pytest.raises(ob.InputError, match=message):
         ob.load_clusters(tmp_path / "model.json")
 

@@ -32,7 +32,7 @@ def test_the_default_finds_every_blob(dims):
 def test_the_default_finds_hundreds_of_blobs_on_any_threads():
     points = oracle.blobs(8000, 8, 400)
     one, three = (ob.kmeans(points, 400, engine=ob.Local("4GB", threads=n)) for n in (1, 3))
-    assert one.metadata() == three.metadata()
+    assert one._metadata() == three._metadata()
     assert one.cost < 1.01 * (8000 - 400) * 8
 
 

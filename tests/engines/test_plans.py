@@ -108,7 +108,7 @@ def test_spark_data_is_mined_on_its_cluster_and_returned_there(spark, form, tmp_
     if form == "frame":
         baskets = baskets.map(lambda basket: (basket,)).toDF("bought array<string>")
     found = ob.frequent_itemsets(baskets, min_count=MIN_COUNT)
-    assert isinstance(found.distributed()[0], ob.Spark)
+    assert isinstance(found._distributed()[0], ob.Spark)
     found.to_spark().write.parquet(str(tmp_path / "sets"))
     assert itemsets(pq.read_table(tmp_path / "sets").to_pylist()) == brute_force("all")
 

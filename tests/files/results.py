@@ -7,7 +7,7 @@ from orebody.tables.result import Result
 
 class Held(Result):
     def __init__(self, columns, size=None, error=None):
-        self.table, self._size, self._error = pa.table(columns), size, error
+        self.table, self._given_size, self._error = pa.table(columns), size, error
 
     @property
     def schema(self):
@@ -21,10 +21,10 @@ class Held(Result):
     def __len__(self):
         return self.table.num_rows
 
-    def size(self):
-        return self._size
+    def _size(self):
+        return self._given_size
 
-    def metadata(self):
+    def _metadata(self):
         return {"n_baskets": 7}
 
 

@@ -21,7 +21,7 @@ def test_rules_come_back_with_their_thresholds(baskets, path):
     rules.write(path)
     loaded = ob.load(path)
     assert list(loaded) == list(rules) and bool(len(rules)) == bool(baskets)
-    assert json.dumps(loaded.metadata()) == json.dumps(rules.metadata())
+    assert json.dumps(loaded._metadata()) == json.dumps(rules._metadata())
     assert (loaded.n_baskets, loaded.min_confidence) == (len(baskets), 0.6)
     assert list(loaded.recommend(baskets)) == list(rules.recommend(baskets))
 

@@ -84,7 +84,12 @@ def test_long_rows_come_out_in_small_batches_under_a_tight_limit():
         sizes = (part.table.get_total_buffer_size() for part in table.engine.collect(parts))
         return max(sizes)
 
-    assert table.select(s=f"k || '{'x' * 2000}'").consume(measure) < 10 << 20
+    assert (
+        table.select(s=f"k || '{'x' * 2000}'")._plan.consume(
+            lambda rows: measure(rows.parts, rows.schema)
+        )
+        < 10 << 20
+    )
 
 
 def test_medians_of_many_small_groups_fit_a_tight_limit():

@@ -105,7 +105,7 @@ def test_a_late_value_widens_its_column(tmp_path, early, late, expected):
         lambda table, folder: rows(table.sort_by("x").limit(1))[0][0],
         lambda table, folder: rows(table.cache().rows(MANY))[0][0],
         lambda table, folder: (
-            list(table.engine.collect(table.partitions()))[-1].table["x"][-1].as_py()
+            list(table.engine.collect(table._plan.partitions()))[-1].table["x"][-1].as_py()
         ),
         lambda table, folder: (
             table.write(folder / "o.parquet")

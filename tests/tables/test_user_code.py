@@ -21,7 +21,7 @@ def test_generated_rows_depend_only_on_the_seed(make_engine):
     assert len(expected["x"].unique()) == 70_000
     assert points(1, make_engine(partitions=3)).to_arrow() == expected
     assert points(1).cache().on(make_engine()).to_arrow() == expected
-    assert points(1).preview(5) == expected[:5] != points(2).preview(5)
+    assert points(1)._preview(5) == expected[:5] != points(2)._preview(5)
 
 
 def test_nothing_runs_until_needed_and_a_cache_runs_once():
@@ -115,7 +115,7 @@ def test_other_faults_in_functions():
 def test_a_fingerprint_follows_the_plan_and_its_input(tmp_path):
     def fingerprint(content, condition, factor):
         table = read(tmp_path, content).where(condition)
-        return table.map_batches(lambda batch: {"n": [factor]}).source.fingerprint()
+        return table.map_batches(lambda batch: {"n": [factor]})._plan.source.fingerprint()
 
     same = ("n\n1\n", "n > 0", 1)
     others = [("n\n2\n", "n > 0", 1), ("n\n1\n", "n > 1", 1), ("n\n1\n", "n > 0", 2)]

@@ -108,8 +108,8 @@ def _check_pictures(plot: Path | None, report: Path | None) -> None:
 
 def _worth_keeping(table: "Table") -> bool:
     """Whether to keep the rows for labelling, which otherwise parses their text a second time."""
-    cells = sum(dataset.most_rows * len(dataset.names) for dataset in table.datasets)
-    return table.from_text and table.engine.in_process and 32 * cells <= table.engine.memory
+    cells = sum(dataset.most_rows * len(dataset.names) for dataset in table._plan.datasets)
+    return table._plan.from_text and table.engine.in_process and 32 * cells <= table.engine.memory
 
 
 def _describe(clusters: "Clusters") -> None:
@@ -118,7 +118,7 @@ def _describe(clusters: "Clusters") -> None:
         f"Clustered by {counted(len(clusters.columns), 'column')}{scaled}: "
         f"{listed(clusters.columns)}."
     )
-    progress.note(f"{clusters.title()}.")
+    progress.note(f"{clusters._title()}.")
     if clusters.iterations and not clusters.converged:
         progress.note("The centers were still moving. Raise --max-iter to let them settle.")
 

@@ -37,7 +37,7 @@ class Run:
             return
         try:
             if sys.stdout.isatty() and not output:
-                size = result.size()
+                size = result._size()
                 text, rows = result.to_text(terminal_rows), size.rows if size else len(result)
                 self.console.stop_bar()
                 print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
@@ -46,7 +46,7 @@ class Run:
             else:
                 from orebody.files.write.output import Format, write_stream
 
-                rows = write_stream(sys.stdout.buffer, result.outgoing(), Format(".csv"))
+                rows = write_stream(sys.stdout.buffer, result._outgoing(), Format(".csv"))
             sys.stdout.flush()
         except BrokenPipeError:
             raise

@@ -39,7 +39,7 @@ def default_columns(table: Table, weight: str | None, index: Sequence[str]) -> l
     """Every column but the weights, a frame's `index`, and row labels that were saved with one."""
     names = [name for name in table.columns if name != weight]
     labels = [
-        name for name in names if name in index or name in table.unnamed or is_row_label(name)
+        name for name in names if name in index or name in table._plan.unnamed or is_row_label(name)
     ]
     if labels:
         progress.note(f"Leaving out the row labels in {listed(labels)} (--columns overrides).")
@@ -77,7 +77,7 @@ def _numbered(stem: str, count: int) -> list[str]:
 def coordinate_names(table: Table, columns: list[str]) -> list[str]:
     if (
         len(columns) > 1
-        or table.from_text
+        or table._plan.from_text
         or not is_list((only := table.select(columns)).schema.types[0])
     ):
         return columns

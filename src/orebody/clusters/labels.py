@@ -21,7 +21,9 @@ from orebody.clusters.sums import Extent
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.files.read.inputs import PathLike
+from orebody.files.write.atomic import is_stream
 from orebody.files.write.output import Rows, write_file
+from orebody.tables.partitioned import Partitioned
 from orebody.tables.result import Result
 
 if TYPE_CHECKING:
@@ -93,6 +95,8 @@ def predict(model: Model, given: Input, engine: Engine, skip_missing: bool) -> N
 class Labelled(Result):
     """The input's rows, each with its `cluster`. They are labelled as they stream."""
 
+    _engine: Engine
+
     def __init__(
         self, model: Model, given: "TableInput", engine: Engine, skip_missing: bool
     ) -> None:
@@ -108,14 +112,18 @@ class Labelled(Result):
         return _with_cluster(self._input_schema)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return self._labelled(self._given.table.partitions(self._engine), self._input_schema)
+        return self._labelled(self._given.table._plan.partitions(self._engine), self._input_schema)
 
     def write(self, path: PathLike) -> int:
-        # One pass: if a column's guessed type turns out wrong, the file is begun again.
-        def write(parts: Partitions, schema: pa.Schema) -> int:
-            return write_file(path, Rows(_with_cluster(schema), self._labelled(parts, schema)))
+        if is_stream(path):
+            return super().write(path)
 
-        return self._given.table.consume(write, self._engine)
+        # One pass: if a column's guessed type turns out wrong, the file is begun again.
+        def write(rows: Partitioned) -> int:
+            labelled = self._labelled(rows.parts, rows.schema)
+            return write_file(path, Rows(_with_cluster(rows.schema), labelled))
+
+        return self._given.table._plan.consume(write, self._engine)
 
     def __len__(self) -> int:
         return len(self._given.table)

@@ -26,7 +26,7 @@ from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file
-from orebody.tables.result import Result, Size
+from orebody.tables.result import PlainResult, Result, Size
 
 _FORMAT, _VERSION = "orebody-kmeans", 1
 
@@ -57,7 +57,7 @@ class Held(Result):
     def __len__(self) -> int:
         return int(self._table.num_rows)
 
-    def size(self) -> Size:
+    def _size(self) -> Size:
         return Size(len(self))
 
 
@@ -87,6 +87,12 @@ class Clusters(Held):
         """A copy sent to another process leaves the points and their engine behind."""
         return vars(self) | {"origin": None}
 
+    def _with_rows(self, rows: PlainResult) -> "Clusters":
+        """The model stays whole, so `predict` still chooses among all the centers."""
+        result = object.__new__(Clusters)
+        vars(result).update(vars(self), _table=rows.to_arrow())
+        return result
+
     @cached_property
     def _table(self) -> pa.Table:
         names = ["cluster", "size"]
@@ -96,7 +102,7 @@ class Clusters(Held):
         columns = [np.arange(self.k), self.sizes, *self.centers.T.copy()]
         return pa.Table.from_arrays(list(map(to_arrow, columns)), names)
 
-    def title(self) -> str:
+    def _title(self) -> str:
         ending = "converged in" if self.converged else "not converged after"
         return (
             f"{counted(self.k, 'cluster')} of {counted(int(self.sizes.sum()), 'point')}, "
@@ -152,7 +158,7 @@ class Clusters(Held):
             )
         return given
 
-    def metadata(self) -> dict[str, Any]:
+    def _metadata(self) -> dict[str, Any]:
         scaling = self.model.scaling
         return {
             "format": _FORMAT,
@@ -170,7 +176,7 @@ class Clusters(Held):
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `load_clusters`."""
         with atomic_file(path) as stream:
-            stream.write(json.dumps(self.metadata()).encode() + b"\n")
+            stream.write(json.dumps(self._metadata()).encode() + b"\n")
 
 
 def load_clusters(path: PathLike) -> Clusters:

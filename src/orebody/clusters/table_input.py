@@ -116,7 +116,9 @@ class TableInput(NamedTuple):
         if not chosen:
             raise UsageError("No column is left to cluster.\nChoose some with --columns.")
         given = TableInput(table, chosen, coordinate_names(table, chosen), weight)
-        return given._replace(table=table.as_numbers(given._used)) if table.from_text else given
+        return (
+            given._replace(table=table.as_numbers(given._used)) if table._plan.from_text else given
+        )
 
     @staticmethod
     def like(given: Input) -> "TableInput":
@@ -132,7 +134,7 @@ class TableInput(NamedTuple):
 
     @property
     def source(self) -> Source:
-        return self.table.source
+        return self.table._plan.source
 
     def engine(self) -> Engine:
         return self.table.engine
@@ -154,7 +156,9 @@ class TableInput(NamedTuple):
             reader = self.reader(engine, parts, schema)
             return engine.cache(engine.map(_to_blocks(reader._asdict()), parts))
 
-        return self.table.select(self._used).consume(convert, engine)
+        return self.table.select(self._used)._plan.consume(
+            lambda rows: convert(rows.parts, rows.schema), engine
+        )
 
     @property
     def _used(self) -> list[str]:

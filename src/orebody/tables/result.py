@@ -1,25 +1,46 @@
-"""What every tabular result can do, given its schema and a stream of its rows."""
+"""What every result can do, given its schema and a stream of its rows.
+
+A new kind of result defines `schema`, `batches` and `__len__`. To keep its kind and settings
+through `where`, `sort_by`, `head` and pickling, it also defines `_with_rows`. Names that start
+with an underscore are for the package, and are kept out of users' tab completion.
+"""
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pyarrow as pa
 
+from orebody._support.arguments import whole_number
 from orebody._support.wording import counted, size_text
+from orebody.engines import ipc
+from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partitions
-from orebody.errors import TooLargeError, import_extra
+from orebody.engines.sources import Units
+from orebody.errors import TooLargeError, UsageError, import_extra
 from orebody.files.read.inputs import PathLike
+from orebody.files.read.names import resolve
 from orebody.files.write import batches as streams
 from orebody.files.write.output import Rows, write_file
 from orebody.files.write.output import Size as Size
+from orebody.tables.partitioned import Partitioned
+
+if TYPE_CHECKING:
+    from orebody.tables.run import Step
 
 _ALWAYS_FITS = 64 << 20
 
 
 class Result(ABC):
-    advice = "Ask for fewer rows."
+    """Rows with named columns, in a fixed order."""
+
+    _engine: Engine | None = None
+    """The engine that made the rows. `where`, `sort_by` and `head` keep to its memory limit."""
+    _sorted = False
+    """Whether the user chose the rows' order, which a preview must then keep."""
+    _advice = "Ask for fewer rows."
     """What to try when the result is too large."""
 
     @property
@@ -33,27 +54,97 @@ class Result(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
-    def size(self) -> Size | None:
+    def _size(self) -> Size | None:
         """The size, if it is known without making the rows."""
         return None
 
-    def memory_limit(self) -> int:
-        """The bytes that collecting the rows may take."""
-        import psutil
+    def _with_rows(self, rows: "PlainResult") -> "Result":
+        """A result of this kind and with these settings, whose rows are some of this one's.
 
-        return int(psutil.virtual_memory().available)
+        `rows` has the same schema, may be larger than memory, and can be read many times.
+        """
+        return rows
 
-    def metadata(self) -> dict[str, Any]:
+    def _metadata(self) -> dict[str, Any]:
         """Facts that a Parquet file keeps beside the rows, as JSON values."""
         return {}
 
-    def title(self) -> str:
-        size = self.size()
+    def _title(self) -> str:
+        size = self._size()
         return f"{type(self).__name__}: {counted(size.rows if size else len(self), 'row')}"
 
-    def preview(self, rows: int) -> pa.Table:
+    def _preview(self, rows: int) -> pa.Table:
         """The rows worth showing first."""
-        return streams.first_rows(self.schema, self.batches(), rows)
+        return pa.Table.from_batches(streams.first(self.batches(), rows), self.schema)
+
+    def where(self, condition: str) -> Self:
+        """The rows for which a SQL condition is true, as the same kind of result.
+
+        >>> import orebody as ob
+        >>> sets = ob.frequent_itemsets([["a", "b"], ["a"]], min_count=1)
+        >>> list(sets.where("count > 1"))
+        [{'items': ['a'], 'count': 2, 'support': 1.0}]
+        """
+        from orebody.tables.selectors import one_text
+        from orebody.tables.steps.rows import Where
+
+        return self._queried(lambda source: Where(source, one_text(condition)), self._sorted)
+
+    def sort_by(self, *keys: str | Sequence[str], descending: bool = False) -> Self:
+        """A stable sort by keys like `"count desc"`. Missing values come last.
+
+        >>> import orebody as ob
+        >>> sets = ob.frequent_itemsets([["a", "b"], ["a"]], min_count=1)
+        >>> sets.sort_by("count desc")["count"].to_pylist()
+        [2, 1, 1]
+        """
+        from orebody.tables.selectors import as_list
+        from orebody.tables.steps.rows import Sort
+
+        return self._queried(lambda source: Sort(source, as_list(*keys), descending), True)
+
+    def head(self, n: int = 10) -> Self:
+        """The first `n` rows. The others are not read.
+
+        >>> import orebody as ob
+        >>> len(ob.frequent_itemsets([["a", "b"], ["a"]], min_count=1).head(2))
+        2
+        """
+        n = whole_number(n, "n", least=0)
+        first = Partitioned.of(self._driver, self.schema, lambda: streams.first(self.batches(), n))
+        return self._keeping(first.cached(), self._sorted)
+
+    def __getitem__(self, name: str) -> pa.ChunkedArray:
+        """One column, as an Arrow array."""
+        schema = pa.schema([self.schema.field(column_named(name, self.schema.names))])
+        batches = streams.plain_batches(schema, (b.select(schema.names) for b in self.batches()))
+        self._check_fits(plain := streams.plain_schema(schema))
+        return pa.Table.from_batches(batches, plain).column(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the rows and the settings, but not the input or its engine."""
+        held = self._keeping(PlainResult.of(self.to_arrow())._rows, self._sorted)
+        if isinstance(held, PlainResult):
+            return held.__reduce__()
+        return _blank, (type(held),), held.__getstate__()
+
+    @property
+    def _driver(self) -> Engine:
+        return engine_for(None, self._engine).driver
+
+    def _queried(self, step: "Callable[[Step], Step]", sorted: bool) -> Self:
+        from orebody.tables.plan import Plan
+        from orebody.tables.steps.origins import ResultRows
+
+        plan = Plan(step(ResultRows(self.schema, self.batches)), self._driver)
+        return self._keeping(plan.consume(Partitioned.cached), sorted)
+
+    def _keeping(self, rows: Partitioned, sorted: bool) -> Self:
+        plain = PlainResult(rows)
+        plain._sorted = sorted
+        result = self._with_rows(plain)
+        result._sorted = sorted
+        return cast(Self, result)
 
     def to_arrow(self) -> pa.Table:
         """All the rows. Items keep their compact form: narrow integers or dictionary codes."""
@@ -76,7 +167,7 @@ class Result(ABC):
     def to_polars(self) -> Any:
         return import_extra("polars", "polars").from_arrow(self._plain_table(), rechunk=False)
 
-    def distributed(self) -> tuple[Engine, Partitions] | None:
+    def _distributed(self) -> tuple[Engine, Partitions] | None:
         """The rows as an engine's partitions, if they are made there."""
         return None
 
@@ -84,7 +175,7 @@ class Result(ABC):
         """A Spark DataFrame. Rows that were made on the cluster do not pass through the driver."""
         from orebody.engines.spark.results import to_frame
 
-        return to_frame(self.schema, self.distributed(), self.batches, spark)
+        return to_frame(self.schema, self._distributed(), self.batches, spark)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         reader = pa.RecordBatchReader.from_batches(
@@ -97,16 +188,16 @@ class Result(ABC):
         for batch in streams.cut(streams.plain_batches(self.schema, self.batches()), 1 << 18):
             yield from batch.to_pylist()
 
-    def outgoing(self) -> Rows:
+    def _outgoing(self) -> Rows:
         """The result as the writers take it."""
-        return Rows(self.schema, self.batches(), self.metadata(), self.size(), self.advice)
+        return Rows(self.schema, self.batches(), self._metadata(), self._size(), self._advice)
 
     def write(self, path: PathLike) -> int:
         """Stream to a .csv, .tsv, .parquet, .jsonl, .xlsx or .txt file; return the row count.
 
         The file appears only once it is whole.
         """
-        return write_file(path, self.outgoing())
+        return write_file(path, self._outgoing())
 
     def to_text(self, rows: int = 10) -> str:
         """The preview as an aligned table, as wide as the terminal at most."""
@@ -121,16 +212,16 @@ class Result(ABC):
         print(self.to_text(rows))
 
     def __repr__(self) -> str:
-        return f"{self.title()}\n{self.to_text()}"
+        return f"{self._title()}\n{self.to_text()}"
 
     def _repr_html_(self) -> str:
         from orebody.files.write.display import html_table
 
         shown, footer = self._shown(10)
-        return html_table(shown, self.title(), footer)
+        return html_table(shown, self._title(), footer)
 
     def _shown(self, rows: int) -> tuple[pa.Table, str]:
-        first, size = self.preview(rows + 1), self.size()
+        first, size = self._preview(rows + 1), self._size()
         more = counted(size.rows - rows, "more row") if size else "more rows"
         return first.slice(0, rows), f"... and {more}" if first.num_rows > rows else ""
 
@@ -140,18 +231,81 @@ class Result(ABC):
         return pa.Table.from_batches(streams.plain_batches(self.schema, self.batches()), plain)
 
     def _check_fits(self, schema: pa.Schema, bytes_per_list: int = 0) -> None:
-        size = self.size()
+        size = self._size()
         if size is None:
             return
         items = [_width(kind.value_type) for kind in schema.types if pa.types.is_nested(kind)]
         row_bytes = sum(map(_width, schema.types)) + bytes_per_list * len(items)
         needed = size.rows * row_bytes + size.values * min(items, default=0)
-        if needed > _ALWAYS_FITS and needed > (limit := self.memory_limit()):
+        if needed > _ALWAYS_FITS and needed > (limit := _free_memory()):
             raise TooLargeError(
                 f"The answer has {counted(size.rows, 'row')} and needs at least "
                 f"{size_text(needed)} of memory, but {size_text(limit)} is free.\n"
-                f"{self.advice} Or stream it to a file with write()."
+                f"{self._advice} Or stream it to a file with write()."
             )
+
+
+class PlainResult(Result):
+    """Rows with no settings, which an engine holds or makes."""
+
+    _engine: Engine
+
+    def __init__(self, rows: Partitioned) -> None:
+        self._rows, self._engine = rows, rows.engine
+
+    @staticmethod
+    def of(table: pa.Table) -> "PlainResult":
+        engine = engine_for(None, None)
+        return PlainResult(Partitioned(engine, engine.load(Units([table])), table.schema))
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._rows.schema
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._rows.batches()
+
+    @cached_property
+    def _measured(self) -> Size:
+        return self._rows.size()
+
+    def __len__(self) -> int:
+        return self._measured.rows
+
+    def _size(self) -> Size | None:
+        return self._measured
+
+    def _title(self) -> str:
+        return counted(len(self), "row")
+
+    def _distributed(self) -> tuple[Engine, Partitions]:
+        return self._rows.engine, self._rows.parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickling a slice as a table would copy all that it was cut from.
+        return _unpickled, (ipc.encode(self.to_arrow()).to_pybytes(),)
+
+
+def _blank(kind: type[Result]) -> Result:
+    return object.__new__(kind)
+
+
+def _unpickled(data: bytes) -> PlainResult:
+    return PlainResult.of(ipc.decode(data))
+
+
+def column_named(name: object, names: Sequence[str]) -> str:
+    if not isinstance(name, str):
+        raise UsageError(
+            f"A column is picked by its name, not by {name!r}.\nFor rows, use head or where."
+        )
+    return resolve(name, names)
+
+
+def _free_memory() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().available)
 
 
 def _width(kind: pa.DataType) -> int:

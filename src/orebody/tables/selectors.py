@@ -25,6 +25,12 @@ def as_list(*given: Names) -> tuple[str, ...]:
     return tuple(items)
 
 
+def one_text(text: str) -> str:
+    if not isinstance(text, str):
+        raise UsageError(f"Columns and expressions are given as text, not as {text!r}.")
+    return text
+
+
 def separate(texts: Iterable[str], relation: Relation) -> list[str]:
     """Split lists at their commas, but not within quotes, brackets or a column's name."""
     items = []

@@ -1,22 +1,26 @@
 """The lazy, immutable table."""
 
-import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from orebody._support.arguments import whole_number
+from orebody._support.wording import counted, listed
 from orebody.engines.default import engine_for, source_of
 from orebody.engines.protocol import Engine, JobKind
 from orebody.errors import UsageError
-from orebody.files.read.dataset import Dataset
-from orebody.files.types.arrow import common_schema
+from orebody.files.read.inputs import PathLike
+from orebody.files.types.arrow import common_schema, type_name
+from orebody.files.write.atomic import is_stream
+from orebody.files.write.output import Rows
 from orebody.tables import map_reduce
-from orebody.tables.evaluation import Plan
 from orebody.tables.frames import arrow_table
+from orebody.tables.plan import Plan
+from orebody.tables.result import PlainResult, Result, column_named
 from orebody.tables.run import Step
-from orebody.tables.selectors import Names, as_list
+from orebody.tables.selectors import Names, as_list, one_text
 from orebody.tables.steps import columns, groups, joins, nesting, origins, rows, user_code
 from orebody.tables.summary import summary
 
@@ -24,10 +28,10 @@ USER_CODE = JobKind(
     "users' functions",
     why_not_portable="volunteers run only the project's signed worker, never a submitter's code",
 )
-MAX_STEPS = 200
+T = TypeVar("T")
 
 
-class Table(Plan):
+class Table(Result):
     """Rows in a fixed order. Each step gives a new table, and nothing runs until rows are needed.
 
     >>> sales = Table({"shop": ["a", "b", "a"], "amount": [3, 4, 5]})
@@ -37,48 +41,112 @@ class Table(Plan):
 
     def __init__(self, data: Any, *, engine: Engine | None = None) -> None:
         """`data` is a dict of columns, or an Arrow, pandas, Polars or Spark table."""
-        self.datasets: tuple[Dataset, ...] = ()
-        """The files that its values come from."""
-        self._depth = 0
-        self._ignore_case: bool = isinstance(data, Table) and data._ignore_case
-        if isinstance(data, Table):
-            step, engine = data._step, engine or data._engine
-            self.datasets, self._depth = data.datasets, data._depth
+        if isinstance(data, Table | Plan):
+            plan = data._plan if isinstance(data, Table) else data
         elif isinstance(data, origins.Files):
-            step, self.datasets = data, (data.dataset,)
+            plan = Plan(data, datasets=(data.dataset,))
         elif isinstance(data, user_code.Generate):
-            step = data
+            plan = Plan(data)
         elif frame := source_of(data):
-            step, engine = origins.Frame(*frame), engine_for(data, engine)
+            plan = Plan(origins.Frame(*frame), engine_for(data, engine))
         else:
-            step = origins.Memory(table := arrow_table(data, keep_order=True))
+            plan = Plan(origins.Memory(table := arrow_table(data, keep_order=True)))
             if not table.num_columns:
                 raise UsageError("A table needs at least one column.")
-        super().__init__(step, engine and engine_for(None, engine))
+        self._plan: Plan = replace(plan, engine=engine_for(None, engine)) if engine else plan
 
     @property
-    def from_text(self) -> bool:
-        """Whether any of its values were read from text files."""
-        return any(dataset.from_text for dataset in self.datasets)
-
-    @property
-    def unnamed(self) -> set[str]:
-        """Leading columns that their file's header left blank, as it does for row labels."""
-        return {name for dataset in self.datasets for name in dataset.unnamed}
+    def _step(self) -> Step:
+        return self._plan.step
 
     def _then(self, step: Step, *others: "Table") -> "Table":
-        tables = [self, *others]
-        result = Table(self, engine=next((t._engine for t in tables if t._engine), None))
-        result._step = step
-        result.datasets = tuple(dict.fromkeys(d for table in tables for d in table.datasets))
-        result._depth = 0 if isinstance(step, origins.Cached) else 1 + max(t._depth for t in tables)
-        if result._depth > MAX_STEPS:
-            raise UsageError(
-                f"A plan may have at most {MAX_STEPS} steps in a row.\n"
-                "Give with_columns many columns at once, or cache() the table on the way."
-            )
-        result._look("none")
-        return result
+        return Table(self._plan.then(step, *(other._plan for other in others)))
+
+    @property
+    def engine(self) -> Engine:
+        """Where the table is computed, unless a call names another."""
+        return engine_for(None, self._plan.engine)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names. Only a user's function with no schema has to run to tell them."""
+        return list(self._plan.guessed_schema.names)
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The names and Arrow types. This reads the input if its types are not yet certain."""
+        return self._plan.schema()
+
+    def __len__(self) -> int:
+        return self._plan.count()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, name: str) -> pa.ChunkedArray:
+        return self.select(column_named(name, self.columns)).to_arrow().column(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (PlainResult.of(self.to_arrow()),)
+
+    def __deepcopy__(self, memo: object = None) -> "Table":
+        """A table never changes, so it serves as its own copy."""
+        return self
+
+    __copy__ = __deepcopy__
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._settled().batches()
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self._settled())
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self._settled().__arrow_c_stream__(requested_schema)
+
+    def _outgoing(self) -> Rows:
+        return self._settled()._outgoing()
+
+    def to_spark(self, spark: Any = None) -> Any:
+        return self._settled().to_spark(spark)
+
+    def to_arrow(self) -> pa.Table:
+        return self._consume(Result.to_arrow)
+
+    def to_pandas(self) -> Any:
+        return self._consume(Result.to_pandas)
+
+    def to_polars(self) -> Any:
+        return self._consume(Result.to_polars)
+
+    def write(self, path: PathLike) -> int:
+        # A file can be begun again after a revision, but what went down a stream is gone.
+        if is_stream(path):
+            return self._settled().write(path)
+        return self._consume(lambda rows: rows.write(path))
+
+    def _settled(self) -> Result:
+        return _Unmeasured(self._plan.settled())
+
+    def _consume(self, action: Callable[[Result], T]) -> T:
+        return self._plan.consume(lambda rows: action(_Unmeasured(rows)))
+
+    def _preview(self, count: int) -> pa.Table:
+        return Table(replace(self._plan, step=rows.Limit(self._step, count))).to_arrow()
+
+    def _title(self) -> str:
+        if not (looked := self._plan.look()):
+            return "Table: its columns depend on a function that has not run yet"
+        columns = listed([f"{column.name} ({type_name(column.type)})" for column in looked.columns])
+        return f"Table: {counted(len(looked.columns), 'column')}: {columns}"
+
+    def __repr__(self) -> str:
+        if self._plan.is_quick():
+            return super().__repr__()
+        return f"{self._title()}\nshow() computes its first rows."
+
+    def _repr_html_(self) -> str | None:  # type: ignore[override]
+        return super()._repr_html_() if self._plan.is_quick() else None
 
     def on(self, engine: Engine) -> "Table":
         """The same table, computed on another engine."""
@@ -86,7 +154,7 @@ class Table(Plan):
 
     def where(self, condition: str) -> "Table":
         """The rows for which a SQL condition is true."""
-        return self._then(rows.Where(self._step, _one(condition)))
+        return self._then(rows.Where(self._step, one_text(condition)))
 
     filter = where
 
@@ -97,13 +165,11 @@ class Table(Plan):
     def limit(self, count: int) -> "Table":
         return self._then(rows.Limit(self._step, whole_number(count, "limit", least=0)))
 
-    def head(self, count: int = 10) -> "Table":
-        return self.limit(count)
+    def head(self, n: int = 10) -> "Table":
+        return self.limit(n)
 
     def sort_by(self, *keys: Names, descending: bool = False) -> "Table":
         """A stable sort by keys like `"price desc"`. Missing values come last."""
-        if not as_list(*keys):
-            raise UsageError("sort_by needs at least one column.")
         return self._then(rows.Sort(self._step, as_list(*keys), descending))
 
     sort = sort_by
@@ -121,7 +187,7 @@ class Table(Plan):
 
     def rename(self, names: Mapping[str, str] = {}, /, **more: str) -> "Table":
         """Each old name maps to its new one."""
-        pairs = tuple((_one(old), _one(new)) for old, new in {**names, **more}.items())
+        pairs = tuple((one_text(old), one_text(new)) for old, new in {**names, **more}.items())
         return self._then(columns.Rename(self._step, pairs))
 
     def with_columns(self, /, *items: Names, **named: str) -> "Table":
@@ -143,8 +209,8 @@ class Table(Plan):
         """After `agg`, the groups that meet a condition on their columns or further aggregates."""
         if not isinstance(self._step, groups.Aggregate):
             raise UsageError("having comes right after the aggregates.\nFor plain rows, use where.")
-        conditions = (*self._step.conditions, _one(condition))
-        return self._then(dataclasses.replace(self._step, conditions=conditions))
+        conditions = (*self._step.conditions, one_text(condition))
+        return self._then(replace(self._step, conditions=conditions))
 
     def join(
         self,
@@ -173,7 +239,7 @@ class Table(Plan):
         if direction not in ("backward", "forward"):
             raise UsageError(f"An as-of join looks backward or forward, not {direction!r}.")
         right, forward = Table(other), direction == "forward"
-        step = joins.AsOfJoin(self._step, right._step, _one(on), as_list(by), forward, suffix)
+        step = joins.AsOfJoin(self._step, right._step, one_text(on), as_list(by), forward, suffix)
         return self._then(step, right)
 
     def concat(self, *others: Any) -> "Table":
@@ -191,9 +257,7 @@ class Table(Plan):
         [{'order': 1, 'items': ['Tea', 'Jam']}, {'order': 2, 'items': ['Tea']}]
         """
         step = nesting.Nest(self._step, as_list(basket), as_list(item), True, ignore_case)
-        baskets = self._then(step)
-        baskets._ignore_case = ignore_case
-        return baskets
+        return Table(replace(self._plan.then(step), ignore_case=ignore_case))
 
     def nest(self, by: Names, columns: Names) -> "Table":
         """One row for each key, with the values of each other named column as a list."""
@@ -211,19 +275,25 @@ class Table(Plan):
         chosen, functions = engine or self.engine, (checked(map), checked(reduce))
         with chosen.job(USER_CODE, {}):
             return Totals(
-                self.consume(
-                    lambda parts, _: map_reduce.map_reduce(chosen, parts, *functions), chosen
+                self._plan.consume(
+                    lambda rows: map_reduce.map_reduce(chosen, rows.parts, *functions), chosen
                 )
             )
 
     def cache(self) -> "Table":
         """Compute now and keep the rows: in memory while they fit, and on disk beyond."""
-        return self._then(origins.Cached(self._step, [self._evaluate(origins.hold)]))
+        return self._then(origins.Cached(self._step, [self._plan.evaluate(origins.hold)]))
 
     def describe(self) -> "Table":
         """A row for each column: its type, its counts and its range."""
-        engine = self.engine
-        return Table(self.consume(lambda parts, schema: summary(engine, parts, schema), engine))
+        return Table(self._plan.consume(lambda rows: summary(*rows)))
+
+
+class _Unmeasured(PlainResult):
+    """A table's rows, whose size only another pass over the input could tell."""
+
+    def _size(self) -> None:
+        return None
 
 
 class Grouped(NamedTuple):
@@ -251,13 +321,10 @@ class Totals(dict[Any, Any]):
 
 
 def _named(items: Iterable[Names], named: Mapping[str, str]) -> tuple[columns.Named, ...]:
-    return (*((None, item) for item in as_list(*items)), *((k, _one(v)) for k, v in named.items()))
-
-
-def _one(text: str) -> str:
-    if not isinstance(text, str):
-        raise UsageError(f"Columns and expressions are given as text, not as {text!r}.")
-    return text
+    return (
+        *((None, item) for item in as_list(*items)),
+        *((k, one_text(v)) for k, v in named.items()),
+    )
 
 
 def checked(function: Any) -> Any:

@@ -82,15 +82,13 @@ def cut(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa.Rec
             yield batch.slice(start, batch.num_rows * (index + 1) // pieces - start)
 
 
-def first_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rows: int) -> pa.Table:
-    """Reads no further than it must."""
-    kept = []
-    for batch in batches:
-        kept.append(batch.slice(0, rows))
-        rows -= kept[-1].num_rows
+def first(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    """The first `rows` rows. Reads no further than it must."""
+    for batch in batches if rows else ():
+        yield batch.slice(0, rows)
+        rows -= batch.num_rows
         if rows <= 0:
-            break
-    return pa.Table.from_batches(kept, schema)
+            return
 
 
 def map_on_threads(

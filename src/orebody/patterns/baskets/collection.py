@@ -15,7 +15,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions, Source, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.read.options import ReadOptions
-from orebody.files.write.batches import first_rows
+from orebody.files.write import batches as streams
 from orebody.patterns.baskets.coded import (
     Coded,
     code_lists,
@@ -50,7 +50,7 @@ class Baskets(Result):
 
     @property
     def source(self) -> Source:
-        return self.origin.source if isinstance(self.origin, Result) else self.origin
+        return self.origin._plan.source if isinstance(self.origin, Result) else self.origin
 
     @property
     def settings(self) -> list[Any]:
@@ -67,7 +67,9 @@ class Baskets(Result):
     def partitions(self, engine: Engine, ids: bool = False) -> Partitions:
         """Partitions in the form of `coded`. With `ids`, input that has them adds `basket`."""
         origin = self.origin
-        parts = origin.partitions(engine) if isinstance(origin, Result) else engine.load(origin)
+        parts = (
+            origin._plan.partitions(engine) if isinstance(origin, Result) else engine.load(origin)
+        )
         if self.coding:
             params = {**self.coding.params, "ids": ids}
             parts = engine.map(self.coding._replace(params=params, inline=self.small), parts)
@@ -119,25 +121,31 @@ class Baskets(Result):
             yield from table.cast(schema).to_batches()
         report_dropped(dropped)
 
-    def distributed(self) -> tuple[Engine, Partitions]:
+    def _distributed(self) -> tuple[Engine, Partitions]:
         engine = engine_for(self, self.engine)
         return engine, engine.map(spell_out(), self.partitions(engine))
 
-    def preview(self, rows: int) -> pa.Table:
+    def _preview(self, rows: int) -> pa.Table:
         # The schema may take a whole pass to learn, and text looks the same as integers.
         tables = self._collect(spell_out({"rows": rows}))
         if (first := next(tables, None)) is None:
             return pa.Table.from_batches([], self.schema)
         rest = (batch for table in tables for batch in table.cast(first.schema).to_batches())
-        return first_rows(first.schema, chain(first.to_batches(), rest), rows)
+        return pa.Table.from_batches(
+            streams.first(chain(first.to_batches(), rest), rows), first.schema
+        )
 
     def __len__(self) -> int:
         return sum(table.column(0)[0].as_py() for table in self._collect(count_baskets()))
 
     def __bool__(self) -> bool:
-        return bool(self.preview(1).num_rows)
+        return bool(self._preview(1).num_rows)
 
-    def title(self) -> str:
+    @property
+    def _driver(self) -> Engine:
+        return engine_for(self, self.engine).driver
+
+    def _title(self) -> str:
         return f"Baskets from {self.description}"
 
 

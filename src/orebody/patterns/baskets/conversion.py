@@ -87,12 +87,12 @@ def _is_instance(data: Any, module: str, *classes: str) -> bool:
 def _from_table(table: "Table") -> Baskets:
     from orebody.patterns.baskets.blank_rows import check_blank_rows
 
-    schema = table.guessed_schema
-    baskets = _from_columns(table, schema, ReadOptions() if table.from_text else None)
+    schema = table._plan.guessed_schema
+    baskets = _from_columns(table, schema, ReadOptions() if table._plan.from_text else None)
     if not any(map(is_list, schema.types)):
-        for dataset in table.datasets:
+        for dataset in table._plan.datasets:
             check_blank_rows(dataset.files, dataset.options)
-    return replace(baskets, engine=table.engine, ignore_case=table._ignore_case)
+    return replace(baskets, engine=table.engine, ignore_case=table._plan.ignore_case)
 
 
 def _from_arrow(data: Any) -> Baskets:

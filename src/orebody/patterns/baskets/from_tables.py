@@ -37,7 +37,7 @@ def table_baskets(
     if columns.item:
         raise UsageError(f"With --layout {layout}, every column gives items. Leave out --item.")
     table = table_of(files, options, engine)
-    if layout == "categorical" and table.from_text:
+    if layout == "categorical" and table._plan.from_text:
         # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
         condition = (columns.where or "").casefold()
         as_typed = {name: "text" for name in table.columns if name.casefold() not in condition}
@@ -59,9 +59,11 @@ def _order_lines(table: Table, options: ReadOptions, columns: Columns) -> Basket
     table = table.where(columns.where) if columns.where else table
     if not columns.item:
         refuse_results("The table", table.columns)
-    if name := list_column(table.guessed_schema):
+    if name := list_column(table._plan.guessed_schema):
         keys = table.select(*columns.keys).columns if columns.keys else []
-        return Baskets(table, list_coding(name, keys, options), table.from_text, f"lists in {name}")
+        return Baskets(
+            table, list_coding(name, keys, options), table._plan.from_text, f"lists in {name}"
+        )
     if not (columns.keys and columns.item):
         raise UsageError(
             f"Order lines take both --basket and --item.\n"
@@ -72,4 +74,4 @@ def _order_lines(table: Table, options: ReadOptions, columns: Columns) -> Basket
     description = (
         f"order lines, with {columns.item} as the item and a basket for each {', '.join(keys)}"
     )
-    return Baskets(grouped, list_coding("items", keys, options), table.from_text, description)
+    return Baskets(grouped, list_coding("items", keys, options), table._plan.from_text, description)

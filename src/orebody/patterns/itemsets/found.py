@@ -28,6 +28,7 @@ from orebody.patterns.itemsets.packed import (
 from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
 from orebody.patterns.itemsets.request import Goal
 from orebody.patterns.jobs import MINING
+from orebody.tables.partitioned import Partitioned
 from orebody.tables.result import Size
 
 _SORTING_BYTES = 64
@@ -46,6 +47,17 @@ def expand_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield pa.Table.from_arrays(columns, ["items", "count", "support"])
 
 
+@task("itemsets:pack_rows", stage="keeping itemsets")
+def pack_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
+    items = context.shared["items"]
+    for batch in part.table.to_batches():
+        sets = batch.column("items")
+        codes = to_numpy(pc.index_in(sets.flatten().cast(items.type), value_set=items))
+        offsets = np.append(0, np.cumsum(to_numpy(sets.value_lengths())))
+        for packed in pack(CodedSets(offsets, codes, to_numpy(batch.column("count")))):
+            yield packed.to_table()
+
+
 @dataclass(frozen=True)
 class FoundItemsets:
     answer: Answer
@@ -53,6 +65,8 @@ class FoundItemsets:
     baskets: RankedBaskets | None
     """What was mined, for counting other sets. A saved result no longer has it."""
     settings: dict[str, Any]
+    mined_on: Engine | None = None
+    """The engine that holds the baskets, if another one holds the answer."""
 
     @staticmethod
     def from_table(table: pa.Table, n_baskets: int, settings: Mapping[str, Any]) -> "FoundItemsets":
@@ -73,7 +87,7 @@ class FoundItemsets:
 
     @property
     def engine(self) -> Engine:
-        return self.answer.engine
+        return self.mined_on or self.answer.engine
 
     @property
     def items(self) -> pa.Array:
@@ -135,14 +149,35 @@ class FoundItemsets:
         answer.hold(pack(most_frequent_first(list(self.coded()))))
         return replace(self, answer=answer)
 
+    def with_rows(self, rows: Partitioned, count: int) -> "FoundItemsets":
+        """`count` of these sets, in any order, packed again."""
+        answer = Answer(rows.engine, self.answer.goal, count)
+        answer.add(rows.engine.map(pack_rows({}, {"items": self.items}), rows.parts))
+        settings = self.settings | ({"partial": True} if count < len(self) else {})
+        return replace(self, answer=answer, settings=settings, mined_on=self.engine)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the sets, still packed, but not the baskets or their engine."""
+        answer = self.answer
+        packed = [part.table for parts in answer.parts for part in answer.engine.collect(parts)]
+        return _unpickled, (packed, answer.goal, len(self), self.frequent, self.settings)
+
     def _expanded(self, shared: Mapping[str, Any]) -> list[Partitions]:
         params = {"goal": list(self.answer.goal), "n_baskets": self.n_baskets}
         nbytes = 20 * self.answer.sets + 4 * self.answer.items
         inline = nbytes < min(_INLINE_BYTES, self.engine.task_memory)
         expanding = expand_rows(params, shared, inline=inline)
-        return [self.engine.map(expanding, parts) for parts in self.answer.parts]
+        return [self.answer.engine.map(expanding, parts) for parts in self.answer.parts]
 
     def _collected(self, collections: Iterable[Partitions]) -> Iterator[pa.RecordBatch]:
         for parts in collections:
-            for _, table in self.engine.collect(parts):
+            for _, table in self.answer.engine.collect(parts):
                 yield from table.to_batches()
+
+
+def _unpickled(
+    packed: list[pa.Table], goal: Goal, sets: int, frequent: FrequentItems, settings: dict[str, Any]
+) -> FoundItemsets:
+    answer = Answer(engine_for(None, None), goal, sets)
+    answer.hold(map(PackedItemsets.from_table, packed))
+    return FoundItemsets(answer, frequent, None, settings)

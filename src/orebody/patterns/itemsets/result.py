@@ -14,7 +14,7 @@ from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import (
     most_frequent,
 )
-from orebody.tables.result import Result, Size
+from orebody.tables.result import PlainResult, Result, Size
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.result import Rules
@@ -26,13 +26,14 @@ class Itemsets(Result):
     They are held compactly, and spelled out each time that they are read.
     """
 
-    advice = ADVICE
+    _advice = ADVICE
 
     def __init__(self, found: FoundItemsets) -> None:
         self._found = found
         self.settings = found.settings
         """The thresholds and constraints that were mined with."""
         self.engine: Engine = found.engine
+        self._engine = found.engine
         self.n_baskets = found.n_baskets
         self.min_count = found.min_count
         self.kind: Kind = found.settings["kind"]
@@ -52,26 +53,37 @@ class Itemsets(Result):
         return len(self._found)
 
     def size(self) -> Size:
+        """The number of sets, and of items in them all."""
         return self._found.size()
 
-    def metadata(self) -> dict[str, Any]:
+    _size = size
+
+    def _with_rows(self, rows: PlainResult) -> "Itemsets":
+        return Itemsets(self._found.with_rows(rows._rows, len(rows)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Itemsets, (self._found,), {"_sorted": self._sorted}
+
+    def _metadata(self) -> dict[str, Any]:
         return {"result": "itemsets", "n_baskets": self.n_baskets, **self.settings}
 
-    def title(self) -> str:
+    def _title(self) -> str:
         kind = "frequent" if self.kind == "all" else self.kind
         baskets = counted(self.n_baskets, "basket")
         sets = counted(len(self), f"{kind} itemset")
         return f"{sets}, each in at least {self.min_count:,} of {baskets}"
 
-    def distributed(self) -> tuple[Engine, Partitions] | None:
+    def _distributed(self) -> tuple[Engine, Partitions] | None:
         collections = self._found.rows()
-        return (self.engine, collections[0]) if len(collections) == 1 else None
+        return (self._found.answer.engine, collections[0]) if len(collections) == 1 else None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         return self._found.batches()
 
-    def preview(self, rows: int) -> pa.Table:
-        """The most frequent."""
+    def _preview(self, rows: int) -> pa.Table:
+        """The most frequent, unless they were sorted."""
+        if self._sorted:
+            return super()._preview(rows)
         best = pa.Table.from_batches([], self.schema)
         for batch in self.batches():
             best = pa.concat_tables([best, most_frequent(pa.Table.from_batches([batch]), rows)])

@@ -56,7 +56,8 @@ def outline(part: Partition, context: Context) -> Iterator[pa.Table]:
 class Listing(Result):
     """Baskets without ids are numbered from 1, in the order of the input."""
 
-    advice = "Use fewer rules or baskets."
+    _advice = "Use fewer rules or baskets."
+    _engine: Engine
 
     def __init__(self, engine: Engine, parts: Partitions, spell: Spell, noun: str) -> None:
         """`spell` makes the columns after `basket` from a task's table."""
@@ -83,14 +84,14 @@ class Listing(Result):
     def __len__(self) -> int:
         return self._rows
 
-    def size(self) -> Size:
+    def _size(self) -> Size:
         return Size(self._rows, 2 * self._rows)
 
-    def title(self) -> str:
+    def _title(self) -> str:
         return f"{counted(self._rows, self._noun)} for {counted(self.n_baskets, 'basket')}"
 
-    def preview(self, rows: int) -> pa.Table:
-        return for_reading(super().preview(rows))
+    def _preview(self, rows: int) -> pa.Table:
+        return for_reading(super()._preview(rows))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         with closing(self._numbered()) as tables:

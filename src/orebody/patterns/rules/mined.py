@@ -75,6 +75,7 @@ class MinedRules(Rules):
     def __init__(self, search: Search, found: Found, spelling: Spelling, facts: Facts) -> None:
         super().__init__(facts)
         self._search, self._found, self._spelling = search, found, spelling
+        self._engine = search.engine
 
     @cached_property
     def _schema(self) -> pa.Schema:
@@ -123,5 +124,5 @@ class MinedRules(Rules):
         if len(self) * _SORTING_BYTES > 3 * self._search.engine.memory:
             raise TooLargeError(
                 f"{counted(len(self), 'rule')} are too many to rank, group or apply within the "
-                f"memory limit.\n{self.advice} Or use --prune, or raise --memory."
+                f"memory limit.\n{self._advice} Or use --prune, or raise --memory."
             )

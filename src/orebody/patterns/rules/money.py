@@ -52,7 +52,7 @@ def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Ba
     asked = {_VALUE: roles.value, _CUSTOMER: roles.customer}
     added = {name: source for name, source in asked.items() if source}
     table = Table(data, engine=engine)
-    if not roles.item and list_column(table.guessed_schema) is None:
+    if not roles.item and list_column(table._plan.guessed_schema) is None:
         raise UsageError(_NO_LINES)
     if priced := _value_columns(table.columns, roles):
         table = table.as_numbers(priced)
@@ -76,8 +76,8 @@ def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Ba
                 "Say which text is missing with --missing, or find the value that is no number "
                 "with --type COLUMN=number."
             )
-    coding = list_coding(items, file=ReadOptions() if table.from_text else None)
-    baskets = Baskets(table, coding, table.from_text, "a table", engine=engine)
+    coding = list_coding(items, file=ReadOptions() if table._plan.from_text else None)
+    baskets = Baskets(table, coding, table._plan.from_text, "a table", engine=engine)
     return baskets.ignoring_case() if ignore_case else baskets
 
 
@@ -204,7 +204,7 @@ def behind_sets(
     if _VALUE in table.columns:
         totals, missing = np.zeros((2, n_sets)), 0
         for _, sums in engine.collect(
-            engine.map(add_values(params, shared), table.partitions(engine))
+            engine.map(add_values(params, shared), table._plan.partitions(engine))
         ):
             *some_totals, gaps = unbundle(sums, np.float64, np.float64, np.int64)
             totals += some_totals
@@ -215,7 +215,7 @@ def behind_sets(
         found["basket_value"] = totals[1]
     if _CUSTOMER in table.columns:
         found["customers"] = np.zeros(n_sets, np.int64)
-        pairs = engine.map(pair_customers(params, shared), table.partitions(engine))
+        pairs = engine.map(pair_customers(params, shared), table._plan.partitions(engine))
         for _, some in engine.collect(
             engine.map(count_customers(), engine.shuffle(pairs, "group", groups))
         ):

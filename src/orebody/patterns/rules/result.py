@@ -16,7 +16,7 @@ from orebody.patterns.rules import ranking
 from orebody.patterns.rules.facts import Facts
 from orebody.patterns.rules.options import ADVICE, checked_table
 from orebody.patterns.rules.sides import NAMES, SIDES
-from orebody.tables.result import Result, Size
+from orebody.tables.result import PlainResult, Result, Size
 
 if TYPE_CHECKING:
     from orebody.patterns.items.item_table import ItemTable
@@ -32,7 +32,7 @@ _SHOWN_FIRST = (
 class Rules(Result):
     """Association rules: `antecedent`, `consequent`, their counts, and measures from those."""
 
-    advice = ADVICE
+    _advice = ADVICE
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -44,34 +44,52 @@ class Rules(Result):
     def has_families(self) -> bool:
         return "family" in self.schema.names
 
-    def size(self) -> Size:
+    def _size(self) -> Size:
         return Size(len(self), 2 * len(self))
 
-    def metadata(self) -> dict[str, Any]:
+    def _metadata(self) -> dict[str, Any]:
         return {"result": "rules", **self.facts._asdict()}
 
-    def title(self) -> str:
+    def _title(self) -> str:
         return (
             f"{counted(len(self), 'rule')}, each in at least {self.min_count:,} of "
             f"{counted(self.n_baskets, 'basket')}, with confidence of at least "
             f"{self.min_confidence:.4g}"
         )
 
-    def preview(self, rows: int) -> pa.Table:
+    def _preview(self, rows: int) -> pa.Table:
         """The best rules, or the families' leaders, by name and with the main measures first."""
+        if self._sorted:
+            return for_reading(super()._preview(rows))
         if self.has_families:
             return for_reading(ranking.leading(self.to_arrow(), rows))
         if self.facts.order is None and len(self) <= _RANKED_PREVIEW:
             return for_reading(self.best(rows))
-        return for_reading(super().preview(rows))
+        return for_reading(super()._preview(rows))
 
     def best(self, rows: int = 20, by: str = "lift") -> pa.Table:
         """The best rows by one measure, found without holding the others."""
         ranking.check_score(self.schema, by)
         return ranking.best_of(self.schema, self.batches(), whole_number(rows, "rows"), by)
 
-    def sort_by(self, by: str = "lift") -> "Rules":
-        """The same rules, best first by one measure, and no longer in families."""
+    def _with_rows(self, rows: PlainResult) -> "Rules":
+        return ChosenRules(rows, self.facts._replace(order=None) if rows._sorted else self.facts)
+
+    def sort_by(  # type: ignore[override]
+        self, by: str | Sequence[str] = "lift", *more: str, descending: bool | None = None
+    ) -> "Rules":
+        """The same rules, best first by one measure, and no longer in families.
+
+        Other keys, like `"count desc"`, sort as they do for any result.
+        """
+        bare = (
+            isinstance(by, str)
+            and by.isidentifier()
+            and by not in (*SIDES, *NAMES, "holds", "family")
+        )
+        if more or descending is not None or not bare:
+            return super().sort_by(by, *more, descending=bool(descending))
+        assert isinstance(by, str)
         return HeldRules(ranking.ranked(self.rankable(by), by), self.facts._replace(order=by))
 
     def families(self, per_family: int | None = None, by: str = "lift") -> "Rules":
@@ -203,12 +221,31 @@ class HeldRules(Rules):
         return self._table
 
 
+class ChosenRules(Rules):
+    """What `where`, `sort_by` or `head` kept of other rules."""
+
+    def __init__(self, rows: PlainResult, facts: Facts) -> None:
+        super().__init__(facts)
+        self._rows, self._engine = rows, rows._engine
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._rows.schema
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._rows.batches()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
 class NamedRules(Rules):
     """Other rules, with names added as they are read."""
 
     def __init__(self, rules: Rules, item_table: "ItemTable") -> None:
         super().__init__(rules.facts)
         self._rules, self._item_table = rules, item_table
+        self._engine, self._sorted = rules._engine, rules._sorted
 
     @property
     def schema(self) -> pa.Schema:

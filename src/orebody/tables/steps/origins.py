@@ -14,6 +14,7 @@ from orebody.files.read.names import UnknownColumnError
 from orebody.files.read.scan import Output, Scan
 from orebody.files.types.formats import AsIs
 from orebody.tables.levels import Levels
+from orebody.tables.partitioned import Batches, Partitioned
 from orebody.tables.relation import Column, Input, Relation
 from orebody.tables.run import Run, Step, evaluate
 
@@ -135,6 +136,18 @@ class Frame:
 
     def bind(self, run: Run) -> Relation:
         parts = None if run.only_looking else run.engine.load(self.source)
+        return run.relation_of(parts, run.columns_for(self.schema), float("inf"))
+
+
+@dataclass(frozen=True)
+class ResultRows:
+    """The rows of a result, streamed through the driver."""
+
+    schema: pa.Schema
+    batches: Batches
+
+    def bind(self, run: Run) -> Relation:
+        parts = Partitioned.of(run.engine, self.schema, self.batches).parts
         return run.relation_of(parts, run.columns_for(self.schema), float("inf"))
 
 

@@ -37,6 +37,8 @@ class Sort:
     descending: bool
 
     def bind(self, run: Run) -> Relation:
+        if not self.keys:
+            raise UsageError("sort_by needs at least one column.")
         relation = self.source.bind(run)
         outputs: dict[str, str] = {}
         keys = []

@@ -1,0 +1,72 @@
+"""Rows as an engine's partitions: the form in which they pass between results and queries."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody._support.arrays import is_list, to_arrow
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.tasks import Context, task
+from orebody.files.write.batches import cut
+from orebody.files.write.output import Size
+
+Batches = Callable[[], Iterable[pa.RecordBatch]]
+
+
+class Partitioned(NamedTuple):
+    engine: Engine
+    parts: Partitions
+    schema: pa.Schema
+
+    @staticmethod
+    def of(engine: Engine, schema: pa.Schema, batches: Batches) -> "Partitioned":
+        """The rows that each call of `batches` yields, on an engine that runs in this process."""
+        return Partitioned(engine, engine.load(_BatchSource(batches)), schema)
+
+    def cached(self) -> "Partitioned":
+        return self._replace(parts=self.engine.cache(self.parts))
+
+    def batches(self) -> Generator[pa.RecordBatch, None, None]:
+        with closing(self.engine.collect(self.parts)) as parts:
+            for part in parts:
+                yield from (batch for batch in part.table.to_batches() if batch.num_rows)
+
+    def size(self) -> Size:
+        total = self.engine.reduce(measure(), self.parts, _add_sizes)
+        return Size(0) if total is None else Size(*total.column(0).to_pylist())
+
+
+class _BatchSource(NamedTuple):
+    """A source of one split, which is itself."""
+
+    batches: Batches
+    partition_bytes: int = 0
+
+    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence["_BatchSource"]:
+        return [self._replace(partition_bytes=partition_bytes)]
+
+    def read(self) -> Iterator[pa.Table]:
+        for batch in cut(self.batches(), self.partition_bytes):
+            yield pa.Table.from_batches([batch])
+
+    def fingerprint(self) -> str:
+        raise TypeError("rows in the driver are never read under a checkpoint")
+
+
+@task("tables:measure", stage="counting rows")
+def measure(part: Partition, context: Context) -> Iterator[pa.Table]:
+    lists = (column for column in part.table.columns if is_list(column.type))
+    values = sum(pc.sum(pc.list_value_length(column), min_count=0).as_py() for column in lists)
+    yield _size_table(np.array([part.table.num_rows, values]))
+
+
+def _add_sizes(tables: Sequence[pa.Table]) -> pa.Table:
+    return _size_table(np.sum([table.column(0).to_pylist() for table in tables], axis=0))
+
+
+def _size_table(size: np.ndarray) -> pa.Table:
+    return pa.Table.from_arrays([to_arrow(size)], ["size"])
