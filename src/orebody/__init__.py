@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from orebody.clusters.result import load_clusters as load_clusters
     from orebody.engines.boinc.engine import Boinc as Boinc
     from orebody.engines.local.engine import Local as Local
-    from orebody.engines.spark import Spark as Spark
+    from orebody.engines.spark.engine import Spark as Spark
     from orebody.patterns.baskets import Baskets as Baskets
     from orebody.patterns.baskets import as_baskets as as_baskets
     from orebody.patterns.baskets import read_baskets as read_baskets
@@ -50,7 +50,7 @@ _HOMES = {
     "load_clusters": "clusters.result",
     "Boinc": "engines.boinc.engine",
     "Local": "engines.local.engine",
-    "Spark": "engines.spark",
+    "Spark": "engines.spark.engine",
     "Baskets": "patterns.baskets",
     "as_baskets": "patterns.baskets",
     "read_baskets": "patterns.baskets",

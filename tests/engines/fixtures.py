@@ -51,7 +51,7 @@ def spark(tmp_path_factory):
 def make_engine(request):
     """Runs a test on each engine. Call it with the engine's settings."""
     from orebody.engines.local.engine import Local
-    from orebody.engines.spark import Spark
+    from orebody.engines.spark.engine import Spark
 
     if request.param == "local":
         return Local

@@ -156,3 +156,8 @@ class Heard(progress.Listener):
 
     def spilled(self):
         return sum(fields["bytes"] for kind, fields in self.events if kind == "spill")
+
+
+def summed(tables):
+    """A way to combine tables."""
+    return table(x=[sum(value for each in tables for value in each["x"].to_pylist())])

@@ -13,7 +13,7 @@ import orebody as ob
 from orebody._support import progress
 from orebody.cli.app import run
 from orebody.engines import code
-from orebody.engines.checkpoint.status import read_status
+from orebody.engines.checkpoint.history import read_status
 from orebody.engines.tasks import Disposable
 from orebody.patterns.jobs import MINING
 from tests.engines import probes, programs

@@ -16,7 +16,8 @@ import orebody as ob
 from orebody.engines.default import engine_for, source_of
 from orebody.engines.protocol import Query, SqlInput
 from orebody.engines.sources import TableSource
-from orebody.engines.spark import Spark, bridge, executor
+from orebody.engines.spark import bridge, executor
+from orebody.engines.spark.engine import Spark
 from orebody.engines.spark.results import to_frame
 from orebody.patterns.jobs import MINING
 from tests import needs

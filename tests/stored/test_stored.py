@@ -12,7 +12,7 @@ import pytest
 import orebody as ob
 from orebody.cli.app import run
 from orebody.engines.boinc.ledger import Ledger
-from orebody.engines.checkpoint.status import read_status
+from orebody.engines.checkpoint.history import read_status
 from tests.boinc.double import KEY, Batch, Double
 from tests.stored.jobs import CHECKPOINTED, MEMORY, ON_BOINC
 

@@ -1,27 +1,23 @@
 """Private temporary folders that never outlive their use for long.
 
-A folder goes when it is closed or dropped, at exit and on SIGTERM. Its owner holds a lock on it,
+A folder goes when it is closed or dropped, and at exit. Its owner holds a lock on it,
 so a folder that nobody holds was left by a killed process, and the next one sweeps it away.
 """
 
 import errno
 import os
 import shutil
-import signal
 import sys
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import FrameType
 from typing import Self
 
 from orebody.errors import OutputError, TooLargeError
 
 _PREFIX = "orebody-scratch-"
-_open: "weakref.WeakSet[Scratch]" = weakref.WeakSet()
 
 
 @contextmanager
@@ -54,14 +50,9 @@ class Scratch:
             lock = _lock(fresh)
             self.path = fresh.rename(root / f"{_PREFIX}{os.urandom(8).hex()}")
         self._remove = weakref.finalize(self, _remove, self.path, lock, os.getpid())
-        _open.add(self)
-        _replace_handler(signal.SIG_DFL, _terminate)
 
     def close(self) -> None:
         self._remove()
-        _open.discard(self)
-        if not _open:
-            _replace_handler(_terminate, signal.SIG_DFL)
 
     def __enter__(self) -> Self:
         return self
@@ -97,17 +88,3 @@ def _sweep(root: Path) -> None:
         with suppress(OSError):  # another user's, or just removed
             if (lock := _lock(folder)) is not None:
                 _remove(folder, lock, os.getpid())
-
-
-def _replace_handler(old: object, new: "signal._HANDLER") -> None:
-    """A program that handles SIGTERM itself keeps its handler."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if on_main_thread and signal.getsignal(signal.SIGTERM) is old:
-        signal.signal(signal.SIGTERM, new)
-
-
-def _terminate(number: int, frame: FrameType | None) -> None:
-    for scratch in list(_open):
-        scratch.close()
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)

@@ -177,7 +177,7 @@ class Running:
         common = ("memory", "threads", "partitions", "checkpoint", "log")
         settings = {name: getattr(self, name) for name in common}
         if self.engine == "spark":
-            from orebody.engines.spark import Spark
+            from orebody.engines.spark.engine import Spark
 
             return Spark(master=self.master, **settings)
         if self.engine == "boinc":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from orebody.tables.result import Result
 
 _BYTES_PER_WRITER = 64 << 20
+_TIGHT_MEMORY = 1500 * 10**6
 _STANDARD_OUTPUT = Path("-")
 
 
@@ -69,7 +70,7 @@ def session(
     with Console(running.quiet) as console, progress.listening(console):
         _check_paths(inputs, outputs, [*pages, running.log])
         run = Run(running.make_engine(), console)
-        _limit_arrow_threads(running)
+        _configure_arrow(running)
         try:
             yield run
         finally:
@@ -78,14 +79,18 @@ def session(
         console.summarize(run.outcome)
 
 
-def _limit_arrow_threads(running: Running) -> None:
-    """The writers use Arrow's number of threads, and each holds a few batches."""
+def _configure_arrow(running: Running) -> None:
+    """These settings hold for the whole process, so only a command may change them."""
     import pyarrow
 
     from orebody.engines.machine import cores
     from orebody.engines.memory import divide
 
-    fitting = max(2, divide(running.memory).usable // _BYTES_PER_WRITER)
+    shares = divide(running.memory)
+    if shares.limit < _TIGHT_MEMORY:  # Arrow's own allocator holds some 50 MB in reserve
+        pyarrow.set_memory_pool(pyarrow.system_memory_pool())
+    # The writers use Arrow's number of threads, and each holds a few batches.
+    fitting = max(2, shares.usable // _BYTES_PER_WRITER)
     pyarrow.set_cpu_count(min(running.threads or cores(), fitting))
 
 

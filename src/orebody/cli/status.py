@@ -12,7 +12,7 @@ from orebody._support.wording import printable
 from orebody.cli.options import Flag
 
 if TYPE_CHECKING:
-    from orebody.engines.checkpoint.status import StageStatus, UnitStatus
+    from orebody.engines.checkpoint.history import StageStatus, UnitStatus
 
 _UNITS_ON_A_TERMINAL = 20
 
@@ -29,7 +29,7 @@ def status(
         folder: The folder that the job was given as --checkpoint.
         every: List every unit on a terminal too, as in a pipe.
     """
-    from orebody.engines.checkpoint.status import read_status
+    from orebody.engines.checkpoint.history import read_status
 
     found = read_status(folder)
     lines = [f"Job: {found.kind}, {found.state}", f"Options: {'; '.join(_options(found.options))}"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from orebody.clusters.array_input import ArrayInput, Columns
-from orebody.engines.frames import is_spark
+from orebody.engines.default import is_spark
 from orebody.engines.protocol import Engine, Partitions, Source
 from orebody.errors import InputError
 

@@ -7,7 +7,6 @@ from typing import Any, Self, TypeVar
 import pyarrow as pa
 
 from orebody._support.arguments import option, whole_number
-from orebody.engines.allocator import choose_allocator
 from orebody.engines.checkpoint.journal import Journal
 from orebody.engines.memory import divide, exact_size
 from orebody.engines.protocol import Combine, JobKind, Source
@@ -30,7 +29,6 @@ class BaseEngine:
         self._shares = divide(memory)
         self.limit = self._shares.limit
         """Bytes that the whole process may take."""
-        choose_allocator(self.limit)
         self.usable = self._shares.usable
         """The part of the limit that is left for data."""
         self.memory = self._shares.driver

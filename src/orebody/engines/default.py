@@ -5,7 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from orebody.engines.frames import is_spark
 from orebody.engines.local.engine import Local
 from orebody.engines.protocol import Engine, Source
 from orebody.errors import UsageError
@@ -27,8 +26,8 @@ def engine_for(data: Any, engine: Engine | None) -> Engine:
     if own is not None:
         return own
     if "pyspark" in sys.modules:
-        from orebody.engines.spark import Spark
-        from orebody.engines.spark.frames import FrameSource
+        from orebody.engines.spark.dataframes import FrameSource
+        from orebody.engines.spark.engine import Spark
 
         source = FrameSource(data) if is_spark(data) else getattr(data, "source", data)
         if isinstance(source, FrameSource):
@@ -40,7 +39,18 @@ def source_of(data: Any) -> tuple[Source, pa.Schema] | None:
     """A Spark DataFrame or RDD as a source, with its schema. None for anything else."""
     if not is_spark(data):
         return None
-    from orebody.engines.spark.frames import FrameSource
+    from orebody.engines.spark.dataframes import FrameSource
 
     source = FrameSource(data)
     return source, source.schema
+
+
+def is_spark(data: object) -> bool:
+    """Whether `data` is a Spark DataFrame or RDD.
+
+    It goes by names, since the PySpark that Spark Connect's clients install has no RDD to import.
+    """
+    return any(
+        kind.__name__ in ("DataFrame", "RDD") and kind.__module__.startswith("pyspark.")
+        for kind in type(data).__mro__
+    )

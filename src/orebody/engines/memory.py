@@ -1,9 +1,14 @@
-"""The memory limit: reading it, and sharing it out."""
+"""The memory limit: reading it, sharing it out, and keeping allocators within it."""
 
+import ctypes
 import math
 import numbers
 import re
+import sys
+import time
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from orebody._support.wording import size_text
 from orebody.engines.machine import total_memory
@@ -17,6 +22,8 @@ SMALLEST = 320 * MB
 _DEFAULT_SHARE = 0.6
 _LARGEST_PARTITION = 16 << 20
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_ARROWS_OWN = pa.default_memory_pool()
+"""Parts of Arrow's C++ library, such as its Parquet reader, keep to this whatever Python sets."""
 
 
 def parse_size(size: str | int | float) -> int:
@@ -68,3 +75,26 @@ def divide(memory: str | int | None) -> Shares:
     task = running // lanes
     partition = min(task // 8, _LARGEST_PARTITION)
     return Shares(limit, usable, usable // 4, usable // 4, usable // 8, task, lanes, partition)
+
+
+class Trimmer:
+    """Hands freed memory back to the system when the process nears its limit.
+
+    Allocators keep freed pages for reuse, each thread and library its own, and those pages count
+    as resident. Calling it is cheap: it looks only now and then, and never in a short job.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._threshold = limit * 0.6
+        self._due = time.monotonic() + 0.1
+
+    def __call__(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        import psutil
+
+        if psutil.Process().memory_info().rss > self._threshold:
+            _ARROWS_OWN.release_unused()
+            if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+                libc.malloc_trim(0)
+        self._due = time.monotonic() + 0.02

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from orebody._support.threads import each, in_own_context
 from orebody.engines import tasks
-from orebody.engines.allocator import Trimmer
 from orebody.engines.base import BaseEngine, fold, own
+from orebody.engines.checkpoint.journal import StageJournal, journaled
 from orebody.engines.checkpoint.keys import (
     content_key,
     derived_key,
@@ -18,11 +18,11 @@ from orebody.engines.checkpoint.keys import (
     stage_key,
     task_key,
 )
-from orebody.engines.checkpoint.stage import Stage, journaled
 from orebody.engines.local.shuffle import Groups, sort_by_key
 from orebody.engines.local.storage import Fetch, Shelf, Storage, footprint
 from orebody.engines.local.stream import Stream, Unit
 from orebody.engines.machine import cores
+from orebody.engines.memory import Trimmer
 from orebody.engines.protocol import (
     Combine,
     Dialect,
@@ -206,7 +206,7 @@ def _fetch(position: Position, fetch: Fetch) -> list[Partition]:
 
 
 def _units(
-    index: int, reader: Reader, parts: Pipeline, stage: Stage | None
+    index: int, reader: Reader, parts: Pipeline, stage: StageJournal | None
 ) -> Iterator[Unit[Partition]]:
     """A unit for each partition that `reader` yields. Finished units come from the journal."""
     if stage is None:
@@ -226,11 +226,11 @@ def _units(
     stage.note_inputs(index, positions)
 
 
-def _replay(stage: Stage, position: Position, stop: StopFlag) -> Iterator[Partition]:
+def _replay(stage: StageJournal, position: Position, stop: StopFlag) -> Iterator[Partition]:
     return stage.replay(position)
 
 
 def _run_and_keep(
-    stage: Stage, chain: Sequence[Task], part: Partition, stop: StopFlag
+    stage: StageJournal, chain: Sequence[Task], part: Partition, stop: StopFlag
 ) -> Iterator[Partition]:
     return stage.run(part.position, tasks.run_chain(chain, part, stop))

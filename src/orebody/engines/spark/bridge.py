@@ -5,16 +5,16 @@ import pickle
 import re
 import warnings
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from orebody._support import progress, threads
 from orebody.engines.code import release
 from orebody.engines.spark.executor import Message
-from orebody.engines.spark.session import summary
+from orebody.engines.spark.startup import started_here, summary
 from orebody.errors import EngineError, InputError, OrebodyError, TooLargeError, UserFunctionError
 
 if TYPE_CHECKING:
@@ -26,8 +26,10 @@ Answer = TypeVar("Answer")
 # Spark hands over a failed task's error as text only, so the error rides in that text, after a
 # marker that no value in the data can guess.
 _MARKER = f"orebody-{os.urandom(12).hex()}"
+_TAG_PROPERTY = "orebody.action"
 _SHIPPING = "Install the same Orebody on every executor, or ship it as docs/spark.md shows."
-_inbox: deque[Message] = deque()
+_inboxes: dict[str, list[Message]] = {}
+"""The messages of each running action, under its tag."""
 _accumulators: "weakref.WeakKeyDictionary[SparkContext, Any]" = weakref.WeakKeyDictionary()
 
 
@@ -52,10 +54,13 @@ def shipped(
             "Open files, connections and locks inside it, or use the local engine."
         ) from error
     version, marker, messages = release(), _MARKER, _accumulator(context)
+    ours, tag_property = started_here(context), _TAG_PROPERTY
 
     def run(*arguments: Any) -> Iterator[Any]:
         import sys
         import traceback
+
+        from pyspark import TaskContext
 
         try:
             from orebody._support import progress as there
@@ -75,9 +80,10 @@ def shipped(
             sent = pickle.dumps((type(error), error.args, vars(error), traceback.format_exc()))
             # The words are for a user whose own action on a to_spark() frame meets this.
             raise RuntimeError(f"{error}\n{marker} refusal {sent.hex()}") from None
-        if relay.messages:
-            messages.add(relay.messages)
-        tidy_worker()
+        running = TaskContext.get()
+        if relay.messages and running and (tag := running.getLocalProperty(tag_property)):
+            messages.add({tag: relay.messages})
+        tidy_worker(ours)
 
     return run
 
@@ -102,6 +108,7 @@ def act(context: "SparkContext", stage: str | None, action: Callable[[], Answer]
     def run() -> None:
         try:
             context.addJobTag(tag)
+            context.setLocalProperty(_TAG_PROPERTY, tag)
             context.setInterruptOnCancel(True)
             answer.set_result(action())
         except BaseException as error:
@@ -114,7 +121,8 @@ def act(context: "SparkContext", stage: str | None, action: Callable[[], Answer]
                 context.cancelJobsWithTag(tag)
 
     alive(context)
-    InheritableThread(run, daemon=True).start()
+    _inboxes[tag] = []
+    InheritableThread(copy_context().run, args=[run], daemon=True).start()
     try:
         while not wait([answer], timeout=0.25).done:
             _show_progress(context, stage, tag)
@@ -122,7 +130,9 @@ def act(context: "SparkContext", stage: str | None, action: Callable[[], Answer]
         context.cancelJobsWithTag(tag)
         threads.start(cancel_the_rest)
         raise
-    _repeat_messages()
+    finally:
+        messages = _inboxes.pop(tag)
+    _repeat(messages)
     if isinstance(error := answer.exception(), Exception) and not isinstance(error, OrebodyError):
         _raise_translated(error)
     return answer.result()
@@ -139,22 +149,19 @@ def _accumulator(context: "SparkContext") -> Any:
 
     class Messages(AccumulatorParam[Any]):  # a local class travels by value
         def zero(self, value: Any) -> Any:
-            return []
+            return {}
 
         def addInPlace(self, kept: Any, more: Any) -> Any:
-            kept.extend(more)
+            for tag, messages in more.items():
+                kept.setdefault(tag, []).extend(messages)
             return kept
 
     if context not in _accumulators:
-        _accumulators[context] = context.accumulator(_inbox, Messages())
+        _accumulators[context] = context.accumulator(_inboxes, Messages())
     return _accumulators[context]
 
 
-def _repeat_messages() -> None:
-    messages = []
-    with suppress(IndexError):
-        while True:
-            messages.append(_inbox.popleft())
+def _repeat(messages: list[Message]) -> None:
     said = set()
     for method, arguments in messages:
         if method == "event":

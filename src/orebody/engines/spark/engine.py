@@ -11,16 +11,15 @@ import pyarrow as pa
 
 from orebody._support import threads
 from orebody.engines import tasks
-from orebody.engines.base import BaseEngine, fold, own
+from orebody.engines.base import BaseEngine, own
+from orebody.engines.checkpoint.journal import journaled
 from orebody.engines.checkpoint.keys import content_key, derived_key, task_key
-from orebody.engines.checkpoint.stage import journaled
 from orebody.engines.local.engine import Local
 from orebody.engines.machine import cores
 from orebody.engines.memory import MB
 from orebody.engines.protocol import Combine, Dialect, Partition, Query, Source, Task
-from orebody.engines.spark import bridge, executor, frames, gather, results
-from orebody.engines.spark import session as sessions
-from orebody.engines.spark.collection import Collection
+from orebody.engines.spark import bridge, dataframes, executor, rdds, results, startup
+from orebody.engines.spark.rdds import Collection
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 
@@ -61,7 +60,7 @@ class Spark(BaseEngine):
             raise UsageError("Give Spark a session or a master, not both.")
         if memory is None:  # the driver's size says nothing about the executors'
             self.task_memory = min(self.task_memory, _DEFAULT_TASK_MEMORY)
-        self._session = None if session is None else sessions.checked(session)
+        self._session = None if session is None else startup.checked(session)
         self._master = master
         self._owns_session = False
 
@@ -69,9 +68,9 @@ class Spark(BaseEngine):
     def session(self) -> "SparkSession":
         with _starting:
             if self._session is None:
-                self._session = sessions.running(self._master)
+                self._session = startup.running(self._master)
             if self._session is None:
-                self._session = sessions.start(self._master, self.threads or cores(), self.limit)
+                self._session = startup.start(self._master, self.threads or cores(), self.limit)
                 self._owns_session = True
             return self._session
 
@@ -97,7 +96,7 @@ class Spark(BaseEngine):
         self.close()
 
     def load(self, source: Source) -> Collection:
-        if isinstance(source, frames.FrameSource):
+        if isinstance(source, dataframes.FrameSource):
             opener = source.opener(self._shares.partition, self.partitions)
             # Rows that Spark has shuffled come in another order each time, and so fall into other
             # partitions. With no key, what follows `cache` is filed under the content it finds.
@@ -150,22 +149,26 @@ class Spark(BaseEngine):
         return Collection(lambda: kept.rdd, executor.open_records, key, (), parts.sources, (kept,))
 
     def collect(self, parts: Any) -> Generator[Partition, None, None]:
-        return gather.partitions(self._context, own(Collection, parts), self._journal, self.memory)
+        given = own(Collection, parts)
+        return threads.in_own_context(
+            rdds.partitions(self._context, given, self._journal, self.memory)
+        )
 
     def reduce(self, task: Task, parts: Any, combine: Combine) -> pa.Table | None:
-        return fold((part.table for part in self.collect(self.map(task, parts))), combine)
+        mapped = self.map(task, parts)
+        return rdds.total(self._context, mapped, combine, self._journal, self.memory)
 
     def sql(self, query: Query) -> Collection:
         inputs = {name: own(Collection, given.parts) for name, given in query.inputs.items()}
 
         @cache
         def elements() -> "RDD[bytes]":
-            session = sessions.for_queries(self.session)
+            session = startup.for_queries(self.session)
             tables = {
                 name: results.frame_of(session, inputs[name], given.schema, given.position)
                 for name, given in query.inputs.items()
             }
-            return frames.tables_of(session.sql(query.text, dict(query.parameters), **tables))
+            return dataframes.tables_of(session.sql(query.text, dict(query.parameters), **tables))
 
         opener = partial(_open_answer, query.finish, self._shares.partition)
         sources = tuple(source for parts in inputs.values() for source in parts.sources)
@@ -218,5 +221,5 @@ def _open_answer(
     index: int,
     tables: Iterable[bytes],
 ) -> Iterator[Partition]:
-    for number, table in enumerate(finish(frames.gathered(tables, size))):
+    for number, table in enumerate(finish(dataframes.gathered(tables, size))):
         yield Partition((index, number), table)

@@ -5,7 +5,6 @@ Between stages a partition travels as a record: its position and its table as Ar
 
 import functools
 import gc
-import importlib
 import pickle
 import sys
 import time
@@ -19,15 +18,16 @@ import pyarrow as pa
 
 from orebody._support import progress
 from orebody.engines import ipc, tasks
+from orebody.engines.base import fold
 from orebody.engines.checkpoint.keys import partition_digest
 from orebody.engines.local.shuffle import Groups, sort_by_key
 from orebody.engines.local.storage import Shelf, Storage
-from orebody.engines.protocol import Partition, Position, Task
+from orebody.engines.protocol import Combine, Partition, Position, Task
 
-Record = tuple[Position, bytes]
+EncodedPartition = tuple[Position, bytes]
 Opener = Callable[[int, Iterable[Any]], Iterable[Partition]]
 """Makes partitions of the elements of the Spark partition with a given index."""
-Unit = tuple[Position, list[Record] | None, float]
+UnitOutcome = tuple[Position, list[EncodedPartition] | None, float]
 """An input's position, outputs and seconds; no outputs if the driver has them."""
 Message = tuple[str, tuple[Any, ...]]
 
@@ -48,13 +48,15 @@ class Relay(progress.Listener):
         self.messages.append(("event", (kind, fields)))
 
 
-def tidy_worker() -> None:
+def tidy_worker(ours: bool) -> None:
     """Spare this worker's next task two chores that would take longer than most tasks do.
 
     Between tasks PySpark collects garbage, which walks all of Numba and pandas, and it has
-    every cached zip importer read its archive again.
+    every cached zip importer read its archive again. Freezing would change how the user's own
+    tasks are collected, so it is only for a session that Orebody started.
     """
-    _freeze_after_imports(len(sys.modules))
+    if ours:
+        _freeze_after_imports(len(sys.modules))
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimporter):
             sys.path_importer_cache.pop(path, None)
@@ -66,21 +68,21 @@ def _freeze_after_imports(modules: int) -> None:
     gc.freeze()
 
 
-def record(part: Partition) -> Record:
+def record(part: Partition) -> EncodedPartition:
     return part.position, ipc.encode(part.table).to_pybytes()
 
 
-def partition(record: Record) -> Partition:
+def partition(record: EncodedPartition) -> Partition:
     return Partition(record[0], ipc.decode(record[1]))
 
 
-def size_of(unit: Unit) -> int:
+def size_of(unit: UnitOutcome) -> int:
     return sum(len(data) for _, data in unit[1] or ())
 
 
 def within(
-    room: int, units: Callable[..., Iterable[Unit]], index: int, elements: Iterable[Any]
-) -> Sequence[Unit | None]:
+    room: int, units: Callable[..., Iterable[UnitOutcome]], index: int, elements: Iterable[Any]
+) -> Sequence[UnitOutcome | None]:
     """A Spark partition's units, or just None as soon as they pass `room` bytes."""
     held = []
     for unit in units(index, elements):
@@ -90,11 +92,11 @@ def within(
     return held
 
 
-def digests(records: Iterable[Record]) -> Iterator[str]:
+def digests(records: Iterable[EncodedPartition]) -> Iterator[str]:
     return map(partition_digest, map(partition, records))
 
 
-def open_records(index: int, records: Iterable[Record]) -> Iterator[Partition]:
+def open_records(index: int, records: Iterable[EncodedPartition]) -> Iterator[Partition]:
     return map(partition, records)
 
 
@@ -104,7 +106,7 @@ def open_splits(index: int, splits: Iterable[tuple[int, bytes]]) -> Iterator[Par
 
 
 def open_groups(
-    key: str, groups: int, memory: int, index: int, pieces: Iterable[tuple[int, Record]]
+    key: str, groups: int, memory: int, index: int, pieces: Iterable[tuple[int, EncodedPartition]]
 ) -> Iterator[Partition]:
     """Pieces arrive in any order, so they wait on a shelf until all are here."""
     shelf = Shelf(Storage(memory))
@@ -117,23 +119,29 @@ def open_groups(
         yield from grouped.read(group)
 
 
-class Work(NamedTuple):
+class ExecutorPass(NamedTuple):
     """One pass over a Spark partition. Each method is a way for the pass to end."""
 
     opener: Opener
     chain: tuple[Task, ...]
-    modules: Sequence[str]
-    """Where the tasks are registered."""
+    definitions: Sequence[tasks.Definition]
+    """Unpickling these registers the chain's tasks in the worker."""
 
     def outputs(self, index: int, elements: Iterable[Any]) -> Iterator[Partition]:
         return self._run(self.opener(index, elements))
 
-    def records(self, index: int, elements: Iterable[Any]) -> Iterator[Record]:
+    def records(self, index: int, elements: Iterable[Any]) -> Iterator[EncodedPartition]:
         return map(record, self.outputs(index, elements))
+
+    def total(self, combine: Combine, index: int, elements: Iterable[Any]) -> Iterator[Partition]:
+        """The outputs added up into one partition, or none if there are none."""
+        table = fold((part.table for part in self.outputs(index, elements)), combine)
+        if table is not None:
+            yield Partition((index,), table)
 
     def units(
         self, finished: frozenset[Position], index: int, elements: Iterable[Any]
-    ) -> Iterator[Unit]:
+    ) -> Iterator[UnitOutcome]:
         for part in self.opener(index, elements):
             started = time.perf_counter()
             wanted = part.position not in finished
@@ -142,7 +150,7 @@ class Work(NamedTuple):
 
     def pieces(
         self, key: str, groups: int, reducers: int, index: int, elements: Iterable[Any]
-    ) -> Iterator[tuple[int, Record]]:
+    ) -> Iterator[tuple[int, EncodedPartition]]:
         """Rows for each reducer. A reducer owns a range of groups, which keeps them in order."""
         firsts = np.arange(reducers + 1) * groups // reducers
         for part in self.outputs(index, elements):
@@ -154,7 +162,5 @@ class Work(NamedTuple):
                         yield reducer, record(Partition((*part.position, number), rows))
 
     def _run(self, parts: Iterable[Partition]) -> Iterator[Partition]:
-        for module in self.modules:
-            importlib.import_module(module)
         for part in parts:
             yield from tasks.run_chain(self.chain, part)

@@ -10,10 +10,13 @@ import pyarrow as pa
 
 from orebody._support.arrays import to_arrow
 from orebody.engines import ipc
-from orebody.engines.spark import bridge
-from orebody.engines.spark.collection import Collection
-from orebody.engines.spark.executor import Work
+from orebody.engines.machine import cores
+from orebody.engines.memory import divide
+from orebody.engines.spark import bridge, startup
+from orebody.engines.spark.executor import ExecutorPass
+from orebody.engines.spark.rdds import Collection
 from orebody.engines.spark.types import spark_schema, stored
+from orebody.errors import import_extra
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
@@ -30,8 +33,6 @@ def to_frame(
     spark: "SparkSession | None" = None,
 ) -> "DataFrame":
     """A result as a DataFrame. Rows that are on the cluster stay there; others are sent to it."""
-    from orebody.engines.spark.engine import Spark
-
     if distributed is not None and isinstance(parts := distributed[1], Collection):
         session = spark or distributed[0].session
         _lent.setdefault(session.sparkContext, []).extend(parts.sources)
@@ -39,7 +40,10 @@ def to_frame(
         frame._orebody_caches = parts.caches  # type: ignore[attr-defined]
         return frame
     table = stored(pa.Table.from_batches(batches(), schema), schema)
-    return Spark(spark).session.createDataFrame(table, spark_schema(schema))
+    import_extra("pyspark", "spark")
+    session = startup.running(None) if spark is None else startup.checked(spark)
+    session = session or startup.start(None, cores(), divide(None).limit)
+    return session.createDataFrame(table, spark_schema(schema))
 
 
 def frame_of(
@@ -54,7 +58,7 @@ def frame_of(
 
 
 def _rows(
-    work: Work, schema: pa.Schema, position: str | None, index: int, elements: Iterable[Any]
+    work: ExecutorPass, schema: pa.Schema, position: str | None, index: int, elements: Iterable[Any]
 ) -> Iterator[tuple[bytes]]:
     first = index << 36
     for part in work.outputs(index, elements):

@@ -12,7 +12,7 @@ import pyarrow as pa
 from orebody.engines import ipc
 from orebody.engines.protocol import Partition, Split
 from orebody.engines.sources import TableSource
-from orebody.engines.spark import bridge, session
+from orebody.engines.spark import bridge, startup
 from orebody.engines.spark.executor import Opener
 from orebody.engines.spark.types import arrow_type
 from orebody.errors import InputError, UsageError
@@ -31,7 +31,7 @@ class FrameSource:
         from pyspark.sql import DataFrame
 
         self._is_frame = isinstance(data, DataFrame)
-        self.session = session.checked(data.sparkSession if self._is_frame else data.context)
+        self.session = startup.checked(data.sparkSession if self._is_frame else data.context)
         self._data: Any = _readable(data) if self._is_frame else data
 
     @cached_property

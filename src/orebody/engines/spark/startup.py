@@ -7,7 +7,9 @@ import shutil
 import signal
 import sys
 import warnings
-from contextlib import suppress
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,7 @@ from orebody._support.scratch import Scratch
 from orebody.errors import EngineError, UsageError
 
 if TYPE_CHECKING:
-    from pyspark import SparkConf
+    from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
 _NOT_CONNECT = (
@@ -34,6 +36,7 @@ _QUERY_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
 }
+_started: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
 
 
 def running(master: str | None) -> "SparkSession | None":
@@ -85,17 +88,43 @@ def for_queries(session: "SparkSession") -> "SparkSession":
 
 def start(master: str | None, threads: int, memory: int) -> "SparkSession":
     """Start a quiet session. Under `spark-submit`, its settings stand unless `master` is given."""
-    from pyspark import SparkConf, SparkContext
-    from pyspark.sql import SparkSession
+    from pyspark import SparkConf
 
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     conf = SparkConf().set("spark.ui.showConsoleProgress", "false")
     if master or not submitted:
         conf.setMaster(master := master or f"local[{threads}]")
+    variables = {}
     if master and master.startswith("local"):
         conf.set("spark.driver.host", "127.0.0.1").set("spark.driver.bindAddress", "127.0.0.1")
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        variables = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    with _environment_defaults(variables):
+        session = _start(conf, master, memory, submitted)
+    _started.add(session.sparkContext)
+    return session
+
+
+def started_here(context: "SparkContext") -> bool:
+    """Whether Orebody started it, so that its workers are Orebody's to tune."""
+    return context in _started
+
+
+@contextmanager
+def _environment_defaults(variables: dict[str, str]) -> Iterator[None]:
+    """PySpark takes some settings only from the environment, and only as it starts."""
+    unset = variables.keys() - os.environ.keys()
+    os.environ.update({name: variables[name] for name in unset})
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]
+
+
+def _start(conf: "SparkConf", master: str | None, memory: int, submitted: bool) -> "SparkSession":
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
     gateway = None
     if master and not submitted:
         progress.note(f"Starting Spark on {master}.")

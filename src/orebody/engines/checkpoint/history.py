@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from orebody.engines.checkpoint import events
 from orebody.engines.checkpoint.folder import Checkpoint, plain_options
-from orebody.engines.checkpoint.stage import position_of, unit_record
+from orebody.engines.checkpoint.journal import position_of, unit_file
 
 
 class UnitStatus(NamedTuple):
@@ -27,14 +27,14 @@ class StageStatus:
     units: dict[str, UnitStatus] = field(default_factory=dict)
 
 
-class Status(NamedTuple):
+class JobStatus(NamedTuple):
     kind: str
     options: dict[str, Any]
     state: str
     stages: list[StageStatus]
 
 
-def read_status(folder: Path) -> Status:
+def read_status(folder: Path) -> JobStatus:
     checkpoint = Checkpoint(folder)
     job, live = checkpoint.job(), checkpoint.in_use()
     overall, in_job, stages = "running", True, dict[str, StageStatus]()
@@ -62,7 +62,7 @@ def read_status(folder: Path) -> Status:
         stage.units = {n: _verified(stage.units[n], checkpoint.stages / key, live) for n in names}
     overall = "running" if live else _settled(overall, live)
     listed = [*stages.values(), *_volunteers_stages(folder)]
-    return Status(str(job.get("kind")), plain_options(job), overall, listed)
+    return JobStatus(str(job.get("kind")), plain_options(job), overall, listed)
 
 
 def _updated(unit: UnitStatus, event: dict[str, Any]) -> UnitStatus:
@@ -81,7 +81,7 @@ def _settled(state: str, live: bool) -> str:
 
 def _verified(unit: UnitStatus, stage_folder: Path, live: bool) -> UnitStatus:
     """The unit's file has the last word, as it does when the job resumes."""
-    if unit_record(stage_folder, unit.name).intact():
+    if unit_file(stage_folder, unit.name).intact():
         return unit._replace(state="done")
     return unit._replace(state="damaged" if unit.state == "done" else _settled(unit.state, live))
 

@@ -1,6 +1,6 @@
 """Files of finished work, which are either whole and meant for this unit, or treated as absent.
 
-A record is a header with the format's version, then frames, then a SHA-256 of its identity and
+A file is a header with the format's version, then frames, then a SHA-256 of its identity and
 all that came before. A frame is two lengths, a position as JSON, and an Arrow stream.
 """
 
@@ -22,7 +22,7 @@ _LENGTHS = struct.Struct("<IQ")
 _CHECKSUM_BYTES = 32
 
 
-class Record(NamedTuple):
+class UnitFile(NamedTuple):
     path: Path
 
     def intact(self) -> bool:
@@ -38,7 +38,7 @@ class Record(NamedTuple):
             return False
 
     def read(self) -> Iterator[Partition]:
-        """The partitions in a record that was found `intact`."""
+        """The partitions in a file that was found `intact`."""
         with pa.OSFile(str(self.path)) as file:
             file.seek(len(_HEADER))
             while file.tell() < file.size() - _CHECKSUM_BYTES:
@@ -46,8 +46,8 @@ class Record(NamedTuple):
                 position = tuple(json.loads(file.read(position_bytes)))
                 yield Partition(position, ipc.decode(file.read_buffer(table_bytes)))
 
-    def writer(self) -> "Writer":
-        return Writer(self.path, self._digest())
+    def writer(self) -> "UnitWriter":
+        return UnitWriter(self.path, self._digest())
 
     def write(self, parts: Iterable[Partition]) -> None:
         writer = self.writer()
@@ -63,10 +63,10 @@ class Record(NamedTuple):
         return hashlib.sha256(f"{self.path.parent.name}/{self.path.name}".encode())
 
 
-class Writer:
-    """Writes a record under another name until it is committed.
+class UnitWriter:
+    """Writes a file under another name until it is committed.
 
-    Nothing is synced: a record that a power cut damaged fails its checksum, and is redone.
+    Nothing is synced: a file that a power cut damaged fails its checksum, and is redone.
     """
 
     def __init__(self, path: Path, digest: "hashlib._Hash") -> None:
@@ -86,7 +86,7 @@ class Writer:
         self._partial.replace(self._path)
 
     def close(self) -> None:
-        """Discard the record, unless it was committed."""
+        """Discard the file, unless it was committed."""
         try:
             self._file.close()
         finally:
