@@ -142,7 +142,7 @@ def test_no_scratch_folder_outlasts_a_signal_and_the_next_run(tmp_path, ending):
         program.stdout.readline()
         program.send_signal(ending)
     assert program.returncode == -ending
-    if ending == signal.SIGKILL:
+    if ending != signal.SIGINT:  # only the command handles SIGTERM
         assert len(list(tmp_path.iterdir())) == 2
         programs.run(use, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["orebody-scratch-mine"]
