@@ -1,7 +1,7 @@
 """The one place that sets Numba's defaults, and the intrinsics that kernels share.
 
 Kernels are serial and release the GIL, because the engine owns the threads. A kernel may call
-only this module and kernels of its own folder: the cache is keyed on just those sources.
+only this module, `simd` and kernels of its own folder: the cache is keyed on just those sources.
 """
 
 import functools
@@ -12,16 +12,18 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.core.types.misc import VarArg
+from numba.core.types.misc import unliteral
 
 from orebody._support import progress
 
@@ -34,7 +36,11 @@ _decorating = threading.Lock()
 def _cache_folder(kernel_folder: Path) -> str | None:
     """A writable folder named for the sources. Numba itself misses edits to a callee's file."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in [Path(__file__), *sorted(kernel_folder.glob("*.py"))]:
+    for source in [
+        Path(__file__),
+        Path(__file__).with_name("simd.py"),
+        *sorted(kernel_folder.glob("*.py")),
+    ]:
         digest.update(source.read_bytes())
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     chosen = os.environ.get("OREBODY_CACHE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
@@ -106,64 +112,128 @@ def inline(function: Function) -> Function:
     return _jit(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
-def intrinsic(returns: Any, build: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Compile calls of a plain function to LLVM instructions. Its body runs with the JIT off.
+class Call:
+    """One call of an intrinsic, as it is compiled. Its arguments are known by their numbers."""
 
-    `returns` is the result's Numba type, or a function that picks it from the arguments' types.
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+        self.context, self.builder, self.types, self.args = context, builder, signature.args, args
+        self.result = context.get_value_type(signature.return_type)
+
+    def cast(self, argument: int, kind: Any) -> Any:
+        return self.context.cast(self.builder, self.args[argument], self.types[argument], kind)
+
+    def index(self, argument: int) -> Any:
+        return self.cast(argument, types.intp)
+
+    def address(self, array: int, indices: list[Any], checked: bool = True) -> Any:
+        """Of an element of an array. It is `checked` only where Numba checks its own indices."""
+        context, builder, kind = self.context, self.builder, self.types[array]
+        view = context.make_array(kind)(context, builder, self.args[array])
+        return cgutils.get_item_pointer(
+            context,
+            builder,
+            kind,
+            view,
+            indices,
+            boundscheck=checked and context.enable_boundscheck,
+        )
+
+    def load(self, array: int, indices: list[Any], count: int) -> Any:
+        """`count` neighbouring elements, as a vector."""
+        return self.builder.load(self._span(array, indices, count), align=1)
+
+    def store(self, array: int, indices: list[Any], vector: Any) -> Any:
+        self.builder.store(vector, self._span(array, indices, vector.type.count), align=1)
+        return self.context.get_dummy_value()
+
+    def _span(self, array: int, indices: list[Any], count: int) -> Any:
+        *rows, column = indices
+        # Without bounds checks, LLVM drops this address of the last element as unused.
+        self.address(array, [*rows, self.builder.add(column, column.type(count - 1))])
+        vector = ir.VectorType(self.context.get_data_type(self.types[array].dtype), count)
+        return self.builder.bitcast(self.address(array, indices), vector.as_pointer())
+
+    def llvm(self, name: str, args: Any, result: Any = None) -> Any:
+        """Call one of LLVM's own intrinsics."""
+        kind = ir.FunctionType(result or self.result, [arg.type for arg in args])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
+        return self.builder.call(function, args)
+
+
+def intrinsic(
+    returns: Any, emit: Callable[[Call], Any], on: Any = types.Any
+) -> Callable[[Function], Function]:
+    """Compile calls of a plain function to the instructions that `emit` builds.
+
+    The function's body runs with the JIT off. `returns` is the result's Numba type, or a function
+    that picks it from the arguments' types. `on` limits the arguments to one class of type.
     """
 
     def register(function: Function) -> Function:
-        numba.extending.type_callable(function)(lambda _: _typer(function, returns))
-        numba.extending.lower_builtin(function, VarArg(types.Any))(build)
+        def typer(*args: Any) -> Any:
+            return returns if isinstance(returns, types.Type) else returns(*map(unliteral, args))
+
+        signature = typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+        numba.extending.type_callable(function)(lambda _: typer)
+        lower = numba.extending.lower_builtin(function, *[on] * len(signature.parameters))
+        lower(lambda *call: emit(Call(*call)))
         return function
 
     return register
 
 
-def _typer(function: Callable[..., Any], returns: Any) -> Callable[..., Any]:
-    def typer(*arguments: Any) -> Any:
-        return returns if isinstance(returns, types.Type) else returns(*arguments)
-
-    typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-    return typer
+signed = cast(Callable[[Any], int], np.int64)
+"""A cast that type checkers see as the plain integer that it is to Numba."""
 
 
-@intrinsic(types.int64, lambda context, builder, signature, args: builder.ctpop(args[0]))
+@intrinsic(types.int64, lambda call: call.builder.ctpop(call.args[0]))
 def popcount(word: Any) -> int:
     """The number of set bits in a uint64."""
     return int(word).bit_count()
 
 
-@intrinsic(types.int64, lambda _, builder, __, args: builder.cttz(args[0], cgutils.false_bit))
+@intrinsic(types.int64, lambda call: call.builder.cttz(call.args[0], cgutils.false_bit))
 def lowest_bit(word: Any) -> int:
     """The position of the lowest set bit of a 64-bit word."""
     return (int(word) & -int(word)).bit_length() - 1
 
 
-def element_address(context: Any, builder: Any, signature: Any, args: Any, array: int) -> Any:
-    """Within an intrinsic: the address of `args[array][args[array + 1]]`."""
-    data = context.make_array(signature.args[array])(context, builder, args[array]).data
-    return builder.gep(data, [args[array + 1]])
+@intrinsic(types.float64, lambda call: call.llvm("fma.f64", call.args))
+def fused(a: float, b: float, c: float) -> float:
+    """a * b + c with one rounding, on any processor."""
+    return float(Fraction(a) * Fraction(b) + Fraction(c))
 
 
-def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    int32 = cgutils.int32_t
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    address = element_address(context, builder, signature, args, 0)
-    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *map(int32, (0, 3, 1))])
-    return context.get_dummy_value()
+def _choose(call: Call) -> Any:
+    first, second = (call.cast(argument, unliteral(call.types[2])) for argument in (1, 2))
+    chosen = call.builder.select(call.args[0], first, second)
+    chosen.set_metadata("unpredictable", call.builder.module.add_metadata([]))
+    return chosen
+
+
+@intrinsic(lambda condition, first, second: second, _choose)
+def choose(condition: Any, first: Any, second: Any) -> Any:
+    """A conditional expression that the compiler may not turn into a branch."""
+    return first if condition else second
+
+
+def _prefetch(call: Call) -> Any:
+    address = call.address(0, [call.index(1)], checked=False)
+    flags = map(cgutils.int32_t, (0, 3, 1))
+    call.llvm(
+        "prefetch.p0", [call.builder.bitcast(address, cgutils.voidptr_t), *flags], ir.VoidType()
+    )
+    return call.context.get_dummy_value()
 
 
 @intrinsic(types.none, _prefetch)
 def prefetch(array: Any, index: Any) -> None:
-    """Start loading `array[index]` into the processor's cache."""
+    """Start loading `array[index]` into the processor's cache. Any index is harmless."""
 
 
-def _load_atomically(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    flag = context.make_array(signature.args[0])(context, builder, args[0])
-    value = builder.load_atomic(flag.data, "monotonic", 1)
-    return builder.icmp_unsigned("!=", value, ir.Constant(value.type, 0))
+def _load_atomically(call: Call) -> Any:
+    value = call.builder.load_atomic(call.address(0, [cgutils.intp_t(0)]), "monotonic", 1)
+    return call.builder.icmp_unsigned("!=", value, value.type(0))
 
 
 @intrinsic(types.boolean, _load_atomically)

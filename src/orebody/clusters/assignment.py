@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from orebody._support.arrays import frozen
+from orebody._support.simd import LANES, has_dot_bytes
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels import estimates
 from orebody.clusters.kernels.arrays import Doubles, Singles, Values
 from orebody.clusters.kernels.assign import Queue, Tally, assign
 from orebody.clusters.kernels.bounds import Bounds
 from orebody.clusters.kernels.estimates import ERROR, LENGTH, MOST_CODED_DIMS, Bytes, Coded, Targets
-from orebody.clusters.kernels.lanes import TILE, has_dot_bytes
 from orebody.clusters.kernels.ranking import Tile
 
 _LEAST_SINGLE = 2.0**-126
@@ -93,7 +93,7 @@ class Assignment:
         centers = _encode(targets.exact, targets)
         errors, lengths = centers.facts[:, ERROR], centers.facts[:, LENGTH]
         coarseness = (errors / np.maximum(lengths, np.finfo(np.float32).tiny)).max()
-        tile = np.empty((centers.words.shape[1], TILE), np.int32)
+        tile = np.empty((centers.words.shape[1], LANES), np.int32)
         return Bytes(self._coded, centers, coarseness, tile)
 
 

@@ -10,6 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import helper, inline, lean_kernel, prefetch, stopped
+from orebody._support.simd import (
+    LANES,
+    at_most,
+    gather,
+    greater,
+    lesser,
+    load,
+    multiply_add,
+    root,
+    splat,
+    store,
+)
 from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import (
     FAR,
@@ -31,18 +43,6 @@ from orebody.clusters.kernels.estimates import (
     score_singles,
 )
 from orebody.clusters.kernels.exact import add_row
-from orebody.clusters.kernels.lanes import (
-    TILE,
-    at_most,
-    gather,
-    greater,
-    lesser,
-    load,
-    multiply_add,
-    root,
-    splat,
-    store,
-)
 from orebody.clusters.kernels.ranking import (
     LABEL,
     LOWER,
@@ -80,8 +80,8 @@ class Queue(NamedTuple):
         # A block's bounds stay in cache, yet each cluster has enough rows in it to fill tiles.
         block = min(rows, max(1 << 15, 256 * k))
         return Queue(
-            doubtful=np.zeros(block + 2 * TILE, np.uint32),
-            grouped=np.zeros(block + 2 * TILE, np.uint32),
+            doubtful=np.zeros(block + 2 * LANES, np.uint32),
+            grouped=np.zeros(block + 2 * LANES, np.uint32),
             ends=np.empty(k, np.uint32),
             radii=np.zeros(k, np.float32),
             steps=np.empty((4, k), np.float32),
@@ -169,10 +169,10 @@ def _search(
 ) -> int:
     """Label a batch a tile at a time, fetching the next tile's points meanwhile."""
     compared = 0
-    for start in range(0, batch.size, TILE):
-        live = min(TILE, batch.size - start)
-        rows = batch.rows[start : start + TILE]
-        for lane in range(TILE):
+    for start in range(0, batch.size, LANES):
+        live = min(LANES, batch.size - start)
+        rows = batch.rows[start : start + LANES]
+        for lane in range(LANES):
             row = batch.rows[np.uint64(start + live + lane)]
             if coded is None:
                 fetch_row(points, row)
@@ -203,7 +203,7 @@ def assign(
     distant = follow_centers(bounds, targets.exact, targets.scale, apart, queue.radii, queue.steps)
     # Sorting rows by cluster pays if that rules out a good share of the centers.
     grouping = not fresh and distant > k * (k // 4 + 10)
-    block = len(queue.doubtful) - 2 * TILE
+    block = len(queue.doubtful) - 2 * LANES
     block = block if grouping else min(block, _UNGROUPED_BLOCK)
     for start in range(0, len(points), block):
         if stopped(stop):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from orebody._support.jit import helper, kernel
+from orebody._support.simd import greater, if_less, lesser, multiply_add
 from orebody.clusters.kernels.arrays import Doubles, Indices, Singles
 from orebody.clusters.kernels.exact import squared_distance
-from orebody.clusters.kernels.lanes import greater, if_less, lesser, multiply_add
 
 UP, DOWN = np.float32(1 + 2.0**-20), np.float32(1 - 2.0**-20)
 FAR = np.float32(2.0**60)

@@ -14,10 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import inline, kernel, lean_kernel
-from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
-from orebody.clusters.kernels.bounds import UP
-from orebody.clusters.kernels.exact import squared_distance
-from orebody.clusters.kernels.lanes import (
+from orebody._support.simd import (
     dot_bytes,
     gather,
     lesser,
@@ -28,6 +25,9 @@ from orebody.clusters.kernels.lanes import (
     store,
     viewed_as_singles,
 )
+from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
+from orebody.clusters.kernels.bounds import UP
+from orebody.clusters.kernels.exact import squared_distance
 
 SQUARE, STEP, ERROR, LENGTH = range(4)
 """Columns of `Coded.facts`: a vector's squared length, byte step, rounding error and length."""

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import inline, lean_kernel
+from orebody._support.jit import fused, inline, lean_kernel
+from orebody._support.simd import RUN, load_run, splat_run, store, total
 from orebody.clusters.kernels.arrays import Doubles, Indices, Values
-from orebody.clusters.kernels.lanes import RUN, fused, load_run, splat_run, store, total
 
 
 @inline

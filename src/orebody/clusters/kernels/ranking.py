@@ -9,20 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import inline, lowest_bit, prefetch
+from orebody._support.simd import LANES, at_most, greater, if_less, lesser, load, splat, store
 from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import DOWN, FAR, UP
 from orebody.clusters.kernels.estimates import QUAD, UNDERFLOW, Targets
 from orebody.clusters.kernels.exact import squared_distance
-from orebody.clusters.kernels.lanes import (
-    TILE,
-    at_most,
-    greater,
-    if_less,
-    lesser,
-    load,
-    splat,
-    store,
-)
 
 LABEL, SPARE = range(2)
 UPPER, LOWER, _LIMIT = range(3)
@@ -31,21 +22,21 @@ _FEW_QUADS = 4
 
 
 class Tile(NamedTuple):
-    """Room to work on TILE points, one in each column."""
+    """Room to work on LANES points, one in each column."""
 
     rivals: Indices
     """The centers to choose from, ascending, padded to whole quads."""
     scores: Singles
     finalists: Singles
-    """(QUAD, TILE): the scores of each lane's best quad."""
+    """(QUAD, LANES): the scores of each lane's best quad."""
     coordinates: Singles
-    """(d, TILE)"""
+    """(d, LANES)"""
     found: Indices
-    """(2, TILE): each lane's LABEL, and a SPARE row."""
+    """(2, LANES): each lane's LABEL, and a SPARE row."""
     squares: Singles
-    """(3, TILE): each lane's UPPER and LOWER bounds, squared."""
+    """(3, LANES): each lane's UPPER and LOWER bounds, squared."""
     exact: Doubles
-    """(2, TILE): the same, as exact distances."""
+    """(2, LANES): the same, as exact distances."""
     close: NDArray[np.int64]
     pairs: NDArray[np.int64]
 
@@ -54,14 +45,14 @@ class Tile(NamedTuple):
         quads = -(-k // QUAD)
         return Tile(
             rivals=np.empty(quads * QUAD, np.uint32),
-            scores=np.empty((quads * _STRIDE, TILE), np.float32),
-            finalists=np.empty((QUAD, TILE), np.float32),
-            coordinates=np.empty((dims, TILE), np.float32),
-            found=np.empty((2, TILE), np.uint32),
-            squares=np.empty((3, TILE), np.float32),
-            exact=np.empty((2, TILE)),
+            scores=np.empty((quads * _STRIDE, LANES), np.float32),
+            finalists=np.empty((QUAD, LANES), np.float32),
+            coordinates=np.empty((dims, LANES), np.float32),
+            found=np.empty((2, LANES), np.uint32),
+            squares=np.empty((3, LANES), np.float32),
+            exact=np.empty((2, LANES)),
             close=np.empty(quads, np.int64),
-            pairs=np.empty(quads * QUAD * TILE, np.int64),
+            pairs=np.empty(quads * QUAD * LANES, np.int64),
         )
 
 
@@ -94,7 +85,7 @@ def best_two(tile: Tile, quads: int) -> tuple[Any, Any]:
     for quad in range(quads):
         best, second, names = _rank(load(scores, quad * _STRIDE + QUAD), quad, best, second, names)
     store(found, SPARE, 0, names)
-    for lane in range(TILE):
+    for lane in range(LANES):
         for member in range(QUAD):
             row = np.uint64(found[SPARE, lane] * _STRIDE + member)
             tile.finalists[member, lane] = scores[row, lane]
@@ -102,29 +93,29 @@ def best_two(tile: Tile, quads: int) -> tuple[Any, Any]:
     for member in range(len(tile.finalists)):
         best, second, names = _rank(load(tile.finalists, member), member, best, second, names)
     store(found, LABEL, 0, names)
-    for lane in range(TILE):
+    for lane in range(LANES):
         found[LABEL, lane] = tile.rivals[np.uint64(found[SPARE, lane] * QUAD + found[LABEL, lane])]
     return best, second
 
 
 @inline
 def _list_contenders(tile: Tile, quads: int, limits: Any, unsure: int) -> Any:
-    """List, as center * TILE + lane, the scores of `unsure` lanes that are within `limits`."""
+    """List, as center * LANES + lane, the scores of `unsure` lanes that are within `limits`."""
     close = pairs = np.uint64(0)
     for quad in range(quads):
         lanes = at_most(load(tile.scores, quad * _STRIDE + QUAD), limits) & unsure
-        tile.close[close] = quad << TILE | lanes
+        tile.close[close] = quad << LANES | lanes
         close += np.uint64(lanes != 0)
     store(tile.squares, _LIMIT, 0, limits)
     for entry in tile.close[:close]:
-        quad, lanes = entry >> TILE, entry & ((1 << TILE) - 1)
+        quad, lanes = entry >> LANES, entry & ((1 << LANES) - 1)
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
             for member in range(QUAD):
                 score = tile.scores[np.uint64(quad * _STRIDE + member), np.uint64(lane)]
                 tile.pairs[pairs] = (
-                    np.int64(tile.rivals[np.uint64(quad * QUAD + member)]) * TILE + lane
+                    np.int64(tile.rivals[np.uint64(quad * QUAD + member)]) * LANES + lane
                 )
                 pairs += np.uint64(score <= tile.squares[_LIMIT, np.uint64(lane)])
     return pairs
@@ -149,7 +140,7 @@ def settle(
         exact[UPPER, lane] = exact[LOWER, lane] = np.inf
     pairs = _list_contenders(tile, quads, limits, unsure)
     for pair in tile.pairs[:pairs]:
-        center, place = np.uint64(pair // TILE), np.uint64(pair % TILE)
+        center, place = np.uint64(pair // LANES), np.uint64(pair % LANES)
         distance = squared_distance(points, rows[place], targets.exact, center)
         best = exact[UPPER, place]
         found[LABEL, place] = center if distance < best else found[LABEL, place]

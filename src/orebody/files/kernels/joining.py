@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from orebody._support.jit import inline, lean_kernel
-from orebody.files.kernels.words import WORD, Bytes, Ints, put_word, word_at
+from orebody._support.simd import put_word, word_at
+from orebody.files.kernels.words import WORD, Bytes, Ints
 
 
 class Tokens(NamedTuple):

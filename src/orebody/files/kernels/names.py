@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import inline, lean_kernel, lowest_bit, prefetch
-from orebody.files.kernels.words import WORD, Bytes, Ints, put_word, word_at
+from orebody._support.simd import put_word, word_at
+from orebody.files.kernels.words import WORD, Bytes, Ints
 
 Longs = NDArray[np.int64]
 

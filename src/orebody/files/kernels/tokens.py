@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from orebody._support.jit import helper, inline, lean_kernel, lowest_bit
-from orebody.files.kernels.words import WORD, Bytes, Ints, word_at
+from orebody._support.simd import word_at
+from orebody.files.kernels.words import WORD, Bytes, Ints
 
 ORDINARY, QUOTE, BLANK, SEPARATOR, LINE_END = range(5)
 DONE, OPEN_QUOTE, NO_ID = range(3)

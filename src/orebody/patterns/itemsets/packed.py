@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, to_arrow
+from orebody._support.simd import LANES
 from orebody.patterns.items.array_tables import bundle, empty, is_bundle, unbundle, values_of
 from orebody.patterns.itemsets.kernels.expansion import (
     ExpandedColumns,
@@ -20,7 +21,6 @@ from orebody.patterns.itemsets.kernels.expansion import (
     expand_records,
     list_paths,
 )
-from orebody.patterns.itemsets.kernels.lanes import LANES
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs
 from orebody.patterns.itemsets.request import Goal
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from orebody._support.jit import helper, inline, lean_kernel, lowest_bit, popcount
-from orebody.patterns.itemsets.kernels.lanes import choose, signed
+from orebody._support.jit import choose, helper, inline, lean_kernel, lowest_bit, popcount, signed
 from orebody.patterns.itemsets.kernels.ranking import ONE, Ints, Longs, Words
 
 PLANES = 32

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from orebody._support.jit import helper, inline, popcount
+from orebody._support.jit import helper, inline, popcount, signed
 from orebody.patterns.itemsets.kernels.bitsets import (
     any_covers,
     compact,
@@ -13,7 +13,6 @@ from orebody.patterns.itemsets.kernels.bitsets import (
     plan_planes,
     set_bits,
 )
-from orebody.patterns.itemsets.kernels.lanes import signed
 from orebody.patterns.itemsets.kernels.pairs import MOST_PAIRS, link_pairs, link_words
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs, Words
 from orebody.patterns.itemsets.kernels.rows import list_rows, reduce_rows

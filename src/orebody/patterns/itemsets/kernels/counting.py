@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import helper, kernel, stopped
+from orebody._support.jit import helper, kernel, signed, stopped
 from orebody.patterns.itemsets.kernels.bitsets import PLANES, intersect, plan_planes, set_bits
-from orebody.patterns.itemsets.kernels.lanes import signed
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs, Words
 from orebody.patterns.itemsets.kernels.rows import SLACK, count_rows, gather_rows, reduce_rows
 

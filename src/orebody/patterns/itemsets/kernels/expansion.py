@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import inline, kernel, lean_kernel, lowest_bit
-from orebody.patterns.itemsets.kernels.lanes import LANES, copy_lanes, insert_lanes
+from orebody._support.simd import LANES, copy_lanes, insert_lanes
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs
 
 MOST_OPTIONAL = 16

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import helper, inline, lowest_bit
-from orebody.patterns.itemsets.kernels.lanes import signed
+from orebody._support.jit import helper, inline, lowest_bit, signed
 from orebody.patterns.itemsets.kernels.ranking import ONE, Ints, Words
 
 MOST_PAIRS = 1 << 20

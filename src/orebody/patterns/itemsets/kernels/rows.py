@@ -6,8 +6,8 @@ do without a branch at each row's end.
 
 import numpy as np
 
-from orebody._support.jit import helper, lean_kernel, prefetch
-from orebody.patterns.itemsets.kernels.lanes import LANES, choose, copy_lanes, lanes_below, signed
+from orebody._support.jit import choose, helper, lean_kernel, prefetch, signed
+from orebody._support.simd import LANES, copy_lanes, lanes_below
 from orebody.patterns.itemsets.kernels.ranking import END, Ints, Longs
 
 SLACK = 2 * LANES + 2
