@@ -4,82 +4,27 @@ Kernels are serial and release the GIL, because the engine owns the threads. A k
 only this module, `simd` and kernels of its own folder: the cache is keyed on just those sources.
 """
 
-import functools
-import hashlib
 import inspect
-import os
-import tempfile
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event, types
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core import cgutils, types
 from numba.core.types.misc import unliteral
 
-from orebody._support import progress
+from orebody._support.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_decorating = threading.Lock()
-
-
-@functools.cache
-def _cache_folder(kernel_folder: Path) -> str | None:
-    """A writable folder named for the sources. Numba itself misses edits to a callee's file."""
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in [
-        Path(__file__),
-        Path(__file__).with_name("simd.py"),
-        *sorted(kernel_folder.glob("*.py")),
-    ]:
-        digest.update(source.read_bytes())
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    chosen = os.environ.get("OREBODY_CACHE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
-    for root in [chosen] if chosen else [Path(home, "orebody"), kernel_folder / "__pycache__"]:
-        folder = Path(root, digest.hexdigest()[:16])
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError:
-            continue
-        return str(folder)
-    return None
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own would first import all that compiling needs, a third of a short run."""
-        rtsys.initialize(context)
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """On a full disk Numba would fail the job, where it need only compile again next time."""
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
 
 
 def _cached(function: Function, **options: Any) -> Function:
     compiled = _jit(function, nogil=True, **options)
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
-    if folder is None or numba.config.DISABLE_JIT:
-        return compiled
-    with _decorating:
-        # A cache reads this setting as it is made, so other libraries' caches are unaffected.
-        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-        try:
-            vars(compiled)["_cache"] = _Cache(function)
-        finally:
-            numba.config.CACHE_DIR = previous
+    if not numba.config.DISABLE_JIT:
+        KernelCache(compiled)
     return compiled
 
 
@@ -240,20 +185,3 @@ def _load_atomically(call: Call) -> Any:
 def stopped(stop: Any) -> bool:
     """Whether another thread has set the one-byte flag. A plain read would be hoisted."""
     return bool(stop[0])
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the first run's wait, once."""
-
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].__module__.startswith("orebody"):
-            self.said = True
-            progress.note("Compiling kernels for this machine; later runs reuse them.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
