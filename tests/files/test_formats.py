@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
+from orebody.files.result_files import read_saved
 from orebody.files.write import output
 from orebody.files.write import xlsx as xlsx_output
 from orebody.files.write.output import Size
-from orebody.files.write.parquet import read_metadata
 from tests.files.results import Held, coded
 
 texts = st.text('ab ,\t"\\\n\r\x01\u00e9\U0001f95b[]', max_size=6)
@@ -183,9 +183,10 @@ def test_parquet_has_ordinary_items_and_the_metadata(tmp_path, rows):
     table = pq.read_table(tmp_path / "out.parquet")
     assert [kind.value_type for kind in table.schema.types] == [pa.string(), pa.int64()]
     assert table.to_pylist() == [{"text": ["a", "b"], "small": [1]}][:rows]
-    assert read_metadata(table.schema) == {"n_baskets": 7}
+    assert read_saved(tmp_path / "out.parquet").metadata == {"n_baskets": 7}
+    pq.write_table(table.replace_schema_metadata({"orebody": '{"version": 2}'}), tmp_path / "new")
     with pytest.raises(ob.InputError, match="newer"):
-        read_metadata(table.schema.with_metadata({"orebody": '{"version": 2}'}))
+        read_saved(tmp_path / "new")
 
 
 @pytest.mark.parametrize("extension", ["csv", "jsonl", "parquet", "xlsx", "csv.gz"])

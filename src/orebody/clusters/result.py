@@ -187,6 +187,8 @@ def load_clusters(path: PathLike) -> Clusters:
             raise KeyError("format")
         if stored["version"] == _VERSION:
             return _restored(stored)
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
@@ -204,11 +206,9 @@ def _read_stored(path: Path) -> Any:
     with path.open("rb") as stream:
         start = stream.read(4)
         if start == b"PAR1":
-            import pyarrow.parquet as pq
+            from orebody.files.result_files import read_saved
 
-            from orebody.files.write.parquet import read_metadata
-
-            return read_metadata(pq.read_schema(stream))
+            return saved.metadata if (saved := read_saved(path)) else {}
         # Another kind of file may be huge, so it is not read.
         return json.loads(start + stream.read()) if start.lstrip()[:1] in b"{" else {}
 

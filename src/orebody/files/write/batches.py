@@ -1,17 +1,12 @@
-"""Streams of record batches on their way out: cut to size, widened, and worked on by threads."""
+"""Streams of record batches on their way out: cut to size, and with ordinary items."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from orebody._support.arrays import is_list, text_bytes, to_numpy
-
-Given = TypeVar("Given")
-Made = TypeVar("Made")
+from orebody._support.threads import in_order
 
 _BYTES_PER_ITEM = 16
 
@@ -40,7 +35,7 @@ def plain_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Itera
         columns = list(map(widened, batch.columns, plain.types))
         return pa.RecordBatch.from_arrays(columns, schema=plain)
 
-    return map_on_threads(widen, cut(batches, 4 << 20))
+    return in_order(widen, cut(batches, 4 << 20))
 
 
 def widened(column: pa.Array, plain: pa.DataType) -> pa.Array:
@@ -89,21 +84,3 @@ def first(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBat
         rows -= batch.num_rows
         if rows <= 0:
             return
-
-
-def map_on_threads(
-    function: Callable[[Given], Made], inputs: Iterable[Given], most_threads: int = 8
-) -> Iterator[Made]:
-    """Results in order, from Arrow's number of threads, with few inputs held at once."""
-    threads = min(pa.cpu_count(), most_threads)
-    pending: deque[Future[Made]] = deque()
-    pool = ThreadPoolExecutor(threads, "orebody-output")
-    try:
-        for given in inputs:
-            pending.append(pool.submit(function, given))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

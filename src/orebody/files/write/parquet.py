@@ -1,6 +1,6 @@
 """Parquet, with ordinary item types and the result's own facts in the footer."""
 
-import json
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO, Any, NamedTuple
@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
-from orebody.errors import InputError
-from orebody.files.write.batches import map_on_threads, plain_schema, weight, widened
+from orebody._support.threads import in_order
+from orebody.files.result_files import MAGIC, footer_entries, seal
+from orebody.files.write.batches import plain_schema, weight, widened
 from orebody.files.write.parquet_footer import shifted
 
-_KEY = b"orebody"
-_VERSION = 1
-_MAGIC, _LENGTH_BYTES = b"PAR1", 4
+_LENGTH_BYTES = 4
 _ROW_GROUP_BYTES = 8 << 20
 _MOST_THREADS = 4
 """Each holds a row group, plain and encoded, which no memory limit counts."""
@@ -32,18 +31,22 @@ def write_parquet(
     metadata: Mapping[str, Any],
 ) -> None:
     """Each row group is encoded as a file of its own, on any thread, and these are joined."""
-    plain = stored_schema(schema, metadata)
+    plain = plain_schema(schema).with_metadata(footer_entries(metadata))
     whole = _metadata(_encoded(pa.Table.from_batches([], plain), store_schema=True).footer)
     encode = partial(_encoded_group, plain)
-    written = 0
-    stream.write(_MAGIC)
-    for pages, footer in map_on_threads(encode, _row_groups(batches), _MOST_THREADS):
+    written, checksum = 0, zlib.crc32(MAGIC)
+    stream.write(MAGIC)
+    for pages, footer in in_order(encode, _row_groups(batches), _MOST_THREADS):
         whole.append_row_groups(_metadata(shifted(footer, written) if written else footer))
         stream.write(pages)
         written += pages.size
+        checksum = zlib.crc32(pages, checksum) if metadata else 0
     ending = pa.BufferOutputStream()
     whole.write_metadata_file(ending)
-    stream.write(ending.getvalue()[len(_MAGIC) :])
+    end = ending.getvalue()[len(MAGIC) :]
+    if metadata:
+        stream.write(seal(zlib.crc32(end, checksum)))
+    stream.write(end)
 
 
 class _Encoded(NamedTuple):
@@ -74,17 +77,18 @@ def _encoded(table: pa.Table, store_schema: bool = False) -> _Encoded:
         dictionary_pagesize_limit=_DICTIONARY_BYTES,
         store_schema=store_schema,
         write_page_index=False,
+        write_page_checksum=True,
     ) as writer:
         if table.num_rows:
             writer.write_table(table)
     file = sink.getvalue()
-    end = file.size - _LENGTH_BYTES - len(_MAGIC)
+    end = file.size - _LENGTH_BYTES - len(MAGIC)
     start = end - int.from_bytes(file[end : end + _LENGTH_BYTES], "little")
-    return _Encoded(file[len(_MAGIC) : start], file[start:end].to_pybytes())
+    return _Encoded(file[len(MAGIC) : start], file[start:end].to_pybytes())
 
 
 def _metadata(footer: bytes) -> pq.FileMetaData:
-    file = b"".join([_MAGIC, footer, len(footer).to_bytes(_LENGTH_BYTES, "little"), _MAGIC])
+    file = b"".join([MAGIC, footer, len(footer).to_bytes(_LENGTH_BYTES, "little"), MAGIC])
     return pq.read_metadata(pa.BufferReader(file))
 
 
@@ -137,25 +141,3 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBat
             group, size = [], 0
     if group:
         yield group
-
-
-def stored_schema(schema: pa.Schema, metadata: Mapping[str, Any]) -> pa.Schema:
-    """The schema of the file that holds a result."""
-    footer = {_KEY: json.dumps({"version": _VERSION, "metadata": metadata})} if metadata else {}
-    return plain_schema(schema).with_metadata(footer)
-
-
-def read_metadata(schema: pa.Schema) -> dict[str, Any]:
-    """What `write_parquet` was given, from a file's schema. It is empty for others' files."""
-    stored = (schema.metadata or {}).get(_KEY)
-    if stored is None:
-        return {}
-    try:
-        footer = json.loads(stored)
-        if footer["version"] == _VERSION:
-            return dict(footer["metadata"])
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise InputError(
-        "This Parquet file is damaged, or comes from a newer Orebody.\nWrite it again, or upgrade."
-    )

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from orebody._support import progress
 from orebody._support.arrays import is_list, is_text, text_bytes, texts
+from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.files.write import cells
-from orebody.files.write.batches import map_on_threads
 
 
 class Lines(NamedTuple):
@@ -127,7 +127,7 @@ def write_lines(
 
     data, changed = encode(form.header)
     stream.write(data)
-    for data, count in map_on_threads(lambda batch: encode(form.lines(batch)), batches):
+    for data, count in in_order(lambda batch: encode(form.lines(batch)), batches):
         stream.write(data)
         changed += count
     if changed:

@@ -9,10 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import to_arrow
+from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
-from orebody.files.write.batches import map_on_threads
 from orebody.patterns.baskets.coded import Coded, report_dropped
 from orebody.patterns.items.array_tables import name_of, table_of, values_of
 from orebody.patterns.items.item_table import ItemTable
@@ -95,7 +95,7 @@ class Listing(Result):
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         with closing(self._numbered()) as tables:
-            for table in map_on_threads(self._spelled, tables):
+            for table in in_order(self._spelled, tables):
                 yield from table.cast(self._schema).to_batches()
 
     def _numbered(self) -> Generator[pa.Table, None, None]:

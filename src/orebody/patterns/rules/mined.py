@@ -10,11 +10,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import to_arrow
+from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
-from orebody.files.write.batches import map_on_threads
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.itemsets.candidates import SetList
 from orebody.patterns.rules.facts import Facts
@@ -114,7 +114,7 @@ class MinedRules(Rules):
 
         def rows(order: NDArray[np.int64]) -> pa.Table:
             runs = np.array_split(order, 1 + len(order) // BATCH_RULES)
-            tables = map_on_threads(lambda run: spelling.rows(rules.take(run, 0), space), runs)
+            tables = in_order(lambda run: spelling.rows(rules.take(run, 0), space), runs)
             return pa.concat_tables(tables)
 
         figures = spelling._replace(measures=() if by in COUNTS else (by,)).figures(rules, space)

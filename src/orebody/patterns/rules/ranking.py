@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.threads import in_order
 from orebody.errors import UsageError
-from orebody.files.write.batches import map_on_threads
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.sides import Sides
@@ -100,7 +100,7 @@ def lexical_order(*keys: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def _take(rules: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
-    columns = map_on_threads(lambda column: column.take(to_arrow(rows)), rules.columns)
+    columns = in_order(lambda column: column.take(to_arrow(rows)), rules.columns)
     return pa.Table.from_arrays(list(columns), schema=rules.schema)
 
 

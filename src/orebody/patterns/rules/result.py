@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arguments import whole_number
+from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
-from orebody.files.write.batches import map_on_threads
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules import ranking
 from orebody.patterns.rules.facts import Facts
@@ -253,7 +253,7 @@ class NamedRules(Rules):
         return pa.schema([*kept, *((name, pa.list_(pa.string())) for name in NAMES)])
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return map_on_threads(self._named, self._rules.batches())
+        return in_order(self._named, self._rules.batches())
 
     def __len__(self) -> int:
         return len(self._rules)

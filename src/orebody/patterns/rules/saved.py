@@ -5,11 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from orebody.errors import InputError
 from orebody.files.read.inputs import PathLike
-from orebody.files.write.parquet import read_metadata
+from orebody.files.result_files import read_saved
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.result import Itemsets
 from orebody.patterns.rules.facts import Facts
@@ -17,6 +16,7 @@ from orebody.patterns.rules.measures import COUNTS, STANDARD
 from orebody.patterns.rules.result import HeldRules, Rules
 from orebody.patterns.rules.sides import SIDES
 
+_KINDS = ("rules", "itemsets")
 _HOW_TO_SAVE = 'Save the result with -o FILE.parquet, or write("FILE.parquet"), and give that file.'
 
 
@@ -25,25 +25,13 @@ def load(path: PathLike) -> Rules | Itemsets:
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no file {path}.\n{_HOW_TO_SAVE}")
-    try:
-        with file.open("rb") as stream:
-            if stream.read(4) != b"PAR1":
-                raise InputError(
-                    "It is not Parquet, the one format that keeps what `orebody rules` and "
-                    f"`orebody itemsets` know of a result.\n{_HOW_TO_SAVE}"
-                )
-        with pq.ParquetFile(file) as parquet:
-            facts = read_metadata(parquet.schema_arrow)
-            kind = facts.pop("result", None)
-            if kind not in ("rules", "itemsets"):
-                raise InputError(
-                    f"It holds no rules or itemsets that Orebody saved.\n{_HOW_TO_SAVE}"
-                )
-            table = parquet.read().replace_schema_metadata()
-    except InputError as error:
-        raise InputError(f"Cannot load {path}. {error}") from None
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error}\n{_HOW_TO_SAVE}") from None
+    if (saved := read_saved(path)) is None or saved.metadata.get("result") not in _KINDS:
+        raise InputError(
+            f"Cannot load {path}. It holds no rules or itemsets that Orebody saved. A file "
+            f"that is not Parquet cannot keep their settings.\n{_HOW_TO_SAVE}"
+        )
+    table, facts = saved
+    kind = facts.pop("result")
     try:
         return _rules(table, facts) if kind == "rules" else _itemsets(table, facts)
     except (KeyError, TypeError, ValueError) as error:

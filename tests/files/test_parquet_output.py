@@ -2,12 +2,14 @@
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import orebody as ob
+from orebody.files.result_files import read_saved
 from orebody.files.write import parquet as parquet_output
 
 
@@ -31,8 +33,9 @@ def written(tmp_path, monkeypatch):
 def test_other_readers_agree(written):
     table, path = written
     assert pq.read_metadata(path).num_row_groups == 18
-    assert parquet_output.read_metadata(pq.read_schema(path)) == {"a": 1}
+    assert read_saved(path).metadata == {"a": 1}
     assert pq.read_table(path).equals(table)
+    assert pd.read_parquet(path)["n9"].tolist() == table["n9"].to_pylist()
     assert pl.read_parquet(path).equals(pl.from_arrow(table))
     assert duckdb.read_parquet(str(path)).to_arrow_table().cast(table.schema).equals(table)
 

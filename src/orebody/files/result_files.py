@@ -1,0 +1,87 @@
+"""The Parquet files that hold saved results: their settings, their checksum, and reading them.
+
+Parquet's own checksums cover each page's data, but not its header or the file's footer. So a saved
+result also has a seal: a mark and the CRC-32 of all its other bytes. The seal lies between the last
+page and the footer, where other readers do not look. A tool that rewrites the file drops it.
+"""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from orebody.errors import InputError
+
+MAGIC = b"PAR1"
+_KEY = b"orebody"
+_VERSION = 1
+_MARK = b"orebody crc32 "
+_SEAL_BYTES = len(_MARK) + 4
+_ENDING_BYTES = 8
+"""The footer's length, and the magic again."""
+_BLOCK_BYTES = 1 << 20
+
+
+class SavedResult(NamedTuple):
+    table: pa.Table
+    metadata: dict[str, Any]
+
+
+def footer_entries(metadata: Mapping[str, Any]) -> dict[bytes, str]:
+    """A result's settings as Parquet's key-value metadata."""
+    return {_KEY: json.dumps({"version": _VERSION, "metadata": metadata})} if metadata else {}
+
+
+def seal(checksum: int) -> bytes:
+    return _MARK + checksum.to_bytes(4, "little")
+
+
+def read_saved(path: str | os.PathLike[str]) -> SavedResult | None:
+    """The verified rows and settings of a saved result, or None for any other kind of file.
+
+    Files from before checksums were written are read as they are.
+    """
+    file = Path(path).expanduser()
+    try:
+        with file.open("rb") as stream:
+            if stream.read(len(MAGIC)) != MAGIC:
+                return None
+            _check_seal(stream)
+        with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
+            if (entry := (parquet.schema_arrow.metadata or {}).get(_KEY)) is None:
+                return None
+            footer = json.loads(entry)
+            if footer["version"] != _VERSION:
+                raise InputError(f"{path} comes from a newer Orebody.\nUpgrade to read it.")
+            metadata = dict(footer["metadata"])
+            return SavedResult(parquet.read().replace_schema_metadata(), metadata)
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(
+            f"{path} is damaged: {str(error).strip().rstrip('.')}.\nCopy it or save it again."
+        ) from None
+
+
+def _check_seal(stream: IO[bytes]) -> None:
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(max(0, size - _ENDING_BYTES))
+    place = size - _ENDING_BYTES - int.from_bytes(stream.read(4), "little") - _SEAL_BYTES
+    stream.seek(max(0, place))
+    found = stream.read(_SEAL_BYTES)
+    if not found.startswith(_MARK):
+        return
+    checksum = 0
+    for start, end in [(0, place), (place + _SEAL_BYTES, size)]:
+        stream.seek(start)
+        for at in range(start, end, _BLOCK_BYTES):
+            checksum = zlib.crc32(stream.read(min(_BLOCK_BYTES, end - at)), checksum)
+    if found != seal(checksum):
+        raise ValueError("its checksum does not match its contents")
