@@ -40,3 +40,8 @@ def listed(names: Sequence[object], most: int = 8) -> str:
 def printable(text: str) -> str:
     """Spell out control characters, so that data cannot drive a terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shortened(text: str) -> str:
+    """A value, cut to a length that a message can quote."""
+    return text if len(text) <= 60 else f"{text[:57]}..."

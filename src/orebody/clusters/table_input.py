@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, is_list, is_text, one_chunk, to_arrow, to_numpy
-from orebody._support.wording import listed
+from orebody._support.wording import listed, shortened
 from orebody.clusters.array_input import ArrayInput, Columns, check_weight_count, most_rows, numbers
 from orebody.clusters.blocks import Block
 from orebody.clusters.columns import (
@@ -24,10 +24,9 @@ from orebody.clusters.inputs import Input
 from orebody.engines.protocol import Engine, Partition, Partitions, Source
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
-from orebody.files.read.cells import shortened
 from orebody.files.read.names import resolve, unique_names
 from orebody.files.types.arrow import type_name
-from orebody.tables.frames import is_pandas
+from orebody.tables.in_memory import is_pandas
 from orebody.tables.reading import read_table
 from orebody.tables.table import Table
 

@@ -12,14 +12,14 @@ from orebody._support.arrays import one_chunk, to_arrow
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
-from orebody.files.read.cells import Surprise
+from orebody.files.read.reader import WrongGuess
 from orebody.tables.carriers import restored
 from orebody.tables.levels import Levels
 
 Tables = Iterator[pa.Table]
 
 
-class Overflow(Surprise):
+class Overflow(WrongGuess):
     """An exact integer, in the column whose id is the message, does not fit in 64 bits."""
 
 

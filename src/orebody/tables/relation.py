@@ -15,7 +15,7 @@ import pyarrow as pa
 from orebody.engines.protocol import Partitions
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.names import matching, resolve
-from orebody.files.types.doubts import Doubt
+from orebody.files.types.lookalikes import Lookalike
 from orebody.tables.levels import Levels
 
 IDS = re.compile(r"\bc\d+\b")
@@ -33,13 +33,13 @@ class Column(NamedTuple):
     """The order of a categorical, whose id then holds a rank with each value."""
 
     @property
-    def doubt(self) -> Doubt | None:
-        return self.origin[0].doubt(self.origin[1]) if self.origin else None
+    def lookalike(self) -> Lookalike | None:
+        return self.origin[0].lookalike(self.origin[1]) if self.origin else None
 
     @property
     def holds_codes(self) -> bool:
         """Whether it is text like 1.1 and 1.10, which serves as a number where one is needed."""
-        return bool((doubt := self.doubt) and doubt.kind == "codes")
+        return bool((doubt := self.lookalike) and doubt.kind == "codes")
 
     @property
     def as_written(self) -> "Column":

@@ -10,8 +10,8 @@ import pyarrow as pa
 from orebody._support import progress
 from orebody.engines.protocol import Engine, Partitions, Query, SqlInput
 from orebody.errors import InputError, UsageError
-from orebody.files.read.cells import Surprise
 from orebody.files.read.names import UnknownColumnError
+from orebody.files.read.reader import WrongGuess
 from orebody.files.types.arrow import usable
 from orebody.tables.carriers import BIG_INTEGER
 from orebody.tables.crossing import (
@@ -105,7 +105,7 @@ class Run:
 
     @property
     def certain(self) -> bool:
-        """Whether the rows can be read with no `Surprise`. Ask once the partitions are made."""
+        """Whether the rows can be read with no `WrongGuess`. Ask once the partitions are made."""
         return not self.may_overflow and all(guess.certain for guess in self.guesses)
 
     def confirm(self) -> None:
@@ -120,7 +120,7 @@ class Run:
         return relation._replace(columns=columns)
 
     def partitions(self, relation: Relation) -> Partitions:
-        """The rows in order, lazily. Reading them may raise `Surprise`."""
+        """The rows in order, lazily. Reading them may raise `WrongGuess`."""
         if isinstance(relation.node, Input) and relation.streamed:
             return relation.node.open({column.name: column.id for column in relation.columns})
         relation = self.final(relation)
@@ -199,7 +199,7 @@ def evaluate(
             if (ids := set(IDS.findall(str(error))[:1])) <= big:
                 raise InputError("An integer is too large.\nCast it to a number.") from error
             big |= ids
-        except (Surprise, TypeMismatchError, UnknownColumnError) as error:
+        except (WrongGuess, TypeMismatchError, UnknownColumnError) as error:
             if not sum(guess.reconsider(error) for guess in run.guesses):
                 raise
             big.clear()

@@ -95,7 +95,7 @@ def _of_type(run: Run, relation: Relation, word: str) -> list[Column]:
     names = {kind: type_name(kind) for kind in {column.type for column in relation.columns}}
     found = []
     for column in relation.columns:
-        doubt = column.doubt if word != "text" and names[column.type] == "text" else None
+        doubt = column.lookalike if word != "text" and names[column.type] == "text" else None
         if names[column.type] in wanted or (doubt and doubt.kind == "codes" and word == "number"):
             found.append(column)
         elif doubt:

@@ -16,7 +16,7 @@ from orebody.files.types.arrow import common_schema, type_name
 from orebody.files.write.atomic import is_stream
 from orebody.files.write.output import Rows
 from orebody.tables import map_reduce
-from orebody.tables.frames import arrow_table
+from orebody.tables.in_memory import arrow_table
 from orebody.tables.plan import Plan
 from orebody.tables.result import PlainResult, Result, column_named
 from orebody.tables.run import Step

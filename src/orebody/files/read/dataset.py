@@ -12,24 +12,24 @@ from orebody._support import progress
 from orebody._support.arrays import one_chunk, texts
 from orebody._support.wording import counted, listed
 from orebody.errors import InputError, UsageError
-from orebody.files.read.cells import Reader
 from orebody.files.read.delimited import Delimited
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.names import matching, resolve
 from orebody.files.read.options import ReadOptions
+from orebody.files.read.reader import FileReader
 from orebody.files.read.scan import Findings, Output, Scan, readable
 from orebody.files.types.codes import code_formats
-from orebody.files.types.doubts import Doubt, doubt_about, which_mark
 from orebody.files.types.formats import (
     AsIs,
     DeclaredNumber,
     Empty,
-    Format,
     Number,
     Parsed,
+    ValueFormat,
     declared_format,
 )
 from orebody.files.types.inference import completed, hides_decimal_mark, infer_formats, infer_time
+from orebody.files.types.lookalikes import Lookalike, lookalike_of, which_mark
 
 
 class Dataset:
@@ -47,7 +47,7 @@ class Dataset:
         self.from_text = isinstance(self.reader, Delimited)
         self.revision = 0
         self._lock = threading.Lock()
-        self._witnesses: dict[str, list[str]] = {}
+        self._counter_examples: dict[str, list[str]] = {}
         self._verified: set[str] = set()
         self._counted = not options.skip_bad_rows
         self._sample, self._complete, clean = self.reader.sample()
@@ -114,10 +114,10 @@ class Dataset:
     def verified(self, names: Iterable[str]) -> bool:
         return self._verified.issuperset(names) and self._counted
 
-    def doubt(self, name: str) -> Doubt | None:
+    def lookalike(self, name: str) -> Lookalike | None:
         if name in self._declared:
             return None
-        doubt = doubt_about(name, self._evidence[name], self.formats[name])
+        doubt = lookalike_of(name, self._evidence[name], self.formats[name])
         # JSON says which values are numbers, but not which are dates.
         return doubt if self.from_text or (doubt and doubt.kind == "ambiguous") else None
 
@@ -137,35 +137,35 @@ class Dataset:
 
     def learn(self, survey: Scan, tables: Iterable[pa.Table]) -> None:
         """Take in a survey's findings, which come in the files' order."""
-        reader, witnesses = survey.reader, dict[str, list[str]]()
+        reader, counter_examples = survey.reader, dict[str, list[str]]()
         bad_rows, first_fault = 0, ""
         for findings in map(Findings.of, tables):
-            for lesson in findings.lessons:
-                reader = reader.revised(lesson)
+            for revision in findings.revisions:
+                reader = reader.revised(revision)
             if reader != survey.reader and self.from_text:
                 break  # The files were cut in the wrong places, so nothing later can be trusted.
             if findings.refusal:
                 raise InputError(findings.refusal)
-            for name, values in findings.witnesses.items():
-                witnesses.setdefault(name, []).extend(values)
+            for name, values in findings.counter_examples.items():
+                counter_examples.setdefault(name, []).extend(values)
             bad_rows, first_fault = (
                 bad_rows + findings.bad_rows,
                 first_fault or findings.first_fault,
             )
         with self._lock:
             before = self.formats
-            for name, values in witnesses.items():
-                self._witnesses.setdefault(name, []).extend(values)
+            for name, values in counter_examples.items():
+                self._counter_examples.setdefault(name, []).extend(values)
             if reader != survey.reader:
                 self.reader, self._sample = reader, reader.sample().table
             self._infer()
             if reader == survey.reader:
-                self._verified |= survey.checks.keys() - witnesses.keys()
+                self._verified |= survey.checks.keys() - counter_examples.keys()
                 self._report_skipped(bad_rows, first_fault)
             changed = {name for name in self.formats if self.formats[name] != before.get(name)}
             self._verified -= changed
             self.revision += bool(changed) or reader != survey.reader
-            stuck = [n for n in witnesses if self.formats[n] == survey.checks.get(n)]
+            stuck = [n for n in counter_examples if self.formats[n] == survey.checks.get(n)]
         if stuck:
             raise InputError(f"No one type fits the values of {listed(stuck)}.\nGive it a --type.")
 
@@ -192,17 +192,17 @@ class Dataset:
         }
         formats = self._text_formats(free) if self.from_text else self._stored_formats(free)
         formats |= {name: self._completed(name, format) for name, format in self._declared.items()}
-        self.formats: dict[str, Format] = {name: formats[name] for name in names}
+        self.formats: dict[str, ValueFormat] = {name: formats[name] for name in names}
         spare = isinstance(self.reader, Delimited) and self.reader.layout.spare
         self._spare = names[-1] if spare and self.formats[names[-1]] == Empty() else None
 
     def _seen(self, name: str, sampled: pa.Array) -> pa.Array:
         values = sampled.drop_null() if sampled.null_count else sampled
-        if name not in self._witnesses:
+        if name not in self._counter_examples:
             return values
-        return pa.concat_arrays([readable(values, AsIs()), texts(self._witnesses[name])])
+        return pa.concat_arrays([readable(values, AsIs()), texts(self._counter_examples[name])])
 
-    def _text_formats(self, columns: dict[str, pa.Array]) -> dict[str, Format]:
+    def _text_formats(self, columns: dict[str, pa.Array]) -> dict[str, ValueFormat]:
         semicolons = isinstance(self.reader, Delimited) and self.reader.layout.sep == ";"
         for name, format in self._declared.items():
             # Declaring that 1.500 is a number does not say which.
@@ -214,13 +214,13 @@ class Dataset:
         decimals = {name: columns[name] for name, format in formats.items() if format == plain}
         return formats | code_formats(decimals, self._complete)
 
-    def _stored_formats(self, columns: dict[str, pa.Array]) -> dict[str, Format]:
+    def _stored_formats(self, columns: dict[str, pa.Array]) -> dict[str, ValueFormat]:
         return {
             name: infer_time(values) if values.type == pa.string() else AsIs(values.type)
             for name, values in columns.items()
         }
 
-    def _completed(self, name: str, format: Format) -> Format:
+    def _completed(self, name: str, format: ValueFormat) -> ValueFormat:
         """What a declaration leaves open comes from the values: a parser's type, a date's form."""
         values = readable(self._evidence[name], format)
         if isinstance(format, Parsed):
@@ -232,12 +232,12 @@ class Dataset:
         files = first if count == 1 else f"{first} and {count - 1:,} more"
         columns = counted(len(self.names), "column")
         doubts = [
-            d.reason.partition("\n")[0] for name in self.names[:100] if (d := self.doubt(name))
+            d.reason.partition("\n")[0] for name in self.names[:100] if (d := self.lookalike(name))
         ]
         return " ".join([f"Reading {files}: {columns}, {self.reader.describe()}.", *doubts[:3]])
 
 
-def _reader(files: Sequence[InputFile], options: ReadOptions) -> Reader:
+def _reader(files: Sequence[InputFile], options: ReadOptions) -> FileReader:
     kinds = {"text" if file.format == "xlsx" else file.format: file.name for file in files}
     if len(kinds) > 1:
         raise InputError(

@@ -10,12 +10,6 @@ import pyarrow as pa
 
 from orebody._support.wording import listed
 from orebody.errors import InputError
-from orebody.files.read.cells import (
-    SAMPLE_BYTES,
-    Cells,
-    Sample,
-    check_same_columns,
-)
 from orebody.files.read.excel import sheet_as_text
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.layout import Layout, detect_layout
@@ -23,6 +17,12 @@ from orebody.files.read.lines import MAX_LINE_BYTES, LineRange, line_splits
 from orebody.files.read.names import matching
 from orebody.files.read.options import ReadOptions, separator_name
 from orebody.files.read.quotes import strict_records
+from orebody.files.read.reader import (
+    SAMPLE_BYTES,
+    Cells,
+    FirstRows,
+    check_same_columns,
+)
 from orebody.files.read.records import Text, cells_of, without_totals
 
 _SAMPLE_FILES = 8
@@ -56,15 +56,15 @@ class Delimited:
             facts.append(f"below a title that ends on line {layout.title_lines}")
         return ", ".join(facts)
 
-    def sample(self) -> Sample:
+    def sample(self) -> FirstRows:
         tables, size, clean = [_empty(self.layout.names)], 0, True
         pieces = [LineRange(file, self.options.encoding) for file in self.files[:_SAMPLE_FILES]]
         for cells in self.read(pieces, self.layout.names, SAMPLE_BYTES):
             tables.append(cells.table)
             clean = clean and not cells.bad_rows
             if (size := size + cells.table.get_total_buffer_size()) > SAMPLE_BYTES:
-                return Sample(pa.concat_tables(tables), False)
-        return Sample(pa.concat_tables(tables), len(self.files) <= _SAMPLE_FILES, clean)
+                return FirstRows(pa.concat_tables(tables), False)
+        return FirstRows(pa.concat_tables(tables), len(self.files) <= _SAMPLE_FILES, clean)
 
     def pieces(self, target_bytes: int, partitions: int | None) -> list[list[LineRange]]:
         splits = line_splits(self.files, target_bytes, partitions, self.options.encoding)
@@ -73,7 +73,7 @@ class Delimited:
         whole = [[part._replace(end=None) for part in split if not part.start] for split in splits]
         return [split for split in whole if split]
 
-    def revised(self, lesson: str) -> Self:
+    def revised(self, revision: str) -> Self:
         return replace(self, layout=self.layout._replace(multiline=True))
 
     def read(
@@ -87,7 +87,7 @@ class Delimited:
                 yield cells_of(held, names, self.options.missing)
                 held, size = [], 0
             if text.cut_short:
-                yield Cells(_empty(names), text.where, lesson="a value spans lines")
+                yield Cells(_empty(names), text.where, revision="a value spans lines")
                 return
             held.append(text)
             if (size := size + len(text.data)) >= block_bytes // 2:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import one_chunk, texts, to_arrow
 from orebody.files.read.layout import Layout
-from orebody.files.types.values import WIDE, bytes_and_offsets, together, trimmed, without
+from orebody.files.types.strings import WIDE, bytes_and_offsets, together, trimmed, without
 
 _NEWLINE, _RETURN = b"\n\r"
 

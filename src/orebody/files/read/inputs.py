@@ -24,7 +24,7 @@ from orebody.errors import InputError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
-Format = Literal["text", "jsonl", "parquet", "xlsx"]
+FileFormat = Literal["text", "jsonl", "parquet", "xlsx"]
 
 _COMPRESSION = re.compile(
     rb"(?P<gzip>\x1f\x8b)"
@@ -33,7 +33,7 @@ _COMPRESSION = re.compile(
 )
 _COMPRESSED_NAME = re.compile(r"\.(gz|zst|bz2)$")
 _SHORTEST_COMPRESSED = 9
-_FORMATS: dict[str, Format] = {
+_FORMATS: dict[str, FileFormat] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "jsonl",
@@ -58,7 +58,7 @@ class InputFile(NamedTuple):
     """What messages call it."""
     size: int
     compression: str | None
-    format: Format
+    format: FileFormat
 
 
 def find_inputs(paths: Paths) -> list[InputFile]:
@@ -145,7 +145,7 @@ def _identify(path: str, name: str) -> InputFile:
     return file._replace(format="jsonl") if _JSON_OBJECT.match(head) else file
 
 
-def _format(name: str, head: bytes) -> Format:
+def _format(name: str, head: bytes) -> FileFormat:
     plain = _COMPRESSED_NAME.sub("", name.lower())
     if plain.endswith((".zip", ".xz", ".7z", ".tar", ".tgz", ".rar")):
         raise InputError(f"{name} is an archive.\nUnpack it; only gz, zst and bz2 are read as is.")

@@ -14,12 +14,12 @@ import pyarrow.json
 
 from orebody._support.arrays import one_chunk
 from orebody.errors import InputError
-from orebody.files.read.cells import MAX_COLUMNS, SAMPLE_BYTES, Cells, Sample
 from orebody.files.read.inputs import InputFile
-from orebody.files.read.lines import Block, LineRange, line_number, line_splits
+from orebody.files.read.lines import LineBlock, LineRange, line_number, line_splits
 from orebody.files.read.options import ReadOptions
+from orebody.files.read.reader import MAX_COLUMNS, SAMPLE_BYTES, Cells, FirstRows
 from orebody.files.types.arrow import common_type, conformed_table
-from orebody.files.types.values import without
+from orebody.files.types.strings import without
 
 _KEY = re.compile(rb'"([^"\\]*+)"\s*+:')
 _MAX_NEW_KEYS = 5000
@@ -39,8 +39,8 @@ class JsonLines:
         _check_keys(LineRange(files[0], options.encoding))
         for file in files:
             for cells in reader.read([LineRange(file, options.encoding)], [], SAMPLE_BYTES):
-                if cells.lesson:
-                    return reader.revised(cells.lesson)
+                if cells.revision:
+                    return reader.revised(cells.revision)
                 if cells.bad_rows:
                     raise InputError(f"{cells.first_fault()}.\nSave it with one object a line.")
         raise InputError(f"{files[0].name} is empty.\nCheck the export.")
@@ -48,16 +48,18 @@ class JsonLines:
     def describe(self) -> str:
         return "JSON Lines"
 
-    def sample(self) -> Sample:
+    def sample(self) -> FirstRows:
         pieces = [LineRange(file, self.options.encoding) for file in self.files]
         blocks = self.read(pieces, self.schema.names, SAMPLE_BYTES)
-        return Sample(next(cells.table for cells in blocks if cells.table.num_rows), complete=False)
+        return FirstRows(
+            next(cells.table for cells in blocks if cells.table.num_rows), complete=False
+        )
 
     def pieces(self, target_bytes: int, partitions: int | None) -> list[list[LineRange]]:
         return line_splits(self.files, target_bytes, partitions, self.options.encoding)
 
-    def revised(self, lesson: str) -> Self:
-        learned = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(lesson)))
+    def revised(self, revision: str) -> Self:
+        learned = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(revision)))
         return replace(self, schema=_merged(self.schema, learned))
 
     def read(
@@ -78,8 +80,8 @@ class JsonLines:
                     merged = pa.schema(
                         (n, pa.string()) for n in table.column_names if _huge(table[n], pa.int64())
                     )
-            lesson = merged.serialize().to_pybytes().hex()
-            yield Cells(pa.Table.from_batches([], wanted), where, len(bad_lines), fault, lesson)
+            revision = merged.serialize().to_pybytes().hex()
+            yield Cells(pa.Table.from_batches([], wanted), where, len(bad_lines), fault, revision)
 
     def _parse(self, data: bytes) -> tuple[pa.Table, list[int]]:
         missing = self.options.missing
@@ -190,15 +192,15 @@ def _fitted(table: pa.Table, wanted: pa.Schema) -> pa.Table:
     return conformed_table(table, wanted)
 
 
-def _line(piece: LineRange, block: Block, index: int) -> str:
+def _line(piece: LineRange, block: LineBlock, index: int) -> str:
     first = line_number(piece.file, block.offset, piece.encoding)
     return f"{piece.file.name}, line {first + index:,}"
 
 
-def _where(piece: LineRange, block: Block, bad_lines: set[int], row: int) -> str:
+def _where(piece: LineRange, block: LineBlock, bad_lines: set[int], row: int) -> str:
     lines = enumerate(block.data.splitlines())
     return _line(piece, block, [i for i, line in lines if line.strip() and i not in bad_lines][row])
 
 
-def _fault(piece: LineRange, block: Block, bad_lines: list[int]) -> str:
+def _fault(piece: LineRange, block: LineBlock, bad_lines: list[int]) -> str:
     return f"{_line(piece, block, bad_lines[0])}, is not one JSON object"

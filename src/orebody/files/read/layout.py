@@ -8,10 +8,10 @@ from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from orebody.errors import InputError
-from orebody.files.read.cells import MAX_COLUMNS
 from orebody.files.read.names import unique_names
 from orebody.files.read.options import SEPARATORS, ReadOptions
 from orebody.files.read.quotes import strict_records
+from orebody.files.read.reader import MAX_COLUMNS
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -18,7 +18,7 @@ _SMALL_FILE_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
     """Whole lines of valid UTF-8, and where they start in the decoded file."""
 
     data: bytes
@@ -33,7 +33,7 @@ class LineRange(NamedTuple):
     start: int = 0
     end: int | None = None
 
-    def blocks(self, block_bytes: int) -> Iterator[Block]:
+    def blocks(self, block_bytes: int) -> Iterator[LineBlock]:
         """Blocks of `block_bytes` and the rest of a line. A byte order mark is left out."""
         if self.start == 0 and self.end == self.file.size <= min(block_bytes, _SMALL_FILE_BYTES):
             self._check_size(len(data := read_plain(self.file)))
@@ -60,7 +60,7 @@ class LineRange(NamedTuple):
             return 0
         return int(stream.seek(at - 1)) + len(self._finish_line(stream, b"")[0])
 
-    def _streamed(self, stream: pa.NativeFile, block_bytes: int) -> Iterator[Block]:
+    def _streamed(self, stream: pa.NativeFile, block_bytes: int) -> Iterator[LineBlock]:
         offset, ahead = 0, b""
         while True:
             head, ahead = ahead[: block_bytes - 1], ahead[block_bytes - 1 :]
@@ -95,7 +95,7 @@ class LineRange(NamedTuple):
                 "Check that it is a text file with line ends."
             )
 
-    def _checked(self, data: bytes, offset: int) -> Block:
+    def _checked(self, data: bytes, offset: int) -> LineBlock:
         if len(data) > MAX_LINE_BYTES:  # Only its last line can take a block this far.
             self._check_length(len(data) - 1 - max(data.rfind(end, 0, -2) for end in b"\r\n"))
         # UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
@@ -106,8 +106,8 @@ class LineRange(NamedTuple):
             line = line_number(self.file, offset + fault, self.encoding)
             raise not_text(self.file, f", line {line:,},", self.encoding)
         if offset == 0 and data.startswith(codecs.BOM_UTF8):
-            return Block(data[len(codecs.BOM_UTF8) :], len(codecs.BOM_UTF8))
-        return Block(data, offset)
+            return LineBlock(data[len(codecs.BOM_UTF8) :], len(codecs.BOM_UTF8))
+        return LineBlock(data, offset)
 
 
 def _first_invalid_byte(data: bytes) -> int:

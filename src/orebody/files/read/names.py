@@ -4,9 +4,8 @@ import difflib
 import unicodedata
 from collections.abc import Collection, Iterable
 
-from orebody._support.wording import listed
+from orebody._support.wording import listed, shortened
 from orebody.errors import UsageError
-from orebody.files.read.cells import shortened
 
 
 class UnknownColumnError(UsageError):

@@ -15,8 +15,8 @@ import pyarrow.parquet
 
 from orebody._support.arrays import texts
 from orebody.errors import InputError
-from orebody.files.read.cells import Cells, Sample, check_same_columns, position_of
 from orebody.files.read.inputs import InputFile
+from orebody.files.read.reader import Cells, FirstRows, check_same_columns, position_of
 from orebody.files.types.arrow import common_schema, conformed_table, is_ordered, usable
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -71,8 +71,8 @@ class Parquet:
     def describe(self) -> str:
         return "Parquet"
 
-    def sample(self) -> Sample:
-        return Sample(pa.Table.from_batches([], self.schema), complete=False)
+    def sample(self) -> FirstRows:
+        return FirstRows(pa.Table.from_batches([], self.schema), complete=False)
 
     def pieces(self, target_bytes: int, partitions: int | None) -> list[list[RowGroups]]:
         groups = [group for file in self.files for group in self._row_groups(file)]
@@ -135,7 +135,7 @@ class Parquet:
                 yield Cells(table, partial(_where, piece.file, first_row))
                 first_row += batch.num_rows
 
-    def revised(self, lesson: str) -> Self:
+    def revised(self, revision: str) -> Self:
         return self
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from orebody._support.wording import counted
-from orebody.files.read.cells import Cells, position_of
 from orebody.files.read.fields import fields_of
 from orebody.files.read.layout import Layout, records_of, split_lines
 from orebody.files.read.lines import LineRange, line_number
+from orebody.files.read.reader import Cells, position_of
 
 _TOTAL = re.compile(rb'"? *((?:grand )?totals?):? *"?', re.IGNORECASE)
 _TAIL_BYTES = 1 << 16

@@ -1,6 +1,6 @@
 """The two passes over table files, as splits that an engine runs wherever it likes.
 
-A scan gives typed rows, or raises `Surprise`. A survey gives what the driver must learn from it.
+A scan gives typed rows, or raises `WrongGuess`. A survey gives what the driver must learn from it.
 """
 
 import json
@@ -14,12 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arrays import one_chunk, texts, to_arrow
+from orebody._support.wording import shortened
 from orebody.errors import InputError, UserFunctionError
-from orebody.files.read.cells import Cells, Reader, Surprise, shortened
 from orebody.files.read.inputs import InputFile, fingerprint
+from orebody.files.read.reader import Cells, FileReader, WrongGuess
 from orebody.files.types.arrow import type_name
-from orebody.files.types.formats import AsIs, Format
-from orebody.files.types.values import misfits, together
+from orebody.files.types.formats import AsIs, ValueFormat
+from orebody.files.types.strings import misfits, together
 
 _MAX_BLOCK_BYTES = 4 << 20
 """Larger blocks parse no faster, and text can grow eightfold as it becomes numbers."""
@@ -30,16 +31,16 @@ class Output(NamedTuple):
 
     name: str
     column: str
-    format: Format
+    format: ValueFormat
 
 
 @dataclass
 class Findings:
     """What a survey met in one split."""
 
-    witnesses: dict[str, list[Any]] = field(default_factory=dict)
+    counter_examples: dict[str, list[Any]] = field(default_factory=dict)
     """For each column, values that its format cannot read."""
-    lessons: list[str] = field(default_factory=list)
+    revisions: list[str] = field(default_factory=list)
     bad_rows: int = 0
     first_fault: str = ""
     refusal: str = ""
@@ -55,11 +56,11 @@ class Scan:
     """An engine's `Source`."""
 
     files: Sequence[InputFile]
-    reader: Reader
+    reader: FileReader
     outputs: Sequence[Output]
-    checks: Mapping[str, Format]
+    checks: Mapping[str, ValueFormat]
     """Columns to verify, though nothing reads them."""
-    declared: Mapping[str, Format]
+    declared: Mapping[str, ValueFormat]
     skip_bad_rows: bool
     survey: bool = False
     enough_rows: int | None = None
@@ -90,7 +91,7 @@ class ScanSplit(NamedTuple):
             np.empty(4 * self.block_bytes, np.uint8)
         return self._survey() if self.scan.survey else self._rows()
 
-    def _formats(self) -> dict[str, Format]:
+    def _formats(self) -> dict[str, ValueFormat]:
         outputs = {o.column: o.format for o in self.scan.outputs}
         # A row whose declared value is unreadable must be skipped whichever columns are read.
         return (
@@ -108,8 +109,8 @@ class ScanSplit(NamedTuple):
         size = rows = 0
         try:
             for cells in self._cells():
-                if cells.lesson or (cells.bad_rows and not self.scan.skip_bad_rows):
-                    raise Surprise("The files changed while they were being read.")
+                if cells.revision or (cells.bad_rows and not self.scan.skip_bad_rows):
+                    raise WrongGuess("The files changed while they were being read.")
                 held.append(table := self._without_unreadable(cells.table))
                 size += table.nbytes if len(self.pieces) > 1 else self.block_bytes
                 rows += table.num_rows
@@ -122,7 +123,7 @@ class ScanSplit(NamedTuple):
                 yield self._typed(pa.concat_tables(held))
         except (ValueError, UserFunctionError) as error:
             # Even a refusal waits for the survey, which finds the first one in the files' order.
-            raise Surprise(str(error)) from error
+            raise WrongGuess(str(error)) from error
 
     def _typed(self, table: pa.Table) -> pa.Table:
         columns = dict(zip(table.column_names, map(one_chunk, table.columns), strict=True))
@@ -160,8 +161,8 @@ class ScanSplit(NamedTuple):
         yield pa.Table.from_arrays([texts([json.dumps(asdict(findings))])], ["findings"])
 
     def _inspect(self, cells: Cells, findings: Findings) -> None:
-        if cells.lesson:
-            findings.lessons.append(cells.lesson)
+        if cells.revision:
+            findings.revisions.append(cells.revision)
             return
         if cells.bad_rows and not self.scan.skip_bad_rows:
             raise InputError(
@@ -186,7 +187,7 @@ class ScanSplit(NamedTuple):
             for name, format in self._formats().items():
                 values = readable(one_chunk(table[name]), format)
                 if (row := next(misfits(format.parse, values), None)) is not None:
-                    findings.witnesses.setdefault(name, []).append(values[row].as_py())
+                    findings.counter_examples.setdefault(name, []).append(values[row].as_py())
 
     def _unreadable(self, cells: Cells) -> str:
         """Names the first value that does not have the type that the user declared."""
@@ -201,7 +202,7 @@ class ScanSplit(NamedTuple):
         return ""
 
 
-def readable(values: pa.Array, format: Format) -> pa.Array:
+def readable(values: pa.Array, format: ValueFormat) -> pa.Array:
     """Formats read text, so a type declared for a Parquet or JSON column starts from its text."""
     if values.type == pa.string() or (isinstance(format, AsIs) and values.type == format.type):
         return values

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from orebody._support.arrays import to_arrow
 from orebody.files.types import numbers
-from orebody.files.types.formats import Format
-from orebody.files.types.values import all_match, all_matching, bytes_and_offsets, reads_all
+from orebody.files.types.formats import ValueFormat
+from orebody.files.types.strings import all_match, all_matching, bytes_and_offsets, reads_all
 
 _CODE = r"(?:0|[1-9]\d{0,14})(?:\.(?:0|[1-9]\d{0,3}))?"
 """Each part counts, so -1.5, 1.05, 1.00 and 1.41421 are amounts."""
@@ -58,7 +58,7 @@ class EvenDecimals:
         return parsed
 
 
-def code_formats(decimals: Mapping[str, pa.Array], complete: bool) -> dict[str, Format]:
+def code_formats(decimals: Mapping[str, pa.Array], complete: bool) -> dict[str, ValueFormat]:
     """Formats for those columns of decimals that are codes, or that later rows may show to be.
 
     If the values are `complete`, only two that really are one number make a column codes.
@@ -75,7 +75,7 @@ def code_formats(decimals: Mapping[str, pa.Array], complete: bool) -> dict[str, 
     return {name: _among_padded(values, name in plain) for name, values in alike.items()}
 
 
-def _among_padded(values: pa.Array, plain: bool) -> Format:
+def _among_padded(values: pa.Array, plain: bool) -> ValueFormat:
     first = values.filter(pc.match_substring(values, "."))[0].as_py()
     even = EvenDecimals(places := len(first.partition(".")[2]))
     if places > 1 and reads_all(even.parse, values):

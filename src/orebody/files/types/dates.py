@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arrays import to_arrow, to_numpy
-from orebody.files.types.values import all_match, by_distinct
+from orebody.files.types.strings import all_match, by_distinct
 
 _FIELDS = {
     **dict.fromkeys("dmHI", r"\d\d?"),

@@ -14,10 +14,10 @@ from orebody._support.wording import listed
 from orebody.errors import UsageError, UserFunctionError
 from orebody.files.types import dates, numbers
 from orebody.files.types.arrow import TYPES, conformed, type_name
-from orebody.files.types.values import by_distinct
+from orebody.files.types.strings import by_distinct
 
 
-class Format(Protocol):
+class ValueFormat(Protocol):
     @property
     def type(self) -> pa.DataType: ...
 
@@ -106,8 +106,8 @@ class Time:
 class Ambiguous:
     """Text for as long as every value can be read in both ways."""
 
-    one: Format
-    other: Format
+    one: ValueFormat
+    other: ValueFormat
     type: pa.DataType = pa.string()  # noqa: RUF009
 
     def parse(self, values: pa.Array) -> pa.Array:
@@ -162,7 +162,7 @@ def type_word(word: str) -> str:
     return _ALIASES.get(word, word)
 
 
-def declared_format(column: str, declared: Any) -> Format:
+def declared_format(column: str, declared: Any) -> ValueFormat:
     """The format for a value of the `types` option."""
     if isinstance(declared, pa.DataType):
         declared = type_name(declared)

@@ -15,11 +15,11 @@ from orebody.files.types.formats import (
     Boolean,
     DeclaredNumber,
     Empty,
-    Format,
     Number,
     Time,
+    ValueFormat,
 )
-from orebody.files.types.values import WIDE, all_matching, reads_all
+from orebody.files.types.strings import WIDE, all_matching, reads_all
 
 _INTEGER, _DECIMAL = Number(pa.int64()), Number(pa.float64())
 _SIGNED_INTEGER = Number(pa.int64(), "")
@@ -47,7 +47,7 @@ _NUMBER_LIKE = re.compile(
 )
 
 
-def infer_formats(columns: Mapping[str, pa.Array], semicolons: bool) -> dict[str, Format]:
+def infer_formats(columns: Mapping[str, pa.Array], semicolons: bool) -> dict[str, ValueFormat]:
     """`semicolons` between the values hint that the file's writer uses decimal commas."""
     formats = _plain_numbers(columns) if len(columns) >= WIDE else {}
     for name, values in columns.items():
@@ -80,12 +80,12 @@ def hides_decimal_mark(name: str, columns: Mapping[str, pa.Array], semicolons: b
     )
 
 
-def infer_time(values: pa.Array) -> Format:
+def infer_time(values: pa.Array) -> ValueFormat:
     """For text in a format that has numbers of its own, but no dates."""
     return _first_fit(values, _times(values[0].as_py())) if len(values) else AsIs()
 
 
-def completed(declared: Format, values: pa.Array) -> Format:
+def completed(declared: ValueFormat, values: pa.Array) -> ValueFormat:
     """A declared type, in the form that the values show if the user has named none."""
     if not (isinstance(declared, Time) and declared.pattern is None) and not (
         isinstance(declared, DeclaredNumber) and declared.decimal is None
@@ -93,7 +93,11 @@ def completed(declared: Format, values: pa.Array) -> Format:
         return declared
     found = _first_fit(values, _candidates(values))
     if isinstance(declared, DeclaredNumber):
-        marks: dict[Format, str] = {_COMMA_DECIMAL: ",", _COMMA_THOUSANDS: ".", _POINT_DECIMAL: "."}
+        marks: dict[ValueFormat, str] = {
+            _COMMA_DECIMAL: ",",
+            _COMMA_THOUSANDS: ".",
+            _POINT_DECIMAL: ".",
+        }
         return replace(declared, decimal=marks.get(found))
     if not isinstance(found, Time):
         return declared
@@ -104,7 +108,7 @@ def completed(declared: Format, values: pa.Array) -> Format:
     )
 
 
-def _plain_numbers(columns: Mapping[str, pa.Array]) -> dict[str, Format]:
+def _plain_numbers(columns: Mapping[str, pa.Array]) -> dict[str, ValueFormat]:
     """A shortcut that settles most columns of a wide table in a few calls."""
     filled = {name: values for name, values in columns.items() if len(values)}
     integers = all_matching(filled, r"[-+]?\d+")
@@ -116,7 +120,7 @@ def _plain_numbers(columns: Mapping[str, pa.Array]) -> dict[str, Format]:
     }
 
 
-def _read_by(format: Format, columns: Sequence[tuple[str, pa.Array]]) -> list[str]:
+def _read_by(format: ValueFormat, columns: Sequence[tuple[str, pa.Array]]) -> list[str]:
     """Most of the columns that the format reads, found by halving."""
     if len(columns) < 8:
         return []
@@ -126,7 +130,7 @@ def _read_by(format: Format, columns: Sequence[tuple[str, pa.Array]]) -> list[st
     return _read_by(format, columns[:half]) + _read_by(format, columns[half:])
 
 
-def _candidates(values: pa.Array) -> Iterator[Format]:
+def _candidates(values: pa.Array) -> Iterator[ValueFormat]:
     """The formats worth trying, going by the first value. There are no missing ones."""
     if not len(values):
         yield Empty()
@@ -143,14 +147,14 @@ def _candidates(values: pa.Array) -> Iterator[Format]:
     yield from _times(first)
 
 
-def _times(first: str) -> Iterator[Format]:
+def _times(first: str) -> Iterator[ValueFormat]:
     if len(first) < 40 and re.search(r"[12]\d{3}", first) and not first.isdecimal():
         if re.match(r"\d{4}-\d\d-\d\d", first):
             yield from _ISO
         yield from _dates(first)
 
 
-def _dates(first: str) -> Iterator[Format]:
+def _dates(first: str) -> Iterator[ValueFormat]:
     for days in _DAYS:
         for clock in _CLOCKS if re.match(shape_of(days[0]) or "", first) else []:
             if re.fullmatch(shape_of(days[0] + clock) or "", first):
@@ -161,7 +165,7 @@ def _dates(first: str) -> Iterator[Format]:
                 yield from readings
 
 
-def _first_fit(values: pa.Array, candidates: Iterable[Format]) -> Format:
+def _first_fit(values: pa.Array, candidates: Iterable[ValueFormat]) -> ValueFormat:
     # Arrow is slow to fail on many values, so a few go first.
     fitting = (c for c in candidates if all(reads_all(c.parse, v) for v in (values[:8], values)))
     return next(fitting, AsIs())

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arrays import to_arrow, to_numpy
-from orebody.files.types.values import all_match, bytes_and_offsets
+from orebody.files.types.strings import all_match, bytes_and_offsets
 
 _ZERO, _NINE, _MINUS, _PLUS, _X = b"09-+x"
 _EXACT = 2.0**53

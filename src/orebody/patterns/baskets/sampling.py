@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from orebody.files.read.inputs import InputFile
-from orebody.files.read.lines import Block, LineRange
+from orebody.files.read.lines import LineBlock, LineRange
 
 Row = Sequence[str]
 
@@ -44,7 +44,7 @@ def _lines(data: bytes) -> list[str]:
     return _LINE_END.split(text.removesuffix("\n").removesuffix("\r")) if text else []
 
 
-def _blocks(files: Sequence[InputFile], encoding: str) -> Iterator[Block]:
+def _blocks(files: Sequence[InputFile], encoding: str) -> Iterator[LineBlock]:
     for file in files:
         yield from LineRange(file, encoding).blocks(_SAMPLE_BYTES)
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 from sqlglot import exp
 
+from orebody._support.wording import shortened
 from orebody.errors import UsageError
-from orebody.files.read.cells import shortened
 from orebody.files.read.names import UnknownColumnError
 from orebody.files.types.formats import type_word
-from orebody.files.types.values import WIDE
+from orebody.files.types.strings import WIDE
 from orebody.tables.carriers import BIG_INTEGER
 from orebody.tables.crossing import row_sum_type
 from orebody.tables.expressions import functions, operators

@@ -12,7 +12,7 @@ from orebody.tables.run import Run, TypeMismatchError
 
 def unambiguous(value: Value, user: str) -> None:
     """Refuse text that stands for numbers or dates, but does not show which."""
-    if value.column and (doubt := value.column.doubt) and doubt.kind == "ambiguous":
+    if value.column and (doubt := value.column.lookalike) and doubt.kind == "ambiguous":
         raise TypeMismatchError(f"{user} cannot use {value}.\n{doubt.reason}")
 
 
@@ -22,7 +22,7 @@ def ordered(run: Run, values: Sequence[Value], user: str) -> list[Value]:
         if pa.types.is_nested(value.type):
             raise TypeMismatchError(f"{user} cannot order {value}.")
         unambiguous(value, user)
-        if value.column and (doubt := value.column.doubt) and doubt.kind == "untidy":
+        if value.column and (doubt := value.column.lookalike) and doubt.kind == "untidy":
             run.warnings[f"{user} orders {value.column.name} as text. {doubt.reason}"] = None
     return [(v.column and from_text(run, v, "number")) or v for v in values]
 

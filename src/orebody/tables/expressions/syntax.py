@@ -7,8 +7,8 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from orebody._support.wording import shortened
 from orebody.errors import UsageError
-from orebody.files.read.cells import shortened
 
 MAX_LENGTH = 1 << 20
 MAX_DEPTH = 30

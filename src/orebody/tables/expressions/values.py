@@ -72,7 +72,7 @@ def literal(run: Run, value: str | int | float | bool, kind: pa.DataType) -> Val
 
 def mismatch(problem: str, values: Sequence[Value], fix: str) -> TypeMismatchError:
     """If a column was kept as text against appearances, that is the cause to name."""
-    doubts = [doubt.reason for v in values if v.column and (doubt := v.column.doubt)]
+    doubts = [doubt.reason for v in values if v.column and (doubt := v.column.lookalike)]
     return TypeMismatchError(f"{problem}\n{doubts[0] if doubts else fix}")
 
 

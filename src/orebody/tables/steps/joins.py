@@ -42,7 +42,7 @@ def _merged(run: Run, name: str, parts: Sequence[Column]) -> tuple[Column, list[
     values = _unified(run, parts, f"Column {name}")
     # A doubt about one part holds for the whole, but codes are numbers only if all of them are.
     numbers = all(part.holds_codes or part.verbatim for part in parts)
-    doubtful = (part for part in parts if part.doubt and (numbers or not part.holds_codes))
+    doubtful = (part for part in parts if part.lookalike and (numbers or not part.holds_codes))
     origin = next((part.origin for part in doubtful), None)
     column = run.new_column(name, values[0].type)._replace(origin=origin)
     return column, [value.sql for value in values]

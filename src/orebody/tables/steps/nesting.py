@@ -21,7 +21,7 @@ from orebody.tables.relation import Column, Key, Relation
 from orebody.tables.run import Run, Step, TypeMismatchError, evaluate
 from orebody.tables.selectors import columns_of
 from orebody.tables.steps.columns import with_columns
-from orebody.tables.steps.origins import Held
+from orebody.tables.steps.origins import HeldRows
 from orebody.tables.steps.rows import with_one_key
 
 
@@ -42,7 +42,7 @@ class Nest:
         )
         return held.relation(run)
 
-    def _hold(self, run: Run, rows: Relation) -> Held:
+    def _hold(self, run: Run, rows: Relation) -> HeldRows:
         """The groups are computed once, since what they leave out has to be counted."""
         rows = run.final(rows)
         keys, nested = (columns_of(run, rows, given) for given in (self.by, self.selectors))
@@ -56,7 +56,7 @@ class Nest:
         ]
         result = with_columns(rows, [*keys, *lists])
         if run.only_looking:
-            return Held(run.engine, None, result.columns, rows.most_rows)
+            return HeldRows(run.engine, None, result.columns, rows.most_rows)
 
         schema = result.schema.append(pa.field("", pa.int64()))
         groups = run.engine.cache(self._groups(run, rows, keys, nested, schema))
@@ -72,7 +72,7 @@ class Nest:
         parts = run.engine.map(keyed(), groups)
         if self.ignore_case:
             parts = with_commonest_spellings(run.engine, parts, len(keys))
-        return Held(run.engine, parts, result.columns, rows.most_rows)
+        return HeldRows(run.engine, parts, result.columns, rows.most_rows)
 
     def _check(self, keys: Sequence[Column], nested: Sequence[Column]) -> None:
         if not keys or not nested or (self.as_items and len(nested) > 1):

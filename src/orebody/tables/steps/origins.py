@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from orebody.engines.protocol import Engine, Partitions, Source
 from orebody.engines.sources import TableSource
-from orebody.files.read.cells import Surprise
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.names import UnknownColumnError
+from orebody.files.read.reader import WrongGuess
 from orebody.files.read.scan import Output, Scan
 from orebody.files.types.formats import AsIs
 from orebody.tables.levels import Levels
@@ -27,7 +27,7 @@ class Files:
         if not run.only_looking:
             while self.dataset.must_survey:
                 _survey(run.engine, self.dataset, self.dataset.names)
-        reading = _Reading(run, self.dataset)
+        reading = _TypeGuess(run, self.dataset)
         run.guesses.append(reading)
         relation = run.relation_over(reading.columns, reading.open, self.dataset.most_rows)
         return with_start(relation, reading.open)
@@ -38,7 +38,7 @@ def _survey(engine: Engine, dataset: Dataset, names: list[str]) -> None:
     dataset.learn(survey, (part.table for part in engine.collect(engine.load(survey))))
 
 
-class _Reading:
+class _TypeGuess:
     """One run's use of a dataset, which is a guess until its columns have been verified."""
 
     def __init__(self, run: Run, dataset: Dataset) -> None:
@@ -84,7 +84,7 @@ class _Reading:
 
     def reconsider(self, error: Exception) -> bool:
         dataset = self._dataset
-        if isinstance(error, Surprise):
+        if isinstance(error, WrongGuess):
             names = self._scanned()
         elif isinstance(error, UnknownColumnError):
             names = dataset.names[:1] if dataset.may_gain_columns else []
@@ -93,7 +93,7 @@ class _Reading:
             names = [
                 n for n in dataset.names if (dataset, n) in origins and dataset.formats[n] != AsIs()
             ]
-        doubtful = isinstance(error, Surprise) or not dataset.verified(names)
+        doubtful = isinstance(error, WrongGuess) or not dataset.verified(names)
         if names and doubtful and dataset.revision == self._revision:
             _survey(self._run.engine, dataset, names)
         return dataset.revision != self._revision
@@ -152,7 +152,7 @@ class ResultRows:
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldRows:
     """Rows that an engine keeps."""
 
     engine: Engine
@@ -167,10 +167,10 @@ class Held:
         return engine is self.engine or engine.dialect == self.engine.dialect == "duckdb"
 
 
-def hold(run: Run, relation: Relation) -> Held:
+def hold(run: Run, relation: Relation) -> HeldRows:
     parts = run.engine.cache(run.partitions(relation))
     run.confirm()
-    return Held(run.engine, parts, run.final(relation).columns, relation.most_rows)
+    return HeldRows(run.engine, parts, run.final(relation).columns, relation.most_rows)
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ class Cached:
     """An engine that cannot reach the rows computes and keeps its own."""
 
     source: Step
-    copies: list[Held] = field(repr=False)
+    copies: list[HeldRows] = field(repr=False)
 
     def bind(self, run: Run) -> Relation:
         held = next((c for c in self.copies if run.only_looking or c.readable_on(run.engine)), None)

@@ -14,14 +14,14 @@ from orebody._support.arrays import texts
 from orebody.engines.protocol import Engine, Partition, Partitions, Position
 from orebody.engines.tasks import Context, task
 from orebody.errors import UserFunctionError
-from orebody.files.read.cells import Surprise
+from orebody.files.read.reader import WrongGuess
 from orebody.files.types.arrow import common_schema, conformed_table
 from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import identity
-from orebody.tables.frames import arrow_table
+from orebody.tables.in_memory import arrow_table
 from orebody.tables.relation import Relation
 from orebody.tables.run import NeedsRunning, Run, Step, evaluate
-from orebody.tables.steps.origins import Held, with_start
+from orebody.tables.steps.origins import HeldRows, with_start
 
 BLOCK_ROWS = 1 << 16
 """`generate` seeds each block of rows by its number, so changing this changes its rows."""
@@ -70,8 +70,10 @@ def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
         if set(table.column_names) <= set(schema.names):
             return conformed_table(table, schema)
     except ValueError as error:
-        raise Surprise(f"Your function's batches do not fit one set of types: {error}.") from error
-    raise Surprise("Your function's batches do not all have the same columns.")
+        raise WrongGuess(
+            f"Your function's batches do not fit one set of types: {error}."
+        ) from error
+    raise WrongGuess("Your function's batches do not all have the same columns.")
 
 
 def _surveyed(engine: Engine, parts: Partitions) -> tuple[pa.Schema, int]:
@@ -106,14 +108,14 @@ class MapBatches:
         call = apply({}, {"function": self.function, "schema": self.schema})
         return run.engine.map(call, run.partitions(rows))
 
-    def _hold(self, run: Run, rows: Relation) -> Held:
+    def _hold(self, run: Run, rows: Relation) -> HeldRows:
         parts = run.engine.cache(self._results(run, rows))
         schema, count = _surveyed(run.engine, parts)
         if not schema.names:
             with blaming(self.function, "on an empty table"):
                 schema = arrow_table(self.function(run.final(rows).schema.empty_table())).schema
         parts = run.engine.map(conform({}, {"schema": schema}), parts)
-        return Held(run.engine, parts, run.columns_for(schema), count)
+        return HeldRows(run.engine, parts, run.columns_for(schema), count)
 
 
 class _Blocks(NamedTuple):
@@ -192,7 +194,7 @@ class _BlockTypes(NamedTuple):
         """A run may have read only the first blocks, so it proves nothing."""
 
     def reconsider(self, error: Exception) -> bool:
-        if not self.certain and (isinstance(error, Surprise) or pa.null() in self.schema.types):
+        if not self.certain and (isinstance(error, WrongGuess) or pa.null() in self.schema.types):
             blocks = self.engine.load(_Blocks(self.plan, 0, self.plan.rows))
             self.plan.schemas.append(_surveyed(self.engine, blocks)[0])
         return not self.plan.schemas[-1].equals(self.schema)

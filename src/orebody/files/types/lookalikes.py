@@ -5,21 +5,21 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody.files.read.cells import shortened
+from orebody._support.wording import shortened
 from orebody.files.types.codes import Codes, twins
-from orebody.files.types.formats import Ambiguous, Format, Number, Time
+from orebody.files.types.formats import Ambiguous, Number, Time, ValueFormat
 from orebody.files.types.inference import infer_formats
-from orebody.files.types.values import all_match, misfits
+from orebody.files.types.strings import all_match, misfits
 
 _DATE_LIKE = r"\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?(?:[ T].*)?|\d\d?\.\d\d\.\d\d(?:\d\d)?(?: .*)?"
 _WITH_UNIT = r"-?\p{Sc} ?[\d.,]+|-?[\d.,]+(?: ?[%\p{Sc}]| \pL{1,3})"
-_NEAR_MISSES: dict[str, Format] = {
+_NEAR_MISSES: dict[str, ValueFormat] = {
     r"[-+]?[\d.,]+": Number(pa.float64()),
     r"\d{4}-\d\d-\d\d.*": Time(pa.timestamp("us")),
 }
 
 
-class Doubt(NamedTuple):
+class Lookalike(NamedTuple):
     reason: str
     kind: Literal["ambiguous", "codes", "untidy"]
     """Ambiguous values are numbers or dates with two readings, so no use of them as such is safe.
@@ -28,12 +28,12 @@ class Doubt(NamedTuple):
     """
 
 
-def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
+def lookalike_of(name: str, values: pa.Array, chosen: ValueFormat) -> Lookalike | None:
     if chosen.type != pa.string() or not len(values):
         return None
     if isinstance(chosen, Codes):
         example = " and ".join(twins(values) or ("1.1", "1.10"))
-        return Doubt(
+        return Lookalike(
             f"Column {name} is text, so that values like {example} stay apart.\n"
             f"If they are amounts, add --type '{name}=number'.",
             "codes",
@@ -43,14 +43,14 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
         reading = chosen.one if isinstance(chosen, Ambiguous) else None
         pattern = reading.pattern if isinstance(reading, Time) else "%d/%m/%y"
         word = "timestamp" if ":" in first else "date"
-        return Doubt(
+        return Lookalike(
             f"Column {name} is text, because dates like {first} do not show the order of their "
             f"parts.\nGive it, as in --type '{name}={word}:{pattern}', or say that they are text "
             f"with --type '{name}=text'.",
             "ambiguous",
         )
     if isinstance(chosen, Ambiguous):
-        return Doubt(f"Column {name} is text, because {which_mark(name, values)}", "ambiguous")
+        return Lookalike(f"Column {name} is text, because {which_mark(name, values)}", "ambiguous")
     for pattern, expected in _NEAR_MISSES.items():
         alike = pc.match_substring_regex(values, f"^{pattern}$")
         if alike.true_count >= len(values) / 2:
@@ -62,9 +62,11 @@ def doubt_about(name: str, values: pa.Array, chosen: Format) -> Doubt | None:
             fix = f"If that stands for a missing value, add --missing {culprit!r}."
             if culprit == name:
                 fix = f"If the header is repeated, add --type '{name}=number' --skip-bad-rows."
-            return Doubt(f"Column {name} is text, because it holds {culprit!r}.\n{fix}", "untidy")
+            return Lookalike(
+                f"Column {name} is text, because it holds {culprit!r}.\n{fix}", "untidy"
+            )
     if all_match(values, _WITH_UNIT):
-        return Doubt(
+        return Lookalike(
             f"Column {name} is text, because values like {first!r} have a unit.\n"
             + _without_unit(name, values),
             "untidy",

@@ -12,7 +12,7 @@ SAMPLE_BYTES = 256 << 10
 MAX_COLUMNS = 50_000
 
 
-class Surprise(InputError):
+class WrongGuess(InputError):
     """The data disagrees with what a sample suggested. Its reader revises and starts again."""
 
 
@@ -26,11 +26,11 @@ class Cells(NamedTuple):
     """Rows that were left out because they do not fit the table."""
     first_fault: Callable[[], str] = str
     """Says where the first of them is, and what is wrong with it."""
-    lesson: str | None = None
+    revision: str | None = None
     """What the reader must learn, through `revised`, before these rows can be trusted."""
 
 
-class Sample(NamedTuple):
+class FirstRows(NamedTuple):
     table: pa.Table
     complete: bool
     """Whether it has seen every row of every file."""
@@ -38,13 +38,13 @@ class Sample(NamedTuple):
     """Whether it left none of them out as bad."""
 
 
-class Reader(Protocol):
+class FileReader(Protocol):
     """Reads files of one format. It is immutable, and travels to wherever the tasks run."""
 
     def describe(self) -> str:
         """How the files were understood, in a few words."""
 
-    def sample(self) -> Sample:
+    def sample(self) -> FirstRows:
         """The first rows, with every column."""
 
     def pieces(self, target_bytes: int, partitions: int | None) -> Sequence[Sequence[Any]]:
@@ -55,8 +55,8 @@ class Reader(Protocol):
     ) -> Iterator[Cells]:
         """The named columns of one split."""
 
-    def revised(self, lesson: str) -> Self:
-        """The reader that knows what `Cells.lesson` taught."""
+    def revised(self, revision: str) -> Self:
+        """The reader that knows what `Cells.revision` taught."""
 
 
 def check_same_columns(
@@ -82,7 +82,3 @@ def position_of(name: str, names: Sequence[str]) -> int:
     if name in names:
         return names.index(name)
     return [other.casefold() for other in names].index(name.casefold())
-
-
-def shortened(text: str) -> str:
-    return text if len(text) <= 60 else f"{text[:57]}..."
