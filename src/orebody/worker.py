@@ -11,41 +11,47 @@ from orebody.engines.boinc import slot, templates
 from orebody.errors import EngineError
 
 
+def register_tasks() -> None:
+    """Import each module that defines portable tasks. A new miner adds one line here."""
+    import orebody.patterns.itemsets.plans.choice  # noqa: F401
+
+
 def main() -> int:
+    """Run the unit in the current folder, and return the exit status."""
     return slot.supervise(
         lambda report: _write(compute(*_read(), report)),
         lambda exit_code: _write(_crash_report(*_read(), exit_code)),
     )
 
 
-def compute(order: bytes, partition: bytes, report: slot.Report = lambda done: None) -> bytes:
+def compute(task_file: bytes, partition: bytes, report: slot.Report = lambda done: None) -> bytes:
     """A unit's output file, from its two input files."""
-    import orebody.patterns.itemsets.plans.choice  # noqa: F401  # It registers the portable tasks.
     from orebody.engines import tasks
-    from orebody.engines.boinc import units
+    from orebody.engines.boinc import unit_files
 
-    unit = units.unit_id(units.digest(order), units.digest(partition))
+    unit = unit_files.unit_id(unit_files.digest(task_file), unit_files.digest(partition))
     try:
-        task, output_bytes = units.decode_order(order)
+        register_tasks()
+        task, output_bytes = unit_files.decode_task(task_file)
         if not tasks.definition(task.name).portable:
             raise EngineError(f"The task {task.name!r} is not one that volunteers run.")
         context = tasks.Context(task.params, task.shared, report=report)
-        outputs = tasks.run(task.name, units.decode_partition(partition), context)
-        return units.encode_output(unit, (part.table for part in outputs), output_bytes)
+        outputs = tasks.run(task.name, unit_files.decode_partition(partition), context)
+        return unit_files.encode_output(unit, (part.table for part in outputs), output_bytes)
     except Exception as error:
         traceback.print_exc()
-        return units.encode_error(unit, error)
+        return unit_files.encode_error(unit, error)
 
 
-def _crash_report(order: bytes, partition: bytes, exit_code: int) -> bytes:
-    from orebody.engines.boinc import units
+def _crash_report(task_file: bytes, partition: bytes, exit_code: int) -> bytes:
+    from orebody.engines.boinc import unit_files
 
-    unit = units.unit_id(units.digest(order), units.digest(partition))
-    return units.encode_error(unit, ChildProcessError(f"its work ended with code {exit_code}"))
+    unit = unit_files.unit_id(unit_files.digest(task_file), unit_files.digest(partition))
+    return unit_files.encode_error(unit, ChildProcessError(f"its work ended with code {exit_code}"))
 
 
 def _read() -> tuple[bytes, bytes]:
-    return slot.read_pieces(templates.ORDER), slot.read_pieces(templates.PARTITION)
+    return slot.read_pieces(templates.TASK), slot.read_pieces(templates.PARTITION)
 
 
 def _write(output: bytes) -> None:

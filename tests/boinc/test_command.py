@@ -1,12 +1,15 @@
 """`--engine boinc` and `orebody boinc`, as typed."""
 
+import shlex
 import signal
 import subprocess
 import sys
 
 import pytest
 
+import orebody as ob
 from orebody.cli.app import run
+from tests.boinc import toy
 from tests.boinc.client import until
 from tests.boinc.double import KEY
 
@@ -46,6 +49,18 @@ def test_ctrl_c_leaves_the_batch_which_status_shows_and_cancel_aborts(project, r
 
     assert run(["boinc", "cancel", "job", "--master", project.url]) == 0
     assert "Aborted batch 1." in capfd.readouterr().err
+    assert project.batches[1].aborted
+
+
+def test_the_printed_way_to_cancel_works_as_it_stands(boinc, project, said, tmp_path, monkeypatch):
+    monkeypatch.delenv("OREBODY_BOINC_KEY")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my key").write_text(KEY)
+    project.volunteer = lambda job: None
+    with pytest.raises(ob.EngineError, match="stalled"):
+        toy.run(boinc(checkpoint="my job", key_file="my key", timeout=0.05), [[1]])
+    monkeypatch.chdir(tmp_path.parent)
+    assert run(shlex.split(said[-1].partition("abort it: orebody")[2])) == 0
     assert project.batches[1].aborted
 
 

@@ -12,7 +12,7 @@ import pytest
 
 import orebody as ob
 from orebody.clusters.points import K_MEANS
-from orebody.engines.boinc import frames, units
+from orebody.engines.boinc import envelope, unit_files
 from orebody.engines.boinc.engine import Boinc
 from orebody.engines.boinc.ledger import read_stages
 from orebody.engines.sources import Units
@@ -50,7 +50,7 @@ def test_a_thousand_units_go_in_one_call(boinc, project):
 
 
 def test_a_stage_too_long_for_one_request_takes_several_batches(boinc, project, monkeypatch):
-    monkeypatch.setattr("orebody.engines.boinc.stage.REQUEST_BYTES", 700)
+    monkeypatch.setattr("orebody.engines.boinc.submission.REQUEST_BYTES", 700)
     assert toy.run(boinc(), GROUPS) == SUMS
     assert [len(batch.jobs) for batch in project.batches.values()] == [2, 1]
 
@@ -105,10 +105,10 @@ def test_an_upload_that_someone_else_made_first_is_no_failure(boinc, project, sa
     assert len(said) == 1
 
 
-def _reframed(change):
+def _resealed(change):
     def tamper(data):
-        fields, arrays = frames.decode(data)
-        return frames.encode(*change(fields, arrays))
+        fields, arrays = envelope.decode(data)
+        return envelope.encode(*change(fields, arrays))
 
     return tamper
 
@@ -118,10 +118,10 @@ WRONG_OUTPUTS = {
     "not written by Orebody": lambda data: b"42\n" * 100,
     "bytes, not": lambda data: data[:-1],
     "checksum": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
-    "another unit": _reframed(lambda fields, arrays: ({**fields, "unit": "0" * 32}, arrays)),
-    "malformed": _reframed(lambda fields, arrays: (fields, [])),
-    "cannot be true": _reframed(lambda fields, arrays: (fields, [np.arange(2)])),
-    "true of its input": _reframed(lambda f, arrays: ({**f, "tables": [[["y", []]]]}, arrays)),
+    "another unit": _resealed(lambda fields, arrays: ({**fields, "unit": "0" * 32}, arrays)),
+    "malformed": _resealed(lambda fields, arrays: (fields, [])),
+    "cannot be true": _resealed(lambda fields, arrays: (fields, [np.arange(2)])),
+    "true of its input": _resealed(lambda f, arrays: ({**f, "tables": [[["y", []]]]}, arrays)),
 }
 
 
@@ -179,7 +179,7 @@ def test_a_workers_exception_is_reported_as_plain_text(boinc, project, said):
 def test_a_worker_of_another_version_ends_the_job_until_it_is_replaced(boinc, project, monkeypatch):
     def old_worker(job):
         with monkeypatch.context() as patch:
-            patch.setattr(ob, "__version__", "0.0.1")
+            patch.setattr("orebody.engines.code.__version__", "0.0.1")
             return project.honest(job)
 
     project.volunteer = old_worker
@@ -244,6 +244,7 @@ def test_without_a_checkpoint_leaving_aborts_the_batch(boinc, project):
     [
         ("<error><error_msg>no submit access</error_msg></error>", "let this account submit"),
         ("<error><error_msg>app not found: orebody</error_msg></error>", "orebody boinc kit"),
+        ("<error><error_msg>check permissions in download/*</error_msg></error>", "install.py"),
         (404, "status 404"),
         (302, "status 302"),
         (500, "status 500"),
@@ -338,6 +339,10 @@ def test_loopback_never_goes_through_a_proxy(boinc, project, monkeypatch):
     assert all(url.startswith("/test/") for url in project.urls)
 
 
+def test_tab_completion_shows_only_what_users_call():
+    assert [name for name in dir(Boinc(None)) if name[0] != "_"] == ["cancel", "url"]
+
+
 @pytest.mark.parametrize("option", ["slots", "replicas", "attempts", "deadline", "poll", "timeout"])
 @pytest.mark.parametrize("value", [0, float("nan"), "2", None])
 def test_wrong_settings_are_refused(option, value):
@@ -376,8 +381,8 @@ def test_only_numbers_leave_the_submitter(boinc, project, column, params, shared
 def test_an_output_past_its_limit_is_refused_at_both_ends():
     tables = [toy.table(range(100))] * 2
     with pytest.raises(ob.TooLargeError, match="--chunk-size"):
-        units.encode_output("u", tables, 1599)
-    data = units.encode_output("u", tables, 1600)
-    assert units.decode_output("u", data, 1600).tables == tables
-    with pytest.raises(frames.FrameError, match="limit"):
-        units.decode_output("u", data, 1599)
+        unit_files.encode_output("u", tables, 1599)
+    data = unit_files.encode_output("u", tables, 1600)
+    assert unit_files.decode_output("u", data, 1600).tables == tables
+    with pytest.raises(envelope.UnitFileError, match="limit"):
+        unit_files.decode_output("u", data, 1599)

@@ -3,10 +3,11 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 import orebody as ob
-from orebody.engines.boinc import frames, units
+from orebody.engines.boinc import envelope, unit_files
 from orebody.patterns.items.array_tables import bundle, unbundle
 from orebody.patterns.itemsets.packed import PackedItemsets
 
@@ -51,6 +52,15 @@ def test_a_stage_is_one_batch_and_a_rerun_sends_none(boinc, project, options, si
         assert [len(batch.jobs) for batch in project.batches.values()] == sizes
 
 
+@pytest.mark.parametrize(
+    ("options", "shares"), [({}, 32), ({"slots": 5}, 10), ({"partitions": 7}, 7)]
+)
+def test_eclat_makes_as_many_units_as_the_manual_says(boinc, project, options, shares):
+    baskets = np.random.default_rng(0).random((500, 200)) < 0.05
+    ob.frequent_itemsets(baskets, min_count=5, algorithm="eclat", engine=boinc(**options))
+    assert shares <= len(project.jobs) < 2 * shares
+
+
 @pytest.mark.parametrize("algorithm", ["son", "apriori", "eclat"])
 @pytest.mark.parametrize("shift", [-1000, 1000])
 def test_impossible_counts_are_not_merged(boinc, project, said, algorithm, shift):
@@ -64,9 +74,9 @@ def test_impossible_counts_are_not_merged(boinc, project, said, algorithm, shift
         output = project.honest(job)
         if job.id > 1:
             return output
-        unit = frames.decode(output).fields["unit"]
-        return units.encode_output(
-            unit, map(shifted, units.decode_output(unit, output).tables), 1e9
+        unit = envelope.decode(output).fields["unit"]
+        return unit_files.encode_output(
+            unit, map(shifted, unit_files.decode_output(unit, output).tables), 1e9
         )
 
     project.volunteer = forge_the_first

@@ -174,12 +174,18 @@ def test_a_unit_of_several_files_gives_the_local_rows(volunteers, url, data):
     )
 
 
-def test_cancelling_ends_the_work_that_volunteers_are_doing(volunteers, url, data, tmp_path):
-    endless = command(data / "fimi/chess.dat.gz", 10, "eclat", "--kind", "maximal")
-    with subprocess.Popen([*endless, *remote(url, tmp_path)]) as submitter:
+def test_cancelling_ends_the_work_that_volunteers_are_doing(volunteers, url, tmp_path):
+    # Some 10^12 itemsets are frequent here, and the search must visit them all to learn that none
+    # has 40 items. So it neither ends nor is refused for the size of its answer.
+    baskets = np.random.default_rng(0).random((2000, 300)) < 0.5
+    lines = (" ".join(map(str, np.flatnonzero(basket))) + "\n" for basket in baskets)
+    (tmp_path / "noise.dat").write_text("".join(lines))
+    endless = command(tmp_path / "noise.dat", 20, "eclat", "--min-size", "40")
+    with subprocess.Popen([*endless, *remote(url, tmp_path / "job")]) as submitter:
         workers = [until(client.computing, 600) for client in volunteers]
+        until(lambda: all(worker.cpu_times().user > 5 for worker in workers))
         submitter.terminate()
     assert all(worker.is_running() for worker in workers)
-    (batch,) = ob.Boinc(url, tmp_path).cancel()
+    (batch,) = ob.Boinc(url, tmp_path / "job").cancel()
     until(lambda: not any(worker.is_running() for worker in workers))
     until(lambda: "Cancelled by server" in replica_states(url, batch))

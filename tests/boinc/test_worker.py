@@ -1,5 +1,6 @@
 """The worker as a process, with the test in the client's place."""
 
+import importlib
 import mmap
 import re
 import shutil
@@ -11,7 +12,8 @@ import psutil
 import pytest
 
 from orebody import worker
-from orebody.engines.boinc import units
+from orebody.engines import code, tasks
+from orebody.engines.boinc import freeze, unit_files
 from orebody.engines.protocol import Partition, Task
 from tests.boinc import toy
 from tests.boinc.client import until
@@ -20,23 +22,27 @@ PROGRAM = (
     f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})\n"
     "import tests.boinc.toy; from orebody.worker import main; sys.exit(main())"
 )
-PARTITION = units.encode_partition(Partition((0,), toy.table([1, 2])))
+PARTITION = unit_files.encode_partition(Partition((0,), toy.table([1, 2])))
 
 
-def order(task):
-    return units.encode_order(units.Order(task, 1000))
+def task_file(task):
+    return unit_files.encode_task(unit_files.TaskFile(task, 1000))
 
 
 def read(task, data):
-    unit = units.unit_id(units.digest(order(task)), units.digest(PARTITION))
-    return units.decode_output(unit, data)
+    unit = unit_files.unit_id(unit_files.digest(task_file(task)), unit_files.digest(PARTITION))
+    return unit_files.decode_output(unit, data)
 
 
 class Slot:
     def __init__(self, folder, task, program=PROGRAM):
         self.task, self.folder, self.output = task, folder / "slot", folder / "R&D result"
         self.folder.mkdir()
-        files = {"order_0": order(task)[:70], "order_1": order(task)[70:], "partition_0": PARTITION}
+        files = {
+            "order_0": task_file(task)[:70],
+            "order_1": task_file(task)[70:],
+            "partition_0": PARTITION,
+        }
         for name, data in files.items():
             (folder / name).write_bytes(data)
             (self.folder / name).write_text(f"<soft_link>../{name}</soft_link>\n")
@@ -86,7 +92,7 @@ def gone(process):
 def test_it_follows_links_and_writes_the_same_bytes_as_any_other_run(start):
     slot = start(toy.ADD)
     assert (slot.process.wait(60), slot.finished(), slot.status()["fraction_done"]) == (0, True, 1)
-    assert slot.output.read_bytes() == worker.compute(order(toy.ADD), PARTITION)
+    assert slot.output.read_bytes() == worker.compute(task_file(toy.ADD), PARTITION)
     assert read(toy.ADD, slot.output.read_bytes()).tables == [toy.table([33])]
 
 
@@ -139,6 +145,22 @@ def test_it_refuses_a_submitter_whose_kernels_rest_on_other_source(tmp_path, edi
     assert error is None if agrees else "Install a kit made by the submitter" in str(error)
 
 
+def test_it_registers_every_portable_task_with_only_the_libraries_that_are_frozen():
+    """A miner that fails here lacks its line in `worker.register_tasks`."""
+    for source in code.sources():
+        if "portable=True" in source.read_text("utf-8"):
+            path = source.relative_to(Path(worker.__file__).parents[1]).with_suffix("")
+            importlib.import_module(".".join(path.parts))
+    portable = [name for name, task in tasks._registry.items() if task.portable and task.built_in]
+    program = (
+        f"import sys; sys.modules.update(dict.fromkeys({freeze.UNUSED_MODULES}))\n"
+        "from orebody import worker; worker.register_tasks()\n"
+        f"from orebody.engines import tasks; [*map(tasks.definition, {portable})]"
+    )
+    assert len(portable) >= 3
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_a_crash_comes_back_inside_the_output(start):
     slot = start(toy.fail({"how": 2}))
     assert (slot.process.wait(60), slot.finished()) == (0, True)
@@ -155,5 +177,5 @@ def test_a_crash_comes_back_inside_the_output(start):
     ],
 )
 def test_it_runs_only_portable_tasks(name, message):
-    output = read(Task(name), worker.compute(order(Task(name)), PARTITION))
+    output = read(Task(name), worker.compute(task_file(Task(name)), PARTITION))
     assert output.tables == [] and message in str(output.error)

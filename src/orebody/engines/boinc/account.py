@@ -1,4 +1,4 @@
-"""The project's address and the account key. No message here repeats what the user typed."""
+"""The project's address and the account key. Errors quote neither, as either may hold the key."""
 
 import ipaddress
 import os

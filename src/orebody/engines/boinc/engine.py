@@ -18,19 +18,19 @@ from orebody._support.wording import listed
 from orebody.engines import tasks
 from orebody.engines.base import fold
 from orebody.engines.boinc import account, templates
-from orebody.engines.boinc.ledger import Ledger
-from orebody.engines.boinc.project import Bounds, Project
-from orebody.engines.boinc.stage import Policy, Stage, cancel
+from orebody.engines.boinc.ledger import Ledger, StageRecord
+from orebody.engines.boinc.project import JobLimits, Project
+from orebody.engines.boinc.submission import Policy, Submission, cancel
 from orebody.engines.boinc.transport import Transport
-from orebody.engines.boinc.units import Order
-from orebody.engines.boinc.waiting import Patience, wait
-from orebody.engines.boinc.work import Work, read_output
+from orebody.engines.boinc.unit_files import TaskFile
+from orebody.engines.boinc.workload import Workload, read_output
 from orebody.engines.checkpoint.folder import Checkpoint
 from orebody.engines.checkpoint.keys import task_key
 from orebody.engines.local.engine import Local, Reader
 from orebody.engines.protocol import (
     Combine,
     Dialect,
+    Engine,
     JobKind,
     Partition,
     Partitions,
@@ -48,16 +48,28 @@ _WORKER_BYTES = 512 << 20
 
 
 class Boinc:
-    """Mines on the volunteers of the BOINC project at `url`.
+    """Mines on the volunteers of a BOINC project, which must have Orebody's kit installed.
 
-    The account key is read from `key_file`, or else from `$OREBODY_BOINC_KEY`. With a `checkpoint`
-    folder, a job that is interrupted goes on at the project, and the same call picks it up again;
-    without one, interrupting it aborts its batch. `memory`, `threads`, `partitions` and `log` are
-    the submitter's, as for `Local`. Plans cut their work for `slots` volunteers.
+    Pass it as `engine` to `frequent_itemsets` or `association_rules`. It connects to nothing until
+    then. Times are in seconds.
 
-    A unit needs `replicas` outputs that agree, and is submitted at most `attempts` times. The rest
-    are seconds: a volunteer has `deadline` for a unit; the project is asked at least every `poll`;
-    a batch that stands still is reported every `stall`, and ends the call after `timeout`.
+    Args:
+        url: The project's address, as volunteers attach to it.
+        checkpoint: A folder. With one, an interrupted job goes on at the project, and the same call
+            picks it up again. Without one, interrupting a job aborts its batch.
+        key_file: A file that holds the account key. By default the key is `$OREBODY_BOINC_KEY`.
+        memory: This machine's limit, as for `Local`. So are `threads`, `partitions` and `log`.
+        slots: How many volunteers to cut the work for.
+        replicas: How many volunteers must return the same output for a unit.
+        attempts: How often a unit that fails is submitted.
+        deadline: A volunteer's time for a unit, after which BOINC asks another.
+        poll: The longest pause between two queries to the project.
+        stall: How long a batch may stand still before a warning.
+        timeout: How long it may stand still before the call ends.
+
+    >>> import orebody as ob
+    >>> ob.Boinc("https://example.org/project", key_file="boinc.key", replicas=3)
+    Boinc('https://example.org/project/', checkpoint=None)
     """
 
     in_process = False
@@ -83,29 +95,31 @@ class Boinc:
     ) -> None:
         _require_seconds(deadline=deadline, poll=poll, stall=stall, timeout=timeout)
         self.url = None if url is None else account.project_url(url)
-        self._key_file = key_file
+        # Absolute paths let the printed `boinc cancel` command run from any folder.
+        self._key_file = None if key_file is None else Path(key_file).expanduser().absolute()
         self._local = Local(memory, threads, partitions, checkpoint, log)
-        self.limit, self.usable = self._local.limit, self._local.usable
         self.memory, self.partitions = self._local.memory, self._local.partitions
         self.task_memory = min(self._local.task_memory, _VOLUNTEER_TASK_BYTES)
         self.slots = whole_number(slots, "slots")
         self._output_bytes = min(self.memory // 2, templates.MAX_OUTPUT_BYTES)
         files = templates.MAX_PIECES * templates.PIECE_BYTES + self._output_bytes
-        bounds = Bounds(
+        limits = JobLimits(
             delay_bound=max(1, round(deadline)),
             rsc_memory_bound=_WORKER_BYTES + self.task_memory,
             rsc_disk_bound=_WORKER_BYTES + templates.file_bytes(files),
         )
-        self._policy = Policy(
-            whole_number(replicas, "replicas"), whole_number(attempts, "attempts"), bounds
-        )
-        self._patience = Patience(poll, stall, timeout)
+        replicas, attempts = whole_number(replicas, "replicas"), whole_number(attempts, "attempts")
+        self._policy = Policy(replicas, attempts, limits, poll, stall, timeout)
         self._checkpoint = None if checkpoint is None else Path(checkpoint).expanduser().absolute()
-        self._mining = list[None]()
+        self._jobs = list[JobKind]()
         self._one_stage = threading.RLock()
 
     def __repr__(self) -> str:
         return f"Boinc({self.url!r}, checkpoint={self._checkpoint and str(self._checkpoint)!r})"
+
+    def __dir__(self) -> list[str]:
+        """Tab completion leaves out the `Engine` protocol, which only algorithms call."""
+        return [name for name in super().__dir__() if not hasattr(Engine, name)]
 
     @property
     def driver(self) -> Local:
@@ -115,21 +129,21 @@ class Boinc:
     def job(
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
     ) -> Iterator[None]:
-        # Within mining, a query is the reading and filtering of its input, on the submitter.
-        if kind.why_not_portable and not self._mining:
+        # A query inside a mining job only reads and filters its input, on the submitter.
+        if kind.why_not_portable and not self._jobs:
             raise UsageError(
                 f"BOINC cannot run {kind.name}: {kind.why_not_portable}.\n"
                 "Use the local or the Spark engine."
             )
         self._credentials()
-        # Work that is cut another way is other units, which would all be submitted again.
+        # Another number of slots would cut other units, so a checkpoint must refuse it.
         layout = {"engine": "Boinc", "slots": self.slots}
-        self._mining.append(None)
+        self._jobs.append(kind)
         try:
             with self._local.job(kind, {**options, **layout}, source):
                 yield
         finally:
-            self._mining.pop()
+            self._jobs.pop()
 
     def load(self, source: Source) -> Partitions:
         return self._local.load(source)
@@ -157,7 +171,13 @@ class Boinc:
         return self._local.sql(query)
 
     def cancel(self) -> list[int]:
-        """Abort the checkpoint's batches, and return their ids. Finished units are kept."""
+        """Abort the batches of a stopped job, and return their ids. Finished units are kept.
+
+        >>> import orebody as ob
+        >>> engine = ob.Boinc("https://example.org/project/", checkpoint="job/")
+        >>> engine.cancel()  # doctest: +SKIP
+        [17]
+        """
         if self._checkpoint is not None:
             Checkpoint(self._checkpoint).job()  # Refuses a folder that is no checkpoint.
         with self._connect() as project, self._ledger.locked():
@@ -186,32 +206,35 @@ class Boinc:
 
     def _run_stage(self, task: Task, parts: Partitions) -> list[Reader]:
         with self._one_stage, self._ledger.locked(), self._connect() as project:
-            work = Work(self._ledger, Order(task, self._output_bytes), self.collect(parts))
+            work = Workload(self._ledger, TaskFile(task, self._output_bytes), self.collect(parts))
             if work.units:
-                # Stages run in turn, so a batch that is still open as a new stage begins is of
-                # work that was cut another way, as by another version. Nobody will fetch it.
+                # Stages run in turn. A batch that is open as a new stage begins was left by another
+                # version of Orebody, and nobody will fetch its outputs.
                 if not self._ledger.stage(work.id) and (unwanted := self._abort_batches(project)):
                     progress.note(f"Aborted batch {listed(unwanted)}, which this run cannot use.")
-                stage = Stage(work, self._ledger, project, self._policy)
+                submission = Submission(work, self._ledger, project, self._policy)
                 try:
-                    wait(stage, project, self._patience)
+                    submission.wait()
                 except BaseException:
-                    self._leave(stage, project)
+                    self._leave(submission.record, project)
                     raise
                 work.remove_inputs()
         return [functools.partial(read_output, self._ledger, unit) for unit in work.units.values()]
 
-    def _leave(self, stage: Stage, project: Project) -> None:
-        """Batches run on only if a checkpoint can come back for them."""
-        batches = ", ".join(str(batch.id) for batch in stage.record.open if batch.id)
+    def _leave(self, record: StageRecord, project: Project) -> None:
+        """Leave open batches running if a checkpoint can resume them, or else abort them."""
+        batches = ", ".join(str(batch.id) for batch in record.open if batch.id)
         if batches and self._checkpoint:
+            command = ["orebody", "boinc", "cancel", str(self._checkpoint), "--master", project.url]
+            if self._key_file:
+                command += ["--key-file", str(self._key_file)]
             progress.note(
                 f"BOINC batch {batches} goes on. Run the same job to pick it up, or abort it: "
-                f"orebody boinc cancel {shlex.quote(str(self._checkpoint))} --master {self.url}"
+                + shlex.join(command)
             )
         elif batches:
             with suppress(EngineError):
-                cancel(stage.record, self._ledger, project)
+                cancel(record, self._ledger, project)
 
 
 def _require_seconds(**settings: float) -> None:

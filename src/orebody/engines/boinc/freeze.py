@@ -5,14 +5,13 @@ import sys
 import tarfile
 from pathlib import Path
 
-import orebody
 from orebody.engines import code
 from orebody.errors import EngineError, import_extra
 
 PROGRAM = "orebody-worker"
-_PACKAGE = Path(orebody.__file__).parent
+_PACKAGE = Path(__file__).parents[2]
 
-_UNUSED_MODULES = [
+UNUSED_MODULES = [
     *("cyclopts", "duckdb", "httpx", "rich", "sqlglot", "threadpoolctl", "xlsxwriter"),
     *("IPython", "jinja2", "matplotlib", "pandas", "polars", "pyspark", "scipy", "sklearn"),
     *("cffi", "coverage", "fsspec", "pygments", "pytest", "setuptools", "tkinter", "yaml"),
@@ -21,8 +20,8 @@ _UNUSED_MODULES = [
 ]
 _UNUSED_FILES = r"pyarrow/(include|src|tests)/|arrow.*(flight|s3|azure|gcs|hdfs|orc|encryption)"
 
-# The kernels' cache and a task's release are named after source files, so
-# Orebody's modules are shipped as source.
+# All of Orebody is shipped as source: the worker compares a digest of it with the submitter's, and
+# Numba needs it to cache kernels.
 _SPEC = """
 import re
 found = Analysis([{script!r}], pathex=[{root!r}], datas={sources!r},
@@ -43,7 +42,7 @@ def freeze(scratch: Path) -> Path:
             script=str(script),
             root=str(_PACKAGE.parent),
             sources=[(str(f), str(f.parent.relative_to(_PACKAGE.parent))) for f in code.sources()],
-            modules=_UNUSED_MODULES,
+            modules=UNUSED_MODULES,
             files=_UNUSED_FILES,
             program=PROGRAM,
         ),

@@ -63,6 +63,8 @@ def read_stages(checkpoint: PathLike) -> list[StageRecord]:
 
 
 class Ledger:
+    """Reads and writes the folder. Hold `locked` to change it."""
+
     def __init__(self, checkpoint: Path) -> None:
         self._folder = checkpoint / "boinc"
         self._lock = filelock.FileLock(self._folder / "lock", timeout=0)
@@ -100,7 +102,7 @@ class Ledger:
 
 
 def write(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Durable, by default, because retiring a batch deletes the project's copy of an output."""
+    """Write a file whole. `durable` waits for the disk, as the project will delete its own copy."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -113,7 +115,7 @@ def write(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 def _checksum(fields: dict[str, Any]) -> int:
-    """One wrong digit in a batch's id would abort or retire another batch."""
+    """Guards the batch ids: one wrong digit would abort or retire another batch."""
     return zlib.crc32(json.dumps(fields, sort_keys=True).encode())
 
 

@@ -31,8 +31,8 @@ class BatchState(IntEnum):
     EXPIRED = 5
 
 
-class Job(NamedTuple):
-    """A job as the project reports it."""
+class RemoteJob(NamedTuple):
+    """A unit as the project reports it."""
 
     id: int
     status: str
@@ -43,13 +43,15 @@ class Job(NamedTuple):
     errors: str
 
 
-class Batch(NamedTuple):
+class RemoteBatch(NamedTuple):
+    """A batch as the project reports it, with its jobs by name."""
+
     id: int
     state: int
-    jobs: dict[str, Job]
+    jobs: dict[str, RemoteJob]
 
 
-class Bounds(NamedTuple):
+class JobLimits(NamedTuple):
     """What each job of a batch may use, in the names of BOINC's `job_params`."""
 
     delay_bound: int
@@ -60,19 +62,21 @@ class Bounds(NamedTuple):
     """A search's length cannot be told beforehand, so only the deadline limits it."""
 
 
-def job_xml(name: str, order: Sequence[str], partition: Sequence[str], replicas: int) -> str:
-    """A job on uploaded pieces. Its template goes with it unless the installed one fits."""
+def job_xml(name: str, task: Sequence[str], partition: Sequence[str], replicas: int) -> str:
+    """Describe a job, given its uploaded files. It has its own template if the kit's won't do."""
     files = "".join(
         f"<input_file><mode>local_staged</mode>{element('source', piece)}</input_file>"
-        for piece in [*order, *partition]
+        for piece in [*task, *partition]
     )
-    template = templates.input_template(len(order), len(partition), replicas)
+    template = templates.input_template(len(task), len(partition), replicas)
     if template == templates.input_template():
         template = ""
     return f"<job>{element('name', name)}{template}{files}</job>\n"
 
 
 class Project:
+    """A BOINC project, as one account sees it."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport, self._call = transport, transport.call
         self.url = transport.url
@@ -103,8 +107,8 @@ class Project:
         request = element("app_name", templates.APP) + element("batch_name", name)
         return int(_number("batch_id", self._call(_JOBS, "create_batch", request)))
 
-    def submit(self, batch: int, jobs: Iterable[str], bounds: Bounds) -> None:
-        params = "".join(element(name, bound) for name, bound in bounds._asdict().items())
+    def submit(self, batch: int, jobs: Iterable[str], limits: JobLimits) -> None:
+        params = "".join(element(name, bound) for name, bound in limits._asdict().items())
         request = [
             element("batch_id", batch),
             element("app_name", templates.APP),
@@ -114,7 +118,7 @@ class Project:
         ]
         self._call(_JOBS, "submit_batch", f"<batch>{''.join(request)}</batch>")
 
-    def find_batch(self, name: str, batch: int | None) -> Batch | None:
+    def find_batch(self, name: str, batch: int | None) -> RemoteBatch | None:
         """The batch of this name. A project restored from a backup may reuse its id."""
         request = element("batch_id", batch) if batch else element("batch_name", name)
         try:
@@ -127,7 +131,7 @@ class Project:
         if value("name", head) != name:
             return None
         jobs = {value("name", job): _job(job) for job in values("job", reply)}
-        return Batch(int(_number("id", head)), int(_number("state", head)), jobs)
+        return RemoteBatch(int(_number("id", head)), int(_number("state", head)), jobs)
 
     def abort(self, batch: int) -> None:
         self._call(_JOBS, "abort_batch", element("batch_id", batch))
@@ -135,8 +139,8 @@ class Project:
     def retire(self, batch: int) -> None:
         self._call(_JOBS, "retire_batch", element("batch_id", batch))
 
-    def downloads(self, job: Job, limit: int) -> Iterator[bytes]:
-        """The job's output from each place where a project may keep it. A wrong place gives junk.
+    def downloads(self, job: RemoteJob, limit: int) -> Iterator[bytes]:
+        """Download from each place where the job's output may be. The caller must check the bytes.
 
         An assimilator may have moved the file to `results/`; until then it is in the upload tree.
         """
@@ -169,9 +173,9 @@ def _uploads(files: Iterable[Path]) -> Iterator[list[Path]]:
         yield group
 
 
-def _job(job: str) -> Job:
+def _job(job: str) -> RemoteJob:
     exits = [f"exit status {status}" for status in sorted(set(values("exit_status", job)))]
-    return Job(
+    return RemoteJob(
         id=int(_number("id", job)),
         status=value("status", job),
         result=int(_number("canonical_instance_id", job)),

@@ -1,7 +1,7 @@
 """The worker's side of the BOINC client: its files, its control messages and its exit.
 
 A kernel cannot pause itself, so the work runs in a child process, which this one stops, continues
-and kills as the client asks. Nothing heavy is imported here, so it listens from the first moment.
+and kills as the client asks. This module imports nothing heavy, so that it can obey at once.
 """
 
 import html
@@ -108,8 +108,8 @@ def _status(seconds: float, fraction: float) -> str:
 
 
 def _run_child(work: Callable[[Report], None], fraction: Any) -> None:
-    # If the supervisor is killed, a running child ends itself; one that is stopped cannot, but the
-    # system hangs up on a stopped process group that has lost its parent.
+    # The child must end if its parent is killed. A running child has a thread that sees to that.
+    # A suspended one needs its own process group, which the system then sends SIGHUP.
     os.setpgid(0, 0)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -5,8 +5,9 @@ INPUT_TEMPLATE = "orebody_unit_in"
 """Not `orebody_in`: under that name BOINC would hold every job to one number of files."""
 OUTPUT_TEMPLATE = "orebody_out"
 
-ORDER, PARTITION, OUTPUT = "order", "partition", "output"
-"""Names in the worker's folder. Inputs come in pieces: `order_0`, `order_1` and so on."""
+TASK, PARTITION, OUTPUT = "order", "partition", "output"
+"""Names in the worker's folder. Inputs come in pieces: `partition_0`, `partition_1` and so on.
+These names are fixed, so that a worker of any release can say that it needs replacing."""
 
 REPLICAS = 2
 PIECE_BYTES = 2 << 20
@@ -23,9 +24,9 @@ _FILE_INFO = (
 
 
 def input_template(
-    order_pieces: int = 1, partition_pieces: int = 1, replicas: int = REPLICAS
+    task_pieces: int = 1, partition_pieces: int = 1, replicas: int = REPLICAS
 ) -> str:
-    names = [f"{ORDER}_{index}" for index in range(order_pieces)]
+    names = [f"{TASK}_{index}" for index in range(task_pieces)]
     names += [f"{PARTITION}_{index}" for index in range(partition_pieces)]
     references = "".join(f"<file_ref><open_name>{name}</open_name></file_ref>\n" for name in names)
     return f"""<input_template>

@@ -18,12 +18,15 @@ _OUTAGE_NUMBERS = {"-138", "-183"}
 """The database is down; the project is stopped for maintenance."""
 _INSTALL = "Ask its operator to install the kit that `orebody boinc kit DIR` writes."
 _GRANT = "Ask its operator to let this account submit jobs to the app orebody."
+_PERMIT = "Ask its operator to let Apache write to download/. The kit's install.py says how."
 _FIXES = {
     "authenticator": "Use the account key, not the weak key, of an account on this project.",
     "no submit access": _GRANT,
     "no file access": _GRANT,
     "app not found": _INSTALL,
     "template": _INSTALL,
+    "permissions in download": _PERMIT,
+    "could not move": _PERMIT,
     "upload_max_filesize": "Ask its operator to allow uploads of 2 MiB, which is PHP's default.",
     "can't parse request": "Ask its operator to allow requests of 8 MiB, which is PHP's default.",
 }
@@ -42,7 +45,7 @@ def element(name: str, value: object) -> str:
 
 
 def values(name: str, reply: str) -> list[str]:
-    """The content of each element. A parser would choke on the PHP warnings between them."""
+    """The content of each such element. An XML parser would fail on PHP's warnings."""
     return [value.strip() for value in re.findall(f"<{name}>(.*?)</{name}>", reply, re.DOTALL)]
 
 
@@ -64,7 +67,7 @@ class Transport:
         self._client.close()
 
     def call(self, page: str, operation: str, body: str, files: Sequence[bytes] = ()) -> str:
-        """The whole reply to an operation that succeeded."""
+        """Send one operation and return its reply, or raise `RejectedError` or `OutageError`."""
         request = f"<{operation}>\n{element('authenticator', self._key)}\n{body}\n</{operation}>"
         parts = [("request", (None, request.encode()))]
         uploads = [(f"file_{i}", (f"file_{i}", data)) for i, data in enumerate(files)]

@@ -1,4 +1,4 @@
-"""Tables and arrays as the flat numbers of a frame. Whatever could carry a name is refused."""
+"""Turns tables into flat arrays of numbers and back. Anything that could hold a name is refused."""
 
 from collections import deque
 from typing import Any
@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
-from orebody.engines.boinc.frames import is_numeric, require
+from orebody.engines.boinc.envelope import is_numeric, require
 from orebody.errors import EngineError
 
 Nesting = list[str]
@@ -30,7 +30,7 @@ def not_numbers(what: str) -> EngineError:
 
 def check_numbers(params: Any) -> None:
     if isinstance(params, dict):
-        _check_labels(list(params))
+        _check_names(list(params))
         params = list(params.values())
     if isinstance(params, list | tuple):
         for value in params:
@@ -39,14 +39,14 @@ def check_numbers(params: Any) -> None:
         raise not_numbers(f"a parameter of type {type(params).__name__}")
 
 
-def _check_labels(labels: list[Any]) -> None:
-    if not all(isinstance(label, str) and label.isidentifier() for label in labels):
-        raise not_numbers("a label that is no identifier")
+def _check_names(names: list[Any]) -> None:
+    if not all(isinstance(name, str) and name.isidentifier() for name in names):
+        raise not_numbers("a name that is not an identifier")
 
 
 def flatten_shared(shared: dict[str, Any], flat: list[NDArray[Any]]) -> list[Any]:
-    """Append the arrays' numbers to `flat`. Returns each name with its nesting; None is NumPy."""
-    _check_labels(list(shared))
+    """Append the arrays' numbers to `flat`. Returns each name and its nesting (None for NumPy)."""
+    _check_names(list(shared))
     layout: list[Any] = []
     for name, value in sorted(shared.items()):
         if isinstance(value, pa.Array):
@@ -68,7 +68,7 @@ def rebuild_shared(layout: list[Any], flat: deque[NDArray[Any]]) -> dict[str, An
 
 def flatten_table(table: pa.Table, flat: list[NDArray[Any]]) -> list[Any]:
     """Append the columns' numbers to `flat`. Returns each column's name with its nesting."""
-    _check_labels(table.column_names)
+    _check_names(table.column_names)
     if table.schema.metadata:
         raise not_numbers("a table with metadata")
     return [

@@ -1,4 +1,4 @@
-"""Sees one stage's units through BOINC: submit, watch, fetch, send again, retire.
+"""Runs one stage on BOINC: submits its units, waits, fetches outputs, and sends failures again.
 
 Every step may be cut off and repeated. A batch is written down before the project hears of it,
 and only jobs that the project does not list are submitted, so nothing is sent twice.
@@ -7,43 +7,51 @@ and only jobs that the project does not list are submitted, so nothing is sent t
 import secrets
 import time
 from collections import Counter
+from datetime import timedelta
 from typing import NamedTuple
 
 from orebody._support import progress
 from orebody._support.wording import counted
 from orebody.engines.boinc import templates
-from orebody.engines.boinc.frames import FrameError
+from orebody.engines.boinc.envelope import UnitFileError
 from orebody.engines.boinc.ledger import Ledger, OpenBatch, StageRecord, UnitRecord, UnitState
 from orebody.engines.boinc.project import (
     REQUEST_BYTES,
-    Batch,
     BatchState,
-    Bounds,
-    Job,
+    JobLimits,
     Project,
+    RemoteBatch,
+    RemoteJob,
     job_xml,
 )
-from orebody.engines.boinc.transport import RejectedError
-from orebody.engines.boinc.work import Work
+from orebody.engines.boinc.transport import OutageError, RejectedError
+from orebody.engines.boinc.workload import Workload
 from orebody.errors import CheckpointError, EngineError, OrebodyError
 
 _DOWNLOAD_TRIES = 5
 
 
 class Policy(NamedTuple):
+    """The settings that `Boinc` documents."""
+
     replicas: int
     attempts: int
-    bounds: Bounds
+    limits: JobLimits
+    poll: float
+    stall: float
+    timeout: float
 
 
-class Stage:
-    def __init__(self, work: Work, ledger: Ledger, project: Project, policy: Policy) -> None:
+class Submission:
+    """A workload on its way through a project. It takes up where its record left off."""
+
+    def __init__(self, work: Workload, ledger: Ledger, project: Project, policy: Policy) -> None:
         self._work, self._ledger, self._project, self._policy = work, ledger, project, policy
         now, fresh = time.time(), [UnitRecord(name) for name in work.units]
         self.record = ledger.stage(work.id) or StageRecord(
             work.id, work.definition.stage, project.url, now, now, fresh
         )
-        check_project(self.record, project)
+        _check_project(self.record, project)
         self.record.url = project.url
         self._units = {unit.name: unit for unit in self.record.units}
         self._failures, self._bad_downloads = Counter[str](), Counter[str]()
@@ -51,7 +59,7 @@ class Stage:
         self._reconcile()
 
     def _reconcile(self) -> None:
-        """The outputs on disk, not the record, say which units are done."""
+        """Correct the record: a unit is done only if its output is on disk."""
         for batch in self.record.open:
             batch.jobs = {job: u for job, u in batch.jobs.items() if self._work.units[u].pieces}
         sent = self._in_batches()
@@ -64,18 +72,61 @@ class Stage:
     def _in_batches(self) -> set[str]:
         return {unit for batch in self.record.open for unit in batch.jobs.values()}
 
-    def states(self) -> Counter[UnitState]:
+    def _states(self) -> Counter[UnitState]:
         return Counter(unit.state for unit in self.record.units)
 
-    def is_finished(self) -> bool:
-        return self.states()["done"] == len(self._units) and not self.record.open
+    def wait(self) -> None:
+        """Return once every unit is done, which may take days. Outages are waited out."""
+        record, policy, began, reported = self.record, self._policy, time.time(), 0.0
+        outage: OutageError | None = None
+        while True:
+            try:
+                self._step()
+                outage = None
+            except OutageError as error:
+                if not self._project.has_answered:  # A wrong address is likelier than an outage.
+                    raise
+                if outage is None:
+                    progress.warn(f"{error}\nTrying again.")
+                outage = error
+            done = self._states()["done"]
+            progress.advance(record.stage, done, len(record.units))
+            if done == len(record.units) and not record.open:
+                return
+            now = time.time()
+            quiet = now - max(record.changed, began)
+            if quiet > policy.timeout:
+                raise EngineError(self._stall_report(outage))
+            if now - max(record.changed, reported) > policy.stall:
+                progress.warn(self._stall_report(outage))
+                reported = now
+            # Ask often while things move, and seldom when they do not.
+            time.sleep(min(policy.poll, max(1, quiet / 10)))
 
-    def step(self) -> None:
+    def _stall_report(self, outage: OutageError | None) -> str:
+        states = self._states()
+        batches = ", ".join(str(batch.id or batch.name) for batch in self.record.open)
+        quiet = timedelta(seconds=round(time.time() - self.record.changed))
+        if outage is not None:
+            cause = str(outage)
+        elif states["running"]:
+            cause = "Volunteers hold the running units; BOINC sends them to others at the deadline."
+        else:
+            cause = (
+                "Check that the project's daemons run and that enough volunteers are attached: "
+                "each replica needs a different one, and a disagreement needs one more."
+            )
+        return (
+            f"BOINC batch {batches} has stalled for {quiet}, with {states['queued']:,} units "
+            f"queued, {states['running']:,} running and {states['done']:,} done.\n{cause}"
+        )
+
+    def _step(self) -> None:
         """Do all that can be done without waiting."""
         try:
             self._plan_batches()
             for batch in list(self.record.open):
-                self._tend(batch)
+                self._advance(batch)
         finally:
             self._save()
 
@@ -105,14 +156,15 @@ class Stage:
         self._save()
 
     def _job_xml(self, job: str, unit: str) -> str:
-        order, partition = self._work.order_pieces, self._work.units[unit].pieces
-        names = [piece.name for piece in order], [piece.name for piece in partition]
+        task, partition = self._work.task_pieces, self._work.units[unit].pieces
+        names = [piece.name for piece in task], [piece.name for piece in partition]
         return job_xml(job, *names, self._policy.replicas)
 
-    def _tend(self, batch: OpenBatch) -> None:
+    def _advance(self, batch: OpenBatch) -> None:
+        """Create the batch, submit its jobs, collect them or retire it: whichever comes next."""
         found = self._project.find_batch(batch.name, batch.id)
         if batch.id is None:
-            found = found or Batch(self._project.create_batch(batch.name), BatchState.NEW, {})
+            found = found or RemoteBatch(self._project.create_batch(batch.name), BatchState.NEW, {})
             batch.id = found.id
             self.record.batches.append(found.id)
             for name in batch.jobs.values():
@@ -137,13 +189,13 @@ class Stage:
                 self._project.retire(found.id)
             self.record.open.remove(batch)
 
-    def _submit(self, batch: OpenBatch, found: Batch) -> None:
+    def _submit(self, batch: OpenBatch, found: RemoteBatch) -> None:
         jobs = {job: unit for job, unit in batch.jobs.items() if job not in found.jobs}
         pieces = [piece for unit in jobs.values() for piece in self._work.units[unit].pieces]
-        self._project.upload(list(dict.fromkeys([*self._work.order_pieces, *pieces])))
+        self._project.upload(list(dict.fromkeys([*self._work.task_pieces, *pieces])))
         try:
             described = (self._job_xml(job, unit) for job, unit in jobs.items())
-            self._project.submit(found.id, described, self._policy.bounds)
+            self._project.submit(found.id, described, self._policy.limits)
         except RejectedError:
             # The request of a submitter that was killed may have got there first.
             again = self._project.find_batch(batch.name, batch.id)
@@ -155,7 +207,8 @@ class Stage:
         progress.note(f"{self.record.stage}: sent {sent} as BOINC batch {found.id}.")
         progress.event("batch", stage=self.record.stage, batch=found.id, units=len(jobs))
 
-    def _follow(self, batch: OpenBatch, name: str, job: Job | None) -> None:
+    def _follow(self, batch: OpenBatch, name: str, job: RemoteJob | None) -> None:
+        """Update a unit from its job. A job that has succeeded or failed leaves the batch."""
         unit = self._units[batch.jobs[name]]
         if job is None:
             failure = "the project no longer has it"
@@ -171,15 +224,18 @@ class Stage:
         if failure:
             self._fail(unit, failure)
 
-    def _fetch(self, unit: UnitRecord, job: Job) -> str:
-        """Why the job's output is of no use. Empty if it was kept, or may yet arrive whole."""
+    def _fetch(self, unit: UnitRecord, job: RemoteJob) -> str:
+        """Download and keep the job's output. Returns why the unit failed, or "" if it has not.
+
+        A bad download counts as a failure only after several tries, as the file may be on the move.
+        """
         fault = "is empty"
-        limit = templates.file_bytes(self._work.order.output_bytes)
+        limit = templates.file_bytes(self._work.task_file.output_bytes)
         for data in filter(None, self._project.downloads(job, limit)):
             try:
                 error = self._work.check(unit.name, data).error
-            except FrameError as frame_error:
-                fault = str(frame_error)
+            except UnitFileError as file_error:
+                fault = str(file_error)
                 continue
             if isinstance(error, EngineError):
                 raise self._give_up(error)
@@ -213,7 +269,7 @@ class Stage:
             progress.warn(f"A unit of batch {unit.batch} failed: {failure}. Sending it again.")
 
     def _give_up(self, error: Exception) -> Exception:
-        """Spare the volunteers the rest of a stage that cannot finish."""
+        """Abort the rest of a stage that cannot finish, and return `error` to be raised."""
         try:
             cancel(self.record, self._ledger, self._project)
         except EngineError as outage:
@@ -221,7 +277,7 @@ class Stage:
         return error
 
 
-def check_project(record: StageRecord, project: Project) -> None:
+def _check_project(record: StageRecord, project: Project) -> None:
     if record.open and record.url != project.url:
         raise CheckpointError(
             f"The checkpoint has batches at {record.url}, not at {project.url}.\n"
@@ -231,7 +287,7 @@ def check_project(record: StageRecord, project: Project) -> None:
 
 def cancel(record: StageRecord, ledger: Ledger, project: Project) -> list[int]:
     """Abort and retire the stage's open batches, and return their ids."""
-    check_project(record, project)
+    _check_project(record, project)
     aborted = []
     for batch in list(record.open):
         found = project.find_batch(batch.name, batch.id)

@@ -15,7 +15,7 @@ from hypothesis.extra import numpy as arrays
 
 import orebody as ob
 from orebody.engines import code
-from orebody.engines.boinc import frames, units
+from orebody.engines.boinc import envelope, unit_files
 from orebody.engines.protocol import Partition, Task
 
 NUMBERS = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)] + ["f4", "f8", "?"]
@@ -36,22 +36,22 @@ def test_a_table_reads_back_and_its_bytes_ignore_how_it_was_chunked(column, cut)
     whole = Partition((3, 1), pa.table({"x": column}))
     chunked = pa.table({"x": pa.chunked_array([column[:cut], column[cut:]])})
     sliced = pa.table({"x": pa.concat_arrays([column[:cut], column])}).slice(len(column[:cut]))
-    data = units.encode_partition(whole)
-    assert units.decode_partition(data) == whole
-    assert {units.encode_partition(Partition((3, 1), t)) for t in (chunked, sliced)} == {data}
+    data = unit_files.encode_partition(whole)
+    assert unit_files.decode_partition(data) == whole
+    assert {unit_files.encode_partition(Partition((3, 1), t)) for t in (chunked, sliced)} == {data}
 
 
 @given(arrays.arrays(st.sampled_from(NUMBERS), arrays.array_shapes(min_dims=0, min_side=0)))
 def test_shared_arrays_read_back_whatever_their_order_in_memory(array):
     params = {"count": 2**70, "share": 0.1, "limit": None, "sizes": [1, True]}
     task = Task("a:b", params, {"numpy": array.T, "arrow": pa.array([[1], []])})
-    read = units.decode_order(units.encode_order(units.Order(task, 9))).task
+    read = unit_files.decode_task(unit_files.encode_task(unit_files.TaskFile(task, 9))).task
     np.testing.assert_array_equal(read.shared["numpy"], array.T, strict=True)
     assert (read.params, read.shared["arrow"]) == (params, task.shared["arrow"])
 
 
 def sealed(header, values):
-    """A frame written without the product's help."""
+    """A file written without the product's help."""
     text = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
     body = struct.pack("<I", len(text)) + text + values
     return b"OREBODY\x01" + struct.pack("<Q", len(body)) + hashlib.sha256(body).digest() + body
@@ -67,7 +67,7 @@ VALUES = bytes([2, 1, 1, 0, 0, 1, 7, 0, 5, 255])
 def test_the_bytes_of_an_output_are_fixed():
     items = pa.array([[1, 256], [7]], pa.list_(pa.int32()))
     table = pa.table({"items": items, "count": [5, -1]})
-    assert units.encode_output("u", [table], 100) == sealed(OUTPUT, VALUES)
+    assert unit_files.encode_output("u", [table], 100) == sealed(OUTPUT, VALUES)
 
 
 def test_any_changed_or_missing_byte_is_noticed():
@@ -75,18 +75,18 @@ def test_any_changed_or_missing_byte_is_noticed():
     for index in range(len(data)):
         flipped = data[:index] + bytes([data[index] ^ 1]) + data[index + 1 :]
         for damaged in (data[:index], flipped, data + b"\0"):
-            with pytest.raises(frames.FrameError):
-                units.decode_output("u", damaged)
+            with pytest.raises(envelope.UnitFileError):
+                unit_files.decode_output("u", damaged)
 
 
 def test_a_damaged_or_overgrown_input_is_refused(monkeypatch):
-    data = units.encode_partition(Partition((0,), pa.table({"x": range(1000)})))
+    data = unit_files.encode_partition(Partition((0,), pa.table({"x": range(1000)})))
     for damaged in (b"", data[1:], data[:-20]):
-        with pytest.raises(frames.FrameError, match="input file is damaged"):
-            units.decode_partition(damaged)
-    monkeypatch.setattr(units, "_MAX_INPUT_BYTES", 1000)
-    with pytest.raises(frames.FrameError):
-        units.decode_partition(data)
+        with pytest.raises(envelope.UnitFileError, match="input file is damaged"):
+            unit_files.decode_partition(damaged)
+    monkeypatch.setattr(unit_files, "_MAX_INPUT_BYTES", 1000)
+    with pytest.raises(envelope.UnitFileError):
+        unit_files.decode_partition(data)
 
 
 @pytest.mark.parametrize(
@@ -100,8 +100,8 @@ def test_a_damaged_or_overgrown_input_is_refused(monkeypatch):
     ],
 )
 def test_a_header_cannot_ask_for_more_than_the_file_holds(layout):
-    with pytest.raises(frames.FrameError, match="malformed"):
-        frames.decode(sealed([{}, layout], VALUES))
+    with pytest.raises(envelope.UnitFileError, match="malformed"):
+        envelope.decode(sealed([{}, layout], VALUES))
 
 
 WORDS = [*NUMBERS, "b1", "list", "large_list", "error", "message", "x", "\ud800"]
@@ -130,13 +130,13 @@ def changed(draw, value):
 
 @settings(max_examples=400)
 @given(changed([EVERY_FIELD, OUTPUT[1]]), st.just(VALUES) | st.binary(min_size=10, max_size=10))
-def test_a_forged_frame_gives_valid_tables_or_a_refusal(header, values):
+def test_a_forged_file_gives_valid_tables_or_a_refusal(header, values):
     data, tables = sealed(header, values), []
-    with contextlib.suppress(frames.FrameError):
-        tables += units.decode_output("u", data).tables
-    with contextlib.suppress(frames.FrameError):
-        tables += [units.decode_partition(zlib.compress(data)).table]
+    with contextlib.suppress(envelope.UnitFileError):
+        tables += unit_files.decode_output("u", data).tables
+    with contextlib.suppress(envelope.UnitFileError):
+        tables += [unit_files.decode_partition(zlib.compress(data)).table]
     with contextlib.suppress(ob.EngineError):
-        units.decode_order(zlib.compress(data))
+        unit_files.decode_task(zlib.compress(data))
     for table in tables:
         table.validate(full=True)

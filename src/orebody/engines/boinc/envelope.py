@@ -1,4 +1,4 @@
-"""The one file format that travels between submitter and volunteers: JSON and arrays of numbers.
+"""The format of every file between submitter and volunteers: JSON and arrays, with a checksum.
 
     magic (7) | version (1) | body length (8) | SHA-256 of the body (32) | body
     body = header length (4) | header: JSON | each array's values
@@ -27,11 +27,11 @@ _NARROW_TYPES = ("u1", "i1", "u2", "i2", "u4", "i4")
 _TYPES = {*_NARROW_TYPES, "u8", "i8", "f4", "f8", "b1"}
 
 
-class FrameError(EngineError):
-    """Bytes are not the frame that was expected. The message completes "the file ..."."""
+class UnitFileError(EngineError):
+    """A unit's file is damaged or wrong. The message says how, as in "fails its checksum"."""
 
 
-class Frame(NamedTuple):
+class Envelope(NamedTuple):
     fields: dict[str, Any]
     arrays: list[NDArray[Any]]
 
@@ -51,8 +51,8 @@ def encode(fields: Mapping[str, Any], arrays: Sequence[NDArray[Any]]) -> bytes:
     return _PREFIX.pack(MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 
-def decode(data: bytes, most_bytes: float = math.inf) -> Frame:
-    """`most_bytes` bounds the arrays together, once they are widened."""
+def decode(data: bytes, most_bytes: float = math.inf) -> Envelope:
+    """Read and check a file. `most_bytes` limits the memory that all its arrays may take."""
     body = _checked_body(data)
     with well_formed():
         (length,) = _HEADER_LENGTH.unpack_from(body)
@@ -67,10 +67,10 @@ def decode(data: bytes, most_bytes: float = math.inf) -> Frame:
             offset += values.nbytes
             most_bytes -= values.size * np.dtype(kind).itemsize
             if most_bytes < 0:
-                raise FrameError("is larger than its limit")
+                raise UnitFileError("is larger than its limit")
             arrays.append(values.astype(kind).reshape(shape))
         require(offset == len(body) and isinstance(fields, dict))
-        return Frame(fields, arrays)
+        return Envelope(fields, arrays)
 
 
 def _stored_type(array: NDArray[Any]) -> str:
@@ -87,17 +87,17 @@ def _stored_type(array: NDArray[Any]) -> str:
 
 def _checked_body(data: bytes) -> memoryview:
     if not data:
-        raise FrameError("is empty")
+        raise UnitFileError("is empty")
     if len(data) < _PREFIX.size or not data.startswith(MAGIC):
-        raise FrameError("was not written by Orebody")
+        raise UnitFileError("was not written by Orebody")
     _, version, length, checksum = _PREFIX.unpack_from(data)
     body = memoryview(data)[_PREFIX.size :]
     if version != VERSION:
-        raise FrameError(f"has format {version}, not {VERSION}")
+        raise UnitFileError(f"has format {version}, not {VERSION}")
     if len(body) != length:
-        raise FrameError(f"holds {len(body):,} bytes, not {length:,}")
+        raise UnitFileError(f"holds {len(body):,} bytes, not {length:,}")
     if hashlib.sha256(body).digest() != checksum:
-        raise FrameError("fails its checksum")
+        raise UnitFileError("fails its checksum")
     return body
 
 
@@ -107,12 +107,15 @@ def is_count(value: Any) -> bool:
 
 def require(condition: bool) -> None:
     if not condition:
-        raise FrameError("is malformed")
+        raise UnitFileError("is malformed")
 
 
 @contextmanager
 def well_formed() -> Iterator[None]:
-    """Anyone can compute a checksum, so a whole frame may still hold any JSON at all."""
+    """Report an error in reading a header's fields as a malformed file.
+
+    Anyone can compute a checksum, so a file that passes it may still hold any JSON.
+    """
     try:
         yield
     except (
@@ -124,4 +127,4 @@ def well_formed() -> Iterator[None]:
         ValueError,
         struct.error,
     ) as error:
-        raise FrameError("is malformed") from error
+        raise UnitFileError("is malformed") from error
