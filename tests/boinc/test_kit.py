@@ -1,13 +1,17 @@
 """The kit, less its frozen worker, which the real client's tests run."""
 
+import os
+import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
 import orebody as ob
 from orebody.engines.boinc import kit
+from orebody.engines.boinc.install import permission_fixes
 
 CONFIG = """<?xml version="1.0" ?>
 <boinc>
@@ -38,8 +42,14 @@ def write_kit(monkeypatch, tmp_path):
 
 @pytest.fixture
 def server(tmp_path):
+    """What the installer looks at in a project of server 1.6.2."""
     folder = tmp_path / "project"
-    folder.mkdir()
+    for name in ("bin", "html/user", "download", "upload"):
+        (folder / name).mkdir(parents=True)
+        (folder / name).chmod(0o777)
+    for name in ("sample_assimilator", "sample_bitwise_validator"):
+        (folder / "bin" / name).touch()
+    (folder / "html/user/get_output3.php").touch()
     (folder / "config.xml").write_text(CONFIG, encoding="utf-8")
     (folder / "config.xml").chmod(0o640)
     platform = f"<name>{kit.this_platform()}</name><user_friendly_name>Ours</user_friendly_name>"
@@ -47,8 +57,8 @@ def server(tmp_path):
     return folder
 
 
-def install(folder, server):
-    command = [sys.executable, "-I", "-S", folder / "install.py", server]
+def install(folder, server, web_user="nobody"):
+    command = [sys.executable, "-I", "-S", folder / "install.py", server, "--web-user", web_user]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -58,8 +68,7 @@ def test_installing_makes_replicas_need_different_volunteers_and_keeps_the_rest(
     text = (server / "config.xml").read_text(encoding="utf-8")
     config = ElementTree.fromstring(text)
     assert [e.text for e in config.iter("one_result_per_user_per_wu")] == ["1"]
-    programs = [command.text.split()[0] for command in config.iter("cmd")]
-    assert programs == ["feeder", "sample_bitwise_validator", "sample_assimilator"]
+    assert daemons(server) == ["feeder", "sample_bitwise_validator", "sample_assimilator"]
     assert all(kept in text for kept in ("<!-- ours -->", "Caf\u00e9 &amp; Co", "<show_results/>"))
     names = ElementTree.parse(server / "project.xml").iter("user_friendly_name")
     assert [name.text for name in names] == ["Ours", "Orebody: frequent itemsets"]
@@ -72,11 +81,84 @@ def test_installing_makes_replicas_need_different_volunteers_and_keeps_the_rest(
     assert {path.stat().st_mode & 0o777 for path in server.glob("config.xml*")} == {0o640}
 
 
-def test_another_build_needs_another_version(write_kit, server):
-    install(write_kit("first"), server)
-    assert "--app-version" in install(write_kit("second", b"other"), server).stderr
-    assert install(write_kit("third", b"other", "9.01"), server).returncode == 0
-    assert len({path.name for path in server.glob("apps/orebody/*/*/*.sh")}) == 2
+def daemons(server):
+    """The programs that `bin/start` would run."""
+    listed = ElementTree.parse(server / "config.xml").iter("daemon")
+    return [d.findtext("cmd").split()[0] for d in listed if d.findtext("disabled") != "1"]
+
+
+def test_the_assimilator_follows_the_server_through_its_upgrades(write_kit, server):
+    folder, others = write_kit("kit"), ["feeder", "sample_bitwise_validator"]
+    (server / "html/user/get_output3.php").unlink()
+    assert install(folder, server).returncode == 0
+    assert daemons(server) == others  # On 1.4 it would have outputs deleted before they are read.
+    (server / "html/user/get_output3.php").touch()
+    assert install(folder, server).returncode == 0
+    assert daemons(server) == [*others, "sample_assimilator"]
+    (server / "bin/batch_collect_assimilator").touch()
+    assert install(folder, server).returncode == 0
+    assert daemons(server) == [*others, "batch_collect_assimilator"]
+
+
+@pytest.mark.parametrize("program", ["sample_assimilator", "sample_bitwise_validator"])
+def test_a_daemon_that_could_never_start_is_refused(write_kit, server, program):
+    (server / "bin" / program).unlink()
+    refused = install(write_kit("kit"), server)
+    assert refused.returncode == 1 and program in refused.stderr
+    assert daemons(server) == ["feeder"] and not (server / "apps").exists()
+
+
+def served(server):
+    """The version that BOINC would send, which is the highest, and its worker."""
+    best = max(server.glob("apps/orebody/*"), key=lambda folder: float(folder.name))
+    return best.name, next(best.glob("*/*.tar.gz")).read_bytes()
+
+
+def test_the_kit_installed_last_is_the_one_that_volunteers_get(write_kit, server):
+    first = write_kit("first", b"first", "2.98")
+    for folder, expected in [
+        (first, ("2.98", b"first")),
+        (write_kit("equal", b"equal", "2.98"), ("2.99", b"equal")),
+        (lower := write_kit("lower", b"lower", "1.01"), ("3.00", b"lower")),
+        (lower, ("3.00", b"lower")),
+        (write_kit("higher", b"higher", "10.05"), ("10.05", b"higher")),
+        (first, ("10.06", b"first")),
+    ]:
+        assert install(folder, server).returncode == 0
+        assert served(server) == expected
+
+
+def test_a_project_where_apache_cannot_write_is_reported(write_kit, server):
+    folder = write_kit("kit")
+    (server / "download").chmod(0o755)  # As `make_project` leaves it.
+    refused = install(folder, server)
+    assert refused.returncode == 1 and "nobody cannot write" in refused.stderr
+    assert f"{server}/download/ -type d -exec chmod" in refused.stderr
+    assert f"usermod -a -G {server.group()} nobody" in refused.stderr
+    assert install(folder, server, web_user=server.owner()).returncode == 0
+    assert "--web-user" in install(folder, server, web_user="no-such-user").stderr
+
+
+@pytest.mark.parametrize("closed", ["download", "download/3e8", "upload"])
+def test_the_printed_command_opens_the_folder_to_the_projects_group(server, closed):
+    apache = SimpleNamespace(pw_name="nobody", pw_uid=os.getuid() + 1, pw_gid=server.stat().st_gid)
+    (server / closed).mkdir(exist_ok=True)
+    (server / closed).chmod(0o755)
+    (fix,) = permission_fixes(server, apache)
+    subprocess.run(shlex.split(fix.removeprefix("sudo ")), check=True)
+    assert (server / closed).stat().st_mode & 0o7777 == 0o2775
+    assert permission_fixes(server, apache) == []
+
+
+def test_apache_can_read_what_a_private_kit_installs(write_kit, server):
+    folder = write_kit("kit")
+    for path in folder.rglob("*"):
+        path.chmod(path.stat().st_mode & 0o700)
+    (server / "templates").mkdir()
+    (server / "templates").chmod(0o755)
+    assert install(folder, server).returncode == 0
+    copies = [*server.glob("apps/*/*/*/*"), *server.glob("templates/*"), server / "templates"]
+    assert [path.stat().st_mode & 0o004 for path in copies] == [0o004] * 6
 
 
 def test_installing_elsewhere_is_refused(write_kit, tmp_path):

@@ -20,7 +20,8 @@ def kit(folder: Folder, /, *, app_version: str | None = None) -> None:
 
     Args:
         folder: A new folder.
-        app_version: BOINC's number for this worker, such as 1.05. By default, from Orebody's.
+        app_version: BOINC's number for this worker, such as 3.05. By default, from Orebody's.
+            Installing raises it if the project already has one as high.
     """
     from orebody.engines.boinc.kit import write_kit
 

@@ -7,9 +7,9 @@ import shutil
 import sys
 from pathlib import Path
 
-import orebody
 from orebody._support import progress
 from orebody._support.scratch import Scratch, disk_errors
+from orebody._version import __version__
 from orebody.engines.boinc import install, templates
 from orebody.engines.boinc.freeze import PROGRAM, freeze
 from orebody.engines.boinc.templates import APP
@@ -65,6 +65,7 @@ _PROJECT = """<boinc>
 # Two daemons of one program share a lock, and one never starts, unless each names its own files.
 _DAEMON = """        <daemon>
             <cmd>{program} -d 2 --app {app}</cmd>
+            <disabled>0</disabled>
             <output>{app}_{role}.log</output>
             <pid_file>{app}_{role}.pid</pid_file>
             <lock_file>{app}_{role}.lock</lock_file>
@@ -77,7 +78,7 @@ _CONFIG = f"""<boinc>
     </config>
     <daemons>
 {_DAEMON.format(program="sample_bitwise_validator", app=APP, role="validator")}\
-{_DAEMON.format(program="sample_assimilator", app=APP, role="assimilator")}\
+{_DAEMON.format(program=install.ASSIMILATORS[0], app=APP, role="assimilator")}\
     </daemons>
 </boinc>
 """
@@ -96,7 +97,7 @@ def this_platform() -> str:
 
 def write_kit(folder: PathLike, app_version: str | None = None) -> Path:
     """Fill a new or empty folder, and return the app version's folder within it."""
-    major, minor, patch = map(int, re.findall(r"\d+", orebody.__version__)[:3])
+    major, minor, patch = map(int, re.findall(r"\d+", __version__)[:3])
     app_version = app_version or f"{100 * major + minor}.{patch:02}"
     if not re.fullmatch(r"\d{1,6}\.\d\d", app_version, re.ASCII):
         raise UsageError(f"{app_version!r} is not a BOINC app version.\nWrite it like 1.05.")
