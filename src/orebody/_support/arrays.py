@@ -81,3 +81,9 @@ def is_list(kind: pa.DataType) -> bool:
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
     views = pa.ListViewType | pa.LargeListViewType
     return isinstance(kind, lists | views) and not pa.types.is_map(kind)
+
+
+def summed(tables: Sequence[pa.Table]) -> pa.Table:
+    """Add up tables of one integer column, row by row. It suits `Engine.reduce`."""
+    total = sum(to_numpy(one_chunk(table.column(0))) for table in tables)
+    return pa.Table.from_arrays([to_arrow(np.asarray(total))], schema=tables[0].schema)

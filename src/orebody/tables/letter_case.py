@@ -3,13 +3,13 @@
 That spelling is one that the data holds, so results join back to the data.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody._support.arrays import is_text, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import is_text, one_chunk, summed, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
@@ -43,7 +43,7 @@ def with_commonest_spellings(
     """`parts` with the items of one list column respelled. Lists of other than text stay as they
     are. This makes a pass over `parts`, so they should be cached."""
     counts = engine.cache(engine.map(count_spellings({"column": column}, inline=inline), parts))
-    sizes = engine.reduce(measure(inline=inline), counts, _add_sizes)
+    sizes = engine.reduce(measure(inline=inline), counts, summed)
     if sizes is None:
         return parts
     groups = 1 + _COPIES * sizes.column(0)[0].as_py() // engine.task_memory
@@ -77,11 +77,6 @@ def count_spellings(part: Partition, context: Context) -> Iterator[pa.Table]:
 @task("letter_case:measure", stage="counting spellings")
 def measure(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield pa.Table.from_arrays([to_arrow(np.array([part.table.nbytes]))], ["bytes"])
-
-
-def _add_sizes(tables: Sequence[pa.Table]) -> pa.Table:
-    total = sum(table.column(0)[0].as_py() for table in tables)
-    return pa.Table.from_arrays([to_arrow(np.array([total]))], ["bytes"])
 
 
 @task("letter_case:group", stage="grouping spellings")
