@@ -14,7 +14,7 @@ from orebody._support import progress
 from orebody.cli.app import run
 from orebody.engines import code
 from orebody.engines.checkpoint.history import read_status
-from orebody.engines.tasks import Disposable
+from orebody.engines.tasks import SharedState
 from orebody.patterns.jobs import MINING
 from tests.engines import probes, programs
 from tests.engines.probes import Uncut, numbers, values
@@ -138,7 +138,7 @@ def test_another_version_takes_the_job_over_but_never_its_units(job, make_engine
 
 
 def test_shared_arrays_identify_a_stage_and_functions_are_never_trusted(job):
-    assert job(shared={"by": np.array([10]), "cache": Disposable()})[0] == 10
+    assert job(shared={"by": np.array([10]), "cache": SharedState()})[0] == 10
     assert job(shared={"by": np.array([20])})[0] == 20
     assert job(shared={"by": np.array([10])})[0] == 10 and not job.ran()
     for _ in range(2):

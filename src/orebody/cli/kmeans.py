@@ -109,7 +109,9 @@ def _check_pictures(plot: Path | None, report: Path | None) -> None:
 def _worth_keeping(table: "Table") -> bool:
     """Whether to keep the rows for labelling, which otherwise parses their text a second time."""
     cells = sum(dataset.most_rows * len(dataset.names) for dataset in table._plan.datasets)
-    return table._plan.from_text and table.engine.in_process and 32 * cells <= table.engine.memory
+    return (
+        table._plan.from_text and table.engine.shares_memory and 32 * cells <= table.engine.memory
+    )
 
 
 def _describe(clusters: "Clusters") -> None:

@@ -88,7 +88,7 @@ def _sampler(points: Partitioned, seed: int) -> Callable[[], Block]:
     """Draws the sample for plots when asked, unless keeping the points until then costs much."""
     rows, dims = points.shape.rows, points.shape.dims
     size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // dims))
-    if points.engine.in_process and rows * dims <= _KEPT_VALUES:
+    if points.engine.shares_memory and rows * dims <= _KEPT_VALUES:
         return functools.cache(lambda: evenly(points, size, np.random.default_rng([seed, 1])))
     sample = evenly(points, size, np.random.default_rng([seed, 1]))
     return lambda: sample

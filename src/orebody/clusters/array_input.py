@@ -72,7 +72,7 @@ class _ArraySource(NamedTuple):
         ready = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous
         count = -(-8 * values.size // partition_bytes)
         if engine is not None:
-            if ready and engine.in_process:
+            if ready and engine.shares_memory:
                 count = -(-values.nbytes // (engine.task_memory // 4))
             count = max(count, -(-len(values) // most_rows(engine)))
             threads = max(1, min(engine.slots, values.size // _WORTH_A_THREAD))

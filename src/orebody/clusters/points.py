@@ -115,11 +115,11 @@ class Partitioned(Points):
 
     @property
     def _budget(self) -> int:
-        return super()._budget if self.engine.in_process else self.engine.task_memory // 2
+        return super()._budget if self.engine.shares_memory else self.engine.task_memory // 2
 
     @property
     def fits_driver(self) -> bool:
-        return self.engine.in_process and self.shape.nbytes <= self.room.memory // 4
+        return self.engine.driver is self.engine and self.shape.nbytes <= self.room.memory // 4
 
     @cached_property
     def _blocks(self) -> list[Block]:

@@ -11,7 +11,7 @@ from orebody.clusters.assignment import Assignment, Frame
 from orebody.clusters.blocks import Block
 from orebody.clusters.kernels.arrays import Doubles
 from orebody.clusters.kernels.bounds import measure_apart
-from orebody.engines.tasks import Disposable
+from orebody.engines.tasks import SharedState
 
 _FEW_CENTERS = 256
 _SMALL_TABLE_BYTES = 16 << 20
@@ -27,7 +27,7 @@ class Setup(NamedTuple):
     """Bytes for bounds, in each process."""
 
 
-class Tracker(Disposable):
+class Tracker(SharedState):
     """Passes ask it for their block's assignment. Those past the budget start anew.
 
     Only the centers travel with it. Each worker process keeps assignments of its own.

@@ -107,15 +107,19 @@ class Engine(Protocol):
 
     @property
     def slots(self) -> int:
-        """Tasks that run at once. It may size the work, but must not change an answer."""
+        """How many tasks at once to cut work for. It must not change an answer."""
 
     @property
-    def in_process(self) -> bool:
-        """Whether tasks run in the driver's process, so that sharing an array costs nothing."""
+    def shares_memory(self) -> bool:
+        """Whether units work on the driver's own objects, not on copies of them.
+
+        A large array then costs nothing to share, and all see the changes to a `SharedState`.
+        """
 
     @property
     def driver(self) -> "Engine":
-        """An engine for the driver's own work: in process, unjournaled, with the same limits."""
+        """An engine for the driver's own work, with the same limits. It shares memory and has no
+        checkpoint. An engine that is so already is its own driver."""
 
     @property
     def dialect(self) -> Dialect:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody.engines.protocol import Partition, Split, Task
+from orebody.engines.protocol import Partition, Partitions, Split, Task
 from orebody.errors import EngineError, UsageError
 
 StopFlag = NDArray[np.uint8]
@@ -34,11 +34,16 @@ class Context:
     """Takes the share of this unit that is done."""
 
 
-class Disposable:
-    """The base of shared objects, such as caches, that never change a task's outputs.
+class SharedState:
+    """The base of the objects in `Task.shared` that units may change, such as a cache or a bound.
 
-    Checkpoints overlook them. Any other object that is not an array makes a task unjournaled.
+    Units see each other's changes only on an engine that `shares_memory`, and a unit that is
+    replayed from a checkpoint makes none. So the job's answer must not depend on them, and
+    checkpoints overlook these objects. Any other that is not an array makes a task unjournaled.
     """
+
+    made_from: Partitions | None = None
+    """If it holds the data that units read, such as an index: where that came from."""
 
 
 TaskFunction = Callable[[Partition, Context], Iterable[pa.Table]]
@@ -54,6 +59,7 @@ class Definition(NamedTuple):
     portable: bool
     plausible: OutputCheck | None
     lasting: bool
+    kept: bool
 
     def __call__(
         self,
@@ -86,8 +92,11 @@ def task(
     portable: bool = False,
     plausible: OutputCheck | None = None,
     lasting: bool = False,
+    kept: bool = True,
 ) -> Callable[[TaskFunction], Definition]:
-    """Register a pure function from a partition to tables. It may be defined in any module.
+    """Register a function from a partition to tables. It may be defined in any module.
+
+    It may run more than once, and must change nothing but a `SharedState`.
 
     Args:
         name: Identifies the task in checkpoints and in BOINC's unit files, so it stays the same
@@ -98,6 +107,8 @@ def task(
         plausible: Says whether an output that a volunteer returns could be true.
         lasting: Its outputs keep their meaning, so a later release resumes from them. The names
             and parameters of the tasks that lead to it are then a stored format.
+        kept: Whether a checkpoint keeps its outputs. If not, it always runs: that suits a task
+            that is quicker than writing them, or whose work is to fill in a `SharedState`.
     """
 
     def register(function: TaskFunction) -> Definition:
@@ -106,7 +117,7 @@ def task(
                 f"The task name {name!r} is taken by {earlier.__module__}.{earlier.__qualname__}.\n"
                 f"Give {function.__qualname__} another name in @task."
             )
-        return _registered(name, function, stage, portable, plausible, lasting)
+        return _registered(name, function, stage, portable, plausible, lasting, kept)
 
     return register
 

@@ -72,7 +72,7 @@ class Boinc:
     Boinc('https://example.org/project/', checkpoint=None)
     """
 
-    in_process = False
+    shares_memory = False
     dialect: Dialect = Local.dialect
 
     def __init__(

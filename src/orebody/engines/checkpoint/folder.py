@@ -82,6 +82,14 @@ class Checkpoint:
             job["options"]["engine"] = "Boinc"
         return dict(job)
 
+    def shares_memory(self) -> bool:
+        """False if a release before 0.3.0 began it. Those cut a checkpointed job for engines that
+        share no memory, and their finished units are found only by cutting it the same way."""
+        try:
+            return "shares_memory" in json.loads((self.folder / _MANIFEST).read_bytes())
+        except (OSError, ValueError, TypeError):  # It is new, or `acquire` will refuse it.
+            return True
+
     def check(self, job: Mapping[str, Any]) -> None:
         """Refuse a job other than the folder's own, and say what differs."""
         if changes := _changes(self.job(), _described(job)):
@@ -124,7 +132,8 @@ class Checkpoint:
         manifest = self.folder / _MANIFEST
         if not manifest.exists():
             draft = self.folder / f".{_MANIFEST}"
-            draft.write_text(json.dumps({"format": FORMAT, "job": _described(job)}, indent=2))
+            fields = {"format": FORMAT, "job": _described(job), "shares_memory": True}
+            draft.write_text(json.dumps(fields, indent=2))
             draft.replace(manifest)
         self.check(job)
         if self._lock.lock_counter == 1:  # or else they are this run's own

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from orebody.engines import code, ipc
 from orebody.engines.protocol import Partition, Task
-from orebody.engines.tasks import Disposable, definition
+from orebody.engines.tasks import SharedState, definition
 
 
 def derived_key(parent: str | None, *step: Any) -> str | None:
@@ -27,7 +27,10 @@ def derived_key(parent: str | None, *step: Any) -> str | None:
 def stage_key(key: str | None, chain: Sequence[Task]) -> str | None:
     """Where a collection's units are filed. Another version may cut the input elsewhere, so it
     shares only those of a `lasting` task."""
-    return key if definition(chain[-1].name).lasting else derived_key(key, code.release())
+    last = definition(chain[-1].name)
+    if not last.kept:
+        return None
+    return key if last.lasting else derived_key(key, code.release())
 
 
 def task_key(parent: str | None, task: Task) -> str | None:
@@ -37,7 +40,7 @@ def task_key(parent: str | None, task: Task) -> str | None:
     shared = {
         name: _content_digest(value)
         for name, value in task.shared.items()
-        if not isinstance(value, Disposable)
+        if not isinstance(value, SharedState) or value.made_from is not None
     }
     if None in shared.values():
         return None
@@ -61,6 +64,8 @@ def content_key(digests: Iterable[str]) -> str | None:
 
 
 def _content_digest(value: Any) -> str | None:
+    if isinstance(value, SharedState) and value.made_from is not None:
+        return getattr(value.made_from, "key", None)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         digest = hashlib.sha256(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         return f"{value.dtype}{value.shape}{digest.hexdigest()}"

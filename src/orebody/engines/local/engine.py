@@ -70,15 +70,25 @@ class Local(BaseEngine):
         log: PathLike | None = None,
     ) -> None:
         super().__init__(memory, threads, partitions, checkpoint, log)
-        self.slots = min(self.threads or cores(), self._shares.lanes)
-        # A replayed unit would not repeat what it had written to a shared array.
-        self.in_process = checkpoint is None
+        self._workers = min(self.threads or cores(), self._shares.lanes)
         self._log = log
         self._storage = Storage(self._shares.kept)
 
     @property
+    def shares_memory(self) -> bool:
+        checkpoint = self._journal.checkpoint
+        return checkpoint is None or checkpoint.shares_memory()
+
+    @property
+    def slots(self) -> int:
+        """A checkpointed job is cut for the most threads that its memory allows, so that it can
+        resume on any number."""
+        resumable = self._journal.checkpoint and self.shares_memory
+        return self._shares.lanes if resumable else self._workers
+
+    @property
     def driver(self) -> "Local":
-        return self if self.in_process else Local(self.limit, self.threads)
+        return Local(self.limit, self.threads) if self._journal.checkpoint else self
 
     def __reduce__(self) -> tuple[Any, ...]:
         checkpoint = self._journal.checkpoint and self._journal.checkpoint.folder
@@ -144,7 +154,7 @@ class Local(BaseEngine):
         from orebody.engines.local import duck
 
         def read() -> Iterator[Partition]:
-            tables = duck.run(query, read=self.collect, memory=self.usable, threads=self.slots)
+            tables = duck.run(query, read=self.collect, memory=self.usable, threads=self._workers)
             return (Partition((0, number), table) for number, table in enumerate(tables))
 
         return Pipeline(lambda: [read], key=None)
@@ -160,7 +170,7 @@ class Local(BaseEngine):
         readers = parts.readers()
         if parts.chain and all(task.inline for task in parts.chain) and not self._journal.enabled:
             # Handing work to other threads and back would take longer than the work.
-            for outputs in each(partial(_outputs, parts.chain, finish), readers, self.slots):
+            for outputs in each(partial(_outputs, parts.chain, finish), readers, self._workers):
                 yield from outputs
             return
         name = tasks.stage_name(parts.chain)
@@ -182,7 +192,7 @@ class Local(BaseEngine):
                 stage = stack.enter_context(journaled(self._journal, name, key, len(readers)))
             yield from Stream(
                 [partial(feed, index) for index in range(len(readers))],
-                workers=self.slots,
+                workers=self._workers,
                 room=self._shares.in_flight,
                 size=size,
                 stage=name,

@@ -42,7 +42,7 @@ class Spark(BaseEngine):
     """
 
     dialect: Dialect = "spark"
-    in_process = False
+    shares_memory = False
 
     def __init__(
         self,

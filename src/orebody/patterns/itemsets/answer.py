@@ -37,7 +37,7 @@ def refusal(sets: float, goal: Goal, estimate: float = 0) -> TooLargeError:
 def _storable_sets(engine: Engine) -> int:
     """What this machine's memory or disk could take. Tasks that run elsewhere, or that a
     checkpoint must repeat, get a fixed figure."""
-    if not engine.in_process:
+    if engine.driver is not engine:
         return _MOST_ON_A_CLUSTER
     room = 4 * engine.memory
     for folder in (Path.cwd, tempfile.gettempdir):
@@ -64,7 +64,7 @@ class Answer:
 
     def add(self, parts: Partitions) -> None:
         engine = self.engine
-        if not engine.in_process:
+        if engine.driver is not engine:
             self.parts.append(engine.cache(parts))
             for _, table in engine.collect(engine.map(piece_sizes(), self.parts[-1])):
                 self._count(PackedItemsets.from_table(table))

@@ -264,7 +264,7 @@ def rarest_choice(
     unmet = [codes for codes in choices if not np.isin(codes, database.prefix).any()]
     lists = [np.flatnonzero(np.isin(database.codes, codes)) for codes in unmet]
     ranks = min(lists, key=lambda some: int(database.counts[some].sum()), default=None)
-    if ranks is None or not (engine.in_process or len(ranks) <= _MOST_REMOTE_SEARCHES):
+    if ranks is None or not ((engine.driver is engine) or len(ranks) <= _MOST_REMOTE_SEARCHES):
         return None
     share = database.counts[ranks].sum() / max(1, database.support)
     return ranks if share <= 1 / 2 and share * len(ranks) <= _MOST_SCANS else None

@@ -111,8 +111,8 @@ def search_chunk(part: Partition, context: Context) -> Iterator[pa.Table]:
 def fits_in_memory(engine: Engine, database: RankedBaskets) -> bool:
     """Whether all threads can share one root, with room beside it for the answer."""
     room = min(engine.memory * 3 // 8, _LARGEST_STREAM)
-    if not engine.in_process or database.most_bytes <= room:
-        return engine.in_process
+    if engine.driver is not engine or database.most_bytes <= room:
+        return engine.driver is engine
     sizes = accumulate(4 * len(part.table) for part in engine.collect(database.streams))
     return all(size <= room for size in sizes)
 
@@ -208,7 +208,7 @@ def _params(database: RankedBaskets, goal: Goal, options: SearchOptions) -> dict
 
 def _shared_best(engine: Engine, options: SearchOptions) -> dict[str, Any]:
     """Units in this process add to the driver's own `Best`, and so raise each other's bar."""
-    return {"best": options.best} if options.best and engine.in_process else {}
+    return {"best": options.best} if options.best and (engine.driver is engine) else {}
 
 
 def _cuts(work: NDArray[Any], most: float) -> list[int]:
