@@ -2,6 +2,7 @@
 
 python3 scripts/dev.py demo                    mine rules from examples/shop.csv
 python3 scripts/dev.py test [PYTEST OPTIONS]   run the tests
+python3 scripts/dev.py bounds                  run the kernel tests with bounds checks on
 python3 scripts/dev.py lint                    run ruff, mypy and import-linter
 python3 scripts/dev.py wheel                   install a built wheel elsewhere, and run it there
 python3 scripts/dev.py bench AREA [CASE...]    time Orebody beside its peers
@@ -20,6 +21,7 @@ VENV = ROOT / ".venv"
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 PINS = ["--constraint", "constraints.txt"]
 EVERYTHING = ["--editable", ".[boinc,pandas,polars,report,sklearn,spark]"]
+IN_PARALLEL = ["--numprocesses", "2", "--dist", "loadgroup"]
 DEMO = ["rules", str(ROOT / "examples" / "shop.csv"), "--min-support", "2%", "--prune"]
 
 
@@ -53,7 +55,12 @@ def demo() -> None:
 
 def test(*options: str) -> None:
     install(*EVERYTHING, "--group", "test")
-    run("pytest", *(options or ["--numprocesses", "2", "--dist", "loadgroup"]))
+    run("pytest", *(options or IN_PARALLEL))
+
+
+def bounds() -> None:
+    os.environ["NUMBA_BOUNDSCHECK"] = "1"
+    test(*IN_PARALLEL, "-m", "kernels and not spark and not boinc")
 
 
 def lint() -> None:
@@ -82,7 +89,7 @@ def bench(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (demo, test, lint, wheel, bench)}
+    commands = {command.__name__: command for command in (demo, test, bounds, lint, wheel, bench)}
     if sys.version_info < (3, 11) or len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

@@ -99,3 +99,48 @@ def test_a_write_that_fails_midway_leaves_nothing(wide, tmp_path):
     assert done.returncode == 1
     assert "Error: Cannot write" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def closing(streams, *arguments):
+    command = ["sh", "-c", f'exec "$@" {streams}', "sh", *OREBODY, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_closed_streams_hinder_no_command_that_can_do_without(wide, tmp_path):
+    job, output = tmp_path / "job", tmp_path / "out.csv"
+    assert closing("<&- >&- 2>&-", *wide(2), "--checkpoint", job, "-o", output).returncode == 0
+    rows = closing("<&- 2>&-", *wide(2))
+    assert (rows.returncode, rows.stdout) == (0, output.read_text())
+    assert len(rows.stdout.splitlines()) == 4
+    assert "Job: mining, done" in closing("2>&-", "status", job).stdout
+    assert "Standard output is closed" in closing(">&-", "status", job).stderr
+    refused = closing("2>&-", "itemsets", tmp_path / "missing.csv")
+    assert (refused.returncode, refused.stdout) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("streams", "arguments", "message"),
+    [
+        (">&-", "--help", "Standard output is closed"),
+        (">&-", "--version", "Standard output is closed"),
+        (">&-", "itemsets {}", "Standard output is closed"),
+        (">&-", "query {}", "Standard output is closed"),
+        (">&-", "describe {} -o /dev/stdout", "Cannot write /dev/stdout"),
+        ("<&-", "itemsets -", "Standard input is closed"),
+        ("<&-", "query -", "Standard input is closed"),
+    ],
+)
+def test_a_command_that_needs_a_closed_stream_says_so(wide, streams, arguments, message):
+    done = closing(streams, *arguments.format(wide(2)[1]).split())
+    assert done.returncode == 1
+    assert f"Error: {message}" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_first_run_refuses_a_limit_that_the_compiler_would_pass(wide, tmp_path):
+    command = [*OREBODY, *wide(10), "--memory", "320MB"]
+    cold = {**os.environ, "OREBODY_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(command, env=cold, capture_output=True, text=True)
+    assert done.returncode == 1 and "once with --memory 400MB" in done.stderr
+    assert not list(tmp_path.iterdir())
+    subprocess.run([*command[:-1], "400MB"], check=True, capture_output=True)
+    subprocess.run(command, check=True, capture_output=True)

@@ -10,6 +10,10 @@ from orebody._support.jit import kernel
 @kernel
 def doubled(number):
     return number + number
+
+@kernel
+def third(numbers):
+    return numbers[2]
 """
 
 
@@ -66,6 +70,22 @@ def test_cold_processes_compile_each_signature_once_and_never_cross_them(cache):
     one.write_bytes(other.read_bytes())
     other.write_bytes(held)
     assert answer(start(cache, 0.25)) == "0.5 1"
+
+
+@pytest.mark.kernels
+def test_bounds_checks_get_kernels_of_their_own(cache):
+    program = f"""
+        import sys
+        sys.path.append({str(cache.parent / "kernels")!r})
+        from toy import third
+        try:
+            print(third(np.arange(3)[:2]))
+        except IndexError:
+            print("caught")
+    """
+    for checks, printed in [("0", "2"), ("1", "caught")]:
+        settings = {"OREBODY_CACHE_DIR": str(cache), "NUMBA_BOUNDSCHECK": checks}
+        assert programs.run(program, cache.parent / "tmp", **settings) == printed
 
 
 def test_kernels_run_where_no_cache_can_be_written(cache):

@@ -3,6 +3,7 @@
 import signal
 import stat
 
+import duckdb
 import numpy as np
 import pytest
 
@@ -123,6 +124,18 @@ def test_a_full_disk_is_explained(tmp_path, keep):
     )
     assert "disk is full" in message and str(tmp_path) in message and "TMPDIR" in message
     assert not list(tmp_path.iterdir())
+
+
+def test_a_query_with_no_room_to_spill_blames_the_disk(monkeypatch):
+    def connect(config, connect=duckdb.connect):
+        """DuckDB sets this itself, from the space that is free."""
+        connection = connect(config=config)
+        return connection.execute("SET max_temp_directory_size = '1MB'")
+
+    monkeypatch.setattr(duckdb, "connect", connect)
+    rows = probes.table(x=np.random.default_rng(0).random(12_000_000))
+    with pytest.raises(ob.TooLargeError, match=r"disk is full.*\n.*TMPDIR"):
+        ob.Table(rows, engine=ob.Local("320MB")).sort_by("x").to_arrow()
 
 
 def test_a_scratch_folder_is_private_and_goes_when_closed_or_dropped():

@@ -55,6 +55,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         name = self._name(signature, context.codegen())
         if (compiled := self._load(name, signature, context)) is not None:
             return compiled
+        progress.event("compile", kernel=self._function.__name__)
         _announce()
         self._wait_for_others(name)
         return self._load(name, signature, context)

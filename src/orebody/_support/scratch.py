@@ -17,6 +17,7 @@ from typing import Self
 
 from orebody.errors import OutputError, TooLargeError
 
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PREFIX = "orebody-scratch-"
 
 
@@ -27,7 +28,7 @@ def disk_errors(folder: Path | str | None = None) -> Iterator[None]:
         yield
     except OSError as error:
         where = folder or tempfile.tempdir or "the temporary folder"
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in FULL_DISK:
             raise TooLargeError(
                 f"The disk is full: there is no room for temporary files in {where}.\n"
                 "Free some space, set TMPDIR to a folder on a larger disk, or raise --memory."

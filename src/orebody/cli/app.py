@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -9,10 +10,10 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from orebody._support.wording import printable
-from orebody.errors import OrebodyError, UsageError
+from orebody.errors import InputError, OrebodyError, OutputError, UsageError
 
 _SECONDS_TO_UNWIND = 0.6
 _signals: list[int] = []
@@ -72,7 +73,35 @@ def _leave(status: int) -> NoReturn:
     os._exit(status)
 
 
+class _ClosedStream(io.BufferedIOBase):
+    """Standard input or output that the caller closed. Only a command that needs it fails."""
+
+    def read(self, size: int | None = -1) -> NoReturn:
+        raise InputError("Standard input is closed.\nName a file instead of -.")
+
+    def write(self, data: object) -> NoReturn:
+        raise OutputError("Standard output is closed.\nLeave it open, or write a file with -o.")
+
+    def writable(self) -> bool:
+        return True
+
+
+def _replace_closed_streams() -> None:
+    """Python leaves None for a stream that is closed, as by `>&-`."""
+    closed = [name for name in ("stdin", "stdout", "stderr") if getattr(sys, name) is None]
+    for name in closed:
+        if sys.platform != "win32":
+            import socket
+
+            # The next file to be opened would take the stream's number, and get what is printed.
+            # This takes it first, and unlike /dev/null it cannot be reopened as /dev/stdout.
+            socket.socket(socket.AF_UNIX).detach()
+        stream: Any = io.BytesIO() if name == "stderr" else _ClosedStream()
+        setattr(sys, name, io.TextIOWrapper(stream, "utf-8", "replace", write_through=True))
+
+
 def main() -> NoReturn:
+    _replace_closed_streams()
     for stopping in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stopping, _on_signal)
     # Imports make a great many objects that live to the end, and scanning them slows short runs.

@@ -18,6 +18,9 @@ MB = 10**6
 RUNTIME = 256 * MB
 """Set aside for the interpreter, the libraries and compiled kernels."""
 SMALLEST = 320 * MB
+COMPILER = 64 * MB
+"""What a process that compiles kernels needs beyond `RUNTIME`."""
+SMALLEST_TO_COMPILE = 400 * MB
 
 _DEFAULT_SHARE = 0.6
 _LARGEST_PARTITION = 16 << 20

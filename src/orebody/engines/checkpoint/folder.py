@@ -1,6 +1,5 @@
 """A checkpoint folder: its lock, and the manifest that ties it to one job."""
 
-import errno
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any
 import filelock
 
 from orebody._support import progress
+from orebody._support.scratch import FULL_DISK
 from orebody.engines import code
 from orebody.errors import CheckpointError
 
@@ -110,7 +110,7 @@ class Checkpoint:
         try:
             yield
         except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            full = error.errno in FULL_DISK
             raise CheckpointError(
                 f"Cannot write to the checkpoint {self.folder}: "
                 + (

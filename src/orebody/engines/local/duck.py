@@ -1,6 +1,7 @@
 """Runs a query in DuckDB, fed by the local engine's partitions and held to a memory limit."""
 
 import errno
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from orebody._support import progress
 from orebody._support.arrays import to_arrow
-from orebody._support.scratch import Scratch, disk_errors
+from orebody._support.scratch import FULL_DISK, Scratch, disk_errors
 from orebody._support.threads import in_own_context
 from orebody._support.wording import size_text
 from orebody.engines.local.stream import when_stopped
@@ -29,6 +30,7 @@ _ROW_BYTES = 32 << 10
 """What a row of a result is allowed, since its batches are sized before any is seen."""
 _VECTOR_ROWS = 2048
 _TABLE_BYTES = 8 << 20
+_FULL_DISK = ("max_temp_directory_size", *map(os.strerror, FULL_DISK))
 
 Read = Callable[[Partitions], Iterator[Partition]]
 
@@ -156,6 +158,10 @@ def _refuse(error: Exception, limit: int, scratch: Scratch) -> None:
     """Errors that arrive through an Arrow stream have lost their class, so their text decides."""
     text = str(error)
     kind, _, cause = text.partition("\n")[0].partition(" Error: ")
+    # DuckDB calls it a lack of memory when the disk has no room for what it spills.
+    if any(sign in text for sign in _FULL_DISK):
+        with disk_errors(scratch.path.parent):
+            raise OSError(errno.ENOSPC, text)
     if "Out of Memory" in kind:
         raise TooLargeError(
             f"The query does not fit in the {size_text(limit)} that the memory limit leaves it.\n"
@@ -171,7 +177,4 @@ def _refuse(error: Exception, limit: int, scratch: Scratch) -> None:
             f"The query cannot be computed: {cause}\n"
             "Filter such rows out, use try_cast, or cast large integers to number."
         ) from error
-    if any(sign in text for sign in ("No space left", "temp_directory_size", "too large", "quota")):
-        with disk_errors(scratch.path.parent):
-            raise OSError(errno.ENOSPC, text)
     raise EngineError(f"DuckDB failed: {text}") from error

@@ -50,6 +50,9 @@ class SpillFile:
 class Storage:
     """An engine's allowance of memory for all the collections that it keeps."""
 
+    withheld = 0
+    """Bytes of every allowance that the process needs for something else."""
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.lock = threading.Lock()
@@ -57,7 +60,7 @@ class Storage:
 
     def free(self) -> int:
         with self.lock:
-            return self.capacity - sum(shelf.held for shelf in self.shelves)
+            return self.capacity - self.withheld - sum(shelf.held for shelf in self.shelves)
 
 
 class Shelf:

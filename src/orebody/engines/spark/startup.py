@@ -98,6 +98,8 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
     if master and master.startswith("local"):
         conf.set("spark.driver.host", "127.0.0.1").set("spark.driver.bindAddress", "127.0.0.1")
         variables = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+        # PySpark would leave these behind, though it assumes the same values without them.
+        variables |= {"SPARK_AUTH_SOCKET_TIMEOUT": "15", "SPARK_BUFFER_SIZE": "65536"}
     with _environment_defaults(variables):
         session = _start(conf, master, memory, submitted)
     _started.add(session.sparkContext)
