@@ -33,10 +33,10 @@ if _typing.TYPE_CHECKING:
     from orebody.patterns.itemsets.result import Itemsets
     from orebody.patterns.rules.api import association_rules
     from orebody.patterns.rules.result import Rules
-    from orebody.patterns.rules.saved import load
     from orebody.report.cluster_page import clusters_report
     from orebody.report.cluster_plot import plot_clusters
     from orebody.report.rules_page import rules_report
+    from orebody.saved import load
     from orebody.tables.reading import generate, read_table
     from orebody.tables.table import Table
 
@@ -59,7 +59,7 @@ _HOMES = {
     "ItemTable": "patterns.items.item_table",
     "read_item_table": "patterns.items.item_table",
     "Rules": "patterns.rules.result",
-    "load": "patterns.rules.saved",
+    "load": "saved",
     "least_count": "patterns.items.thresholds",
     "clusters_report": "report.cluster_page",
     "plot_clusters": "report.cluster_plot",

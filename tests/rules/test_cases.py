@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import orebody as ob
-from orebody.patterns.rules import index, search, steps
+from orebody.patterns.rules import generate
 from tests.rules import oracle
 from tests.rules.common import counts_of, key, repeated
 
@@ -50,7 +50,7 @@ def test_too_many_rules_are_refused(size, kind):
 
 def test_too_many_rules_are_refused_from_a_sample(monkeypatch):
     """No single item is a confident antecedent here, so the quick bound sees nothing."""
-    monkeypatch.setattr("orebody.patterns.rules.sizing.Room.rules", 20_000_000)
+    monkeypatch.setattr("orebody.patterns.rules.sizing.RuleCapacity.rules", 20_000_000)
     baskets = [range(18), *([item] for item in range(18))]
     with pytest.raises(ob.TooLargeError, match="estimate"):
         ob.association_rules(baskets, min_count=1, min_confidence=1)
@@ -93,9 +93,9 @@ def test_small_buffers_and_any_threads_give_one_order(monkeypatch, kind):
     options = {"min_count": 2, "min_confidence": 0.4, "kind": kind}
     usual = ob.association_rules(baskets, **options, engine=ob.Local(threads=1))
     assert counts_of(usual) == oracle.rules(baskets, 2, 0.4, kind)
-    monkeypatch.setattr(steps, "BATCH_RULES", 4)
-    monkeypatch.setattr(search, "_UNIT_STEPS", 512)
-    monkeypatch.setattr(search, "_HELD_BYTES", 1 << 60)
+    monkeypatch.setattr(generate, "BATCH_RULES", 4)
+    monkeypatch.setattr(generate, "_UNIT_STEPS", 512)
+    monkeypatch.setattr(generate, "_HELD_BYTES", 1 << 60)
     assert list(ob.association_rules(baskets, **options, engine=ob.Local(threads=3))) == list(usual)
 
 
@@ -108,7 +108,7 @@ def test_colliding_keys_are_drawn_again(monkeypatch):
             return np.array([1, 2, 3]) << 40 if len(draws) == 1 else real.integers(high, size=size)
 
     sets = ob.frequent_itemsets(baskets := repeated(abc=2, ab=1, c=4), min_count=1)
-    monkeypatch.setattr(index.np.random, "default_rng", lambda seed: Unlucky())
+    monkeypatch.setattr(generate.np.random, "default_rng", lambda seed: Unlucky())
     assert counts_of(sets.rules()) == oracle.rules(baskets, 1, 0.5)
     assert len(draws) == 2
 
@@ -153,7 +153,7 @@ def test_a_known_groceries_rule(data):
     rules = ob.association_rules(ob.read_baskets(data / "baskets/groceries.csv"), 0.01)
     known = (("citrus fruit", "root vegetables"), ("other vegetables",))
     assert counts_of(rules)[known] == (102, 174, 1903)
-    best = rules.best(1).to_pylist()[0]
+    (best,) = rules.best(1)
     assert (key(best), round(best["lift"], 6)) == (known, 3.029608)
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import orebody as ob
 from orebody.patterns.rules.measures import Contingency
-from orebody.patterns.rules.ranking import lexical_order
+from orebody.patterns.rules.rank import lexical_order
 from tests.rules import oracle
 from tests.rules.common import key
 
@@ -78,7 +78,7 @@ def test_the_best_are_the_start_of_the_sorted(rules, by, monkeypatch):
     assert ranked[by].to_pylist() == sorted(ranked[by].to_pylist(), reverse=by != "p_value")
     batches = rules.to_arrow().to_batches(7)
     monkeypatch.setattr(rules, "batches", lambda: iter(batches))
-    assert rules.best(2, by).to_pylist() == ranked.slice(0, 2).to_pylist()
+    assert list(rules.best(2, by)) == ranked.slice(0, 2).to_pylist()
 
 
 @pytest.mark.parametrize("rows", [0, 1, 1024, 5000])

@@ -58,7 +58,7 @@ def newer(table):
     ("change", "words"),
     [
         (newer, "newer"),
-        (pa.Table.replace_schema_metadata, "no rules or itemsets"),
+        (pa.Table.replace_schema_metadata, "no result that Orebody saved"),
         (lambda table: table.drop_columns("count"), "no column count"),
         (lambda table: table.set_column(0, "antecedent", table["count"]), "antecedent"),
     ],

@@ -29,7 +29,7 @@ SavedRules = Annotated[
 
 
 def as_mined(reading: Reading, rules: "Rules") -> Reading:
-    return replace(reading, ignore_case=reading.ignore_case or rules.facts.ignore_case)
+    return replace(reading, ignore_case=reading.ignore_case or rules._provenance.ignore_case)
 
 
 def evaluate(
@@ -68,7 +68,7 @@ def evaluate(
     with session(
         running, [saved, *inputs, items.item_table], [output, supporting], [report]
     ) as run:
-        from orebody.patterns.rules.saved import load_rules
+        from orebody.saved import load_rules
 
         if report:
             from orebody.report.page import check_page
@@ -91,23 +91,19 @@ def evaluate(
             min_confidence=min_confidence,
             min_count=min_count,
             holding=holding,
+            per_family=per_family,
+            sort_by=sort_by,
             item_table=table,
             engine=engine,
         )
-        if per_family is not None or (sort_by and rules.has_families):
-            rules = rules.families(per_family, sort_by or rules.facts.order or "lift")
-        elif sort_by:
-            rules = rules.sort_by(sort_by)
-        rules = rules.named(table) if table else rules
         run.deliver(rules, output, "rule")
         if supporting:
             rules.supporting(baskets, item_table=table, engine=engine).write(supporting)
         if report:
             from orebody.report.rules_page import rules_report
 
-            names = ", ".join(Path(name).name for name in inputs[:2]) + " and more" * (
-                len(inputs) > 2
-            )
+            names = ", ".join(Path(name).name for name in inputs[:2])
+            names += " and more" if len(inputs) > 2 else ""
             rules_report(
                 rules, report, source=" where ".join([f"{saved.name} on {names}", *source.where])
             )

@@ -30,12 +30,11 @@ def recommend(
         by: The rules' column that scores an item, such as confidence or lift.
     """
     with session(running, [saved, *inputs, items.item_table], [output]) as run:
-        from orebody.patterns.rules.saved import load_rules
+        from orebody.saved import load_rules
 
         rules = load_rules(saved)
         reading = as_mined(reading, rules)
         baskets = source.read(inputs, reading, run.engine)
         table = items.read(inputs, source, reading, run.engine)
-        rules = rules.named(table) if table else rules
         advice = rules.recommend(baskets, n, by=by, item_table=table, engine=run.engine)
         run.deliver(advice, output, "recommendation")

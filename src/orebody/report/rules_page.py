@@ -7,9 +7,10 @@ from typing import Any
 from orebody._support.wording import counted, listed, printable
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
-from orebody.patterns.rules import ranking
-from orebody.patterns.rules.facts import Facts
-from orebody.patterns.rules.result import Rules, for_reading
+from orebody.patterns.rules import rank
+from orebody.patterns.rules.request import Provenance
+from orebody.patterns.rules.result import Rules
+from orebody.patterns.rules.sides import for_reading
 from orebody.report.family_graph import MOST_ITEMS, Rule, draw_families, rule_text
 from orebody.report.page import Section, check_installed, write_page
 
@@ -24,6 +25,11 @@ def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> 
     """Write one HTML page that works offline. Of many rules it shows the best, and says so.
 
     `source` says what was read.
+
+    >>> import tempfile
+    >>> import orebody as ob
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ob.rules_report(ob.association_rules([["tea", "jam"]]), f"{folder}/rules.html")
     """
     if not isinstance(rules, Rules):
         raise UsageError(
@@ -31,54 +37,59 @@ def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> 
             "Get them from ob.association_rules, or from itemsets with .rules()."
         )
     check_installed()
-    by = rules.facts.order or "lift"
-    if rules.has_families:
-        shown = grouped = ranking.leading(rules.to_arrow(), MOST_RULES)
+    by = rules._provenance.order or "lift"
+    if rules._has_families:
+        shown = grouped = rank.leading(rules.to_arrow(), MOST_RULES)
         choice = f"the best of each family, by {by}"
     else:
-        shown = rules.best(MOST_RULES, by)
-        grouped, choice = ranking.in_families(ranking.Rankable.of(shown), by), f"the best by {by}"
+        shown = rules.best(MOST_RULES, by).to_arrow()
+        grouped, choice = rank.in_families(rank.Rankable.of(shown), by), f"the best by {by}"
     part = ""
     if shown.num_rows < len(rules):
         part = f"This page shows {shown.num_rows:,} of the {len(rules):,} rules: {choice}. "
-    order = "The families' leaders come first. " * rules.has_families
+    order = "The families' leaders come first. " * rules._has_families
     readable = for_reading(shown)
     sections = [Section("Rules", "No rule is left at these thresholds.")]
     if shown.num_rows:
         sections = [
             _families(for_reading(grouped).to_pylist(), part),
-            _strength(readable.to_pylist(), rules.facts, part),
+            _strength(readable.to_pylist(), rules._provenance, part),
             Section("Rules", f"{part}{order}Click a heading to sort.", table=readable),
         ]
-    sections.insert(len(sections) - 1, _items(rules.facts))
-    write_page(path, counted(len(rules), "association rule"), _facts(rules, source), sections)
+    sections.insert(len(sections) - 1, _items(rules._provenance))
+    write_page(path, counted(len(rules), "association rule"), _summary(rules, source), sections)
 
 
-def _facts(rules: Rules, source: str | None) -> list[tuple[str, str]]:
-    facts = rules.facts
-    support = facts.min_count / max(1, facts.n_baskets)
+def _summary(rules: Rules, source: str | None) -> list[tuple[str, str]]:
+    provenance = rules._provenance
+    support = provenance.min_count / max(1, provenance.n_baskets)
     lines = [
         ("Read", source),
-        ("Baskets mined", f"{facts.n_baskets:,}"),
-        ("Frequent categories" if facts.by_category else "Frequent items", f"{facts.n_items:,}"),
-        ("Least support", f"{100 * support:.3g}% ({counted(facts.min_count, 'basket')})"),
-        ("Least confidence", f"{100 * facts.min_confidence:.4g}%"),
-        ("Least lift", facts.min_lift),
-        ("Letter case", "ignored" if facts.ignore_case else None),
+        ("Baskets mined", f"{provenance.n_baskets:,}"),
+        (
+            "Frequent categories" if provenance.by_category else "Frequent items",
+            f"{provenance.n_items:,}",
+        ),
+        ("Least support", f"{100 * support:.3g}% ({counted(provenance.min_count, 'basket')})"),
+        ("Least confidence", f"{100 * provenance.min_confidence:.4g}%"),
+        ("Least lift", provenance.min_lift),
+        ("Letter case", "ignored" if provenance.ignore_case else None),
         *(
             (
                 name.replace("_", " ").capitalize(),
                 listed(value) if isinstance(value, list) else value,
             )
-            for name, value in facts.settings.items()
+            for name, value in provenance.settings.items()
             if name not in ("min_support", "correction") and value != "all"
         ),
     ]
-    if facts.significance is not None:
-        corrected = ", Bonferroni" * (facts.settings.get("correction") == "bonferroni")
-        lines.append(("Pruned from", f"{facts.n_tested:,} at {facts.significance:g}{corrected}"))
-    if facts.new_n_baskets is not None:
-        lines.append(("Checked on", counted(facts.new_n_baskets, "basket")))
+    if provenance.significance is not None:
+        corrected = ", Bonferroni" * (provenance.settings.get("correction") == "bonferroni")
+        lines.append(
+            ("Pruned from", f"{provenance.n_tested:,} at {provenance.significance:g}{corrected}")
+        )
+    if provenance.new_n_baskets is not None:
+        lines.append(("Checked on", counted(provenance.new_n_baskets, "basket")))
     return [(label, printable(str(value))) for label, value in lines if value is not None]
 
 
@@ -93,9 +104,9 @@ def _families(rules: list[Rule], part: str) -> Section:
     return Section("Families", note, drawing=draw_families(families[:_MOST_FAMILIES]))
 
 
-def _strength(rules: list[Rule], facts: Facts, part: str) -> Section:
+def _strength(rules: list[Rule], provenance: Provenance, part: str) -> Section:
     pairs = [("support", "confidence"), ("support", "lift")]
-    if facts.new_n_baskets is not None:
+    if provenance.new_n_baskets is not None:
         pairs.append(("confidence", "new_confidence"))
     charts = [_scatter(rules, x, y) for x, y in pairs]
     return Section("Support, confidence and lift", f"{part}Point at a dot to see its rule.", charts)
@@ -117,12 +128,12 @@ def _scatter(rules: list[Rule], x: str, y: str) -> Any:
     )
 
 
-def _items(facts: Facts) -> Section:
+def _items(provenance: Provenance) -> Section:
     alt = import_extra("altair", "report")
     # Items are told apart by place, since two may share a name.
     bars = [
-        {"place": place, "item": printable(item), "share": count / facts.n_baskets}
-        for place, (item, count) in enumerate(facts.commonest)
+        {"place": place, "item": printable(item), "share": count / provenance.n_baskets}
+        for place, (item, count) in enumerate(provenance.commonest)
     ]
     base = alt.Chart({"values": bars}, width=2 * _SIDE, height=18 * len(bars)).encode(
         alt.Y("place:O", axis=None), description="item:N"

@@ -1,24 +1,26 @@
 """`association_rules`, the way in to rules."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Unpack
 
+from orebody._support.arrays import texts
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.items.item_table import ItemTable
-from orebody.patterns.items.lookup import item_names
+from orebody.patterns.items.lookup import find_items, item_names
 from orebody.patterns.items.request import Kind
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.job import MiningJob, mine
 from orebody.patterns.itemsets.request import Algorithm, Request
 from orebody.patterns.jobs import MINING
-from orebody.patterns.rules.building import Builder
-from orebody.patterns.rules.options import RuleKeywords, check_options
+from orebody.patterns.rules.build import RuleBuilder
+from orebody.patterns.rules.request import RuleKeywords, check_options
 from orebody.patterns.rules.result import Rules
-from orebody.patterns.rules.top import TopSearch
+from orebody.patterns.rules.top_k import TopSearch
 from orebody.tables.result import Result
 
 
@@ -92,13 +94,13 @@ def association_rules(
     if names:
         request.with_items = names.items_meant(request.with_items)
         request.without_items = names.items_meant(request.without_items)
+        request.only_items = request.only_items and names.items_meant(request.only_items)
     # The smaller sets are the rules' sides, so they are mined whatever the least size.
     sides = [n for n in (checked.antecedent_items, checked.consequent_items) if n is not None]
-    mining = _narrowed(replace(request, min_size=1), sides)
+    mining = _narrowed(replace(request, min_size=1), sides, baskets)
     if request.top is None:
-        builder = Builder(mine(engine, baskets, mining, sides), checked, request.min_size)
-        found, facts = builder.search.find(builder.wholes), builder.facts(by_category)
-        return builder.finish(found, facts)
+        itemsets = mine(engine, baskets, mining, sides)
+        return RuleBuilder(itemsets, checked, request.min_size).all_rules(by_category)
 
     if kind == "maximal":
         raise UsageError("Rules from maximal sets need --min-support or --min-count, and no --top.")
@@ -108,16 +110,15 @@ def association_rules(
         job = MiningJob(engine, baskets, mining, sides)
         best = TopSearch(job, mining, checked, request.top, request.min_size).run(top is not None)
         job.summarize(best.plan, best.min_count)
-        facts = best.builder.facts(by_category)
-        settings = {**facts.settings, "top": request.top}
-        facts = facts._replace(min_count=best.min_count, settings=settings, order="count")
-        return best.builder.finish(best.found, facts)
+        provenance = best.builder.provenance(by_category)
+        settings = {**provenance.settings, "top": request.top}
+        provenance = provenance._replace(min_count=best.min_count, settings=settings, order="count")
+        return best.builder.finish(best.found, provenance)
 
 
 def rules_from(itemsets: FoundItemsets, **options: Unpack[RuleKeywords]) -> Rules:
     """The rules whose two sides together are one of these sets."""
-    builder = Builder(itemsets, check_options(options))
-    return builder.finish(builder.search.find(builder.wholes), builder.facts())
+    return RuleBuilder(itemsets, check_options(options)).all_rules()
 
 
 def _spelled(
@@ -126,7 +127,7 @@ def _spelled(
     return typed and item_names(map(baskets.spelling, names.items_meant(typed) if names else typed))
 
 
-def _narrowed(request: Request, sides: list[list[str]]) -> Request:
+def _narrowed(request: Request, sides: list[list[str]], baskets: Baskets) -> Request:
     """Mine only the sets that can be split into the items allowed on each side."""
     required = [names[0] for names in sides if len(names) == 1]
     request = replace(request, with_items=[*request.with_items, *required])
@@ -135,5 +136,6 @@ def _narrowed(request: Request, sides: list[list[str]]) -> Request:
         return request
     allowed = item_names([*sides[0], *sides[1]])
     if request.only_items is not None:
-        allowed = [name for name in allowed if name in request.only_items]
+        only = texts([baskets.spelling(name) for name in request.only_items])
+        allowed = list(compress(allowed, find_items(only, allowed, baskets.ignore_case) >= 0))
     return replace(request, only_items=allowed)

@@ -1,4 +1,4 @@
-"""The result of looking for rules."""
+"""`Rules`: what users can do with rules, however their rows are held."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,102 +10,141 @@ from orebody._support.arguments import whole_number
 from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
-from orebody.errors import UsageError
+from orebody.errors import TooLargeError, UsageError
+from orebody.patterns.baskets import as_baskets
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
-from orebody.patterns.rules import ranking
-from orebody.patterns.rules.facts import Facts
-from orebody.patterns.rules.options import ADVICE, checked_table
-from orebody.patterns.rules.sides import NAMES, SIDES
+from orebody.patterns.rules import masks, rank
+from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
+from orebody.patterns.rules.packed import PackedRules
+from orebody.patterns.rules.request import ADVICE, Provenance, checked_table
+from orebody.patterns.rules.sides import NAMES, SIDES, for_reading
 from orebody.tables.result import PlainResult, Result, Size
 
 if TYPE_CHECKING:
-    from orebody.patterns.items.item_table import ItemTable
-    from orebody.patterns.rules.recommending import Adviser
+    from orebody.patterns.rules.apply.recommending import Recommender
 
-_RANKED_PREVIEW = 5_000_000
-_SHOWN_FIRST = (
-    *("basket", "rank", "item", "score", "family", *SIDES, "count", "confidence", "lift"),
-    *("new_confidence", "new_lift", "holds", "family_size", "value", "customers", "support"),
-)
+_MOST_RANKED_FOR_A_PREVIEW = 5_000_000
+_BYTES_TO_RANK_A_RULE = 100
+_BATCH_ROWS = 1 << 16
 
 
 class Rules(Result):
-    """Association rules: `antecedent`, `consequent`, their counts, and measures from those."""
+    """Association rules: `antecedent`, `consequent`, their counts, and measures from those.
+
+    They also have `n_baskets`, `min_count`, `min_confidence`, and in `settings` the other
+    thresholds and constraints that they were mined with.
+
+    >>> import orebody as ob
+    >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
+    >>> rules.where("confidence = 1")["antecedent"].to_pylist()
+    [['jam']]
+    """
 
     _advice = ADVICE
 
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
-        self.n_baskets, self.min_count = facts.n_baskets, facts.min_count
-        self.min_confidence = facts.min_confidence
-        self._adviser: Adviser | None = None
+    def __init__(self, rows: Result, provenance: Provenance) -> None:
+        self._rows, self._provenance, self._engine = rows, provenance, rows._engine
+        self._recommender: Recommender | None = None
+        self.n_baskets, self.min_count = provenance.n_baskets, provenance.min_count
+        self.min_confidence, self.settings = provenance.min_confidence, provenance.settings
 
     @property
-    def has_families(self) -> bool:
-        return "family" in self.schema.names
+    def schema(self) -> pa.Schema:
+        return self._rows.schema
 
-    def _size(self) -> Size:
-        return Size(len(self), 2 * len(self))
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._rows.batches()
 
-    def _metadata(self) -> dict[str, Any]:
-        return {"result": "rules", **self.facts._asdict()}
+    def __len__(self) -> int:
+        return len(self._rows)
 
-    def _title(self) -> str:
-        return (
-            f"{counted(len(self), 'rule')}, each in at least {self.min_count:,} of "
-            f"{counted(self.n_baskets, 'basket')}, with confidence of at least "
-            f"{self.min_confidence:.4g}"
-        )
+    def best(self, rows: int = 20, by: str = "lift") -> "Rules":
+        """The best rules by one measure, in order, found without holding the others.
 
-    def _preview(self, rows: int) -> pa.Table:
-        """The best rules, or the families' leaders, by name and with the main measures first."""
-        if self._sorted:
-            return for_reading(super()._preview(rows))
-        if self.has_families:
-            return for_reading(ranking.leading(self.to_arrow(), rows))
-        if self.facts.order is None and len(self) <= _RANKED_PREVIEW:
-            return for_reading(self.best(rows))
-        return for_reading(super()._preview(rows))
-
-    def best(self, rows: int = 20, by: str = "lift") -> pa.Table:
-        """The best rows by one measure, found without holding the others."""
-        ranking.check_score(self.schema, by)
-        return ranking.best_of(self.schema, self.batches(), whole_number(rows, "rows"), by)
-
-    def _with_rows(self, rows: PlainResult) -> "Rules":
-        return ChosenRules(rows, self.facts._replace(order=None) if rows._sorted else self.facts)
-
-    def sort_by(  # type: ignore[override]
-        self, by: str | Sequence[str] = "lift", *more: str, descending: bool | None = None
-    ) -> "Rules":
-        """The same rules, best first by one measure, and no longer in families.
-
-        Other keys, like `"count desc"`, sort as they do for any result.
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
+        >>> rules.best(1, by="confidence")["antecedent"].to_pylist()
+        [['jam']]
         """
-        bare = (
-            isinstance(by, str)
-            and by.isidentifier()
-            and by not in (*SIDES, *NAMES, "holds", "family")
-        )
-        if more or descending is not None or not bare:
-            return super().sort_by(by, *more, descending=bool(descending))
-        assert isinstance(by, str)
-        return HeldRules(ranking.ranked(self.rankable(by), by), self.facts._replace(order=by))
+        rank.check_measure(self.schema, by)
+        best = rank.best_of(self.schema, self.batches(), whole_number(rows, "rows"), by)
+        ranked = self._ranked(best, by)
+        ranked._sorted = True
+        return ranked
+
+    def sort_by(self, *keys: str | Sequence[str], descending: bool | None = None) -> "Rules":
+        """Sort by keys like `"count desc"`. A measure with no direction puts the best first.
+
+        Ranking by one such measure, by default the lift, breaks ties as mining does and drops the
+        columns of families. Any other sort is stable, and works beyond memory.
+
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
+        >>> rules.sort_by("confidence")["confidence"].to_pylist()
+        [1.0, 0.5]
+        >>> rules.sort_by("confidence asc")["confidence"].to_pylist()
+        [0.5, 1.0]
+        """
+        given = [k for key in keys for k in (key if isinstance(key, list | tuple) else [key])]
+        measures = (*rank.measures_in(self.schema), *EXTRA) if descending is None else ()
+        names = [str(key).strip().lower() for key in given] or ["lift"]
+        if len(names) == 1 and names[0] in measures:
+            return self._ranked(rank.ranked(self._rankable(names[0]), names[0]), names[0])
+        directed = [
+            f"{name} desc" if name in measures and name not in LOWER_IS_BETTER else key
+            for key, name in zip(given or names, names, strict=True)
+        ]
+        rules = super().sort_by(*directed, descending=bool(descending))
+        rules._provenance = rules._provenance._replace(order=None)
+        return rules
 
     def families(self, per_family: int | None = None, by: str = "lift") -> "Rules":
         """The rules grouped by related items, each family led by its best rule.
 
         Adds the columns `family` and `family_size`. `per_family=1` keeps only the leaders.
+
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([["tea", "jam"], ["soap", "salt"]], min_count=1)
+        >>> rules.families()["family"].to_pylist()
+        [1, 1, 2, 2]
         """
         each = None if per_family is None else count_option(per_family, "per_family")
-        table = ranking.in_families(self.rankable(by), by, each)
-        return HeldRules(table, self.facts._replace(order=by))
+        return self._ranked(rank.in_families(self._rankable(by), by, each), by)
 
-    def named(self, item_table: "ItemTable") -> "Rules":
-        """The rules with `antecedent_names` and `consequent_names`, if the table has names."""
-        if checked_table(item_table).names is None or self.facts.by_category:
+    def filter(self, mask: Any) -> "Rules":
+        """The rules that an Arrow expression or a boolean for each rule picks.
+
+        A pandas Series is aligned by its index. A list or an array must be in the rules' order.
+
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
+        >>> frame = rules.to_pandas().sort_values("confidence")
+        >>> rules.filter(frame.confidence == 1)["antecedent"].to_pylist()
+        [['jam']]
+        """
+        table = self._collected()
+        try:
+            flags = mask if isinstance(mask, pc.Expression) else masks.in_rule_order(mask, table)
+            return self._same_order(held(table.filter(flags)), self._provenance)
+        except (pa.ArrowException, TypeError) as error:
+            raise UsageError(
+                f"Give a boolean for each of the {counted(len(table), 'rule')}, or an Arrow "
+                'expression.\nFor a condition as text, use where("lift > 2").'
+            ) from error
+
+    def named(self, item_table: ItemTable) -> "Rules":
+        """The rules with `antecedent_names` and `consequent_names`, if the table has names.
+
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([[1, 2], [1]], min_count=1, min_confidence=1)
+        >>> rules.named(ob.ItemTable.of(names={1: "Tea"}))["consequent_names"].to_pylist()
+        [['Tea']]
+        """
+        if checked_table(item_table).names is None or self._provenance.by_category:
             return self
-        return NamedRules(self, item_table.ignoring_case(self.facts.ignore_case))
+        names = item_table.ignoring_case(self._provenance.ignore_case)
+        return self._same_order(_NamedRows(self._rows, names), self._provenance)
 
     def evaluate(
         self,
@@ -119,7 +158,9 @@ class Rules(Result):
         min_confidence: Share | None = None,
         min_count: int = 1,
         holding: bool = False,
-        item_table: "ItemTable | None" = None,
+        per_family: int | None = None,
+        sort_by: str | None = None,
+        item_table: ItemTable | None = None,
         engine: Engine | None = None,
     ) -> "Rules":
         """The rules with their figures on other baskets, such as a later period's, beside them.
@@ -128,31 +169,45 @@ class Rules(Result):
         `new_confidence`, `new_lift`, and `holds`: whether the rule still meets the confidence
         and lift that it was mined with.
 
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1, min_confidence=1)
+        >>> [(r["new_confidence"], r["holds"]) for r in rules.evaluate([["jam", "tea"], ["jam"]])]
+        [(0.5, False)]
+
         Args:
             basket: With `item`, the columns that make a table of order lines into baskets.
             value: A column or expression of that table. Adds `value`, its sum over the rule's
                 items in the baskets that support it, and `basket_value`, over all their lines.
             customer: A column of that table. Adds `customers`, the distinct ones behind the rule.
-            ignore_case: Match that table's items in any case, as is done if the mining did.
+            ignore_case: Match items in any case, as is done anyway if the mining did.
             min_confidence: The confidence that a rule needs to hold, in place of its first.
-            min_count: The baskets that it needs to hold; by default 1.
-            holding: Keep only the rules that hold, and group them again if they are in families.
-            item_table: For rules mined by category, the table that gives the categories.
+            min_count: The baskets that it needs to hold.
+            holding: Keep only the rules that hold.
+            per_family: Keep only this many rules of each family.
+            sort_by: The column to rank by, such as "new_lift". It and `holding` form any families
+                anew.
+            item_table: Names to show; and the categories, if the rules were mined by category.
         """
-        from orebody.patterns.rules import evaluation, matching, money
+        from orebody.patterns.rules.apply import evaluating, matching, money
 
         least = self.min_confidence if min_confidence is None else min_confidence
-        bar = evaluation.Bar(
+        limits = evaluating.HoldingLimits(
             parse_share(least, "min_confidence", zero=True), count_option(min_count, "min_count")
         )
         engine = matching.engine_of(baskets, engine)
         if any(roles := money.Roles(basket, item, value, customer)):
-            baskets = money.with_lines(baskets, roles, ignore_case, engine)
-        rules = evaluation.evaluate(self, baskets, bar, item_table, engine)
-        if not holding:
-            return rules
-        rules = rules.filter(rules.to_arrow().column("holds"))
-        return rules.families(by=self.facts.order or "lift") if self.has_families else rules
+            baskets = money.with_lines(baskets, roles, engine)
+        baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
+        table, n_baskets = evaluating.evaluate(
+            self._collected(), self._provenance, baskets, limits, item_table, engine
+        )
+        table = table.filter(table.column("holds")) if holding else table
+        rules = self._same_order(held(table), self._provenance._replace(new_n_baskets=n_baskets))
+        if per_family is not None or (self._has_families and (holding or sort_by)):
+            rules = rules.families(per_family, sort_by or self._provenance.order or "lift")
+        elif sort_by:
+            rules = rules.sort_by(sort_by)
+        return rules.named(item_table) if item_table else rules
 
     def recommend(
         self,
@@ -160,107 +215,141 @@ class Rules(Result):
         n: int = 5,
         *,
         by: str = "confidence",
-        item_table: "ItemTable | None" = None,
+        ignore_case: bool = False,
+        item_table: ItemTable | None = None,
         engine: Engine | None = None,
     ) -> Result:
-        """For each basket, up to `n` items that it lacks, each from the best rule that applies."""
-        from orebody.patterns.rules.recommending import Adviser
+        """For each basket, up to `n` items that it lacks, each from the best rule that applies.
+
+        `by` is the measure that scores an item. The other options are those of `evaluate`.
+
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
+        >>> [(row["basket"], row["item"], row["score"]) for row in rules.recommend([["tea"]])]
+        [(1, 'jam', 0.5)]
+        """
+        from orebody.patterns.rules.apply.recommending import Recommender
 
         # A server asks for one basket at a time, and must not rank the rules for each.
-        if (adviser := self._adviser) is None or adviser.by != by:
-            adviser = self._adviser = Adviser(self, by)
-        return adviser.recommend(baskets, n, item_table, engine)
+        ready = self._recommender
+        if ready is None or ready.by != by or ready.item_table is not item_table:
+            rank.check_measure(self.schema, by)
+            table = (self.named(item_table) if item_table else self)._collected()
+            ready = self._recommender = Recommender(table, self._provenance, by, item_table)
+        baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
+        return ready.recommend(baskets, n, engine)
 
     def supporting(
-        self, baskets: Any, *, item_table: "ItemTable | None" = None, engine: Engine | None = None
+        self,
+        baskets: Any,
+        *,
+        ignore_case: bool = False,
+        item_table: ItemTable | None = None,
+        engine: Engine | None = None,
     ) -> Result:
-        """A row for each basket and each rule whose two sides it holds."""
-        from orebody.patterns.rules.supporting import supporting
+        """A row for each basket and each rule whose two sides it holds. See `evaluate` for options.
 
-        return supporting(self, baskets, item_table, engine)
+        >>> import orebody as ob
+        >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1, min_confidence=1)
+        >>> list(rules.supporting([["tea"], ["jam", "tea"]]))
+        [{'basket': 2, 'antecedent': ['jam'], 'consequent': ['tea']}]
+        """
+        from orebody.patterns.rules.apply.per_basket import supporting
 
-    def filter(self, mask: Any) -> "Rules":
-        """The rules that an Arrow expression or a column of booleans picks."""
-        table = self.collected()
-        try:
-            flags = mask if isinstance(mask, pc.Expression | pa.ChunkedArray) else pa.array(mask)
-            return HeldRules(table.filter(flags), self.facts)
-        except (pa.ArrowException, TypeError) as error:
-            raise UsageError(
-                f"Give a boolean for each of the {counted(len(table), 'rule')}, or an expression "
-                'on their columns such as pyarrow.compute.field("lift") > 2.'
-            ) from error
+        table = (self.named(item_table) if item_table else self)._collected()
+        baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
+        return supporting(table, self._provenance, baskets, item_table, engine)
 
-    def collected(self) -> pa.Table:
+    def to_pandas(self) -> Any:
+        """The rules as a pandas frame, whose index numbers them for `filter`.
+
+        >>> import orebody as ob
+        >>> ob.association_rules([["tea", "jam"]], min_count=1).to_pandas().lift.tolist()
+        [1.0, 1.0]
+        """
+        return masks.stamped(super().to_pandas())
+
+    @property
+    def _has_families(self) -> bool:
+        return "family" in self.schema.names
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_engine": None}
+
+    def _size(self) -> Size:
+        return Size(len(self), 2 * len(self))
+
+    def _metadata(self) -> dict[str, Any]:
+        return {"result": "rules", **self._provenance._asdict()}
+
+    def _title(self) -> str:
+        checked = self._provenance.new_n_baskets
+        return (
+            f"{counted(len(self), 'rule')}, each in at least {self.min_count:,} of "
+            f"{counted(self.n_baskets, 'basket')}, with confidence of at least "
+            f"{self.min_confidence:.4g}"
+        ) + ("" if checked is None else f", evaluated on {counted(checked, 'basket')}")
+
+    def _preview(self, rows: int) -> pa.Table:
+        """The families' leaders or the best rules, unless the rules were put in some order."""
+        if not self._sorted and self._has_families:
+            return for_reading(rank.leading(self.to_arrow(), rows))
+        if self._sorted or self._provenance.order or len(self) > _MOST_RANKED_FOR_A_PREVIEW:
+            return for_reading(super()._preview(rows))
+        return for_reading(rank.best_of(self.schema, self.batches(), rows, "lift"))
+
+    def _with_rows(self, rows: PlainResult) -> "Rules":
+        return Rules(rows, self._provenance)
+
+    def _same_order(self, rows: Result, provenance: Provenance) -> "Rules":
+        rules = Rules(rows, provenance)
+        rules._sorted = self._sorted
+        return rules
+
+    def _ranked(self, table: pa.Table, by: str) -> "Rules":
+        return Rules(held(table), self._provenance._replace(order=by))
+
+    def _collected(self) -> pa.Table:
         """All the rows, for a step that must see them together."""
+        self._check_room()
         return self.to_arrow()
 
-    def rankable(self, by: str) -> ranking.Rankable:
-        ranking.check_score(self.schema, by)
-        return ranking.Rankable.of(self.collected())
+    def _rankable(self, by: str) -> rank.Rankable:
+        rank.check_measure(self.schema, by)
+        self._check_room()
+        if isinstance(self._rows, PackedRules):
+            return self._rows.rankable(by)
+        return rank.Rankable.of(self.to_arrow())
+
+    def _check_room(self) -> None:
+        if len(self) * _BYTES_TO_RANK_A_RULE > self._driver.memory:
+            raise TooLargeError(
+                f"{counted(len(self), 'rule')} are too many to rank, group or apply within the "
+                f"memory limit.\n{ADVICE} Or use --prune, or raise --memory."
+            )
 
 
-class HeldRules(Rules):
-    """Rules that are in memory as they are read."""
-
-    def __init__(self, table: pa.Table, facts: Facts) -> None:
-        super().__init__(facts)
-        self._table = table
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._table.schema
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        yield from self._table.to_batches(1 << 16)
-
-    def __len__(self) -> int:
-        return int(self._table.num_rows)
-
-    def to_arrow(self) -> pa.Table:
-        return self._table
+def held(table: pa.Table) -> PlainResult:
+    """Rows in memory, in batches of a size that suits the writers."""
+    return PlainResult.of(pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
 
 
-class ChosenRules(Rules):
-    """What `where`, `sort_by` or `head` kept of other rules."""
+class _NamedRows(Result):
+    """The rows of rules, with their items' names added as they are read."""
 
-    def __init__(self, rows: PlainResult, facts: Facts) -> None:
-        super().__init__(facts)
-        self._rows, self._engine = rows, rows._engine
+    def __init__(self, rows: Result, item_table: ItemTable) -> None:
+        self._rows, self._item_table, self._engine = rows, item_table, rows._engine
 
     @property
     def schema(self) -> pa.Schema:
-        return self._rows.schema
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return self._rows.batches()
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-
-class NamedRules(Rules):
-    """Other rules, with names added as they are read."""
-
-    def __init__(self, rules: Rules, item_table: "ItemTable") -> None:
-        super().__init__(rules.facts)
-        self._rules, self._item_table = rules, item_table
-        self._engine, self._sorted = rules._engine, rules._sorted
-
-    @property
-    def schema(self) -> pa.Schema:
-        kept = [field for field in self._rules.schema if field.name not in NAMES]
+        kept = [field for field in self._rows.schema if field.name not in NAMES]
         return pa.schema([*kept, *((name, pa.list_(pa.string())) for name in NAMES)])
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return in_order(self._named, self._rules.batches())
+        return in_order(self._named, self._rows.batches())
 
     def __len__(self) -> int:
-        return len(self._rules)
-
-    def collected(self) -> pa.Table:
-        batches = map(self._named, self._rules.collected().to_batches(1 << 16))
-        return pa.Table.from_batches(batches, self.schema)
+        return len(self._rows)
 
     def _named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         schema = self.schema
@@ -268,12 +357,3 @@ class NamedRules(Rules):
         return pa.RecordBatch.from_arrays(
             [*batch.select(schema.names[:-2]).columns, *names], schema=schema
         )
-
-
-def for_reading(rules: pa.Table) -> pa.Table:
-    """Names in place of items where there are any, and the main columns first."""
-    for names, items in zip((*NAMES, "item_name"), (*SIDES, "item"), strict=True):
-        if names in rules.column_names:
-            rules = rules.drop_columns(items).rename_columns({names: items})
-    first = [name for name in _SHOWN_FIRST if name in rules.column_names]
-    return rules.select(list(dict.fromkeys([*first, *rules.column_names])))

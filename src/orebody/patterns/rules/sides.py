@@ -1,4 +1,4 @@
-"""The two sides of a table of rules, as lists of item codes."""
+"""The two sides of a table of rules: as lists of item codes, and as they are shown."""
 
 from typing import Any, NamedTuple
 
@@ -12,6 +12,12 @@ from orebody.patterns.itemsets.candidates import SetList
 
 SIDES = ("antecedent", "consequent")
 NAMES = ("antecedent_names", "consequent_names")
+
+_SHOWN_FIRST = (
+    *("basket", "rank", "item", "score", "family", *SIDES),
+    *("holds", "new_confidence", "new_lift", "new_count", "value", "customers"),
+    *("count", "confidence", "lift", "family_size", "support"),
+)
 
 Places = NDArray[np.int32]
 
@@ -83,6 +89,15 @@ def only_used(sets: SetList, places: Places) -> tuple[SetList, Places]:
     used[places] = True
     kept = picked(sets, np.flatnonzero(used).astype(np.int32))
     return kept, (np.cumsum(used, dtype=np.int32) - 1)[places]
+
+
+def for_reading(rules: pa.Table) -> pa.Table:
+    """Names in place of items where there are any, and the main columns first."""
+    for names, items in zip((*NAMES, "item_name"), (*SIDES, "item"), strict=True):
+        if names in rules.column_names:
+            rules = rules.drop_columns(items).rename_columns({names: items})
+    first = [name for name in _SHOWN_FIRST if name in rules.column_names]
+    return rules.select(list(dict.fromkeys([*first, *rules.column_names])))
 
 
 def _offsets(sizes: NDArray[Any]) -> NDArray[np.int64]:

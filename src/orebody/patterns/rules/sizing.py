@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from orebody._support.wording import counted, size_text
 from orebody.errors import TooLargeError
-from orebody.patterns.rules.index import Sets, table_bytes
+from orebody.patterns.itemsets.packed import CodedSets
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
-from orebody.patterns.rules.options import ADVICE
+from orebody.patterns.rules.request import ADVICE
 
 ALWAYS_ALLOWED = 10_000_000
 _RULE_BYTES = 100
 """About the least that a rule takes as text, or in memory."""
+_BYTES_PER_SET, _BYTES_PER_CODE = 72, 8
+"""What the table of itemsets takes while it is being built."""
 _LONGEST_COUNTED = 300
 
 
@@ -30,7 +32,7 @@ def most_rules(sizes: NDArray[np.int64], max_consequent: int) -> NDArray[np.floa
     return np.array(ways)[sizes]
 
 
-def least_rules(sets: Sets, item_counts: NDArray[np.int64], limits: Limits) -> float:
+def least_rules(sets: CodedSets, item_counts: NDArray[np.int64], limits: Limits) -> float:
     """A lower bound that needs no lookups.
 
     If a set's rarest item is a confident antecedent alone, so is every subset that holds it.
@@ -46,7 +48,7 @@ def least_rules(sets: Sets, item_counts: NDArray[np.int64], limits: Limits) -> f
     return float(most_rules(others, limits.max_consequent).sum() + all_moved.sum())
 
 
-class Room:
+class RuleCapacity:
     """What this machine has space for."""
 
     def __init__(self, memory: int) -> None:
@@ -68,7 +70,7 @@ class Room:
             )
 
     def check_table(self, rows: int, codes: int) -> None:
-        if table_bytes(rows, codes) > self.memory or rows >= 2**30:
+        if _BYTES_PER_SET * rows + _BYTES_PER_CODE * codes > self.memory or rows >= 2**30:
             raise TooLargeError(
                 f"Making these rules needs the counts of at least {counted(rows, 'itemset')} at "
                 f"hand, and the {size_text(self.memory)} set aside for that is too little.\n"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import inline, lean_kernel, lowest_bit
-from orebody.patterns.rules.kernels.lookup import Int
+from orebody.patterns.rules.kernels.set_table import Int
 
 WORDS = 16
 BLOCK = 64 * WORDS
@@ -19,7 +19,7 @@ class Lists(NamedTuple):
     codes: NDArray[np.int32]
 
 
-class Block(NamedTuple):
+class BasketBits(NamedTuple):
     """Some baskets as bits, and which of a list of sets they hold."""
 
     bits: NDArray[np.uint64]
@@ -51,7 +51,7 @@ def mark_baskets(baskets: Lists, start: int, end: int, bits: NDArray[np.uint64],
 
 
 @lean_kernel
-def find_live(sets: Lists, shared: NDArray[np.int32], block: Block) -> None:
+def find_live(sets: Lists, shared: NDArray[np.int32], block: BasketBits) -> None:
     """Fill `block.live`. Each set begins with `shared[row]` items of the one before it.
 
     Row d of the scratch holds the baskets with the first d items, so those are intersected once
@@ -86,7 +86,7 @@ def _holders(sets: Lists, row: Int, bits: NDArray[np.uint64], word: Int) -> np.u
 def advise(
     sets: Lists,
     offers: NDArray[np.int32],
-    block: Block,
+    block: BasketBits,
     advised: NDArray[np.uint64],
     advice: Advice,
 ) -> None:
@@ -124,7 +124,7 @@ def advise(
 
 @lean_kernel
 def list_matches(
-    sets: Lists, rows: NDArray[np.int32], first: int, block: Block, out: NDArray[np.int32]
+    sets: Lists, rows: NDArray[np.int32], first: int, block: BasketBits, out: NDArray[np.int32]
 ) -> tuple[int, int]:
     """From place `first` of `rows` on, write a place to `out[0]` and a basket that holds that set
     to `out[1]`.

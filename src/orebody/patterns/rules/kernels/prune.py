@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 
 from orebody._support.jit import inline, lean_kernel, stopped
 from orebody.patterns.rules.kernels.fisher import upper_tail
-from orebody.patterns.rules.kernels.lookup import ABSENT, SetTable, Tape, append_rule, find_subset
+from orebody.patterns.rules.kernels.set_table import (
+    ABSENT,
+    SetTable,
+    Tape,
+    append_rule,
+    find_subset,
+)
 
 _DROPPED, _KEPT, _CONSEQUENT = 0, 1, 2
 

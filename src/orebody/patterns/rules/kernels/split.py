@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import helper, lean_kernel, stopped
-from orebody.patterns.rules.kernels.lookup import (
+from orebody.patterns.rules.kernels.set_table import (
     ABSENT,
     Int,
     SetTable,

@@ -1,8 +1,8 @@
 """The K most frequent rules, for callers who do not want to guess a support.
 
-Rounds mine at falling thresholds until K rules appear. Thresholds are guessed, and mined under a
-budget. After a guess that passes it, the next is halfway back. If that fails too, the search for
-the top itemsets finds them, which costs more but cannot explode.
+Each round mines at a lower threshold, until there are K rules. At first the thresholds are guesses,
+and a round gives up if it finds too many itemsets. If the guesses keep failing, each threshold is
+the count of the top so many itemsets, which is slower to find but never too low.
 """
 
 import math
@@ -17,9 +17,9 @@ from orebody.errors import TooLargeError
 from orebody.patterns.itemsets.job import MiningJob
 from orebody.patterns.itemsets.plans.choice import PlanReport
 from orebody.patterns.itemsets.request import Request
-from orebody.patterns.rules.building import Builder
-from orebody.patterns.rules.options import RuleOptions
-from orebody.patterns.rules.search import Found
+from orebody.patterns.rules.build import RuleBuilder
+from orebody.patterns.rules.generate import FoundRules
+from orebody.patterns.rules.request import RuleOptions
 
 _SETS_PER_RULE = 8
 _LEAST_BUDGET = 200_000
@@ -30,9 +30,9 @@ _ENOUGH_FOR_A_TREND = 8
 _MOST_LOW_GUESSES = 2
 
 
-class Top(NamedTuple):
-    builder: Builder
-    found: Found
+class TopRules(NamedTuple):
+    builder: RuleBuilder
+    found: FoundRules
     """Most frequent first."""
     min_count: int
     plan: PlanReport
@@ -48,7 +48,7 @@ class TopSearch:
         self._budget = max(_LEAST_BUDGET, _SETS_PER_RULE * top)
         self._most_sets = request.max_itemsets or 2**62
 
-    def run(self, asked: bool) -> Top:
+    def run(self, asked: bool) -> TopRules:
         """Unless the caller `asked` for this many, fewer rules are better than a long search."""
         best, sets = self._guessed_rounds(), 0
         while best is None or not self._done(best):
@@ -71,10 +71,10 @@ class TopSearch:
             return _stopped(above) if above.found.total else best
         return best
 
-    def _done(self, best: Top) -> bool:
+    def _done(self, best: TopRules) -> bool:
         return best.found.total >= self._top or best.min_count <= self._floor.min_count
 
-    def _guessed_rounds(self) -> Top | None:
+    def _guessed_rounds(self) -> TopRules | None:
         counts = self._job.item_counts.counts
         best, count, too_low = None, max(self._first_guess(), self._floor.min_count), [0]
         while True:
@@ -102,36 +102,36 @@ class TopSearch:
         dense = counts[few] > _COMMON_SUPPORT * self._job.item_counts.n_baskets
         return int(counts[few if dense else min(self._top, len(counts) // 2)])
 
-    def _best_at(self, count: int, budget: int | None = None) -> Top:
+    def _best_at(self, count: int, budget: int | None = None) -> TopRules:
         """The top rules among the sets of this count, or all their rules if those are fewer."""
         itemsets, plan = self._job.mine(self._floor._replace(min_count=count), budget)
-        builder = Builder(itemsets, self._options, self._min_size)
-        search = builder.search
-        counts = search.space.table.counts[builder.wholes]
+        builder = RuleBuilder(itemsets, self._options, self._min_size)
+        splitter = builder.splitter
+        counts = splitter.space.table.counts[builder.wholes]
         order = np.argsort(-counts, kind="stable")
         wholes, negated = builder.wholes[order], -counts[order]
 
-        def rules_down_to(least: int) -> Found:
-            return search.find(wholes[: np.searchsorted(negated, -least, "right")])
+        def rules_down_to(least: int) -> FoundRules:
+            return splitter.find(wholes[: np.searchsorted(negated, -least, "right")])
 
         # A long set has many rules, so the most frequent few are split first.
-        taken = self._top // search.space.longest + 1
+        taken = self._top // splitter.space.longest + 1
         while True:
             least = int(-negated[taken]) if taken < len(wholes) else count
             found = rules_down_to(least)
             if found.total >= self._top:
                 least = int(_counts(builder, found, self._top)[-1])
-                return Top(builder, rules_down_to(least), least, plan)
+                return TopRules(builder, rules_down_to(least), least, plan)
             if least == count:
-                return Top(builder, found, count, plan)
+                return TopRules(builder, found, count, plan)
             taken *= min(max(2, 2 * self._top // (found.total + 1)), 16)
 
 
-def _counts(builder: Builder, found: Found, first: int) -> NDArray[np.int64]:
+def _counts(builder: RuleBuilder, found: FoundRules, first: int) -> NDArray[np.int64]:
     """The counts of the first rules."""
     counts = [np.empty(0, np.int64)]
     for rules in found:
-        counts.append(builder.search.space.table.counts[rules[:first, 0]])
+        counts.append(builder.splitter.space.table.counts[rules[:first, 0]])
         if (first := first - len(rules)) <= 0:
             break
     return np.concatenate(counts)
@@ -146,7 +146,7 @@ def _extrapolate(counts: NDArray[np.int64], threshold: int, top: int) -> int:
     return max(int(threshold * step**doublings), threshold // 4)
 
 
-def _stopped(best: Top) -> Top:
+def _stopped(best: TopRules) -> TopRules:
     progress.warn(
         f"Stopped at {counted(best.found.total, 'rule')}: below a count of {best.min_count:,} "
         "there are very many itemsets to split. To go on, give --min-count or --min-support."

@@ -8,16 +8,20 @@ from orebody._support.arrays import to_arrow, to_numpy
 from orebody._support.wording import counted, listed
 from orebody.patterns.items.lookup import find_items
 from orebody.patterns.itemsets.found import FoundItemsets
+from orebody.patterns.itemsets.packed import CodedSets
 from orebody.patterns.itemsets.request import ANY_SIZE
-from orebody.patterns.rules.facts import Facts
-from orebody.patterns.rules.index import Sets, build_table, single_items
+from orebody.patterns.rules.generate import (
+    FoundRules,
+    Splitter,
+    Workspace,
+    build_table,
+    single_items,
+)
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
-from orebody.patterns.rules.mined import MinedRules, Spelling
-from orebody.patterns.rules.options import RuleOptions
+from orebody.patterns.rules.packed import Expander, PackedRules
+from orebody.patterns.rules.request import Provenance, RuleOptions
 from orebody.patterns.rules.result import Rules
-from orebody.patterns.rules.search import Found, Search
-from orebody.patterns.rules.sizing import Room, least_rules, most_rules
-from orebody.patterns.rules.steps import Workspace
+from orebody.patterns.rules.sizing import RuleCapacity, least_rules, most_rules
 
 _COMMONEST = 20
 _SETS_BEFORE_REFUSING = 2_000_000
@@ -28,8 +32,8 @@ _SAVED_FROM_MINING = (
 _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cross_category")
 
 
-class Builder:
-    """The rules of some itemsets. `wholes` are the rows of its table that can be split."""
+class RuleBuilder:
+    """Makes the rules of some itemsets. `wholes` are the table's rows that are to be split."""
 
     def __init__(self, itemsets: FoundItemsets, options: RuleOptions, min_size: int = 2) -> None:
         if options.item_table and itemsets.settings.get("ignore_case"):
@@ -45,7 +49,7 @@ class Builder:
         if not item_counts.all():
             # A loaded file may have no row for an item.
             item_counts = itemsets.recount(*single_items(item_counts)[:2])
-        pieces = _read(itemsets, limits, Room(engine.memory))
+        pieces = _read(itemsets, limits, RuleCapacity(engine.memory))
         table, _ = build_table([single_items(item_counts), *pieces], n_items)
         sizes = np.diff(table.offsets)
         self.wholes = np.flatnonzero(sizes >= max(2, min_size)).astype(np.int32)
@@ -63,9 +67,13 @@ class Builder:
             options.min_lift,
             categories,
         )
-        self.search = Search(engine, space, None if itemsets.complete else itemsets.recount)
+        self.splitter = Splitter(engine, space, None if itemsets.complete else itemsets.recount)
 
-    def finish(self, found: Found, facts: Facts) -> Rules:
+    def all_rules(self, by_category: bool = False) -> Rules:
+        return self.finish(self.splitter.find(self.wholes), self.provenance(by_category))
+
+    def finish(self, found: FoundRules, provenance: Provenance) -> Rules:
+        """Prune, rank and name the rules, as far as the options ask."""
         options, comparisons = self._options, 1
         if len(self._itemsets) and found.is_empty():
             bars = "--min-confidence" + " or --min-lift" * bool(options.min_lift)
@@ -75,14 +83,18 @@ class Builder:
         if corrected and options.correction == "bonferroni":
             comparisons = max(1, found.total)
         if options.significance is not None:
-            facts = facts._replace(significance=options.significance, n_tested=found.total)
-            found = self.search.prune(found, options.significance / comparisons)
+            provenance = provenance._replace(
+                significance=options.significance, n_tested=found.total
+            )
+            found = self.splitter.prune(found, options.significance / comparisons)
             progress.note(
-                f"Pruning kept {found.total:,} of {counted(facts.n_tested or 0, 'rule')}: those "
+                f"Pruning kept {found.total:,} of {counted(provenance.n_tested or 0, 'rule')}: those "
                 f"that beat each simpler version at p <= {options.significance / comparisons:.2g}."
             )
-        spelling = Spelling.of(self._itemsets.items, options.measures, comparisons)
-        rules: Rules = MinedRules(self.search, found, spelling, facts)
+        expander = Expander.of(
+            self.splitter.space, self._itemsets.items, options.measures, comparisons
+        )
+        rules = Rules(PackedRules(self.splitter.engine, found, expander), provenance)
         if options.families:
             rules = rules.families(options.per_family, options.sort_by or "lift")
         elif options.sort_by:
@@ -90,7 +102,7 @@ class Builder:
         self._check_sides()
         if options.item_table is None:
             return rules
-        options.item_table.check_covers(self._itemsets.items, facts.by_category)
+        options.item_table.check_covers(self._itemsets.items, provenance.by_category)
         return rules.named(options.item_table)
 
     def _check_sides(self) -> None:
@@ -100,7 +112,7 @@ class Builder:
         if absent := [repr(name) for name, code in zip(names, codes, strict=True) if code < 0]:
             progress.warn(f"In too few baskets to be in any rule: {listed(absent)}.")
 
-    def facts(self, by_category: bool = False) -> Facts:
+    def provenance(self, by_category: bool = False) -> Provenance:
         itemsets, options = self._itemsets, self._options
         top = np.argsort(-itemsets.item_counts, kind="stable")[:_COMMONEST]
         shown = itemsets.items.take(to_arrow(top))
@@ -111,7 +123,7 @@ class Builder:
             **{name: getattr(options, name) for name in _SAVED_OPTIONS},
             "correction": options.significance and options.correction,
         }
-        return Facts(
+        return Provenance(
             n_baskets=itemsets.n_baskets,
             min_count=itemsets.min_count,
             min_confidence=options.min_confidence,
@@ -145,9 +157,9 @@ def _sides(itemsets: FoundItemsets, options: RuleOptions) -> NDArray[np.uint8]:
     return sides
 
 
-def _read(itemsets: FoundItemsets, limits: Limits, room: Room) -> list[Sets]:
+def _read(itemsets: FoundItemsets, limits: Limits, capacity: RuleCapacity) -> list[CodedSets]:
     """The sets, unless their first batches already show that the rules are too many."""
-    pieces: list[Sets] = []
+    pieces: list[CodedSets] = []
     size = itemsets.size()
     rows, most, least = 0, 0.0, 0.0
     for sets in itemsets.coded():
@@ -155,10 +167,10 @@ def _read(itemsets: FoundItemsets, limits: Limits, room: Room) -> list[Sets]:
         rows += len(sets.counts)
         sizes = np.bincount(np.diff(sets.offsets))
         most += float(sizes @ most_rules(np.arange(len(sizes)), limits.max_consequent))
-        if not room.holds(most) and rows - len(sets.counts) < _SETS_BEFORE_REFUSING:
+        if not capacity.holds(most) and rows - len(sets.counts) < _SETS_BEFORE_REFUSING:
             least += least_rules(sets, itemsets.item_counts, limits)
-            room.check_rules(least, "at least")
+            capacity.check_rules(least, "at least")
         # The number of rules is the more telling refusal, so it gets a head start.
-        if rows >= min(size.rows, _SETS_BEFORE_REFUSING, room.memory // 256):
-            room.check_table(size.rows, size.values)
+        if rows >= min(size.rows, _SETS_BEFORE_REFUSING, capacity.memory // 256):
+            capacity.check_table(size.rows, size.values)
     return pieces

@@ -15,16 +15,17 @@ from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import places_in
 from orebody.patterns.itemsets.candidates import SetList
-from orebody.patterns.rules import matching, ranking
-from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, advise
-from orebody.patterns.rules.listing import (
-    Listing,
+from orebody.patterns.rules import rank
+from orebody.patterns.rules.apply import matching
+from orebody.patterns.rules.apply.per_basket import (
+    BasketRows,
     end_of_partition,
     found_rows,
-    list_for_baskets,
+    rows_for_baskets,
     rule_columns,
 )
-from orebody.patterns.rules.result import Rules
+from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, advise
+from orebody.patterns.rules.request import Provenance
 from orebody.patterns.rules.sides import NAMES, Places, Sides, only_used, picked
 
 _BATCH_ROWS = 1 << 16
@@ -53,29 +54,28 @@ def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield end_of_partition(coded, baskets, context.shared["items"])
 
 
-class Adviser:
+class Recommender:
     """Rules made ready to recommend by one measure."""
 
-    def __init__(self, rules: Rules, by: str) -> None:
-        ranking.check_score(rules.schema, by)
-        self.by, self._facts = by, rules.facts
-        table = rules.collected().combine_chunks()
+    def __init__(
+        self, rules: pa.Table, provenance: Provenance, by: str, item_table: ItemTable | None
+    ) -> None:
+        self.by, self.item_table, self._provenance = by, item_table, provenance
+        table = rules.combine_chunks()
         sides = Sides.of(table)
         self._items, self._names = sides.items, _item_names(table, sides)
         self._shown = {"score": table.column(by), **rule_columns(table, ("confidence", "lift"))}
-        antecedents, offers = _offers(sides, ranking.best_first(table, sides, by))
+        antecedents, offers = _offers(sides, rank.best_first(table, sides, by))
         self._shared = {**matching.share(sides.items, antecedents), "offers": offers}
 
-    def recommend(
-        self, data: Any, n: int, item_table: ItemTable | None, engine: Engine | None
-    ) -> Listing:
+    def recommend(self, data: Any, n: int, engine: Engine | None) -> BasketRows:
         most = max(1, min(whole_number(n, "-n (n=)"), len(self._items)))
         step = recommend_items({"n": most}, self._shared)
-        return list_for_baskets(
-            self._facts, data, step, self._spell, "recommendation", item_table, engine
+        return rows_for_baskets(
+            self._provenance, data, step, self._expand, "recommendation", self.item_table, engine
         )
 
-    def _spell(self, found: pa.Table) -> dict[str, Any]:
+    def _expand(self, found: pa.Table) -> dict[str, Any]:
         item, rule = found.column("item"), found.column("rule")
         return {
             "rank": found.column("rank"),
@@ -86,9 +86,10 @@ class Adviser:
 
 
 def _offers(sides: Sides, order: NDArray[np.int64]) -> tuple[SetList, NDArray[np.int32]]:
-    """Some antecedents, and three rows, best first: one of those, an item, and their rule.
+    """Each rule offers each item of its consequent to the baskets that hold its antecedent.
 
-    An offer is of no use after one of the same item from its antecedent, or from part of it.
+    Returns the antecedents, and the offers, best first, as three rows: antecedent, item and rule.
+    An offer is left out if a better one has the same item, and the same antecedent or a subset.
     """
     consequents = picked(sides.sets, sides.consequents[order])
     rules = np.repeat(order, np.diff(consequents.offsets))

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import is_list, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import is_list, one_chunk, summed, to_arrow, to_numpy
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, run_chain, task
@@ -18,9 +18,8 @@ from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.collection import list_coding
 from orebody.patterns.baskets.columns import list_column
-from orebody.patterns.items.array_tables import bundle, unbundle, values_of
-from orebody.patterns.rules import matching
-from orebody.patterns.rules.facts import Facts
+from orebody.patterns.items.array_tables import bundle, table_of, unbundle, values_of
+from orebody.patterns.rules.apply import matching
 from orebody.patterns.rules.kernels.match import Lists, add_line_values
 from orebody.tables.result import Result
 
@@ -43,7 +42,7 @@ class Roles(NamedTuple):
     customer: str | None
 
 
-def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Baskets:
+def with_lines(data: Any, roles: Roles, engine: Engine) -> Baskets:
     """Baskets whose table also has their values and customers."""
     from orebody.tables.table import Table
 
@@ -77,8 +76,7 @@ def with_lines(data: Any, roles: Roles, ignore_case: bool, engine: Engine) -> Ba
                 "with --type COLUMN=number."
             )
     coding = list_coding(items, file=ReadOptions() if table._plan.from_text else None)
-    baskets = Baskets(table, coding, table._plan.from_text, "a table", engine=engine)
-    return baskets.ignoring_case() if ignore_case else baskets
+    return Baskets(table, coding, table._plan.from_text, "a table", engine=engine)
 
 
 def _value_columns(columns: list[str], roles: Roles) -> list[str]:
@@ -126,6 +124,7 @@ def _matches(baskets: Lists, context: Context) -> Iterator[NDArray[np.int32]]:
 
 @task("rules:add_values", stage="adding up values")
 def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Each set's value over its own lines and over whole baskets, as `_combine_values` takes them."""
     baskets, table = _lines(part, context)
     sets = matching.shared_sets(context)
     column = one_chunk(table.column(_VALUE))
@@ -133,13 +132,27 @@ def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
     numbers = (column.flatten() if by_line else column).cast(pa.float64(), safe=False)
     values = np.where(to_numpy(numbers.is_valid()), to_numpy(numbers), 0.0)
     totals = np.add.reduceat(values, baskets.offsets[:-1]) if by_line else values
-    own, whole = np.zeros((2, len(sets.offsets) - 1))
+    own, whole = sums = np.zeros((2, len(sets.offsets) - 1))
     marks = np.full(len(context.shared["items"]), -1, np.int32)
     for pairs in _matches(baskets, context):
         np.add.at(whole, pairs[0], totals[pairs[1]])
         if by_line:
             add_line_values(sets, baskets, values, pairs, marks, own)
-    yield bundle("values", own, whole, np.array([numbers.null_count], np.int64))
+    yield bundle("values", sums.ravel(), np.zeros(sums.size), np.array([float(numbers.null_count)]))
+
+
+def _combine_values(tables: Sequence[pa.Table]) -> pa.Table:
+    """Sums carry their rounding errors beside them, so that the order of adding hardly matters."""
+    total, error, missing = unbundle(tables[0], np.float64, np.float64, np.float64)
+    for table in tables[1:]:
+        more, its_error, more_missing = unbundle(table, np.float64, np.float64, np.float64)
+        with np.errstate(invalid="ignore", over="ignore"):
+            # Knuth's two-sum. An infinite total has no error to speak of.
+            rounded = total + more
+            taken = rounded - total
+            lost = np.nan_to_num((total - (rounded - taken)) + (more - taken))
+        total, error, missing = rounded, error + its_error + lost, missing + more_missing
+    return bundle("values", total, error, missing)
 
 
 def _customers(column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
@@ -164,7 +177,7 @@ def _customers(column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
 
 @task("rules:pair_customers", stage="finding customers")
 def pair_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
-    """Pairs of a set and a customer, with few repeats."""
+    """Pairs of a set and a customer whose basket holds it. A pair may repeat."""
     baskets, table = _lines(part, context)
     codes, customers = _customers(one_chunk(table.column(_CUSTOMER)))
     for sets, rows in _matches(baskets, context):
@@ -182,14 +195,18 @@ def pair_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
 def count_customers(part: Partition, context: Context) -> Iterator[pa.Table]:
     who = to_numpy(one_chunk(part.table.column("customer")).dictionary_encode().indices)
     pairs = who.astype(np.int64) << 32 | values_of(part.table, "set")
-    sets, counts = np.unique(to_numpy(to_arrow(pairs).unique()) & 0xFFFFFFFF, return_counts=True)
-    yield bundle("customers", sets, counts)
+    sets = to_numpy(to_arrow(pairs).unique()) & 0xFFFFFFFF
+    yield table_of("customers", np.bincount(sets, minlength=context.params["sets"]))
 
 
 def behind_sets(
-    engine: Engine, baskets: Baskets, sets: dict[str, Any], facts: Facts, matches: int
+    engine: Engine,
+    baskets: Baskets,
+    sets: dict[str, Any],
+    max_basket_size: int | None,
+    matches: int,
 ) -> dict[str, NDArray[Any]]:
-    """The columns that baskets from `with_lines` allow.
+    """For each set, those of `COLUMNS` that `with_lines` prepared the baskets for.
 
     `sets` comes from `matching.share`, and `matches` is the total of their counts.
     """
@@ -197,28 +214,23 @@ def behind_sets(
     if not isinstance(table, Result) or coding is None:
         return {}
     n_sets, groups = len(sets["common"]), 1 + matches * _PAIR_BYTES // engine.task_memory
-    params = {"max_basket_size": facts.settings.get("max_basket_size"), "groups": groups}
+    params = {"max_basket_size": max_basket_size, "groups": groups}
     chain = (coding._replace(params={**coding.params, "ids": False}), *baskets.steps)
     shared = {**sets, "chain": chain}
     found: dict[str, NDArray[Any]] = {}
     if _VALUE in table.columns:
-        totals, missing = np.zeros((2, n_sets)), 0
-        for _, sums in engine.collect(
-            engine.map(add_values(params, shared), table._plan.partitions(engine))
-        ):
-            *some_totals, gaps = unbundle(sums, np.float64, np.float64, np.int64)
-            totals += some_totals
-            missing += int(gaps[0])
-        if missing:
-            progress.warn(f"Counted {counted(missing, 'missing value')} as 0.")
-        found = {"value": totals[0]} if is_list(table.schema.field(_VALUE).type) else {}
-        found["basket_value"] = totals[1]
+        lines, sums = table._plan.partitions(engine), np.zeros(2 * n_sets)
+        if (total := engine.reduce(add_values(params, shared), lines, _combine_values)) is not None:
+            rounded, error, (missing,) = unbundle(total, np.float64, np.float64, np.float64)
+            sums = rounded + error
+            if missing:
+                progress.warn(f"Counted {counted(int(missing), 'missing value')} as 0.")
+        if is_list(table.schema.field(_VALUE).type):
+            found["value"] = sums[:n_sets]
+        found["basket_value"] = sums[n_sets:]
     if _CUSTOMER in table.columns:
-        found["customers"] = np.zeros(n_sets, np.int64)
         pairs = engine.map(pair_customers(params, shared), table._plan.partitions(engine))
-        for _, some in engine.collect(
-            engine.map(count_customers(), engine.shuffle(pairs, "group", groups))
-        ):
-            rows, counts = unbundle(some, np.int64, np.int64)
-            found["customers"][rows] = counts
+        by_set = engine.shuffle(pairs, "group", groups)
+        total = engine.reduce(count_customers({"sets": n_sets}), by_set, summed)
+        found["customers"] = np.zeros(n_sets, np.int64) if total is None else values_of(total)
     return found

@@ -1,18 +1,16 @@
-"""The choices that shape a set of rules, checked before any data is read."""
+"""What can be asked of rules, checked before any data is read, and what they remember of it."""
 
 import math
 import numbers
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from orebody._support import progress
 from orebody.errors import UsageError
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import item_names
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules.measures import COUNTS, EXTRA, STANDARD, measure_names
-
-if TYPE_CHECKING:
-    from orebody.patterns.items.item_table import ItemTable
 
 Correction = Literal["bonferroni", "none"]
 
@@ -35,7 +33,7 @@ class RuleKeywords(TypedDict, total=False):
     families: bool
     per_family: int | None
     sort_by: str | None
-    item_table: "ItemTable | None"
+    item_table: ItemTable | None
     cross_category: bool
 
 
@@ -52,8 +50,36 @@ class RuleOptions(NamedTuple):
     families: bool
     per_family: int | None
     sort_by: str | None
-    item_table: "ItemTable | None"
+    item_table: ItemTable | None
     cross_category: bool
+
+
+class Provenance(NamedTuple):
+    """How some rules were made. It is saved with them, so its field names are a stored format."""
+
+    n_baskets: int
+    min_count: int
+    min_confidence: float
+    min_lift: float | None
+    settings: dict[str, Any]
+    """The other thresholds and constraints that were given."""
+    n_items: int
+    """The frequent ones."""
+    commonest: list[tuple[str, int]]
+    """The most frequent items, as they are shown, with their counts."""
+    by_category: bool = False
+    significance: float | None = None
+    """The level that they were pruned at, if they were."""
+    n_tested: int | None = None
+    """The rules before pruning."""
+    order: str | None = None
+    """The column that they are ranked by, within their families if they have any."""
+    new_n_baskets: int | None = None
+    """The baskets that they were evaluated on."""
+    trimmed: bool = False
+    """Whether the items were trimmed and put in Unicode NFC, as those of files are."""
+    ignore_case: bool = False
+    """Whether letter case was ignored."""
 
 
 def check_options(given: RuleKeywords) -> RuleOptions:
@@ -100,9 +126,7 @@ def check_options(given: RuleKeywords) -> RuleOptions:
     )
 
 
-def checked_table(given: object) -> "ItemTable":
-    from orebody.patterns.items.item_table import ItemTable
-
+def checked_table(given: object) -> ItemTable:
     if not isinstance(given, ItemTable):
         raise UsageError(
             f"item_table must be an ItemTable, not {type(given).__name__}.\n"

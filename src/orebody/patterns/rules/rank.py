@@ -32,16 +32,20 @@ class Rankable(NamedTuple):
         return Rankable(rules, Sides.of(rules), partial(_take, _without_families(rules)))
 
 
-def check_score(schema: pa.Schema, by: str) -> None:
-    scores = [
+def measures_in(schema: pa.Schema) -> list[str]:
+    """The columns that rules can be ranked by."""
+    return [
         field.name
         for field in schema
         if field.type in (pa.int64(), pa.float64()) and field.name != "family"
     ]
-    if by not in scores:
+
+
+def check_measure(schema: pa.Schema, by: str) -> None:
+    if by not in (measures := measures_in(schema)):
         more = f" Or mine them with --measures {by} (measures=)." * (by in EXTRA)
         raise UsageError(
-            f"These rules have no measure named {by!r}.\nChoose from: {', '.join(scores)}.{more}"
+            f"These rules have no measure named {by!r}.\nChoose from: {', '.join(measures)}.{more}"
         )
 
 
@@ -159,4 +163,5 @@ def _places(families: NDArray[np.int64]) -> NDArray[np.int64]:
 
 def leading(rules: pa.Table, rows: int) -> pa.Table:
     """So many rows in all: the families' leaders, then their seconds, and so on."""
-    return rules.take(to_arrow(lexical_order(_places(values_of(rules, "family")))[:rows]))
+    by_family = lexical_order(families := values_of(rules, "family"))
+    return rules.take(to_arrow(by_family[lexical_order(_places(families[by_family]))[:rows]]))

@@ -1,0 +1,1 @@
+"""Holding rules against baskets: evaluating, recommending, and listing who supports them."""

@@ -1,0 +1,199 @@
+"""Matching rules to baskets: first their items, and then which baskets hold which sets."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody._support import progress
+from orebody._support.arrays import is_text, to_arrow
+from orebody.engines.default import engine_for
+from orebody.engines.protocol import Engine, Partition
+from orebody.engines.tasks import Context, Stopped, task
+from orebody.errors import UsageError
+from orebody.patterns.baskets import Baskets, as_baskets
+from orebody.patterns.baskets.coded import Coded
+from orebody.patterns.baskets.items import tidy
+from orebody.patterns.baskets.line_files import with_spaces_in_items
+from orebody.patterns.items.array_tables import values_of
+from orebody.patterns.items.counts import drop_large
+from orebody.patterns.items.item_table import ItemTable, rename_items
+from orebody.patterns.items.lookup import places_in
+from orebody.patterns.itemsets.candidates import SetList
+from orebody.patterns.rules.kernels.match import (
+    BLOCK,
+    WORDS,
+    BasketBits,
+    Lists,
+    find_live,
+    list_matches,
+    mark_baskets,
+)
+from orebody.patterns.rules.request import Provenance, checked_table
+from orebody.patterns.rules.sides import Places
+from orebody.tables.letter_case import caseless
+from orebody.tables.result import Result
+
+_PAIRS = 1 << 18
+
+
+def places_among(known: pa.Array, items: pa.Array) -> NDArray[np.int32]:
+    """Where each item stands, or -1. Items match by spelling, so 5 finds "5"."""
+    return places_in(known.cast(pa.string()), items.cast(pa.string()))
+
+
+def like_the_mined(
+    data: Any, provenance: Provenance, items: pa.Array, item_table: ItemTable | None
+) -> Baskets:
+    """The baskets with the rules' own `items`: as categories if those are, and spelled the same.
+
+    If either the mined baskets or these were read ignoring case or outer spaces, both are.
+    """
+    if provenance.by_category and item_table is None:
+        raise UsageError(
+            "These rules are about categories.\n"
+            "Give the item table and --item-category that they were mined with (item_table=)."
+        )
+    categories = checked_table(item_table) if provenance.by_category else None
+    baskets = as_baskets(data, ignore_case=provenance.ignore_case)
+    baskets = with_spaces_in_items(baskets, categories.items if categories else items)
+    ignore_case = baskets.ignore_case
+    # The rules' spellings are the ones to use, so the baskets' own need not be counted.
+    baskets = replace(baskets, ignore_case=False)
+    read_alike = provenance.trimmed == baskets.trimmed and not ignore_case
+    if not read_alike:
+        baskets = baskets.mapped(tidy_items({"ignore_case": ignore_case}))
+    if categories:
+        baskets = categories.ignoring_case(ignore_case).by_category(baskets)
+        if not ignore_case:
+            return baskets
+        baskets = baskets.mapped(tidy_items({"ignore_case": True}))
+    elif read_alike:
+        return baskets
+    return _respelled(baskets, items.cast(pa.string()), ignore_case)
+
+
+def _respelled(baskets: Baskets, items: pa.Array, ignore_case: bool) -> Baskets:
+    """Tidied baskets, with the spellings of `items` put back."""
+    if (keys := (caseless if ignore_case else tidy)(items)).equals(items):
+        return baskets
+    for twin in np.flatnonzero((firsts := places_in(keys, keys)) != np.arange(len(keys)))[:1]:
+        raise UsageError(
+            f"The rules tell {items[firsts[twin]].as_py()!r} from {items[twin].as_py()!r}, and "
+            "these baskets were read in a way that does not.\nRead them as the mined baskets were "
+            "read, or mine again with the same options, such as --ignore-case."
+        )
+    return baskets.mapped(rename_items({"ignore_case": False}, {"old": keys, "new": items}))
+
+
+@task("rules:tidy_items", stage="renaming items")
+def tidy_items(part: Partition, context: Context) -> Iterator[pa.Table]:
+    coded = Coded.of(part.table)
+    ignore_case = context.params["ignore_case"] and is_text(coded.items.type)
+    yield coded.renamed((caseless if ignore_case else tidy)(coded.items)).table()
+
+
+def in_other_case(known: pa.Array, items: pa.Array) -> NDArray[np.bool_]:
+    """Which items would be among the known ones only if letter case were ignored."""
+    if not (is_text(items.type) and is_text(known.type)):
+        return np.zeros(len(items), np.bool_)
+    lowered = map(caseless, (known, items))
+    return (places_among(known, items) < 0) & (places_among(*lowered) >= 0)
+
+
+def warn_of_mismatch(items: pa.Array, any_matched: bool, any_in_other_case: bool) -> None:
+    """Say so if the baskets seem to have been read in another way than the rules' `items`."""
+    if len(items) and not any_matched:
+        progress.warn(
+            f"No basket holds any item of the rules, such as {items[0].as_py()!r}. Read them "
+            "as the mined baskets were read: with the same --item and --layout."
+        )
+    if any_in_other_case:
+        progress.warn(
+            "Some items differ from the rules' only in letter case or outer spaces, and were not "
+            "matched. To match them, read these baskets with --ignore-case (ignore_case=True)."
+        )
+
+
+def engine_of(data: Any, engine: Engine | None) -> Engine:
+    """The caller's choice, or else that of the table that the baskets come from."""
+    return engine_for(
+        data, engine or (getattr(data, "engine", None) if isinstance(data, Result) else None)
+    )
+
+
+def share(items: pa.Array, sets: SetList) -> dict[str, Any]:
+    """A task's shared arrays. `sets` are codes of `items`, in lexical order."""
+    sizes = np.diff(sets.offsets)
+    # How many items each set begins with that the one before it begins with too.
+    common, rows = np.zeros(len(sizes), np.int32), np.arange(1, len(sizes))
+    for depth in range(sizes.max(initial=0)):
+        rows = rows[np.minimum(sizes[rows], sizes[rows - 1]) > depth]
+        ours, theirs = (sets.ranks[sets.offsets[some] + depth] for some in (rows, rows - 1))
+        common[rows := rows[ours == theirs]] += 1
+    return {"items": items, "offsets": sets.offsets, "codes": sets.ranks, "common": common}
+
+
+def shared_array(context: Context, name: str) -> NDArray[Any]:
+    """Writable, as the kernels were compiled for, though Spark's copy is not."""
+    array: NDArray[Any] = context.shared[name]
+    return np.require(array, requirements=["C", "W"])
+
+
+def shared_sets(context: Context) -> Lists:
+    return Lists(shared_array(context, "offsets"), shared_array(context, "codes"))
+
+
+def in_rule_codes(coded: Coded, context: Context) -> Lists:
+    """The baskets in the codes of the shared `items`."""
+    codes = places_among(context.shared["items"], coded.items)
+    return Lists(coded.offsets.astype(np.int64), codes[coded.codes])
+
+
+def without_large(coded: Coded, baskets: Lists, most: int | None) -> Lists:
+    """Empty the baskets that mining would have left out, so that the others keep their rows."""
+    if most is None:
+        return baskets
+    rows = len(coded.offsets) - 1
+    numbered = Partition((), coded._replace(ids=to_arrow(np.arange(rows))).table())
+    (small,) = drop_large.function(numbered, Context({"most": most}, {}))
+    kept = np.zeros(rows, np.bool_)
+    kept[values_of(small, "basket")] = True
+    return baskets._replace(
+        codes=np.where(kept.repeat(np.diff(baskets.offsets)), baskets.codes, -1)
+    )
+
+
+def blocks(
+    baskets: Lists, context: Context, step: int = BLOCK
+) -> Iterator[tuple[slice, BasketBits]]:
+    """Each run of `step` baskets, with the shared sets that it holds. The bits are reused, so they
+    are valid only until the next run."""
+    sets, common = shared_sets(context), shared_array(context, "common")
+    block = BasketBits(
+        bits=np.zeros((len(context.shared["items"]), WORDS), np.uint64),
+        live=np.empty(len(common), np.uint16),
+        scratch=np.empty((np.diff(sets.offsets).max(initial=0) + 1, WORDS), np.uint64),
+    )
+    rows = len(baskets.offsets) - 1
+    for start in range(0, rows, step):
+        if context.stop[0]:
+            raise Stopped
+        end = min(start + step, rows)
+        mark_baskets(baskets, start, end, block.bits, True)
+        find_live(sets, common, block)
+        yield slice(start, end), block
+        mark_baskets(baskets, start, end, block.bits, False)
+
+
+def matches(
+    sets: Lists, rows: Places, run: slice, block: BasketBits
+) -> Iterator[NDArray[np.int32]]:
+    """Pairs, as arrays of two rows: a place in `rows`, and a basket that holds the set there."""
+    place, pairs = 0, np.empty((2, _PAIRS), np.int32)
+    while place < len(rows):
+        place, used = list_matches(sets, rows, place, block, pairs)
+        yield pairs[:, :used] + np.array([[0], [run.start]], np.int32)

@@ -1,0 +1,111 @@
+"""`load`: opening any result that was saved. A new kind of result adds a line to `_OPENERS`.
+
+Each opener imports its own miner, so that loading one kind does not pay for the others.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody.errors import InputError
+from orebody.files.read.inputs import PathLike
+from orebody.files.result_files import read_saved
+from orebody.tables.result import Result
+
+if TYPE_CHECKING:
+    from orebody.patterns.rules.result import Rules
+
+_HOW_TO_SAVE = 'Save the result with -o FILE.parquet, or write("FILE.parquet"), and give that file.'
+
+
+def load(path: PathLike) -> Any:
+    """The rules, itemsets or clusters that `write` saved as Parquet, with their settings.
+
+    A damaged file is refused.
+
+    >>> import tempfile
+    >>> import orebody as ob
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     written = ob.association_rules([["tea", "jam"]]).write(f"{folder}/rules.parquet")
+    ...     rules = ob.load(f"{folder}/rules.parquet")
+    >>> len(rules), rules.n_baskets
+    (2, 1)
+    """
+    if not Path(path).expanduser().is_file():
+        raise InputError(f"There is no file {path}.\n{_HOW_TO_SAVE}")
+    table, settings = read_saved(path) or (None, {})
+    if settings.get("format") == "orebody-kmeans":
+        from orebody.clusters.result import load_clusters
+
+        return load_clusters(path)
+    if (opener := _OPENERS.get(str(settings.pop("result", None)))) is None:
+        raise InputError(
+            f"Cannot load {path}. It holds no result that Orebody saved. A file that is not "
+            f"Parquet cannot keep a result's settings.\n{_HOW_TO_SAVE}"
+        )
+    try:
+        return opener(table, settings)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} has been changed since it was saved: {error}") from None
+
+
+def load_rules(path: PathLike) -> "Rules":
+    """A command's first argument."""
+    from orebody.patterns.rules.result import Rules
+
+    try:
+        loaded = load(path)
+    except InputError as error:
+        raise InputError(f"{error}\nThe rules come first, and then the baskets.") from None
+    if not isinstance(loaded, Rules):
+        kind = type(loaded).__name__.lower()
+        raise InputError(f"{path} holds {kind}, not rules.\nMake rules with `orebody rules`.")
+    return loaded
+
+
+def _rules(table: pa.Table, settings: dict[str, Any]) -> Result:
+    from orebody.patterns.rules.measures import COUNTS, STANDARD
+    from orebody.patterns.rules.request import Provenance
+    from orebody.patterns.rules.result import Rules, held
+    from orebody.patterns.rules.sides import SIDES
+
+    _check_columns(table, SIDES, COUNTS, STANDARD)
+    return Rules(held(table), Provenance(**settings))
+
+
+def _itemsets(table: pa.Table, settings: dict[str, Any]) -> Result:
+    from orebody.patterns.itemsets.found import FoundItemsets
+    from orebody.patterns.itemsets.result import Itemsets
+
+    _check_columns(table, ("items",), ("count",), ())
+    return Itemsets(FoundItemsets.from_table(table, settings.pop("n_baskets"), settings))
+
+
+_OPENERS: dict[str, Callable[[pa.Table, dict[str, Any]], Result]] = {
+    "rules": _rules,
+    "itemsets": _itemsets,
+}
+"""By the name that a result's `_metadata` gives as "result"."""
+
+
+def _check_columns(
+    table: pa.Table, lists: tuple[str, ...], counts: tuple[str, ...], measures: tuple[str, ...]
+) -> None:
+    """The kernels trust their input, so the columns must be as they were written."""
+    for name in (*lists, *counts, *measures):
+        if name not in table.column_names:
+            raise ValueError(f"it has no column {name}.")
+        column = table.column(name)
+        if name in lists:
+            sound = (
+                pa.types.is_list(column.type)
+                and not pc.list_flatten(column).null_count
+                and pc.min(pc.list_value_length(column)).as_py() != 0
+            )
+        else:
+            sound = column.type == (pa.int64() if name in counts else pa.float64())
+        if column.null_count or not sound:
+            raise ValueError(f"its column {name} has gaps, or another type.")
