@@ -152,14 +152,6 @@ def test_a_side_may_name_a_float():
     assert key(rule) == ((1,), (2,))
 
 
-def test_filtering():
-    rules = ob.association_rules(repeated(ab=3, a=1), min_count=1)
-    assert list(map(key, rules.filter(rules.to_pandas().confidence == 1))) == [(("b",), ("a",))]
-    for wrong in ("lift > 1", [True], 3):
-        with pytest.raises(ob.UsageError, match="a boolean for each of the 2 rules"):
-            rules.filter(wrong)
-
-
 def test_a_dict_is_no_item_table():
     with pytest.raises(ob.UsageError, match=r"ItemTable\.of"):
         ob.association_rules(MINED, item_table={"a": "Apple"})

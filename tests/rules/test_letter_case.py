@@ -86,3 +86,17 @@ def test_item_tables_keep_the_commonest_spelling():
     table = ob.read_item_table(rows, ignore_case=True)
     assert table.items.to_pylist() == ["J1", "T1"]
     assert table.categories.to_pylist() == ["Food", "Food"]
+
+
+def test_options_that_name_one_item_in_two_ways_agree():
+    sides = {"antecedent_items": ["jam", "äl"], "consequent_items": ["85099b", "ÄL"]}
+    baskets = ob.as_baskets(BASKETS, ignore_case=True)
+    rules = ob.association_rules(baskets, min_count=1, only_items=["JAM", "85099B"], **sides)
+    assert [(r["antecedent"], r["consequent"]) for r in rules] == [(["Jam"], ["85099B"])]
+
+
+def test_every_engine_chooses_the_same_spelling(make_engine):
+    engine = make_engine(partitions=3)
+    assert item_counts(ob.as_baskets(BASKETS, ignore_case=True), engine=engine) == COUNTS
+    table = ob.Table(LINES, engine=engine).baskets("order", "item", ignore_case=True)
+    assert Counter(item for row in table for item in row["items"]) == COUNTS

@@ -85,3 +85,31 @@ def test_refusals():
         ours.fpgrowth(FRAME.astype(float).where(FRAME), null_values=True)
     with pytest.raises(ValueError, match="kulczynski"):
         ours.association_rules(ours.apriori(FRAME), metric="best")
+
+
+def full_row(columns):
+    return pd.DataFrame(np.ones((1, columns), bool))
+
+
+def refused(function, *arguments, **options):
+    with pytest.raises(ob.TooLargeError, match=r"min_support.*max_len") as refusal:
+        function(*arguments, **options)
+    assert "--" not in str(refusal.value) and "max_itemsets" not in str(refusal.value)
+
+
+def test_a_row_of_28_true_columns_is_refused(monkeypatch):
+    monkeypatch.setattr(ours, "Local", lambda: ob.Local(memory="32GB"))
+    refused(ours.fpgrowth, full_row(28))
+    refused(ours.association_rules, ours.fpmax(full_row(28)), support_only=True)
+
+
+def test_an_answer_is_refused_by_what_its_frame_costs(monkeypatch):
+    engine = ob.Local()
+    engine.usable = 3 << 20
+    monkeypatch.setattr(ours, "Local", lambda: engine)
+    # These 8,191 sets would fit if each were as small as the smallest.
+    refused(ours.fpgrowth, full_row(13))
+    sets = ours.fpgrowth(full_row(11))
+    assert len(sets) == 2**11 - 1
+    refused(ours.association_rules, sets)
+    assert ours.association_rules(sets, metric="lift", min_threshold=2).empty

@@ -81,3 +81,29 @@ def test_only_parquet_is_loaded(tmp_path):
     ob.association_rules(BASKETS, "10%").write(path := tmp_path / "rules.csv")
     with pytest.raises(ob.InputError, match=r"(?s)not Parquet.*-o FILE\.parquet"):
         ob.load(path)
+
+
+@pytest.mark.parametrize("mine", [ob.association_rules, ob.frequent_itemsets])
+def test_a_flipped_bit_never_loads_as_another_result(mine, path):
+    saved = mine(BASKETS, min_count=5)
+    saved.write(path)
+    whole, expected, refused = path.read_bytes(), (list(saved), saved._metadata()), 0
+    places = range(0, len(whole), 7)
+    for place in places:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << place % 8
+        path.write_bytes(damaged)
+        try:
+            loaded = ob.load(path)
+        except ob.InputError as error:
+            refused += "saved.parquet" in str(error)
+        else:
+            assert json.dumps((list(loaded), loaded._metadata())) == json.dumps(expected)
+    assert refused > 0.9 * len(places)
+
+
+def test_centers_load_as_clusters_but_not_as_rules(path, orebody):
+    clusters = ob.kmeans([[0.0], [1.0], [10.0], [11.0]], 2)
+    clusters.write(path)
+    assert ob.load(path).centers.tolist() == clusters.centers.tolist()
+    assert "holds clusters, not rules" in orebody("recommend", path, "cart.txt").said

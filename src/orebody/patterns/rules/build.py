@@ -83,12 +83,11 @@ class RuleBuilder:
         if corrected and options.correction == "bonferroni":
             comparisons = max(1, found.total)
         if options.significance is not None:
-            provenance = provenance._replace(
-                significance=options.significance, n_tested=found.total
-            )
+            tested = found.total
+            provenance = provenance._replace(significance=options.significance, n_tested=tested)
             found = self.splitter.prune(found, options.significance / comparisons)
             progress.note(
-                f"Pruning kept {found.total:,} of {counted(provenance.n_tested or 0, 'rule')}: those "
+                f"Pruning kept {found.total:,} of {counted(tested, 'rule')}: those "
                 f"that beat each simpler version at p <= {options.significance / comparisons:.2g}."
             )
         expander = Expander.of(

@@ -102,7 +102,7 @@ def build_table(pieces: Sequence[CodedSets], n_items: int) -> tuple[SetTable, ND
 
 
 class FoundRules:
-    """Rules, as three rows of the table each. If too many to hold, they are found anew when read."""
+    """Rules, as three rows of the table each. Too many to hold are found anew when read."""
 
     def __init__(self, engine: Engine, parts: Partitions) -> None:
         self._engine, self.parts = engine, parts

@@ -124,7 +124,7 @@ def _matches(baskets: Lists, context: Context) -> Iterator[NDArray[np.int32]]:
 
 @task("rules:add_values", stage="adding up values")
 def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
-    """Each set's value over its own lines and over whole baskets, as `_combine_values` takes them."""
+    """Each set's value over its own lines and over whole baskets, for `_combine_values`."""
     baskets, table = _lines(part, context)
     sets = matching.shared_sets(context)
     column = one_chunk(table.column(_VALUE))
