@@ -89,7 +89,7 @@ def test_item_tables_keep_the_commonest_spelling():
 
 
 def test_options_that_name_one_item_in_two_ways_agree():
-    sides = {"antecedent_items": ["jam", "äl"], "consequent_items": ["85099b", "ÄL"]}
+    sides = {"antecedent_items": ["jam", "Jam"], "consequent_items": ["85099b", "85099B"]}
     baskets = ob.as_baskets(BASKETS, ignore_case=True)
     rules = ob.association_rules(baskets, min_count=1, only_items=["JAM", "85099B"], **sides)
     assert [(r["antecedent"], r["consequent"]) for r in rules] == [(["Jam"], ["85099B"])]
