@@ -143,7 +143,7 @@ def test_compressed_files_are_read_whole_or_refused(tmp_path, codec):
     assert not (tmp_path / "out.csv").exists()
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_must_be_named(tmp_path, encoding):
     content = ("n,name\n" + "1,plain\n" * 50_000 + "2,Zoë\n").encode(encoding)
     with pytest.raises(ob.InputError, match="--encoding"):

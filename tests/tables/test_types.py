@@ -262,7 +262,7 @@ def test_a_line_that_is_not_json(tmp_path):
     with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
         assert rows(ob.read_table(path, skip_bad_rows=True)) == [(1,), (3,)]
     with pytest.raises(ob.InputError, match="one object a line"):
-        read(tmp_path, '[{"n": 1}]', "rows.json")
+        read(tmp_path, '{"n": 1},', "rows.json")
 
 
 def test_parquet_files(tmp_path):

@@ -92,7 +92,7 @@ class Mining:
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     sep: Text = None
-    """The character between values, or tab, or space. By default it is told from the file."""
+    """The text between values, or tab, or space. By default it is told from the file."""
     encoding: str = "utf-8"
     """The files' text encoding."""
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
@@ -102,7 +102,9 @@ class Reading:
     type: Texts = ()
     """COLUMN=TYPE: integer, number, text, boolean, date[:FORMAT] or timestamp[:FORMAT]."""
     sheet: str | None = None
-    """The sheet of a workbook. By default, the first."""
+    """The sheet of a workbook. By default, the first visible one."""
+    keep_totals: Flag = False
+    """Read a last row as data, though its numbers are the sums of those above."""
     skip_bad_rows: Flag = False
     """Skip and count the rows that cannot be read."""
     skip_missing: Flag = False

@@ -26,6 +26,7 @@ def read_table(
     types: Mapping[str, Any] | None = None,
     skip_bad_rows: bool = False,
     sheet: str | None = None,
+    keep_totals: bool = False,
     engine: Engine | None = None,
 ) -> Table:
     """A lazy table over CSV, TSV, space-separated, Parquet, JSON Lines or xlsx files.
@@ -41,8 +42,9 @@ def read_table(
         types=dict(types or {}),
         skip_bad_rows=skip_bad_rows,
         sheet=sheet,
+        keep_totals=keep_totals,
     )
-    return table_of(find_inputs(paths), options, engine)
+    return table_of(find_inputs(paths, options.encoding), options, engine)
 
 
 def table_of(
@@ -53,7 +55,10 @@ def table_of(
 
 def tables_of(groups: Sequence[Paths], options: ReadOptions, engine: Engine) -> list[Table]:
     """Tables read with the same options. A type applies in each one that has its column."""
-    datasets = [Dataset(find_inputs(paths), options, shares_types=True) for paths in groups]
+    datasets = [
+        Dataset(find_inputs(paths, options.encoding), options, shares_types=True)
+        for paths in groups
+    ]
     names = list(dict.fromkeys(name for dataset in datasets for name in dataset.formats))
     for name in options.types:
         if not matching(name, names):

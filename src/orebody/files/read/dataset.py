@@ -50,11 +50,11 @@ class Dataset:
         self._counter_examples: dict[str, list[str]] = {}
         self._verified: set[str] = set()
         self._counted = not options.skip_bad_rows
-        self._sample, self._complete, clean = self.reader.sample()
+        self.sample, self._complete, clean = self.reader.sample()
         self._infer()
         if self._complete and clean and not self._declared:
             self._verified, self._counted = set(self.formats), True
-        elif files[0].format == "parquet":
+        elif files[0].format in ("parquet", "arff"):
             self._verified, self._counted = (
                 self.formats.keys() - self._declared,
                 self._counted or not self._declared,
@@ -85,8 +85,8 @@ class Dataset:
             file.size * (20 if file.compression or file.format == "xlsx" else 1)
             for file in self.files
         )
-        columns, sampled = self._sample.num_columns, max(1, self._sample.num_rows)
-        return int(size / max(columns, self._sample.nbytes / sampled - 3.5 * columns))
+        columns, sampled = self.sample.num_columns, max(1, self.sample.num_rows)
+        return int(size / max(columns, self.sample.nbytes / sampled - 3.5 * columns))
 
     @property
     def may_gain_columns(self) -> bool:
@@ -157,7 +157,7 @@ class Dataset:
             for name, values in counter_examples.items():
                 self._counter_examples.setdefault(name, []).extend(values)
             if reader != survey.reader:
-                self.reader, self._sample = reader, reader.sample().table
+                self.reader, self.sample = reader, reader.sample().table
             self._infer()
             if reader == survey.reader:
                 self._verified |= survey.checks.keys() - counter_examples.keys()
@@ -176,7 +176,7 @@ class Dataset:
         self._counted = True
 
     def _infer(self) -> None:
-        names = self._sample.column_names
+        names = self.sample.column_names
         self._declared = {
             (column := resolve(name, names)): declared_format(column, declared)
             for name, declared in self.options.types.items()
@@ -185,7 +185,7 @@ class Dataset:
         # Other threads read these while they are revised, so each is replaced whole.
         self._evidence = {
             name: self._seen(name, one_chunk(column))
-            for name, column in zip(names, self._sample.columns, strict=True)
+            for name, column in zip(names, self.sample.columns, strict=True)
         }
         free = {
             name: values for name, values in self._evidence.items() if name not in self._declared
@@ -244,7 +244,7 @@ def _reader(files: Sequence[InputFile], options: ReadOptions) -> FileReader:
             f"{listed(list(kinds.values()))} are in different formats.\n"
             "Name files of one format, with a glob like 'folder/*.csv'."
         )
-    if "parquet" in kinds:
+    if "parquet" in kinds or "arff" in kinds:
         from orebody.files.read.parquet import Parquet
 
         return Parquet.open(files)

@@ -2,31 +2,74 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from orebody._support.wording import listed
+from orebody._support.wording import counted, listed
 from orebody.errors import InputError
 from orebody.files.read.excel import sheet_as_text
+from orebody.files.read.fields import fields_of
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.layout import Layout, detect_layout
-from orebody.files.read.lines import MAX_LINE_BYTES, LineRange, line_splits
-from orebody.files.read.names import matching
+from orebody.files.read.lines import LineBlock, LineRange, check_length, line_number, line_splits
 from orebody.files.read.options import ReadOptions, separator_name
-from orebody.files.read.quotes import strict_records
+from orebody.files.read.quotes import records_of, strict_records
 from orebody.files.read.reader import (
     SAMPLE_BYTES,
     Cells,
     FirstRows,
     check_same_columns,
+    positions_of,
 )
-from orebody.files.read.records import Text, cells_of, without_totals
+from orebody.files.read.totals import total_offset
 
+_TAIL_BYTES = 1 << 16
 _SAMPLE_FILES = 8
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
+
+
+class _Text(NamedTuple):
+    """Whole records of one file, which can say on which line each of them stands."""
+
+    data: bytes
+    layout: Layout
+    source: LineRange
+    offset: int
+    lines_before_offset: int = 0
+    cut_short: bool = False
+    """Whether its part of the file ends inside a quoted value."""
+    left_out: int = 0
+    """The bad rows that followed it, up to the end of the file."""
+    fault: str = ""
+    """What is wrong with the first of those."""
+
+    def where(self, line: int) -> str:
+        first = line_number(self.source.file, self.offset, self.source.encoding)
+        return f"{self.source.file.name}, line {first - self.lines_before_offset + line:,}"
+
+    def faults(self) -> Iterator[tuple[int, str]]:
+        """Each row's line, and what is wrong with it, if anything."""
+        layout, width = self.layout, len(self.layout.names)
+        for line, _, values in records_of(self.data, layout.sep):
+            cells = tuple(value.strip().removeprefix("\ufeff") for value in values)
+            if cells == layout.header_cells and layout.header_is_distinct:
+                yield line, "repeats the header (--no-header reads both as rows)"
+            elif any(cells) or width == 1 >= len(cells):
+                misfit = f"has {counted(len(cells), 'value')}, but the table has {width:,}"
+                yield line, "" if max(1, len(cells)) == width else misfit
+        if self.left_out:
+            yield len(self.data.splitlines()), self.fault
+
+
+class _Sheets(dict[InputFile, InputFile]):
+    """Keeps each workbook's copy for as long as its reader. Another process makes its own."""
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
 
 
 @dataclass(frozen=True)
@@ -36,15 +79,17 @@ class Delimited:
     layout: Layout
     """That of the first file. Any other that does not start with `head` gets its own."""
     head: bytes
+    sheets: _Sheets = field(default_factory=_Sheets, repr=False, compare=False)
 
     @classmethod
     def open(cls, files: Sequence[InputFile], options: ReadOptions) -> Self:
+        sheets = _Sheets()
         for index, file in enumerate(files):
-            source = _as_text(LineRange(file, options.encoding), options)
+            source = _as_text(LineRange(file, options.encoding), options, sheets)
             start = _start(source)
             if layout := _detect(start, file, options):
                 head = start[: _length_of(start, layout.lines_before_rows)]
-                return cls(tuple(files[index:]), options, layout, head)
+                return cls(tuple(files[index:]), options, layout, head, sheets)
         raise InputError(f"{listed([file.name for file in files])} is empty.\nCheck the export.")
 
     def describe(self) -> str:
@@ -80,48 +125,104 @@ class Delimited:
         self, pieces: Sequence[LineRange], names: Sequence[str], block_bytes: int
     ) -> Iterator[Cells]:
         """Small files are parsed together, since each call has a cost of its own."""
-        held: list[Text] = []
+        held: list[_Text] = []
         size = 0
         for text in (text for piece in pieces for text in self._texts(piece, block_bytes)):
             if held and (text.cut_short or text.layout != held[0].layout):
-                yield cells_of(held, names, self.options.missing)
+                yield self._cells(held, names)
                 held, size = [], 0
             if text.cut_short:
                 yield Cells(_empty(names), text.where, revision="a value spans lines")
                 return
             held.append(text)
             if (size := size + len(text.data)) >= block_bytes // 2:
-                yield cells_of(held, names, self.options.missing)
+                yield self._cells(held, names)
                 held, size = [], 0
         if held:
-            yield cells_of(held, names, self.options.missing)
+            yield self._cells(held, names)
 
-    def _texts(self, piece: LineRange, block_bytes: int) -> Iterator[Text]:
-        source = _as_text(piece, self.options)
-        blocks = source.blocks(block_bytes)
-        if (block := next(blocks, None)) is None:
-            return
-        known = self.layout.header and not source.start and block.data.startswith(self.head)
-        layout, body = (self.layout, block.offset + len(self.head)) if known else self._own(source)
+    def _cells(self, texts: Sequence[_Text], names: Sequence[str]) -> Cells:
+        """The named columns of texts that share a layout."""
+        layout = texts[0].layout
+        data = b"".join(t.data if t.data[-1:] in b"\r\n" else t.data + b"\n" for t in texts)
+        places = positions_of(names, layout.names)
+        columns, bad_rows = fields_of(data, layout, places, self.options.missing)
+        return Cells(
+            pa.Table.from_arrays(columns, list(names)),
+            partial(_where, texts),
+            bad_rows + sum(text.left_out for text in texts),
+            partial(_first_fault, texts),
+        )
+
+    def _texts(self, piece: LineRange, block_bytes: int) -> Iterator[_Text]:
+        source = _as_text(piece, self.options, self.sheets)
+        layout, body, rest = None, 0, b""
         ends_file = source.end is None or source.end >= source.file.size
-        rest = b""
-        while layout and block:
-            following = next(blocks, None)
-            skip, before = max(0, body - block.offset), len(rest.splitlines())
-            closed, rest = strict_records(rest + block.data[skip:], layout.sep)
-            text = Text(closed, layout, source, block.offset + skip, before)
-            if rest and following is None and not ends_file:
-                yield text._replace(cut_short=True)
-                return
-            if rest and (following is None or len(rest) > MAX_LINE_BYTES):
-                raise InputError(
-                    f"{text.where(len(closed.splitlines()))}, opens a quote that is never closed."
-                    '\nClose it, or double it ("") if it is a part of the text.'
-                )
-            last = ends_file and following is None
-            keeps_totals = not last or matching(layout.names[0], list(self.options.types))
-            yield text if keeps_totals else without_totals(text)
-            block = following
+        for block, last in _with_last(source.blocks(block_bytes), block_bytes):
+            if layout is None:
+                known = self.layout.header and not source.start and block.data.startswith(self.head)
+                own = (self.layout, block.offset + len(self.head)) if known else self._own(source)
+                if (layout := own[0]) is None:
+                    return
+                body = own[1]
+            start, stop = max(body, block.offset), block.offset + len(block.data)
+            near_end = last if source.end is None else stop > source.file.size - _TAIL_BYTES
+            end, footer = self._end(source, layout, body, block) if near_end else (stop, 0)
+            data = block.data[start - block.offset : max(0, end - block.offset)]
+            if len(layout.names) == 1:  # Python's csv module doubles the line ends on Windows.
+                data = data.replace(b"\r\r\n", b"\r\n")
+            before = len(rest.splitlines())
+            closed, rest = strict_records(rest + data, layout.sep)
+            text = _Text(
+                closed, layout, source, start, before, bool(rest) and last and not ends_file
+            )
+            if rest and last and ends_file:
+                text = text._replace(left_out=1, fault="opens a quote that is never closed")
+                if len(rest.strip().splitlines()) > 1:  # Skipping it could lose sound rows.
+                    raise InputError(
+                        f"{_first_fault([text])}.\n"
+                        'Close it, or double it ("") if it is a part of the text.'
+                    )
+            elif footer and start <= end < stop:
+                fault = "is a row of totals (--keep-totals reads it as data)"
+                text = text._replace(left_out=footer, fault=fault)
+            check_length(source.file, len(rest), "a quoted value, perhaps never closed,")
+            yield text
+
+    def _end(
+        self, source: LineRange, layout: Layout, body: int, block: LineBlock
+    ) -> tuple[int, int]:
+        """The offset at which a file's rows end, and how many lines of totals and notes follow.
+
+        Each block near the end asks, so the answer does not depend on how the file was cut.
+        """
+        first, size = max(body, source.file.size - _TAIL_BYTES), source.file.size
+        if source.end is not None and (
+            block.offset > first or block.offset + len(block.data) < size
+        ):
+            tail = source._replace(start=min(first, block.offset), end=size)
+            block = next(tail.blocks(size), block)
+        start = max(body, block.offset)
+        data = block.data[start - block.offset :]
+
+        def above(places: Sequence[int], offset: int) -> Iterator[list[pa.Array]]:
+            rest, end = b"", start + offset
+            for text, at in LineRange(source.file, source.encoding).blocks(4 * SAMPLE_BYTES):
+                rows = text[max(0, body - at) : max(0, end - at)]
+                closed, rest = strict_records(rest + rows, layout.sep)
+                yield fields_of(closed, layout, places, self.options.missing).columns
+
+        if not self.options.keep_totals:
+            total = total_offset(data, layout.sep, len(layout.names), above)
+            if total is not None:
+                blank = b' \t"' + layout.sep.encode()
+                lines = data[total:].splitlines()
+                return start + total, sum(bool(line.strip(blank)) for line in lines)
+        if len(layout.names) > 1:
+            return start + len(data), 0
+        # In one column an empty line is a missing value, unless only empty lines follow it.
+        filled = len(data.rstrip())
+        return start + (filled and filled + _length_of(data[filled:], 1)), 0
 
     def _own(self, source: LineRange) -> tuple[Layout | None, int]:
         """A file's layout, and the offset of its first row."""
@@ -140,10 +241,34 @@ class Delimited:
         return layout, offset + _length_of(start, layout.lines_before_rows)
 
 
-def _as_text(piece: LineRange, options: ReadOptions) -> LineRange:
+def _as_text(piece: LineRange, options: ReadOptions, sheets: _Sheets) -> LineRange:
     if piece.file.format != "xlsx":
         return piece
-    return LineRange(sheet_as_text(piece.file, options.sheet))
+    sheets[piece.file] = sheet_as_text(piece.file, options.sheet)
+    return LineRange(sheets[piece.file])
+
+
+def _with_last(blocks: Iterator[LineBlock], block_bytes: int) -> Iterator[tuple[LineBlock, bool]]:
+    """Each block, and whether it is the last. A few lines at the end join the block before."""
+    block = next(blocks, None)
+    while block is not None:
+        following = next(blocks, None)
+        if following and len(following.data) < min(block_bytes - 1, _TAIL_BYTES):
+            block = block._replace(data=block.data + following.data)
+            continue
+        yield block, following is None
+        block = following
+
+
+def _where(texts: Sequence[_Text], row: int) -> str:
+    rows = ((text, line) for text in texts for line, fault in text.faults() if not fault)
+    text, line = next(islice(rows, row, None), (texts[0], 0))
+    return text.where(line)
+
+
+def _first_fault(texts: Sequence[_Text]) -> str:
+    faults = (f"{t.where(line)}, {fault}" for t in texts for line, fault in t.faults() if fault)
+    return next(faults, f"{texts[0].source.file.name} has a row of another width than the table")
 
 
 def _detect(start: bytes, file: InputFile, options: ReadOptions) -> Layout | None:

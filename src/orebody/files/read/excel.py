@@ -2,60 +2,109 @@
 
 import csv
 import datetime
-import functools
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from orebody._support import progress
-from orebody._support.scratch import Scratch, disk_errors
+from orebody._support.wording import listed
 from orebody.errors import InputError, UsageError
+from orebody.files.read.copies import CopyPath, private_copy
 from orebody.files.read.inputs import InputFile
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
+_copies: "weakref.WeakValueDictionary[object, CopyPath]" = weakref.WeakValueDictionary()
 
 
 def sheet_as_text(file: InputFile, sheet: str | None) -> InputFile:
-    """A private copy, made once in each process that reads the sheet."""
-    path = _copy(file, sheet, Path(file.path).stat().st_mtime_ns).path / "sheet.csv"
-    return file._replace(path=str(path), size=path.stat().st_size)
+    """A private copy, which is made again only after nothing has held on to the result."""
+    if (path := _copies.get((file, sheet))) is None:
+        path = _copies[file, sheet] = private_copy(partial(_write_sheet, file, sheet))
+    status = Path(path).stat()
+    return InputFile(path, file.name, status.st_size, None, "xlsx", "utf-8", status.st_mtime_ns)
 
 
-@functools.cache
-def _copy(file: InputFile, sheet: str | None, modified: int) -> Scratch:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _write_sheet(file: InputFile, sheet: str | None, target: str) -> None:
+    from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     try:
         with Path(file.path).open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        cells = book.get_sheet_by_name(
-            _chosen(file, book.sheet_names, sheet), load_merged_cells=False
-        )
-    except CalamineError as error:
+        name = _chosen(file, book, sheet)
+        try:
+            cells = book.get_sheet_by_name(name, load_merged_cells=True)
+            rows = _unmerged(cells) if cells.height else iter(())
+        except MergedCellsNotSupported:
+            rows = iter(book.get_sheet_by_name(name, load_merged_cells=False).to_python())
+    except (CalamineError, OSError) as error:
         raise InputError(
             f"{file.name} is not a workbook that can be read: {error}.\nSave it again as .xlsx."
         ) from error
-    scratch = Scratch()
-    target = scratch.path / "sheet.csv"
-    with disk_errors(scratch.path), target.open("w", encoding="utf-8", newline="") as out:
-        if cells.height:
-            csv.writer(out).writerows(map(_cell_text, row) for row in cells.iter_rows())
-    return scratch
+    with Path(target).open("w", encoding="utf-8", newline="") as out:
+        csv.writer(out).writerows(map(_cell_text, row) for row in rows)
 
 
-def _chosen(file: InputFile, sheets: list[str], sheet: str | None) -> str:
-    if sheet is None:
-        if len(sheets) > 1:
+def _chosen(file: InputFile, book: "CalamineWorkbook", sheet: str | None) -> str:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    names = [each.name for each in sheets]
+    if sheet is None and names:
+        shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] or names
+        if len(shown) > 1:
             progress.warn(
-                f"{file.name} has the sheets {', '.join(sheets)}. Reading the first; "
+                f"{file.name} has the sheets {listed(shown)}. Reading the first; "
                 "--sheet picks another."
             )
-        return sheets[0]
-    for name in sheets:
-        if name.casefold() == sheet.casefold():
+        return shown[0]
+    for name in names:
+        if sheet and name.casefold() == sheet.casefold():
             return name
-    raise UsageError(f"{file.name} has no sheet {sheet!r}.\nIts sheets are {', '.join(sheets)}.")
+    raise UsageError(f"{file.name} has no sheet {sheet!r}.\nIts sheets are {listed(names, 50)}.")
+
+
+def _unmerged(cells: "CalamineSheet") -> Iterator[list[Any]]:
+    """The rows, with a cell that is merged over several of them repeated in each."""
+    left = (cells.start or (0, 0))[1]
+    spans = defaultdict[int, dict[int, int]](dict)
+    for (top, column), (bottom, _) in cells.merged_cell_ranges:
+        if bottom > top and 0 <= column - left < cells.width:
+            spans[top][column - left] = bottom
+    repeated: dict[int, tuple[Any, int]] = {}
+    for number, row in enumerate(cells.iter_rows()):
+        for column, (value, bottom) in repeated.items():
+            if number <= bottom:
+                row[column] = value
+        if number in spans:
+            ongoing = [column for column, (_, bottom) in repeated.items() if number <= bottom]
+            for column in _labels(row, [*ongoing, *spans[number]]):
+                if column in spans[number]:
+                    repeated[column] = row[column], spans[number][column]
+        yield row
+
+
+def _labels(row: list[Any], merged: Iterable[int]) -> Iterator[int]:
+    """The merged columns that name their rows. An amount, if repeated, would be summed twice.
+
+    A number counts as an id only if it is whole, and in the first run of merged columns.
+    """
+    for index, column in enumerate(columns := sorted(merged)):
+        value, leads = row[column], column - index == columns[0]
+        if not isinstance(value, float | int) or (leads and value == int(value)):
+            yield column
 
 
 def _cell_text(cell: Any) -> Any:
     # A workbook stores every number as a float, and does not say which are integers.
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        return int(cell)
+    if isinstance(cell, float) and cell.is_integer():
+        # Excel keeps 15 digits, so a longer number may be an id that it has rounded.
+        exact = abs(cell) < 1e15 or (abs(cell) < 2**53 and cell % 10)
+        return int(cell) if exact else np.format_float_scientific(cell, trim="-")
     return cell.isoformat() if isinstance(cell, datetime.date) else cell

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import one_chunk, texts, to_arrow
 from orebody.files.read.layout import Layout
+from orebody.files.read.quotes import delimiter
 from orebody.files.types.strings import WIDE, bytes_and_offsets, together, trimmed, without
 
 _NEWLINE, _RETURN = b"\n\r"
@@ -26,6 +27,8 @@ class Fields(NamedTuple):
 def fields_of(data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]) -> Fields:
     """The columns at `places`, without the empty rows and repeats of the header."""
     columns, bad_rows = _cut(data, layout, places, missing)
+    if len(layout.names) == 1:  # Here an empty line is how a missing value is written.
+        return Fields(columns, bad_rows)
     name = layout.header_cells[places[0]] if layout.header_is_distinct else None
     if _blank_rows(columns) is not None or _may_hold(columns[0], name, missing):
         # Only a look at every column tells an empty row from a row with missing values.
@@ -78,7 +81,7 @@ def _value_ends(data: bytes, layout: Layout) -> NDArray[np.intp] | None:
     codes, width = np.frombuffer(data, np.uint8), len(layout.names)
     marks = codes == _NEWLINE
     rows = np.count_nonzero(marks)
-    marks |= codes == ord(layout.sep)
+    marks |= codes == ord(delimiter(layout.sep))
     ends = np.flatnonzero(marks)
     line_ends = ends[width - 1 :: width]
     if len(ends) != rows * width or (codes.take(line_ends) != _NEWLINE).any():
@@ -140,7 +143,7 @@ def _parsed(data: bytes, layout: Layout, places: Sequence[int], missing: Sequenc
 
     def skip(row: pyarrow.csv.InvalidRow) -> str:
         nonlocal bad_rows
-        bad_rows += bool(row.text.replace(layout.sep, "").replace('"', "").strip())
+        bad_rows += bool(row.text.replace(delimiter(layout.sep), "").replace('"', "").strip())
         return "skip"
 
     keys = [str(place) for place in places]
@@ -152,7 +155,10 @@ def _parsed(data: bytes, layout: Layout, places: Sequence[int], missing: Sequenc
             column_names=[str(place) for place in range(len(layout.names))],
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=layout.sep, newlines_in_values=True, invalid_row_handler=skip
+            delimiter=delimiter(layout.sep),
+            newlines_in_values=True,
+            ignore_empty_lines=len(layout.names) > 1,
+            invalid_row_handler=skip,
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,

@@ -1,49 +1,60 @@
 """From what the user names (files, folders, globs, standard input) to streams of bytes."""
 
 # For thousands of small files, pathlib would take longer than reading them.
-# ruff: noqa: PTH109, PTH111, PTH112, PTH114, PTH117, PTH118, PTH119, PTH123, PTH207
+# ruff: noqa: PTH109, PTH111, PTH112, PTH114, PTH116, PTH117, PTH118, PTH119, PTH123, PTH207
 
-import atexit
-import functools
+import codecs
 import glob
 import hashlib
+import io
 import os
 import re
 import shutil
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import IO, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from orebody._support import progress
-from orebody._support.scratch import Scratch, disk_errors
+from orebody._support.wording import listed
 from orebody.errors import InputError, UsageError
+from orebody.files.read import conversions
+from orebody.files.read.copies import private_copy
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
-FileFormat = Literal["text", "jsonl", "parquet", "xlsx"]
+FileFormat = Literal["text", "jsonl", "parquet", "xlsx", "arff"]
 
 _COMPRESSION = re.compile(
     rb"(?P<gzip>\x1f\x8b)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
     rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))"
+    rb"|(?P<xz>\xfd7zXZ\x00)"
+    rb"|(?P<zip>PK\x03\x04)"
 )
-_COMPRESSED_NAME = re.compile(r"\.(gz|zst|bz2)$")
+_COMPRESSED_NAME = re.compile(r"\.(gz|zst|bz2|xz|zip)$")
 _SHORTEST_COMPRESSED = 9
-_FORMATS: dict[str, FileFormat] = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_EXTENSIONS: dict[str, FileFormat] = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "xlsx"),
     ".parquet": "parquet",
-    ".xlsx": "xlsx",
-    ".xlsm": "xlsx",
-    ".xls": "xlsx",
-    ".ods": "xlsx",
+    ".arff": "arff",
 }
-_JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"([^"\\\n]|\\.)*"\s*:')
+_SIGNATURE = re.compile(
+    rb"(?P<parquet>PAR1\x15)|(?P<feather>ARROW1\0)|(?P<xlsx>PK\x03\x04|\xd0\xcf\x11\xe0)"
+    rb"|(?P<archive>7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[\0 ])"
+)
+_TEXT_START = re.compile(
+    # A list that another follows with no comma is a line of JSON Lines, and not a whole array.
+    rb'(?P<array>\s*\[\s*(?:\{\s*"|\[\s*[-"\d\[\]])(?!(?s:.*)\]\s*\n\s*\[))'
+    rb'|(?P<jsonl>[\s\[]*\{\s*"(?:[^"\\\n]|\\.)*"\s*:)'
+    rb"|(?P<arff>(?:\s*+%[^\r\n]*+)*+\s*+(?i:@relation)\s)"
+)
 _HEAD_BYTES = 1024
 _NOT_DATA = re.compile(
     r"([._]|~\$).*|(readme|license)(\.txt)?|.*\.md|thumbs\.db|desktop\.ini", re.IGNORECASE
@@ -59,9 +70,27 @@ class InputFile(NamedTuple):
     size: int
     compression: str | None
     format: FileFormat
+    """An ARFF file's `path` is that of its copy in Parquet."""
+    encoding: str | None = None
+    """Set where the file itself shows it, and then used in place of the option."""
+    modified: int = 0
+
+    def __repr__(self) -> str:
+        """Stored checkpoint keys hold this text, so it leaves out the last two fields."""
+        shown = zip(self._fields[:5], self, strict=False)
+        return f"InputFile({', '.join(f'{field}={value!r}' for field, value in shown)})"
+
+    def refreshed(self) -> "InputFile":
+        """The file as it is now, in case it has been saved again since it was found."""
+        try:
+            status = os.stat(self.path)
+            same = (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+            return self if same else _identify(self.path, self.name, "utf-8")
+        except OSError as error:
+            raise _unreadable(self.name, error) from error
 
 
-def find_inputs(paths: Paths) -> list[InputFile]:
+def find_inputs(paths: Paths, encoding: str = "utf-8") -> list[InputFile]:
     """The files in the order named, each once. A folder's or a glob's files are sorted by name."""
     if isinstance(paths, Mapping) or hasattr(type(paths), "columns"):
         raise UsageError(
@@ -73,7 +102,7 @@ def find_inputs(paths: Paths) -> list[InputFile]:
         raise UsageError("Name the input by one or more paths: a file, a folder, a glob or '-'.")
     found: dict[str, str] = {}
     named = [path for name in names for path in expand(os.fspath(name))]
-    real_folder = functools.cache(os.path.realpath)
+    real_folder = cache(os.path.realpath)
     for path in named:
         folder, base = os.path.split(path)
         linked = os.path.islink(path)
@@ -81,7 +110,7 @@ def find_inputs(paths: Paths) -> list[InputFile]:
         found.setdefault(path if path == "-" else real, path)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
-    return [_inspect(path) for path in found.values()]
+    return [_inspect(path, encoding) for path in found.values()]
 
 
 def expand(name: str) -> list[str]:
@@ -117,52 +146,111 @@ def _files_at(path: str) -> list[str]:
     return sorted(files)
 
 
-def _inspect(name: str) -> InputFile:
+def _inspect(name: str, encoding: str) -> InputFile:
     try:
         if name == "-":
             name = "standard input"
-            return _identify(_spool(sys.stdin.buffer), name)
-        return _identify(name if os.path.isabs(name) else os.path.join(os.getcwd(), name), name)
+            return _identify(_copy_of(sys.stdin.buffer), name, encoding)
+        path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+        return _identify(path, name, encoding)
     except OSError as error:
         raise _unreadable(name, error) from error
 
 
-def _identify(path: str, name: str) -> InputFile:
+def _identify(path: str, name: str, encoding: str) -> InputFile:
+    """Tell a file's compression and format by its first bytes, or else by its name."""
     with open(path, "rb", buffering=0) as stream:
         status = os.fstat(stream.fileno())
         if not stat.S_ISREG(status.st_mode):
-            return _identify(_spool(stream), name)
-        head, size = stream.read(_HEAD_BYTES), status.st_size
-    if size < _SHORTEST_COMPRESSED and _COMPRESSED_NAME.search(name):
+            return _identify(_copy_of(stream), name, encoding)
+        head = stream.read(_HEAD_BYTES)
+    plain, packed = _COMPRESSED_NAME.subn("", name.lower())
+    if packed and status.st_size < _SHORTEST_COMPRESSED:
         raise _truncated(name)
     compression = magic.lastgroup if (magic := _COMPRESSION.match(head)) else None
-    file = InputFile(path, name, size, compression, _format(name, head))
-    if file.format != "text":
-        return file
-    if compression and not re.search(r"\.[ct]sv\.\w+$", name):
+    format = _EXTENSIONS.get(plain[plain.rfind(".") :], "text")
+    file = InputFile(path, name, status.st_size, compression, format, None, status.st_mtime_ns)
+    if compression == "zip":
+        if (format == "xlsx" and not packed) or (member := _zip_member(file)) is None:
+            return file._replace(compression=None, format="xlsx")
+        file = file._replace(format=_EXTENSIONS.get(member[member.rfind(".") :].lower(), "text"))
+    if compression:
         with open_input(file) as unpacked:
             head = unpacked.read(_HEAD_BYTES)
-    return file._replace(format="jsonl") if _JSON_OBJECT.match(head) else file
+    if binary := _SIGNATURE.match(head):
+        return _binary(file, binary.lastgroup, encoding)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and encoding == "utf-8":
+        file = file._replace(encoding="utf-16")
+        head = head.decode("utf-16", "ignore").encode()
+    start = _TEXT_START.match(head.removeprefix(codecs.BOM_UTF8))
+    kind = start.lastgroup if start else file.format
+    if kind == "arff" or (kind == "array" and not plain.endswith((".jsonl", ".ndjson"))):
+        return _converted(file, kind, encoding)
+    return file._replace(format="jsonl") if start else file
 
 
-def _format(name: str, head: bytes) -> FileFormat:
-    plain = _COMPRESSED_NAME.sub("", name.lower())
-    if plain.endswith((".zip", ".xz", ".7z", ".tar", ".tgz", ".rar")):
-        raise InputError(f"{name} is an archive.\nUnpack it; only gz, zst and bz2 are read as is.")
-    if head.startswith(b"PAR1\x15"):
-        return "parquet"
-    if head.startswith(b"PK\x03\x04"):
-        return "xlsx"
-    return _FORMATS.get(plain[plain.rfind(".") :], "text")
+def _binary(file: InputFile, kind: str | None, encoding: str) -> InputFile:
+    if kind == "archive":
+        raise InputError(
+            f"{file.name} is an archive.\nUnpack it; only gz, zst, bz2, xz and zip are read as is."
+        )
+    if file.compression:  # The readers of these formats must be able to seek.
+        with open_input(file) as unpacked:
+            return _identify(_copy_of(unpacked), file.name, encoding)
+    if kind == "feather":
+        return _converted(file, kind, encoding)
+    return file._replace(format="parquet" if kind == "parquet" else "xlsx")
 
 
-def _spool(stream: IO[bytes]) -> str:
-    """Copy what can be read only once to a private file, which lasts as long as the process."""
-    scratch = Scratch()
-    atexit.register(scratch.close)
-    with disk_errors(scratch.path), (scratch.path / "input").open("wb") as copy:
-        shutil.copyfileobj(stream, copy, 1 << 20)
-    return str(scratch.path / "input")
+def _converted(file: InputFile, kind: str, encoding: str) -> InputFile:
+    """The file's copy in a format that has a reader."""
+    format: FileFormat
+    try:
+        with open_input(file, encoding if kind != "feather" else "utf-8") as stream:
+            if kind == "feather":
+                format, write = "parquet", partial(conversions.feather_to_parquet, file.path)
+            elif kind == "array":
+                format, write = "jsonl", partial(conversions.json_array_to_lines, _copy_of(stream))
+            else:
+                lines = io.TextIOWrapper(stream, "utf-8-sig")
+                format, write = "arff", partial(conversions.arff_to_parquet, lines)
+            path = private_copy(write)
+    except InputError:
+        raise
+    except ValueError as error:
+        what = {"feather": "Feather", "array": "a JSON array", "arff": "ARFF"}[kind]
+        raise InputError(
+            f"{file.name} cannot be read as {what}: {error}.\nMend it, or export it again."
+        ) from error
+    status = os.stat(path)
+    return InputFile(path, file.name, status.st_size, None, format, "utf-8", status.st_mtime_ns)
+
+
+def _copy_of(stream: IO[bytes]) -> str:
+    def write(path: str) -> None:
+        with open(path, "wb") as copy:
+            shutil.copyfileobj(stream, copy, 1 << 20)
+
+    return private_copy(write)
+
+
+def _zip_member(file: InputFile) -> str | None:
+    """The one data file in a zip archive, or None if the archive is a workbook."""
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(file.path) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/")]
+    except zipfile.BadZipFile as error:
+        raise _truncated(file.name) from error
+    if _WORKBOOK_PARTS.intersection(names):
+        return None
+    if len(names := [name for name in names if all(map(_is_data, name.split("/")))]) != 1:
+        raise InputError(
+            f"{file.name} must hold one table, and holds {listed(names) or 'none'}.\n"
+            "Unpack it, and name the files to read."
+        )
+    return names[0]
 
 
 def _truncated(name: str, error: OSError | None = None) -> InputError:
@@ -187,8 +275,9 @@ def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFi
 
     Only a file that needs neither can seek. Failed reads within the block become refusals.
     """
+    encoding = file.encoding or encoding
     try:
-        with pa.input_stream(file.path, compression=file.compression) as stream:
+        with _unpacked(file) as stream:
             yield pa.transcoding_input_stream(stream, encoding, "utf-8")
     except UnicodeError as error:
         raise not_text(file, encoding=encoding) from error
@@ -196,6 +285,30 @@ def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFi
         if file.compression and not error.errno:
             raise _truncated(file.name, error) from error
         raise _unreadable(file.name, error) from error
+
+
+@contextmanager
+def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
+    if file.compression not in ("xz", "zip"):
+        with pa.input_stream(file.path, compression=file.compression) as stream:
+            yield stream
+        return
+    import lzma
+    import zipfile
+    import zlib
+
+    try:
+        with ExitStack() as stack:
+            if file.compression == "zip":
+                archive = stack.enter_context(zipfile.ZipFile(file.path))
+                stream = archive.open(_zip_member(file) or "")
+            else:
+                stream = lzma.open(file.path)  # noqa: SIM115
+            yield pa.PythonFile(stack.enter_context(stream), "r")
+    except (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        raise _truncated(file.name) from error
+    except RuntimeError as error:  # A password, or a method that Python lacks.
+        raise InputError(f"Cannot unpack {file.name}: {error}.\nUnpack it yourself.") from error
 
 
 def read_plain(file: InputFile) -> bytes:

@@ -1,18 +1,20 @@
-"""Reads JSON Lines: one object a line, whose keys are the columns."""
+"""Reads JSON Lines: one object a line, whose keys are the columns, or one list a line."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from orebody._support.arrays import one_chunk
+from orebody._support.arrays import one_chunk, texts, to_arrow
 from orebody.errors import InputError
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.lines import LineBlock, LineRange, line_number, line_splits
@@ -22,6 +24,8 @@ from orebody.files.types.arrow import common_type, conformed_table
 from orebody.files.types.strings import without
 
 _KEY = re.compile(rb'"([^"\\]*+)"\s*+:')
+_BARE_LIST = re.compile(rb"^[ \t]*(\[[^\r\n]*)", re.MULTILINE)
+_AS_SPELLED = json.JSONDecoder(parse_int=str, parse_float=str)
 _MAX_NEW_KEYS = 5000
 _MAX_DEPTH = 60
 """Arrow cannot store a schema that is much deeper."""
@@ -85,6 +89,8 @@ class JsonLines:
 
     def _parse(self, data: bytes) -> tuple[pa.Table, list[int]]:
         missing = self.options.missing
+        if data.lstrip().startswith(b"[") and self.schema.names in ([], ["items"]):
+            data = _BARE_LIST.sub(rb'{"items":\1}', data)
         try:
             table = _with_arrow(data, self.schema)
         except pa.ArrowException:
@@ -98,6 +104,67 @@ class JsonLines:
                     values if values.null_count < len(values) else pa.nulls(len(values)),
                 )
         return table, []
+
+
+class JsonLists(NamedTuple):
+    lists: pa.Array
+    ids: pa.Array | None
+    """One for each list that is not null."""
+    bad_lines: list[int]
+
+
+def read_lists(data: bytes | pa.Buffer, key: str | None, id_keys: Sequence[str] = ()) -> JsonLists:
+    """Each line's list of integers or texts, bare or under `key`. Numbers keep their spelling."""
+    if not id_keys:
+        objects = data
+        if key is None:
+            objects = b'{"":%s}' % b'}\n{"":'.join(filter(None, bytes(data).splitlines()))
+        for kind in (pa.int64(), pa.string()):
+            with suppress(pa.ArrowInvalid):
+                table = _parsed(objects, pa.schema({key or "": pa.list_(kind)}), "ignore")
+                return JsonLists(one_chunk(table.column(0)), None, [])
+    lists, ids, bad_lines = [], [], []
+    for index, line in enumerate(bytes(data).splitlines()):
+        if not line.strip():
+            continue
+        record = load_as_spelled(line.decode())
+        fields = record if isinstance(record, dict) else {}
+        found = fields.get(key) if key is not None and record is fields else record
+        if found is None or (isinstance(found, list) and {*map(type, found)} <= {str, type(None)}):
+            lists.append(found)
+            if id_keys and found is not None:
+                ids.append(",".join(str(fields.get(one) or "") for one in id_keys))
+        else:
+            bad_lines.append(index)
+    return JsonLists(_text_lists(lists), texts(ids) if id_keys else None, bad_lines)
+
+
+def load_as_spelled(line: str) -> Any:
+    """A line's value, with its numbers as text. Bad JSON gives False."""
+    try:
+        return _AS_SPELLED.decode(line)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _text_lists(lists: Sequence[list[str | None] | None]) -> pa.Array:
+    """Built by hand, since `pa.array` would import pandas."""
+    flat = [value for values in lists for value in values or ()]
+    present = to_arrow(np.array([value is not None for value in flat], bool))
+    values = pc.if_else(
+        present, texts([value or "" for value in flat]), pa.nulls(1, pa.string())[0]
+    )
+    ends = np.cumsum([0, *(len(values or ()) for values in lists)], dtype=np.int32)
+    absent = to_arrow(np.array([values is None for values in lists], bool))
+    return pa.ListArray.from_arrays(to_arrow(ends), values, mask=absent)
+
+
+def _parsed(data: bytes | pa.Buffer, schema: pa.Schema, other_keys: str = "infer") -> pa.Table:
+    return pyarrow.json.read_json(
+        pa.py_buffer(data),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        pyarrow.json.ParseOptions(schema or None, unexpected_field_behavior=other_keys),
+    )
 
 
 def _check_keys(source: LineRange) -> None:
@@ -122,11 +189,7 @@ def _check_depth(schema: pa.Schema) -> None:
 
 def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
     """The quick way, which fails on whatever it cannot read exactly."""
-    table = pyarrow.json.read_json(
-        pa.py_buffer(data),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=known if len(known) else None),
-    )
+    table = _parsed(data, known)
     _check_depth(table.schema)
     for field, column in zip(table.schema, table.columns, strict=True):
         guessed_time = "timestamp" in str(field.type)

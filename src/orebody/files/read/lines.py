@@ -82,22 +82,15 @@ class LineRange(NamedTuple):
             # A final carriage return may be the first half of a Windows line end.
             if found and (found.end() < len(ahead) or ahead.endswith(b"\n")):
                 return ahead[: found.end()], ahead[found.end() :]
-            self._check_length(len(ahead))
+            check_length(self.file, len(ahead))
             more = stream.read(max(4096, min(len(ahead), MAX_LINE_BYTES - len(ahead))))
             if not more:
                 return ahead, b""
             ahead += more
 
-    def _check_length(self, length: int) -> None:
-        if length > MAX_LINE_BYTES:
-            raise InputError(
-                f"{self.file.name} has a line of over {MAX_LINE_BYTES >> 20} MB.\n"
-                "Check that it is a text file with line ends."
-            )
-
     def _checked(self, data: bytes, offset: int) -> LineBlock:
         if len(data) > MAX_LINE_BYTES:  # Only its last line can take a block this far.
-            self._check_length(len(data) - 1 - max(data.rfind(end, 0, -2) for end in b"\r\n"))
+            check_length(self.file, len(data) - 1 - max(data.rfind(end, 0, -2) for end in b"\r\n"))
         # UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
         fault = data.find(b"\0")
         if fault < 0 and not data.isascii():
@@ -108,6 +101,14 @@ class LineRange(NamedTuple):
         if offset == 0 and data.startswith(codecs.BOM_UTF8):
             return LineBlock(data[len(codecs.BOM_UTF8) :], len(codecs.BOM_UTF8))
         return LineBlock(data, offset)
+
+
+def check_length(file: InputFile, length: int, what: str = "a line") -> None:
+    if length > MAX_LINE_BYTES:
+        raise InputError(
+            f"{file.name} has {what} of over {MAX_LINE_BYTES >> 20} MB.\n"
+            "Check that it is a text file with line ends."
+        )
 
 
 def _first_invalid_byte(data: bytes) -> int:
@@ -142,7 +143,7 @@ def line_splits(
     before = 0
     for file, size in zip(files, sizes, strict=True):
         first = min(count - 1, before * count // total)
-        if file.compression or encoding != "utf-8" or not size:
+        if file.compression or (file.encoding or encoding) != "utf-8" or not size:
             splits[first].append(LineRange(file, encoding))
         else:
             last = (before + size - 1) * count // total

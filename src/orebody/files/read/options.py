@@ -26,7 +26,7 @@ class ReadOptions:
     """`None` leaves a choice to the reader, which makes it from the file."""
 
     sep: str | None = None
-    """One ASCII character. A space stands for any run of spaces and tabs."""
+    """ASCII text, usually one character. A space stands for any run of spaces and tabs."""
     encoding: str = "utf-8"
     header: bool | None = None
     missing: tuple[str, ...] = ()
@@ -36,6 +36,9 @@ class ReadOptions:
     skip_missing: bool = False
     ignore_case: bool = False
     sheet: str | None = None
+    # Stored checkpoint keys hold this class's repr, so later options stay out of it.
+    keep_totals: bool = field(default=False, repr=False)
+    """Read a last row as data, though its numbers are the sums of those above."""
 
     def __post_init__(self) -> None:
         missing: Any = self.missing
@@ -63,10 +66,10 @@ def _codec_name(encoding: str) -> str:
 
 
 def _separator(text: str) -> str:
-    character = _SPELLED_OUT.get(text.lower(), text)
-    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+    sep = _SPELLED_OUT.get(text.lower(), text)
+    if not sep or not sep.isascii() or any(character in '"\r\n' for character in sep):
         raise UsageError(
             f"--sep {text!r} cannot separate values.\n"
-            "Give one ASCII character other than a quote or a line end, or tab, or space."
+            "Give ASCII text with no quote or line end, or the word tab or space."
         )
-    return character
+    return sep

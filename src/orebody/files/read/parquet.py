@@ -16,7 +16,7 @@ import pyarrow.parquet
 from orebody._support.arrays import texts
 from orebody.errors import InputError
 from orebody.files.read.inputs import InputFile
-from orebody.files.read.reader import Cells, FirstRows, check_same_columns, position_of
+from orebody.files.read.reader import Cells, FirstRows, check_same_columns, positions_of
 from orebody.files.types.arrow import common_schema, conformed_table, is_ordered, usable
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -44,11 +44,12 @@ class Parquet:
         schemas: list[pa.Schema] = []
         rows = 0
         for file in files:
-            with _opened(file) as parquet:
+            with opened(file) as parquet:
                 schema, rows = parquet.schema_arrow, rows + parquet.metadata.num_rows
             if schemas and schema.names != (names := schemas[0].names):
                 check_same_columns(files[0].name, names, file.name, schema.names)
-                schema = pa.schema((n, schema.types[position_of(n, schema.names)]) for n in names)
+                places = zip(names, positions_of(names, schema.names), strict=True)
+                schema = pa.schema((name, schema.field(place).type) for name, place in places)
             schemas.append(schema)
         schema = common_schema(schemas, "the files")
         levels = {}
@@ -92,7 +93,7 @@ class Parquet:
         return splits
 
     def _row_groups(self, file: InputFile) -> Iterator[tuple[RowGroups, float]]:
-        with _opened(file) as parquet:
+        with opened(file) as parquet:
             first_row = 0
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)
@@ -109,10 +110,9 @@ class Parquet:
     def _read(self, piece: RowGroups, names: Sequence[str], block_bytes: int) -> Iterator[Cells]:
         schema = pa.schema(map(self.schema.field, names))
         inside = [name for name in names if name not in self.from_folders]
-        with _opened(piece.file) as parquet:
+        with opened(piece.file) as parquet:
             own = parquet.schema_arrow.names
-            same = own == self.schema.names[: len(own)]
-            stored = inside if same else [own[position_of(name, own)] for name in inside]
+            stored = [own[place] for place in positions_of(inside, own)]
             rows, first_row = max(1, int(block_bytes / max(1, piece.row_bytes))), piece.first_row
             for batch in parquet.iter_batches(
                 rows, piece.groups, stored or own[:1], use_threads=False
@@ -143,10 +143,11 @@ def _shared_levels(files: Sequence[InputFile], name: str) -> pa.Array | None:
     """A column's dictionary, if every row group has the same. Otherwise it has no one order."""
     levels = None
     for file in files:
-        with _opened(file) as parquet:
+        with opened(file) as parquet:
             own = parquet.schema_arrow.names
+            column = [own[place] for place in positions_of([name], own)]
             for group in range(parquet.num_row_groups):
-                batches = parquet.iter_batches(1, [group], [own[position_of(name, own)]], False)
+                batches = parquet.iter_batches(1, [group], column, False)
                 for batch in islice(batches, 1):
                     if levels is not None and not batch.column(0).dictionary.equals(levels):
                         return None
@@ -164,10 +165,10 @@ def _where(file: InputFile, first_row: int, row: int) -> str:
 
 
 @contextmanager
-def _opened(file: InputFile) -> Iterator[pyarrow.parquet.ParquetFile]:
+def opened(file: InputFile) -> Iterator[pyarrow.parquet.ParquetFile]:
     try:
         with pyarrow.parquet.ParquetFile(
-            file.path, buffer_size=1 << 16, pre_buffer=False
+            file.path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
         ) as parquet:
             yield parquet
     except (pa.ArrowInvalid, OSError) as error:

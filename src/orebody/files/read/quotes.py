@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,17 @@ class Records(NamedTuple):
     """The start of a record with a quote that is still open where the block ends."""
 
 
+def delimiter(sep: str) -> str:
+    """The one character that separates the values of strict records."""
+    return sep if len(sep) == 1 else "\x1f"
+
+
 def strict_records(data: bytes, sep: str) -> Records:
     """Tidy a block that starts at a record. Its line ends stay as they are."""
     if sep == " ":
         data = _single_spaces(data)
+    elif len(sep) > 1:
+        data, sep = _delimited(data, sep.encode()), delimiter(sep)
     if b'"' not in data:
         return Records(data, b"")
     codes = np.frombuffer(data, np.uint8)
@@ -38,6 +46,40 @@ def strict_records(data: bytes, sep: str) -> Records:
     outside = line_ends[np.searchsorted(quotes, line_ends) % 2 == 0]
     cut = int(outside[-1]) + 1 if len(outside) else 0
     return Records(data[:cut], data[cut:])
+
+
+class Record(NamedTuple):
+    first_line: int
+    end_line: int
+    cells: list[str]
+
+
+def records_of(data: bytes, sep: str) -> Iterator[Record]:
+    """The values of strict records, slowly, with their lines counted from 0.
+
+    The `csv` module would refuse a long value, unless its limit were raised for the whole process.
+    """
+    sep = delimiter(sep)
+    cell = rf'(?:"(?:[^"]++|"")*+"?)?[^{re.escape(sep)}\r\n]*+'
+    later = re.compile(rf"{re.escape(sep)}({cell})")
+    line = 0
+    for found in re.finditer(
+        rf"(?!\Z)({cell}(?:{re.escape(sep)}{cell})*+)(?:\r\n?|\n|\Z)", data.decode()
+    ):
+        text, end = found[1], line + 1
+        if '"' in text:
+            end += len(re.findall(r"\r\n?|\n", text))
+            yield Record(line, end, list(map(_unquoted, later.findall(sep + text))))
+        else:
+            yield Record(line, end, text.split(sep) if text else [])
+        line = end
+
+
+def _unquoted(cell: str) -> str:
+    if not cell.startswith('"'):
+        return cell
+    inside, _, after = cell[1:].rpartition('"')
+    return inside.replace('""', '"') + after
 
 
 def _repaired(data: bytes, sep: bytes) -> Records:
@@ -67,6 +109,14 @@ def _repaired(data: bytes, sep: bytes) -> Records:
             pieces += [data[copied:field], text]
             copied = position
     return Records(b"".join([*pieces, data[copied:]]), b"")
+
+
+def _delimited(data: bytes, sep: bytes) -> bytes:
+    """The delimiter in place of a longer separator, except within quoted values."""
+    if b'"' not in data:
+        return data.replace(sep, b"\x1f")
+    value = rb'(?:(?<![^\r\n\x1f])|(?<=%b))(%b(?:"|\Z))' % (re.escape(sep), _QUOTED)
+    return re.sub(value + b"|" + re.escape(sep), lambda found: found[1] or b"\x1f", data)
 
 
 def _single_spaces(data: bytes) -> bytes:

@@ -77,8 +77,10 @@ def check_same_columns(
     )
 
 
-def position_of(name: str, names: Sequence[str]) -> int:
-    """Where a file holds a column, whose letter case may differ from the first file's."""
-    if name in names:
-        return names.index(name)
-    return [other.casefold() for other in names].index(name.casefold())
+def positions_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where a file holds these columns, whose letter case may differ from the first file's."""
+    places = {name: place for place, name in enumerate(names)}
+    if not places.keys() >= set(wanted):
+        folded = {name.casefold(): place for name, place in places.items()}
+        places = {name: folded[name.casefold()] for name in wanted} | places
+    return [places[name] for name in wanted]

@@ -34,6 +34,7 @@ def read_baskets(
     skip_missing: bool = False,
     ignore_case: bool = False,
     sheet: str | None = None,
+    keep_totals: bool = False,
     engine: Engine | None = None,
 ) -> Baskets:
     """Baskets from text, Parquet, JSON Lines or xlsx files. Only their first lines are read now.
@@ -56,6 +57,7 @@ def read_baskets(
         ignore_case: Count items that differ only in letter case as one, in their most common
             spelling.
         sheet: The sheet of a workbook.
+        keep_totals: As for `read_table`.
         engine: Where jobs on these baskets run, unless they name another.
     """
     if layout is not None and layout not in get_args(Layout):
@@ -69,8 +71,9 @@ def read_baskets(
     options = ReadOptions(
         sep, encoding, header, missing, types or {}, skip_bad_rows, skip_missing, ignore_case, sheet
     )
+    options = replace(options, keep_totals=keep_totals)
     keys = [basket] if isinstance(basket, str) else list(basket or ())
-    files = find_inputs(paths)
+    files = find_inputs(paths, options.encoding)
     name = files[0].name + f" (and {counted(len(files) - 1, 'more file')})" * (len(files) > 1)
 
     if layout in ("one-hot", "categorical") or (layout is None and (keys or where)):

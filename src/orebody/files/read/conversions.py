@@ -1,0 +1,74 @@
+"""Formats that are read by converting them to one that has a reader.
+
+Each function writes the file `target`, or raises `ValueError` if its input is malformed.
+"""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+_BATCH_CELLS = 200_000
+_ARFF_ATTRIBUTE = re.compile(r""" *@attribute +('.*?'|".*?"|[^ {]+) *(.*)""", re.IGNORECASE)
+
+
+def feather_to_parquet(source: str, target: str) -> None:
+    import pyarrow.parquet as pq
+
+    with pa.OSFile(source) as stream:
+        file = pa.ipc.open_file(stream)
+        with pq.ParquetWriter(target, file.schema, compression="none") as writer:
+            for index in range(file.num_record_batches):
+                writer.write_batch(file.get_batch(index))
+
+
+def json_array_to_lines(source: str, target: str) -> None:
+    """DuckDB streams the elements as they are written, so numbers keep their spelling."""
+    import duckdb
+
+    settings = {"threads": "1", "autoinstall_known_extensions": "false", "temp_directory": ""}
+    query = "FROM read_json_objects(?, format = 'array', compression = 'uncompressed')"
+    try:
+        with duckdb.connect(config={**settings}) as database, Path(target).open("wb") as out:
+            elements = database.execute(query, [str(source)])
+            while batch := elements.fetchmany(1000):
+                lines = ((text or "null").replace("\r", "").replace("\n", "") for (text,) in batch)
+                out.write("\n".join([*lines, ""]).encode())
+    except duckdb.Error as error:
+        cause = str(error).partition("\n")[0].replace(f' in file "{source}"', "")
+        raise ValueError(cause.partition(": ")[2].rstrip(". ")) from error
+
+
+def arff_to_parquet(lines: Iterable[str], target: str) -> None:
+    """Dense or sparse. Numeric attributes become numbers, and all others text."""
+    import arff
+    import pyarrow.parquet as pq
+
+    try:
+        parsed = arff.load(map(_plain_declaration, lines), return_type=arff.DENSE_GEN)
+        schema = pa.schema(
+            (name, pa.float64() if kind in ("NUMERIC", "REAL") else pa.string())
+            for name, kind in parsed["attributes"]
+        )
+        with pq.ParquetWriter(target, schema) as writer:
+            while rows := list(islice(parsed["data"], max(100, _BATCH_CELLS // len(schema)))):
+                writer.write_table(
+                    pa.table(list(map(list, zip(*rows, strict=True))), schema=schema)
+                )
+    except arff.ArffException as error:
+        raise ValueError(re.sub(r",? (?:at|in) line -1|\.$", "", str(error))) from error
+
+
+def _plain_declaration(line: str) -> str:
+    """The library knows no dates, ranges or tabs, and cuts short an `integer` such as 1.5."""
+    if not line.lstrip().startswith("@"):
+        return line
+    line = line.replace("\t", " ")
+    if not (found := _ARFF_ATTRIBUTE.match(line)):
+        return line
+    name, kind = found.groups()
+    if re.match("integer|real|numeric", kind, re.IGNORECASE):
+        kind = "numeric"
+    return f"@attribute {name} {'string' if kind.lower().startswith('date') else kind}"

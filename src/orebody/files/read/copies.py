@@ -1,0 +1,36 @@
+"""Private copies of input that cannot be read where it lies: pipes, sheets and converted files."""
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from orebody._support.scratch import Scratch, disk_errors
+
+_numbers = itertools.count()
+_lock = threading.Lock()
+_folders: "weakref.WeakSet[Scratch]" = weakref.WeakSet()
+
+
+class CopyPath(str):
+    """The path of a copy. The copy is deleted once nothing holds this object."""
+
+    folder: Scratch
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+def private_copy(write: Callable[[str], object]) -> CopyPath:
+    """A file that `write` fills. All copies share one folder, as each folder costs a descriptor."""
+    with _lock:
+        folder = next(iter(_folders), None) or Scratch()
+        _folders.add(folder)
+    file = folder.path / str(next(_numbers))
+    path = CopyPath(file)
+    path.folder = folder
+    weakref.finalize(path, Path.unlink, file, missing_ok=True).atexit = False
+    with disk_errors(folder.path):
+        write(path)
+    return path

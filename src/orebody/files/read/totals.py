@@ -1,0 +1,133 @@
+"""Finds a row of totals at the end of a table, which would count every value twice.
+
+The last lines rule it out for nearly every file. Only then are the columns summed.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody._support.arrays import texts, to_numpy
+from orebody.files.read.quotes import records_of, strict_records
+
+ReadColumns = Callable[[Sequence[int], int], Iterable[Sequence[pa.Array]]]
+"""Takes columns' places and an offset in the tail, and yields blocks of the rows above that."""
+
+_NOTES, _NEARBY_ROWS = 8, 200
+_AMOUNT = r"[-+(\x{2212}]*[^\d\pL]{0,2}[\d.,][\d.,'\x{2019}\pZ]*[^\d\pL]{0,3}"
+_NUMBER = re.compile(r"[^\w.,]{0,3}([.,]?\d[\d.,'\u2019\s]*)[^\w.,]{0,3}")
+_LABEL = re.compile(
+    r"(?:grand )?(?:total(?:s|e|t|es)?|su+mm?[ae]?|somm[ae]|(?:ins)?gesamt\w*|totaal|razem|celkem"
+    r"|toplam|итого|всего|合計|合计|总计|합계)\W*",
+    re.IGNORECASE,
+)
+
+
+def total_offset(tail: bytes, sep: str, width: int, read: ReadColumns) -> int | None:
+    """Where a row of totals starts in a table's last lines. Notes with no numbers may follow it."""
+    rows = (row for row in _from_last(tail, sep) if any(row[1]))
+    for offset, cells in islice(rows, _NOTES):
+        sizes = {place: size for place, cell in enumerate(cells) if (size := _size(cell))}
+        if len(cells) == width and sizes:
+            above = (cells for _, cells in islice(rows, _NEARBY_ROWS) if len(cells) == width)
+            found = _is_total(cells, sizes, above, lambda places: read(places, offset))  # noqa: B023
+            return offset if found else None
+        if len(cells) == width and (width == 1 or all(cells)):
+            break
+    return None
+
+
+def _from_last(tail: bytes, sep: str) -> Iterator[tuple[int, list[str]]]:
+    """Each line's offset and values, from the last line to the first."""
+    end, line_end = len(tail), b"\n" if b"\n" in tail else b"\r"
+    while end > 0:
+        start = tail.rfind(line_end, 0, end - 1) + 1
+        line, end = tail[start:end].strip(b"\r\n"), start
+        if b'"' in line or sep == " ":
+            records = records_of(strict_records(line, sep).closed, sep)
+            yield start, [cell.strip() for record in islice(records, 1) for cell in record.cells]
+        else:
+            yield start, list(map(str.strip, line.decode().split(sep)))
+
+
+def _size(cell: str) -> tuple[float, float] | None:
+    """The least and the most that a number's size can be, whichever its decimal mark is."""
+    if cell.isdecimal():
+        return float(cell), float(cell)
+    if not (found := _NUMBER.fullmatch(cell)):
+        return None
+    parts = re.split("[.,]", re.sub(r"[^\d.,]", "", found[1]))
+    whole = float("".join(parts) or 0)
+    if len(parts) == 1:
+        return whole, whole
+    fraction = float(f"{''.join(parts[:-1])}.{parts[-1]}")
+    return fraction, whole if len(parts[-1]) == 3 else fraction
+
+
+def _is_total(
+    row: list[str],
+    sizes: dict[int, tuple[float, float]],
+    above: Iterable[list[str]],
+    read: Callable[[Sequence[int]], Iterable[Sequence[pa.Array]]],
+) -> bool:
+    """Weigh how unlike the others the row looks, against how easily its sums could be chance."""
+    words = [place for place, cell in enumerate(row) if place not in sizes]
+    label = next((row[place] for place in words if _LABEL.fullmatch(row[place])), None)
+    odd = words if 0 not in sizes else []  # Blank where others are filled, or text among numbers.
+    room = {place: most * 1.01 for place, (_, most) in sizes.items()}
+    large = max(room.values()) >= 10
+    for other in above:
+        label = label if label not in other else None
+        odd = [p for p in odd if (_size(other[p]) if row[p] else other[p])]
+        large = large and not any(row[p] and row[p] == other[p] for p in words)
+        for place in room if large else ():
+            least = (_size(other[place]) or (0, 0))[0]
+            room[place] += least if "-" in other[place] and "-" not in row[place] else -least
+        large = large and min(room.values()) >= 0
+        if not (label or odd or large):
+            return False
+    matches, addends, greatest = _compare([row[place] for place in sizes], read(list(sizes)))
+    if label:
+        return bool(matches or odd or greatest)
+    if odd:
+        chance = addends < (2 if max(most for _, most in sizes.values()) >= 10 else 3)
+        return not chance and 2 * matches >= len(sizes)
+    return addends >= 3 and matches == len(sizes)
+
+
+def _compare(cells: list[str], blocks: Iterable[Sequence[pa.Array]]) -> tuple[int, int, bool]:
+    """How many cells are their columns' sums, the most values in one such sum, and whether any
+    cell is larger than all the values above it. Both decimal marks are tried."""
+    totals = np.abs(_amounts(texts(cells)))
+    sums, counts, peaks = np.zeros((3, *totals.shape))
+    for columns in blocks:
+        values = _amounts(pa.concat_arrays(columns)).reshape(2, len(cells), -1)
+        sums += values.sum(axis=2)
+        counts += np.count_nonzero(values, axis=2)
+        peaks = np.maximum(peaks, np.abs(values).max(axis=2, initial=0))
+    # A sheet adds before it rounds, so each fraction may be off by half of its last digit.
+    digits = [[len(re.findall(r"\d", cell.partition(mark)[2])) for cell in cells] for mark in ".,"]
+    steps = np.where(digits, 10.0 ** -np.array(digits), 0)
+    slack = np.minimum(steps * np.sqrt(counts), totals / 500) + totals * 1e-9
+    equal = np.abs(np.abs(sums) - totals) <= slack
+    greatest = ((totals > peaks) & (counts > 1)).any()
+    return int(equal.any(axis=0).sum()), int(counts[equal].max(initial=0)), bool(greatest)
+
+
+def _amounts(values: pa.Array) -> np.ndarray:
+    """The values with a decimal point, and with a decimal comma. Other text counts as 0."""
+    amounts = np.zeros((2, len(values)))
+    negative = to_numpy(pc.match_substring_regex(values, r"^\D*[-(\x{2212}]"))
+    usable = pc.match_substring_regex(values, f"^{_AMOUNT}$")
+    for reading, mark in zip(amounts, ".,", strict=True):
+        digits = pc.replace_substring(
+            pc.replace_substring_regex(values, f"[^0-9{mark}]", ""), ",", "."
+        )
+        plain = pc.and_(usable, pc.match_substring_regex(digits, r"^\d*\.?\d+$"))
+        places = np.flatnonzero(to_numpy(plain) & to_numpy(plain.is_valid()))
+        reading[places] = to_numpy(digits.filter(plain).cast(pa.float64()))
+    return np.where(negative, -amounts, amounts)

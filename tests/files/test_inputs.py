@@ -1,0 +1,178 @@
+"""Each format and wrapping gives the plain file's table, and leaves nothing behind."""
+
+import csv
+import gc
+import gzip
+import io
+import json
+import lzma
+import tempfile
+import zipfile
+
+import openpyxl
+import psutil
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import orebody as ob
+from orebody.files.read.jsonl import read_lists
+from orebody.files.read.quotes import records_of
+from tests.tables.common import columns, read, rows, saved
+
+ROWS = [{"n": n, "name": f"Zoë {n}"} for n in range(900)]
+TABLE = pa.Table.from_pylist(ROWS)
+TEXT = "n,name\n" + "".join(f"{row['n']},{row['name']}\n" for row in ROWS)
+
+
+def written(write):
+    write(TABLE, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def workbook(lines, merged=(), hidden=None):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    if hidden:
+        sheet.append(["secret"])
+        sheet.sheet_state, sheet = hidden, book.create_sheet("Shown")
+    for line in lines:
+        sheet.append(line)
+    for cells in merged:
+        sheet.merge_cells(cells)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+FORMS = {
+    "unicode.txt": TEXT.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "big-endian.csv": f"\ufeff{TEXT}".encode("utf-16-be"),
+    "unicode.csv.gz": gzip.compress(TEXT.encode("utf-16")),
+    "unicode.jsonl": "\n".join(map(json.dumps, ROWS)).encode("utf-16"),
+    "table.csv.xz": lzma.compress(TEXT.encode()),
+    "table.zip": zipped({"a/": "", "a/t.csv": TEXT, "__MACOSX/a/._t.csv": "x", "README": "x"}),
+    "parquet.zip": zipped({"t.parquet": written(pq.write_table)}),
+    "book.xlsx.zip": zipped(
+        {"t.xlsx": workbook([["n", "name"], *(list(r.values()) for r in ROWS)])}
+    ),
+    "table.feather": written(pyarrow.feather.write_feather),
+    "array.json": json.dumps(ROWS).encode(),
+    "indented.json.gz": gzip.compress(json.dumps(ROWS, indent=2).encode()),
+    "array.zip": zipped({"t.json": json.dumps(ROWS)}),
+    "colons.dat": TEXT.replace(",", "::").encode(),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_rows(tmp_path, name):
+    sep = "::" if name == "colons.dat" else None
+    table = read(tmp_path, FORMS[name], name, sep=sep, engine=ob.Local(partitions=3))
+    assert table.to_arrow().to_pylist() == ROWS
+
+
+@pytest.mark.parametrize("name", ["table.csv.xz", "table.zip", "table.feather", "array.json"])
+def test_a_truncated_file_is_refused(tmp_path, name):
+    with pytest.raises(ob.InputError, match=rf"{name} (is truncated|cannot be read as)"):
+        read(tmp_path, FORMS[name][:-40], name).to_arrow()
+
+
+def test_a_zip_of_several_tables_is_refused(tmp_path):
+    with pytest.raises(ob.InputError, match=r"holds a.csv, b.csv"):
+        read(tmp_path, zipped({"a.csv": TEXT, "b.csv": TEXT}), "two.zip")
+
+
+def test_a_long_separator_stays_within_quotes(tmp_path):
+    table = read(tmp_path, 'a::b\n"x::y"::1:2\n', sep="::", header=True)
+    assert rows(table) == [("x::y", "1:2")]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_array_of_baskets(tmp_path, indent):
+    path = saved(tmp_path, json.dumps([["tea", "jam"], ["tea"]], indent=indent), "baskets.json")
+    found = ob.frequent_itemsets(ob.read_baskets(path), min_count=2)
+    assert [(row["items"], row["count"]) for row in found] == [(["tea"], 2)]
+    assert columns(ob.read_table(path)) == {"items": [["tea", "jam"], ["tea"]]}
+
+
+def test_json_lists_keep_their_spelling():
+    found = read_lists(b'{"id":1,"x":[1.10,"a",null]}\n\n{"x":null}\n{"x":7}\n', "x", ["id"])
+    assert found.lists.to_pylist() == [["1.10", "a", None], None]
+    assert (found.ids.to_pylist(), found.bad_lines) == (["1"], [3])
+    assert read_lists(b"[1,2]\n[]\n", None).lists.to_pylist() == [[1, 2], []]
+
+
+ARFF = """% A comment
+@RELATION weather
+@attribute\t'the sky'\t{sunny, 'very wet'}
+@attribute degrees integer [0,40]
+@attribute day date "yyyy-MM-dd"
+@data
+"""
+
+
+def test_arff_dense_and_sparse(tmp_path):
+    data = "'very wet',1.5,2024-01-31\n?,?,?\n% skip\n{1 7, 2 2024-02-01}\n"
+    assert columns(read(tmp_path, ARFF + data, "weather.txt")) == {
+        "the sky": ["very wet", None, "sunny"],
+        "degrees": [1.5, None, 7],
+        "day": ["2024-01-31", None, "2024-02-01"],
+    }
+    with pytest.raises(ob.InputError, match=r"cannot be read as ARFF.*foggy"):
+        read(tmp_path, ARFF + "foggy,1,?\n", "weather.arff")
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_passed_over(tmp_path, state, recwarn):
+    content = workbook([["a", "b"], [1, 2]], hidden=state)
+    assert rows(read(tmp_path, content, "book.xlsx")) == [(1, 2)]
+    assert not recwarn
+
+
+@pytest.mark.parametrize("margin", [0, 2])
+def test_a_merged_id_is_on_every_line_but_a_merged_amount_is_not(tmp_path, margin):
+    lines = [["order", "item", "fee"], [7, "tea", 5], [None, "jam"], [None, "egg"], [8, "tea", 4]]
+    lines = [[]] * margin + [[None] * margin + line for line in lines]
+    merged = ["C4:C6", "E4:E6"] if margin else ["A2:A4", "C2:C4"]
+    table = read(tmp_path, workbook(lines, merged), "book.xlsx")
+    assert rows(table) == [(7, "tea", 5), (7, "jam", None), (7, "egg", None), (8, "tea", 4)]
+
+
+@pytest.mark.parametrize("name", ["book.xlsx", "array.json", "parquet.zip"])
+def test_copies_share_one_folder_and_go_with_their_table(tmp_path, monkeypatch, name):
+    content = FORMS.get(name) or workbook([["a", "b"], [1, 2]])
+    (inputs := tmp_path / "inputs").mkdir()
+    (scratch := tmp_path / "scratch").mkdir()
+    for number in range(30):
+        saved(inputs, content, f"{number}-{name}")
+    gc.collect()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    before = len(psutil.Process().open_files())
+    table = ob.read_table(inputs)
+    assert len(table) % 30 == 0
+    assert len(list(scratch.iterdir())) <= 2 and len(psutil.Process().open_files()) <= before + 2
+    del table
+    gc.collect()
+    assert not [path for path in scratch.rglob("*") if path.is_file()]
+
+
+def test_a_long_value_leaves_the_csv_module_alone(tmp_path):
+    limit, value = csv.field_size_limit(), "x" * 200_000
+    with pytest.raises(ob.InputError, match="line 3, has 3 values"):
+        read(tmp_path, f'a,b\n1,"{value}"\n1,2,3\n4,5\n').to_arrow()
+    assert csv.field_size_limit() == limit < len(value)
+
+
+@given(st.lists(st.lists(st.text('a,"\r\n ', max_size=4), max_size=3), max_size=4))
+def test_records_are_cut_as_the_csv_module_writes_them(table):
+    csv.writer(text := io.StringIO()).writerows(table)
+    assert [record.cells for record in records_of(text.getvalue().encode(), ",")] == table

@@ -1,0 +1,111 @@
+"""How a file ends: totals, notes, cut lines and empty lines."""
+
+import gzip
+import random
+
+import pytest
+
+import orebody as ob
+from tests.tables.common import columns, command, read, rows, saved
+
+SMALL = "shop,item,amount\na,tea,10\nb,jam,20\nc,egg,30\n"
+
+
+def sales(count):
+    amounts = random.Random(count).choices(range(1, 9000), k=count)
+    lines = [f"s{n % 7},item {n},{amount / 100:.2f}\n" for n, amount in enumerate(amounts)]
+    return "shop,item,amount\n" + "".join(lines), sum(amounts) / 100
+
+
+@pytest.mark.parametrize("note", ["", "\nSource: the till\n", "Quelle: Kasse 2,,\n,,\n"])
+@pytest.mark.parametrize("label", ["Summe,", ",", ",Total", "Yhteensä,", "all shops,all items"])
+@pytest.mark.parametrize(("count", "partitions"), [(3, None), (3, 9), (400, 50), (20_000, 3)])
+def test_a_row_of_totals_is_never_added_in(tmp_path, count, partitions, label, note):
+    body, total = sales(count)
+    path = saved(tmp_path, f"{body}{label},{total:.2f}\n{note}")
+    engine = ob.Local(partitions=partitions)
+    with pytest.raises(ob.InputError, match=f"line {count + 2:,}, is a row of totals"):
+        ob.read_table(path, engine=engine).select("shop").to_arrow()
+    with pytest.warns(ob.OrebodyWarning, match=f"Skipped {1 + bool(note)} bad row"):
+        table = ob.read_table(path, skip_bad_rows=True, engine=engine)
+        assert rows(table.agg("sum(amount)", "count(*)")) == [(pytest.approx(total), count)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a;b\nx;1.000,50\ny;2,25\nz;10\nΣ;1.012,75\n",
+        'a,b\nx,"$1,000.50"\ny,$2.25\nz,$10.00\nAll,"$1,012.75"\n',
+        "a,b,c\nx,u,-50\ny,v,100\nz,w,-70\n,,-20\n",
+        "id,units,price\n1,10,2.5\n2,20,3.5\n3,5,3\nGesamtergebnis,35,3\n",
+        "id,units,price\n1,10,2.5\n2,20,3.5\n3,5,3\n,35,\n",
+        "a b\n1 10\n2 20\n4 40\n7 70\n",
+        "a,b\nx,10.33\ny,10.33\nz,10.33\nall,31.00\n",
+        "a,b\nx,1\ny,2\nSumme,3\n",
+        "amount\n12\n7\n30\n49\n",
+        gzip.compress(f"{sales(20_000)[0]},,{sales(20_000)[1]}\n".encode()),
+    ],
+    ids=range(10),
+)
+def test_totals_in_other_spellings(tmp_path, content):
+    with pytest.raises(ob.InputError, match="is a row of totals"):
+        read(tmp_path, content).to_arrow()
+
+
+def test_each_file_of_a_folder_has_its_own_totals(tmp_path):
+    for name in "abc":
+        saved(tmp_path, SMALL + "Summe,,60\n", f"{name}.csv")
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 3 bad rows"):
+        assert rows(ob.read_table(tmp_path, skip_bad_rows=True).agg("sum(amount)")) == [(180,)]
+
+
+def test_only_its_own_option_keeps_a_row_of_totals(tmp_path, capsys):
+    query = ["query", saved(tmp_path, SMALL + ",,60\n"), "--agg", "sum(amount)"]
+    status, _, err = command(capsys, *query, "--type", "shop=text")
+    assert status == 1 and "--keep-totals" in err
+    assert command(capsys, *query, "--keep-totals")[:2] == (0, "amount_sum\n120\n")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SMALL,
+        SMALL + ",,61\n",
+        SMALL + "a,tea,60\n",
+        "a,b,c\nx,1,10\ny,2,20\nz,3,30\n",
+        "a,b\nx,1\ny,2\n,3\n",
+        "a,b\nx,1\ny,1\nz,1\nw,3\n",
+        "a,b\nx,0\ny,0\nz,0\n,0\n",
+        "firm,price\nShell,31\nBP,45\nTotal,38\n",
+        "kind,n\nMen,1\nTotal,4\nMen,2\nTotal,5\n",
+        "id,b,c\n1,x,10\n2,y,20\n3,,30\n",
+    ],
+    ids=range(10),
+)
+def test_an_ordinary_last_row_is_kept(tmp_path, content):
+    assert len(read(tmp_path, content).to_arrow()) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize("count", [2, 20_000])
+@pytest.mark.parametrize("cut", ['z,"unfinis', 'z,x,"1\n'])
+def test_a_last_line_cut_inside_a_quote(tmp_path, count, cut):
+    path = saved(tmp_path, sales(count)[0] + cut)
+    with pytest.raises(ob.InputError, match=rf"line {count + 2:,}, opens a quote(.|\n)*--skip-bad"):
+        len(ob.read_table(path))
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
+        assert len(ob.read_table(path, skip_bad_rows=True)) == count
+
+
+def test_an_open_quote_is_not_skipped_with_the_rows_below_it(tmp_path):
+    with pytest.raises(ob.InputError, match="line 3, opens a quote"):
+        read(tmp_path, 'a,b\n1,x\n2,"y\n3,z\n', skip_bad_rows=True).to_arrow()
+
+
+@pytest.mark.parametrize("partitions", [None, 6])
+@pytest.mark.parametrize("values", [[5, None, 7], [None, 5, None, None, 7] * 200, ["a", None, "b"]])
+def test_a_missing_value_in_one_column_is_a_row(tmp_path, values, partitions):
+    ob.Table({"x": values}).write(path := tmp_path / "one.csv")
+    engine = ob.Local(partitions=partitions)
+    assert columns(ob.read_table(path, engine=engine)) == {"x": values}
+    lines = "".join(f"{value or ''}\n" for value in ["x", *values, "", ""])
+    assert columns(read(tmp_path, lines, engine=engine)) == {"x": values}
