@@ -8,8 +8,8 @@ import pytest
 
 import orebody as ob
 from orebody.engines.boinc import envelope, unit_files
+from orebody.patterns.items.answer import Pack
 from orebody.patterns.items.array_tables import bundle, unbundle
-from orebody.patterns.itemsets.packed import PackedItemsets
 
 _random = random.Random(1)
 NAMES = [f"secret-{letter}" for letter in "abcdefghijkl"]
@@ -67,8 +67,8 @@ def test_impossible_counts_are_not_merged(boinc, project, said, algorithm, shift
     def shifted(table):
         if algorithm == "apriori":
             return bundle("counts", unbundle(table, "int64")[0] + shift)
-        piece = PackedItemsets.from_table(table)
-        return piece._replace(counts=piece.counts + shift).to_table()
+        packed = Pack.from_table(table)
+        return packed._replace(counts=packed.counts + shift).to_table()
 
     def forge_the_first(job):
         output = project.honest(job)

@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
+from orebody.patterns.items.answer import Pack
 from orebody.patterns.items.array_tables import table_of, values_of
 from orebody.patterns.items.request import KINDS
 from orebody.patterns.itemsets.packed import (
     CodedSets,
-    PackedItemsets,
     could_be_packed,
     expand,
     pack,
 )
-from orebody.patterns.itemsets.ranked_baskets import make_stream
+from orebody.patterns.itemsets.ranked_baskets import rank_rows
 from orebody.patterns.itemsets.request import Goal
 from orebody.patterns.itemsets.search import ItemsetSearch, index_of
 from tests.itemsets import oracle
@@ -55,11 +55,11 @@ def test_links_keep_every_frequent_pair_at_any_weight(kind, weight):
     baskets = [sorted({*rng.integers(150, size=6).tolist(), 150}) for _ in range(2500)]
     codes, offsets = np.concatenate(baskets), np.cumsum([0, *map(len, baskets)])
     items, weights = np.arange(151, dtype=np.int32), np.full(len(baskets), weight, np.int32)
-    stream = make_stream(offsets, codes, items, len(items), weights)
-    root = index_of(stream, items, np.bincount(codes) * weight, density=0)
+    ranked = rank_rows(offsets, codes, items, len(items), weights)
+    root = index_of(ranked, items, np.bincount(codes) * weight, density=0)
     goal, found = Goal(3 * weight, KINDS.index(kind)), {}
-    for piece in ItemsetSearch(root, range(len(items)), goal, (), np.zeros(1, np.uint8)):
-        rows = expand(piece, items, goal, 1)
+    for packed in ItemsetSearch(root, range(len(items)), goal, (), np.zeros(1, np.uint8)):
+        rows = expand(packed, items, goal, 1)
         sets = map(tuple, np.split(rows.items, rows.offsets[1:-1]))
         found.update(zip(sets, rows.counts / weight, strict=True))
     assert found == oracle.itemsets(baskets, 3, kind)
@@ -85,7 +85,7 @@ def test_a_damaged_piece_that_passes_is_safe_to_spell(edits):
         words.view(np.int32)[place] = value
     table = table_of("piece", words)
     if could_be_packed(table, Goal(2), np.arange(3), 5):
-        rows = expand(PackedItemsets.from_table(table), np.arange(3, dtype=np.int8), Goal(2), 5)
+        rows = expand(Pack.from_table(table), np.arange(3, dtype=np.int8), Goal(2), 5)
         assert rows.offsets[-1] == len(rows.items)
         assert set(rows.items.tolist()) <= {0, 1, 2}
 

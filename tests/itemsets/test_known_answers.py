@@ -1,6 +1,5 @@
 """Inputs that miners often get wrong, and the counts of public data sets."""
 
-import logging
 import math
 from datetime import date
 from fractions import Fraction
@@ -130,11 +129,10 @@ def test_the_callers_limit_on_the_answer():
         ob.frequent_itemsets([range(5)], min_count=1, max_itemsets=30)
 
 
-def test_an_empty_answer_keeps_its_columns_and_names_the_best_support(caplog):
-    with caplog.at_level(logging.INFO, "orebody"):
+def test_an_empty_answer_keeps_its_columns_and_names_the_best_support():
+    with pytest.warns(ob.OrebodyWarning, match="best support is 0.5"):
         table = ob.frequent_itemsets([["a"], ["b"]], 0.9).to_arrow()
     assert (table.num_rows, table.column_names) == (0, ["items", "count", "support"])
-    assert "best support is 0.5" in caplog.text
 
 
 @pytest.mark.parametrize("baskets", [[], [[]], [[], []]])
@@ -152,10 +150,9 @@ def test_an_unknown_item_gets_the_nearest_name():
         assert not len(ob.frequent_itemsets([["milk", "tea"]], min_count=1, with_items="Milk"))
 
 
-def test_giant_baskets_are_pointed_out(caplog):
-    with caplog.at_level(logging.INFO, "orebody"):
+def test_giant_baskets_are_pointed_out():
+    with pytest.warns(ob.OrebodyWarning, match="--max-basket-size 2"):
         ob.frequent_itemsets([[1, 2]] * 99 + [range(50)], min_count=2)
-    assert "--max-basket-size 2" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -250,7 +247,9 @@ def test_item_counts_do_not_keep_a_spilled_partition_in_memory():
     baskets = pa.table({"items": pa.ListArray.from_arrays(np.arange(100_001), names)})
     spilled = pa.py_buffer(ipc.encode(baskets))
     part = Partition((0,), ipc.decode(spilled))
-    _, counts = count_partition.function(part, Context({"room": [1 << 20, 1 << 20]}, {}))
-    assert counts.to_pydict() == {"item": ["jam", "tea"], "count": [50_000, 50_000]}
-    letters = counts["item"].chunk(0).buffers()[2]
+    (summary,) = count_partition.function(part, Context({"room": 1 << 20}, {}))
+    assert summary.select(["keys", "counts"]).to_pylist() == [
+        {"keys": ["jam", "tea"], "counts": [50_000, 50_000]}
+    ]
+    letters = summary["keys"].chunk(0).values.buffers()[2]
     assert not spilled.address <= letters.address < spilled.address + spilled.size

@@ -1,7 +1,5 @@
 """`orebody itemsets`."""
 
-from dataclasses import replace
-
 from orebody.cli.item_options import MinedItems
 from orebody.cli.options import BasketInput, Inputs, Mining, Output, Reading, Running
 from orebody.cli.session import session
@@ -24,14 +22,11 @@ def itemsets(
 
         table = items.read(inputs, source, reading, run.engine)
         baskets = source.read(inputs, reading, run.engine)
-        if table and items.by_category:
-            baskets = table.by_category(baskets)
-        elif table:
-            baskets = table.by_name(baskets)
-            mining = replace(
-                mining,
-                with_item=tuple(table.as_shown(mining.with_item)),
-                without_item=tuple(table.as_shown(mining.without_item)),
-            )
-        sets = frequent_itemsets(baskets, **mining.keywords(), engine=run.engine)
+        sets = frequent_itemsets(
+            baskets,
+            **mining.keywords(),
+            item_table=table,
+            by_category=items.by_category,
+            engine=run.engine,
+        )
         run.deliver(sets, output, "itemset")

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import one_chunk, summed, to_arrow, to_numpy
+from orebody.engines.protocol import Engine, Partitions, Task
 
 _WORD = 8
 _POOLED_BYTES = 1 << 17
@@ -23,6 +24,12 @@ def values_of(table: pa.Table, column: int | str = 0) -> NDArray[Any]:
 
 def name_of(table: pa.Table) -> str:
     return str(table.schema.names[0])
+
+
+def total(engine: Engine, task: Task, parts: Partitions, length: int) -> NDArray[np.int64]:
+    """The sum of the columns of `length` integers that `task` yields."""
+    table = engine.reduce(task, parts, summed)
+    return np.zeros(length, np.int64) if table is None else values_of(table)
 
 
 def bundle(name: str, *arrays: NDArray[Any]) -> pa.Table:

@@ -19,6 +19,8 @@ from orebody.errors import InputError, UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.items import tidy
+from orebody.patterns.items.lookup import item_names
+from orebody.patterns.items.request import PatternRequest
 from orebody.tables.letter_case import caseless, commonest
 
 
@@ -77,9 +79,10 @@ class ItemTable:
     def categories_of(self, items: pa.Array) -> pa.Array:
         return self._look_up(items, self.categories)
 
-    def check_covers(self, items: pa.Array, by_category: bool) -> None:
-        """Say which of a result's items, or categories, are not in the table."""
-        known = self.categories if by_category else self.items
+    def check_covers(self, items: pa.Array, by_category: bool, by_name: bool = False) -> None:
+        """Warn of a result's items that are not in the table. They may be categories or names."""
+        known = self._distinct_names() if by_name else self.items
+        known = self.categories if by_category else known
         unknown = items.filter(pc.invert(pc.is_in(self._keys(items), self._keys(known))))
         if len(unknown):
             progress.warn(
@@ -134,6 +137,28 @@ def rename_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     old, new = context.shared["old"], context.shared["new"]
     table = ItemTable(old, new, None, context.params["ignore_case"])
     yield coded.renamed(table.names_of(coded.items)).table()
+
+
+def checked_table(given: object) -> ItemTable:
+    if not isinstance(given, ItemTable):
+        raise UsageError(
+            f"item_table must be an ItemTable, not {type(given).__name__}.\n"
+            "Make one with ob.read_item_table(FILE), or ob.ItemTable.of(names={...})."
+        )
+    return given
+
+
+def with_item_table(
+    table: ItemTable, by_category: bool, baskets: Baskets, request: PatternRequest
+) -> Baskets:
+    """The baskets with their items' categories, or else names. `request` is reworded to match."""
+    if by_category:
+        return table.by_category(baskets)
+    request.with_items = item_names(table.as_shown(request.with_items))
+    request.without_items = item_names(table.as_shown(request.without_items))
+    if request.only_items is not None:
+        request.only_items = item_names(table.as_shown(request.only_items))
+    return table.by_name(baskets)
 
 
 def read_item_table(

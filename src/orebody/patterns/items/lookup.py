@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, is_text, texts, to_numpy
 from orebody.files.numbering import quick_places
+from orebody.patterns.baskets import Baskets
 from orebody.tables.letter_case import caseless
 
 
@@ -33,6 +34,11 @@ def find_items(keys: pa.Array, spelled: list[str], ignore_case: bool = False) ->
     # Arrow spells floats, booleans and times in other ways than Python does.
     places = {str(key).removesuffix(".0"): place for place, key in enumerate(keys.to_pylist())}
     return np.array([places.get(name.removesuffix(".0"), -1) for name in spelled], np.int64)
+
+
+def find_named(keys: pa.Array, names: Iterable[object], baskets: Baskets) -> NDArray[np.int64]:
+    """Like `find_items`, for items as a user gave them: they are read as the baskets were."""
+    return find_items(keys, [baskets.spelling(name) for name in names], baskets.ignore_case)
 
 
 def item_names(items: Any) -> list[str]:

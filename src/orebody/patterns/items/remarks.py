@@ -1,4 +1,7 @@
-"""What a user should be told about the baskets and the answer."""
+"""What a user should be told about the baskets and the answer.
+
+Whatever changes how a result must be read is a warning, since Python shows no notes by default.
+"""
 
 import difflib
 
@@ -12,37 +15,54 @@ from orebody._support.wording import counted, listed
 from orebody.files.numbering import numbered
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.items.counts import ItemCounts
-from orebody.patterns.items.lookup import find_items
+from orebody.patterns.items.lookup import find_named
+from orebody.patterns.items.request import PatternRequest
 
 _GIANT_SHARE = 0.03
 _MOST_NAMES_TO_COMPARE = 20_000
 
 
 def on_input(
-    item_counts: ItemCounts, baskets: Baskets, named: list[str], limit: int | None
+    item_counts: ItemCounts, baskets: Baskets, request: PatternRequest, counted_as: str
 ) -> None:
-    """`named` are items that the user gave, and `limit` is the most items in a kept basket."""
-    items = f"{'over ' * (item_counts.floor > 1)}{counted(len(item_counts.keys), 'distinct item')}"
-    kept = f" with at most {counted(limit, 'item')} each" if limit else ""
-    progress.note(f"{counted(item_counts.n_baskets, 'basket')}{kept}, {items}.")
-    if baskets.from_text and is_text(item_counts.keys.type) and not item_counts.integers:
-        _on_spellings(item_counts.keys)
-    if named:
-        _on_unknown_items(
-            item_counts, [baskets.spelling(name) for name in named], baskets.ignore_case
+    """`counted_as` says what was counted, as in "9,835 baskets"."""
+    keys = item_counts.keys
+    over = "over " * (item_counts.floor > 1)
+    progress.note(f"{counted_as}, {over}{counted(len(keys), 'distinct item')}.")
+    if baskets.from_text and is_text(keys.type) and not item_counts.integers:
+        _on_spellings(keys)
+    if (names := request.with_items + request.without_items) and item_counts.floor == 1:
+        for name, row in zip(names, find_named(keys, names, baskets), strict=True):
+            if row < 0:
+                _on_unknown_item(item_counts, baskets.spelling(name))
+
+
+def on_giant_baskets(item_counts: ItemCounts) -> None:
+    baskets, sizes = item_counts.basket_sizes, np.arange(len(item_counts.basket_sizes))
+    giant = baskets[::-1].cumsum()[::-1] <= _GIANT_SHARE * item_counts.n_baskets
+    pairs = baskets * (sizes * (sizes - 1.0))
+    if pairs[giant].sum() > pairs.sum() / 2:
+        usual = int(sizes[~giant][-1])
+        progress.warn(
+            f"The {counted(int(baskets[giant].sum()), 'basket')} of over {counted(usual, 'item')} "
+            f"hold {pairs[giant].sum() / pairs.sum():.0%} of all item pairs, and may dominate the "
+            f"result. To leave them out, use --max-basket-size {usual} (max_basket_size=)."
         )
-    if limit is None:
-        _on_giant_baskets(item_counts)
 
 
-def on_empty_answer(item_counts: ItemCounts, min_count: int) -> None:
-    best = int(item_counts.counts.max(initial=0))
+def on_empty_answer(item_counts: ItemCounts, min_count: int, noun: str = "basket") -> None:
+    best, total = int(item_counts.counts.max(initial=0)), item_counts.n_baskets
     if 0 < best < min_count:
-        progress.note(
-            f"No item is frequent enough. The best support is {best / item_counts.n_baskets:.4g} "
-            f"({best:,} of {counted(item_counts.n_baskets, 'basket')}): "
-            "try a lower threshold, or --top."
+        progress.warn(
+            f"No item is frequent enough. The best support is {best / total:.4g} "
+            f"({best:,} of {counted(total, noun)}): try a lower threshold, or --top (top=)."
         )
+
+
+def on_top(top: int, min_count: int, total: int) -> None:
+    support = min_count / max(1, total)
+    came_to = f"top {top:,} came to support {support:.4g} (count {min_count:,})"
+    progress.event("summary", text=came_to)
 
 
 def _on_spellings(keys: pa.Array) -> None:
@@ -71,25 +91,8 @@ def _twins(keys: pa.Array, folded: pa.Array) -> str:
     return "; ".join([*(" and ".join(map(repr, sorted(group))) for group in groups), *more])
 
 
-def _on_unknown_items(item_counts: ItemCounts, names: list[str], ignore_case: bool) -> None:
-    for name, row in zip(names, find_items(item_counts.keys, names, ignore_case), strict=True):
-        if row < 0 and item_counts.floor == 1:
-            common = to_arrow(np.argsort(-item_counts.counts)[:_MOST_NAMES_TO_COMPARE])
-            known = {
-                str(item).lower(): repr(item) for item in item_counts.keys.take(common).to_pylist()
-            }
-            near = [known[match] for match in difflib.get_close_matches(name.lower(), known)]
-            progress.warn(f"No basket holds {name!r}." + f" Nearest: {listed(near)}." * bool(near))
-
-
-def _on_giant_baskets(item_counts: ItemCounts) -> None:
-    baskets, sizes = item_counts.basket_sizes, np.arange(len(item_counts.basket_sizes))
-    giant = baskets[::-1].cumsum()[::-1] <= _GIANT_SHARE * item_counts.n_baskets
-    pairs = baskets * (sizes * (sizes - 1.0))
-    if pairs[giant].sum() > pairs.sum() / 2:
-        usual = int(sizes[~giant][-1])
-        progress.note(
-            f"The {counted(int(baskets[giant].sum()), 'basket')} of over {counted(usual, 'item')} "
-            f"hold {pairs[giant].sum() / pairs.sum():.0%} of all item pairs, and may dominate the "
-            f"result. To leave them out, use --max-basket-size {usual}."
-        )
+def _on_unknown_item(item_counts: ItemCounts, name: str) -> None:
+    common = to_arrow(np.argsort(-item_counts.counts)[:_MOST_NAMES_TO_COMPARE])
+    known = {str(key).lower(): repr(key) for key in item_counts.keys.take(common).to_pylist()}
+    near = [known[match] for match in difflib.get_close_matches(name.lower(), known)]
+    progress.warn(f"No basket holds {name!r}." + f" Nearest: {listed(near)}." * bool(near))

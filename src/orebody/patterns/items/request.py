@@ -1,11 +1,16 @@
 """What every miner can be asked for, checked before any data is read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, get_args
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from orebody.errors import UsageError
-from orebody.patterns.items.lookup import item_names
+from orebody.patterns.baskets import Baskets
+from orebody.patterns.items.lookup import find_named, item_names
 from orebody.patterns.items.thresholds import Share, count_option, least_count, parse_share
 
 Kind = Literal["all", "closed", "maximal"]
@@ -21,20 +26,20 @@ class PatternRequest:
     identify a checkpointed job.
     """
 
-    min_support: Share | None
-    min_count: int | None
-    top: int | None
-    kind: Kind
-    min_size: int
-    max_size: int | None
-    with_items: list[str]
-    without_items: list[str]
-    only_items: list[str] | None
+    min_support: Share | None = None
+    min_count: int | None = None
+    top: int | None = None
+    kind: Kind = "all"
+    min_size: int = 1
+    max_size: int | None = None
+    with_items: list[str] = field(default_factory=list)
+    without_items: list[str] = field(default_factory=list)
+    only_items: list[str] | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """The request in a call's `locals()`, which has an argument for each field."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+        return cls(**{known.name: arguments[known.name] for known in fields(cls)})
 
     def __post_init__(self) -> None:
         if self.min_support is not None:
@@ -65,6 +70,16 @@ class PatternRequest:
     def threshold(self, total: int) -> int:
         """The least count among `total` baskets. With `top` alone it is 1, until that is found."""
         return least_count(self.min_support, total) if self.min_support else self.min_count or 1
+
+    def allowed(self, keys: pa.Array, baskets: Baskets) -> NDArray[np.bool_]:
+        """Which of the baskets' `keys` a pattern may hold."""
+        allowed = np.full(len(keys), self.only_items is None)
+        named = [*(self.only_items or []), *self.with_items]
+        for names, verdict in ((named, True), (self.without_items, False)):
+            if names:
+                rows = find_named(keys, names, baskets)
+                allowed[rows[rows >= 0]] = verdict
+        return allowed
 
     def _check_whole_numbers(self, *names: str) -> None:
         for name in names:

@@ -6,6 +6,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import as_baskets
+from orebody.patterns.items.item_table import ItemTable, checked_table, with_item_table
 from orebody.patterns.items.request import Kind
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.itemsets.job import mine
@@ -26,6 +27,8 @@ def frequent_itemsets(
     without_items: Any = None,
     only_items: Any = None,
     max_basket_size: int | None = None,
+    item_table: ItemTable | None = None,
+    by_category: bool = False,
     algorithm: Algorithm = "auto",
     chunk_size: int | None = None,
     max_itemsets: int | None = None,
@@ -51,7 +54,11 @@ def frequent_itemsets(
         without_items: Items to leave out of the baskets.
         only_items: If given, all other items are left out.
         max_basket_size: Leave out baskets with more distinct items than this.
-        algorithm: How to spread the work over partitions. All give the same rows.
+        item_table: From `read_item_table`. The sets then show names in place of items, and the
+            arguments that name items take either.
+        by_category: Replace each item by its category in `item_table`.
+        algorithm: How to spread the work over partitions. All give the same rows. The result's
+            `settings` say which one ran.
         chunk_size: Items per unit of work under `"eclat"`; by default, sized by their rows.
         max_itemsets: Refuse an answer with more sets. By default, what this machine could store.
         engine: Where to run: `Local`, `Spark` or `Boinc`.
@@ -60,4 +67,16 @@ def frequent_itemsets(
     if request.top and request.has_threshold and kind == "maximal":
         raise UsageError("With --kind maximal, --top sets the threshold. Give one or the other.")
     baskets = as_baskets(baskets)
-    return Itemsets(mine(engine_for(baskets, engine or baskets.engine), baskets, request))
+    engine = engine_for(baskets, engine or baskets.engine)
+    if item_table is None:
+        if by_category:
+            raise UsageError("--by-category needs --item-category COLUMN (item_table=).")
+        found = mine(engine, baskets, request)
+    else:
+        table = checked_table(item_table).ignoring_case(baskets.ignore_case)
+        found = mine(engine, with_item_table(table, by_category, baskets, request), request)
+        table.check_covers(found.items, by_category, by_name=not by_category)
+    if not request.top:
+        return Itemsets(found)
+    in_order = found.sorted_by_count()
+    return Itemsets(found).sort_by("count desc") if in_order is None else Itemsets(in_order)

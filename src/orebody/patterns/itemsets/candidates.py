@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from orebody._support.arrays import frozen, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
-from orebody.patterns.items.array_tables import bundle, is_bundle, unbundle
+from orebody.patterns.items.array_tables import bundle, is_bundle, total, unbundle
 from orebody.patterns.items.lookup import places_in
 from orebody.patterns.itemsets.kernels.counting import count_sets
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs
-from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, indexed, stream_of
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, indexed, ranked_in
 
 Level = NDArray[np.int32]
 """Sets of one size, a row each, sorted."""
@@ -83,8 +83,8 @@ def generate_candidates(level: Level, batch: int) -> Iterator[Level]:
 def _counts_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
     if len(tables) != 1 or not is_bundle(tables[0], "counts", np.int64):
         return False
-    counts, stream = unbundle(tables[0], np.int64)[0], stream_of(part.table)
-    baskets = -int(stream[stream < 0].sum()) - 1
+    counts, ranked = unbundle(tables[0], np.int64)[0], ranked_in(part.table)
+    baskets = -int(ranked[ranked < 0].sum()) - 1
     expected = len(call.shared["offsets"]) - 1
     return len(counts) == expected and bool(((counts >= 0) & (counts <= baskets)).all())
 
@@ -96,42 +96,39 @@ def _counts_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -
     plausible=_counts_could_be_true,
 )
 def count_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
-    stream, items = stream_of(part.table), context.params["items"]
+    ranked, items = ranked_in(part.table), context.params["items"]
     offsets, ranks = frozen(context.shared["offsets"]), frozen(context.shared["ranks"])
     counts = np.zeros(len(offsets) - 1, np.int64)
-    count_sets(indexed(stream, items), len(stream), items, offsets, ranks, counts, context.stop)
+    count_sets(indexed(ranked, items), len(ranked), items, offsets, ranks, counts, context.stop)
     yield bundle("counts", counts)
 
 
-def count_everywhere(engine: Engine, streams: Partitions, items: int, sets: SetList) -> Longs:
+def count_everywhere(engine: Engine, parts: Partitions, items: int, sets: SetList) -> Longs:
     """One pass. `sets` is sorted, and each has two items or more."""
-    counts = np.zeros(len(sets.offsets) - 1, np.int64)
-    if len(counts):
-        shared: dict[str, Any] = sets._asdict()
-        counting = count_candidates({"items": items}, shared)
-        for _, table in engine.collect(engine.map(counting, streams)):
-            counts += unbundle(table, np.int64)[0]
-    return counts
+    if not (length := len(sets.offsets) - 1):
+        return np.zeros(0, np.int64)
+    counting = count_candidates({"items": items}, sets._asdict())
+    return total(engine, counting, parts, 1 + length)[1:]  # A bundle starts with its length.
 
 
 def count_codes(
-    engine: Engine, database: RankedBaskets, offsets: NDArray[Any], codes: NDArray[Any]
+    engine: Engine, baskets: RankedBaskets, offsets: NDArray[Any], codes: NDArray[Any]
 ) -> NDArray[np.int64]:
-    """The counts of sets of distinct codes, in any order, in the database of a whole frequent."""
-    items, sizes = len(database.codes), np.diff(offsets)
-    ranks = np.argsort(database.codes)[codes[offsets[0] : offsets[-1]]]
+    """The counts of sets of distinct codes, in any order, in baskets that were not cut down."""
+    items, sizes = len(baskets.codes), np.diff(offsets)
+    ranks = np.argsort(baskets.codes)[codes[offsets[0] : offsets[-1]]]
     # One sort of these keys puts every set's ranks in descending order.
     ends = np.repeat(np.arange(1, len(sizes) + 1) * items - 1, sizes)
     sets = SetList(offsets - offsets[0], (ends - np.sort(ends - ranks)).astype(np.int32))
 
-    counts = np.full(len(sizes), database.support, np.int64)
-    counts[sizes == 1] = database.counts[sets.ranks[sets.offsets[:-1][sizes == 1]]]
+    counts = np.full(len(sizes), baskets.support, np.int64)
+    counts[sizes == 1] = baskets.counts[sets.ranks[sets.offsets[:-1][sizes == 1]]]
     larger = np.flatnonzero(sizes > 1)
     if len(larger):
         coded = sets.keys().take(to_arrow(larger)).dictionary_encode()
         order = pc.array_sort_indices(coded.dictionary)
         distinct = np.empty(len(order), np.int64)
         candidates = SetList.of_keys(coded.dictionary.take(order))
-        distinct[to_numpy(order)] = count_everywhere(engine, database.streams, items, candidates)
+        distinct[to_numpy(order)] = count_everywhere(engine, baskets.parts, items, candidates)
         counts[larger] = distinct[to_numpy(coded.indices)]
     return counts

@@ -14,13 +14,12 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
+from orebody.patterns.items.answer import Answer, Pack
 from orebody.patterns.items.counts import FrequentItems
 from orebody.patterns.items.lookup import item_lookup
-from orebody.patterns.itemsets.answer import Answer
 from orebody.patterns.itemsets.candidates import count_codes
 from orebody.patterns.itemsets.packed import (
     CodedSets,
-    PackedItemsets,
     expand,
     most_frequent_first,
     pack,
@@ -35,10 +34,10 @@ _SORTING_BYTES = 64
 _INLINE_BYTES = 32 << 20
 
 
-@task("itemsets:expand_rows", stage="writing out itemsets")
+@task("itemsets:expand_rows", stage="writing out itemsets", kept=False)
 def expand_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
     goal, n_baskets = Goal(*context.params["goal"]), context.params["n_baskets"]
-    rows = expand(PackedItemsets.from_table(part.table), context.shared["labels"], goal, n_baskets)
+    rows = expand(Pack.from_table(part.table), context.shared["labels"], goal, n_baskets)
     items = to_arrow(rows.items)
     if "names" in context.shared:
         items = pa.DictionaryArray.from_arrays(items, context.shared["names"], safe=False)
@@ -61,6 +60,7 @@ def pack_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
 @dataclass(frozen=True)
 class FoundItemsets:
     answer: Answer
+    goal: Goal
     frequent: FrequentItems
     baskets: RankedBaskets | None
     """What was mined, for counting other sets. A saved result no longer has it."""
@@ -80,10 +80,10 @@ class FoundItemsets:
         codes = to_numpy(pc.index_in(members, value_set=items))
         item_counts = np.zeros(len(items), np.int64)
         item_counts[codes[offsets[:-1][sizes == 1]]] = counts[sizes == 1]
-        answer = Answer(engine_for(table, None), Goal(settings["min_count"]), len(counts))
+        answer = Answer(engine_for(table, None))
         answer.hold(pack(CodedSets(offsets, codes, counts)))
         frequent = FrequentItems(items, items, item_counts, n_baskets)
-        return FoundItemsets(answer, frequent, None, dict(settings))
+        return FoundItemsets(answer, Goal(settings["min_count"]), frequent, None, dict(settings))
 
     @property
     def engine(self) -> Engine:
@@ -113,10 +113,10 @@ class FoundItemsets:
         return settings["kind"] == "all" and settings.get("min_size", 1) == 1 and not partial
 
     def __len__(self) -> int:
-        return self.answer.sets
+        return self.answer.patterns
 
     def size(self) -> Size:
-        return Size(self.answer.sets, self.answer.items)
+        return Size(self.answer.patterns, self.answer.items)
 
     def rows(self) -> list[Partitions]:
         """The columns `items`, `count` and `support`, made on the engine when they are read."""
@@ -141,30 +141,30 @@ class FoundItemsets:
         with self.engine.job(MINING, {}):
             return count_codes(self.engine, self.baskets, offsets, codes)
 
-    def sorted_by_count(self) -> "FoundItemsets":
-        """The same rows, most frequent and then smallest first, if memory allows sorting them."""
-        if not 0 < _SORTING_BYTES * self.answer.items <= self.engine.memory:
+    def sorted_by_count(self) -> "FoundItemsets | None":
+        """The same rows, most frequent and then smallest first; None if memory cannot sort them."""
+        if not len(self):
             return self
-        answer = Answer(self.engine, self.answer.goal, len(self))
+        if _SORTING_BYTES * self.answer.items > self.engine.memory:
+            return None
+        answer = Answer(self.engine)
         answer.hold(pack(most_frequent_first(list(self.coded()))))
         return replace(self, answer=answer)
 
     def with_rows(self, rows: Partitioned, count: int) -> "FoundItemsets":
         """`count` of these sets, in any order, packed again."""
-        answer = Answer(rows.engine, self.answer.goal, count)
+        answer = Answer(rows.engine)
         answer.add(rows.engine.map(pack_rows({}, {"items": self.items}), rows.parts))
         settings = self.settings | ({"partial": True} if count < len(self) else {})
         return replace(self, answer=answer, settings=settings, mined_on=self.engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the sets, still packed, but not the baskets or their engine."""
-        answer = self.answer
-        packed = [part.table for parts in answer.parts for part in answer.engine.collect(parts)]
-        return _unpickled, (packed, answer.goal, len(self), self.frequent, self.settings)
+        return FoundItemsets, (self.answer, self.goal, self.frequent, None, self.settings)
 
     def _expanded(self, shared: Mapping[str, Any]) -> list[Partitions]:
-        params = {"goal": list(self.answer.goal), "n_baskets": self.n_baskets}
-        nbytes = 20 * self.answer.sets + 4 * self.answer.items
+        params = {"goal": list(self.goal), "n_baskets": self.n_baskets}
+        nbytes = 20 * self.answer.patterns + 4 * self.answer.items
         inline = nbytes < min(_INLINE_BYTES, self.engine.task_memory)
         expanding = expand_rows(params, shared, inline=inline)
         return [self.answer.engine.map(expanding, parts) for parts in self.answer.parts]
@@ -173,11 +173,3 @@ class FoundItemsets:
         for parts in collections:
             for _, table in self.answer.engine.collect(parts):
                 yield from table.to_batches()
-
-
-def _unpickled(
-    packed: list[pa.Table], goal: Goal, sets: int, frequent: FrequentItems, settings: dict[str, Any]
-) -> FoundItemsets:
-    answer = Answer(engine_for(None, None), goal, sets)
-    answer.hold(map(PackedItemsets.from_table, packed))
-    return FoundItemsets(answer, frequent, None, settings)

@@ -1,8 +1,4 @@
-"""The search's answer in its compact form, and its expansion into rows.
-
-A piece is a run of records (see `kernels.search`) that stands for a bounded number of itemsets.
-Its size is known before any is written out, which is what lets a huge answer be refused in time.
-"""
+"""Packed itemsets, and their expansion into rows. `kernels.search` describes the records."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +9,8 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, to_arrow
 from orebody._support.simd import LANES
-from orebody.patterns.items.array_tables import bundle, empty, is_bundle, unbundle, values_of
+from orebody.patterns.items.answer import PACK_PATTERNS, Pack
+from orebody.patterns.items.array_tables import empty, values_of
 from orebody.patterns.itemsets.kernels.expansion import (
     ExpandedColumns,
     Ladder,
@@ -24,9 +21,7 @@ from orebody.patterns.itemsets.kernels.expansion import (
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs
 from orebody.patterns.itemsets.request import Goal
 
-PACK_SETS = 1 << 18
 _TALLEST_LADDER = 512
-_PACKED = (np.int32, np.int64, np.float64)
 
 
 class CodedSets(NamedTuple):
@@ -37,91 +32,57 @@ class CodedSets(NamedTuple):
     counts: Longs
 
 
-class PackedItemsets(NamedTuple):
-    records: Ints
-    counts: Longs
-    sets: int
-    items: int
-    """In all its sets together."""
-    longest: int
-    """The longest path among its records."""
-    at_least: float = 0
-    """A lower bound on the whole answer, seen on the way."""
-
-    def to_table(self) -> pa.Table:
-        sizes = np.array(self[2:], np.float64)
-        return bundle("piece", self.records, self.counts, sizes)
-
-    @staticmethod
-    def from_table(table: pa.Table) -> "PackedItemsets":
-        records, counts, sizes = unbundle(table, *_PACKED)
-        sets, items, longest, at_least = sizes.tolist()
-        return PackedItemsets(records, counts, int(sets), int(items), int(longest), at_least)
-
-
-def join(pieces: Sequence[PackedItemsets]) -> PackedItemsets:
-    """No piece shares anything with the one before it, so their records can be put end to end."""
-    if len(pieces) == 1:
-        return pieces[0]
-    records, counts, sets, items, longest, _ = zip(*pieces, strict=True)
-    return PackedItemsets(
-        np.concatenate(records), np.concatenate(counts), sum(sets), sum(items), max(longest)
-    )
-
-
 def could_be_packed(table: pa.Table, goal: Goal, codes: NDArray[Any], most_count: int) -> bool:
-    """Whether a stranger's table is a sound piece, of these codes and with possible counts."""
-    if not is_bundle(table, "piece", *_PACKED):
+    """Whether a volunteer's table is a sound pack, of these codes and with possible counts."""
+    if (packed := Pack.from_volunteer(table)) is None:
         return False
-    records, counts, sizes = unbundle(table, *_PACKED)
-    known = np.isin(np.arange(int(codes.max()) + 1), codes)
-    return (
-        len(sizes) == 4
-        and 0 <= sizes[3] < np.inf
-        and audit(records, known, goal.min_size, goal.max_size).tolist()
-        == [len(counts), *sizes[:3]]
-        and sizes[2] < 2**31
-        and bool(((counts >= goal.min_count) & (counts <= most_count)).all())
+    known, counts = np.isin(np.arange(int(codes.max()) + 1), codes), packed.counts
+    sizes = audit(packed.records, known, goal.min_size, goal.max_size).tolist()
+    return sizes == [len(counts), packed.patterns, packed.items, packed.longest] and bool(
+        ((counts >= goal.min_count) & (counts <= most_count)).all()
     )
 
 
-def pack(sets: CodedSets) -> Iterator[PackedItemsets]:
-    """Sets that are already spelled out, in any order within each, as pieces."""
-    for start in range(0, len(sets.counts), PACK_SETS):
-        offsets = sets.offsets[start : start + PACK_SETS + 1]
+def pack(sets: CodedSets) -> Iterator[Pack]:
+    """Pack sets that are already listed. Their codes may come in any order."""
+    for start in range(0, len(sets.counts), PACK_PATTERNS):
+        offsets = sets.offsets[start : start + PACK_PATTERNS + 1]
         sizes, codes = np.diff(offsets), sets.codes[offsets[0] : offsets[-1]]
         headers = np.column_stack([np.zeros_like(sizes), sizes]).ravel()
         records = np.insert(
             codes.astype(np.int32), np.repeat(offsets[:-1] - offsets[0], 2), headers
         )
-        counts = sets.counts[start : start + PACK_SETS].astype(np.int64)
-        yield PackedItemsets(records, counts, len(sizes), len(codes), int(sizes.max()))
+        counts = sets.counts[start : start + PACK_PATTERNS].astype(np.int64)
+        yield Pack(records, counts, len(sizes), len(codes), int(sizes.max()))
 
 
-def expand(
-    piece: PackedItemsets, labels: NDArray[Any], goal: Goal, n_baskets: int
-) -> ExpandedColumns:
-    """A piece's rows, with each code replaced by its label, and ascending within a row."""
+def expand(packed: Pack, values: NDArray[Any], goal: Goal, n_baskets: int) -> ExpandedColumns:
+    """A pack's rows, with each code replaced by its entry in `values`, which ascend in a row."""
     out = ExpandedColumns(
-        offsets=empty(piece.sets + 1, np.int32),
-        items=empty(piece.items + LANES, labels.dtype),
-        counts=empty(piece.sets, np.int64),
-        supports=empty(piece.sets, np.float64),
+        offsets=empty(packed.patterns + 1, np.int32),
+        items=empty(packed.items + LANES, values.dtype),
+        counts=empty(packed.patterns, np.int64),
+        supports=empty(packed.patterns, np.float64),
     )
-    records, counts = frozen(piece.records), frozen(piece.counts)
-    if piece.longest <= _TALLEST_LADDER or piece.sets > len(counts) or (records < 0).any():
+    records, counts = frozen(packed.records), frozen(packed.counts)
+    if packed.longest <= _TALLEST_LADDER or packed.patterns > len(counts) or (records < 0).any():
         limits = (goal.min_size, goal.max_size, max(1, n_baskets))
         expand_records(
-            records, counts, frozen(labels), limits, _ladder(piece.longest, labels.dtype), out
+            records, counts, frozen(values), limits, _ladder(packed.longest, values.dtype), out
         )
-        return out._replace(items=out.items[: piece.items])
-    codes = np.empty(piece.items, np.int32)
-    list_paths(records, np.empty(piece.longest, np.int32), out.offsets, codes)
-    rows = np.repeat(np.arange(piece.sets), np.diff(out.offsets))
-    items = labels[codes]
+        return out._replace(items=out.items[: packed.items])
+    codes = np.empty(packed.items, np.int32)
+    list_paths(records, np.empty(packed.longest, np.int32), out.offsets, codes)
+    rows = np.repeat(np.arange(packed.patterns), np.diff(out.offsets))
+    items = values[codes]
     return ExpandedColumns(
         out.offsets, items[np.lexsort((items, rows))], counts, counts / max(1, n_baskets)
     )
+
+
+def counts_of(packed: Pack, goal: Goal) -> Longs:
+    """The count of each set in a pack."""
+    return expand(packed, np.zeros(np.abs(packed.records).max() + 1, np.int32), goal, 1).counts
 
 
 def _ladder(longest: int, dtype: np.dtype[Any]) -> Ladder:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from orebody.patterns.items.answer import SizeLimit
 from orebody.patterns.items.request import KINDS, PatternRequest
 from orebody.patterns.itemsets.kernels.state import ALL
 
 Algorithm = Literal["auto", "son", "apriori", "eclat"]
 ANY_SIZE = 2**31 - 1
+ADVICE = "Raise the threshold, or try --kind closed, --kind maximal, --max-size or --top."
 
 
 class Goal(NamedTuple):
@@ -23,13 +25,17 @@ class Goal(NamedTuple):
         """Whether a set can be ruled out by items that its own search would never add."""
         return self.kind != ALL
 
+    def limit(self, most: int) -> SizeLimit:
+        advice = "Raise the threshold, or try --max-size." if self.guarded else ADVICE
+        return SizeLimit(most, "itemsets", advice)
+
 
 @dataclass
 class Request(PatternRequest):
-    max_basket_size: int | None
-    algorithm: Algorithm
-    chunk_size: int | None
-    max_itemsets: int | None
+    max_basket_size: int | None = None
+    algorithm: Algorithm = "auto"
+    chunk_size: int | None = None
+    max_itemsets: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

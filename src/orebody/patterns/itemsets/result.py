@@ -9,11 +9,11 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partitions
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.items.request import Kind
-from orebody.patterns.itemsets.answer import ADVICE
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import (
     most_frequent,
 )
+from orebody.patterns.itemsets.request import ADVICE
 from orebody.tables.result import PlainResult, Result, Size
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Itemsets(Result):
     """Frequent itemsets, with the columns `items`, `count` and `support`.
 
-    They are held compactly, and spelled out each time that they are read.
+    They are held compactly, and expanded each time that they are read.
     """
 
     _advice = ADVICE

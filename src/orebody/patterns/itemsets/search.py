@@ -3,13 +3,15 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody.engines.protocol import Engine, Partition
-from orebody.engines.tasks import Context, task
+from orebody.engines.protocol import Engine, Partition, Position
+from orebody.engines.tasks import Context, SharedState, Stopped, task
+from orebody.patterns.items.answer import PACK_PATTERNS, Pack
 from orebody.patterns.items.array_tables import empty, table_of, values_of
 from orebody.patterns.itemsets.kernels import state as kernels
 from orebody.patterns.itemsets.kernels.bitsets import PLANES
@@ -18,14 +20,13 @@ from orebody.patterns.itemsets.kernels.pairs import MOST_PAIRS
 from orebody.patterns.itemsets.kernels.ranking import END, Ints, Longs, Words
 from orebody.patterns.itemsets.kernels.search import search
 from orebody.patterns.itemsets.kernels.state import ENTRY, SearchIndex, Stacks
-from orebody.patterns.itemsets.packed import PACK_SETS, PackedItemsets
 from orebody.patterns.itemsets.ranked_baskets import (
     RankedBaskets,
     as_bitsets,
     index_room,
     indexed,
+    ranked_in,
     renumber,
-    stream_of,
 )
 from orebody.patterns.itemsets.request import Goal
 
@@ -33,52 +34,69 @@ _DENSE = 0.12
 """Past this density, intersecting every pair of items costs less than gathering their rows."""
 _SMALL_BYTES = 4 << 20
 _TINY_BYTES = 1 << 20
+_RECORD_INTS = 1 << 18
+_SAMPLE_RECORDS = 500_000
+_STACKS = {
+    kernels.NEEDS_INTS: "ints",
+    kernels.NEEDS_WORDS: "words",
+    kernels.NEEDS_ENTRIES: "entries",
+}
 
 
-def index_of(stream: Ints, codes: Ints, counts: Longs, density: float) -> SearchIndex:
-    """The root over a single stream."""
+def index_of(ranked: Ints, codes: Ints, counts: Longs, density: float) -> SearchIndex:
+    """The index of one array of ranked baskets."""
     if density > _DENSE:
-        return _root(codes, counts, as_bitsets(stream, len(codes)))
-    return _root(codes, counts, None, indexed(stream, len(codes)), [0], [len(stream)])
+        return _index(codes, counts, as_bitsets(ranked, len(codes)))
+    return _index(codes, counts, None, indexed(ranked, len(codes)), [0], [len(ranked)])
 
 
-@task("itemsets:bitsets_of_partition", stage="laying out baskets")
+@task("itemsets:bitsets_of_partition", stage="indexing baskets", kept=False)
 def bitsets_of_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
-    yield table_of("words", as_bitsets(stream_of(part.table), context.params["items"]).ravel())
+    yield table_of("words", as_bitsets(ranked_in(part.table), context.params["items"]).ravel())
 
 
-@task("itemsets:index_partition", stage="laying out baskets")
+@dataclass
+class _Blocks(SharedState):
+    """Each partition's share of the index."""
+
+    at: dict[Position, Ints]
+
+
+@task("itemsets:index_partition", stage="indexing baskets", kept=False)
 def index_partition(part: Partition, context: Context) -> Iterable[pa.Table]:
-    """Writes straight into the root, which spares the driver a copy of all the baskets."""
-    indexed(stream_of(part.table), context.params["items"], context.shared["rooms"][part.position])
+    """Writes straight into the index, which spares the driver a copy of all the baskets."""
+    block = context.shared["blocks"].at[part.position]
+    indexed(ranked_in(part.table), context.params["items"], block)
     return ()
 
 
-def shared_index(engine: Engine, database: RankedBaskets) -> SearchIndex:
-    """The root over all of a database, on an engine that runs in this process."""
-    streams, codes, counts, items = *database[:3], len(database.codes)
-    lengths = {part.position: len(part.table) for part in engine.collect(streams)}
-    if 4 * sum(lengths.values()) < min(_SMALL_BYTES, max(database.most_bytes // 4, _TINY_BYTES)):
-        rows = [stream_of(part.table)[:-1] for part in engine.collect(streams)]
-        stream = np.concatenate([*rows, [END]], dtype=np.int32)
-        if len(rows) > 1 and stream.nbytes < database.most_bytes // 4:
+def shared_index(engine: Engine, baskets: RankedBaskets) -> SearchIndex:
+    """One index of all the baskets, on an engine that shares memory."""
+    parts, codes, counts, items = *baskets[:3], len(baskets.codes)
+    lengths = {part.position: len(part.table) for part in engine.collect(parts)}
+    if 4 * sum(lengths.values()) < min(_SMALL_BYTES, max(baskets.most_bytes // 4, _TINY_BYTES)):
+        rows = [ranked_in(part.table)[:-1] for part in engine.collect(parts)]
+        ranked = np.concatenate([*rows, [END]], dtype=np.int32)
+        if len(rows) > 1 and ranked.nbytes < baskets.most_bytes // 4:
             # Baskets repeat so often here that merging them across partitions pays as well.
-            stream = renumber(stream, np.arange(items))
-        return index_of(stream, codes, counts, database.density)
+            ranked = renumber(ranked, np.arange(items))
+        return index_of(ranked, codes, counts, baskets.density)
 
-    if database.density > _DENSE:
-        tables = engine.collect(engine.map(bitsets_of_partition({"items": items}), streams))
+    if baskets.density > _DENSE:
+        tables = engine.collect(engine.map(bitsets_of_partition({"items": items}), parts))
         columns = [values_of(table).reshape(items + 1, -1) for _, table in tables]
-        return _root(codes, counts, np.concatenate(columns, axis=1))
+        return _index(codes, counts, np.concatenate(columns, axis=1))
     bases = np.cumsum([0, *(index_room(length, items) for length in lengths.values())])
     ints = empty(bases[-1], np.int32)
-    rooms = dict(zip(lengths, np.split(ints, bases[1:-1]), strict=True))
-    indexing = index_partition({"items": items}, {"rooms": rooms}, inline=database.inline)
-    deque(engine.collect(engine.map(indexing, streams)), maxlen=0)
-    return _root(codes, counts, None, ints, bases[:-1].tolist(), list(lengths.values()))
+    blocks = _Blocks(dict(zip(lengths, np.split(ints, bases[1:-1]), strict=True)))
+    indexing = index_partition(
+        {"items": items}, {"blocks": blocks}, inline=baskets.most_bytes < _SMALL_BYTES
+    )
+    deque(engine.collect(engine.map(indexing, parts)), maxlen=0)
+    return _index(codes, counts, None, ints, bases[:-1].tolist(), list(lengths.values()))
 
 
-def _root(
+def _index(
     codes: Ints,
     counts: Longs,
     words: Words | None,
@@ -98,17 +116,8 @@ def _root(
     )
 
 
-_RECORD_INTS = 1 << 18
-_SAMPLE_RECORDS = 500_000
-_STACKS = {
-    kernels.NEEDS_INTS: "ints",
-    kernels.NEEDS_WORDS: "words",
-    kernels.NEEDS_ENTRIES: "entries",
-}
-
-
 class ItemsetSearch:
-    """The itemsets whose last item, by rank, is in `ranks`. Iterating gives them in pieces,
+    """The itemsets whose last item, by rank, is in `ranks`. Iterating gives them in packs,
     each of which is overwritten by the next."""
 
     def __init__(
@@ -146,11 +155,11 @@ class ItemsetSearch:
         self._state = state = work.state[0]
         state["kind"], state["min_count"] = goal.kind, goal.min_count
         state["min_size"], state["max_size"] = goal.min_size, goal.max_size
-        state["piece_sets"] = PACK_SETS
+        state["pack_sets"] = PACK_PATTERNS
 
-    def raise_threshold(self, min_count: int, piece_sets: int) -> None:
-        """From here on, skip sets under `min_count`, and pause after every `piece_sets` sets."""
-        self._state["min_count"], self._state["piece_sets"] = min_count, piece_sets
+    def raise_threshold(self, min_count: int, pack_sets: int) -> None:
+        """From here on, skip sets under `min_count`, and pause after every `pack_sets` sets."""
+        self._state["min_count"], self._state["pack_sets"] = min_count, pack_sets
 
     def estimate_sets(self, ranks: range) -> float:
         """How many sets these ranks have, cautiously: the least of four samples, at the highest
@@ -176,8 +185,8 @@ class ItemsetSearch:
         self._state["skipping"] = round((1 - chance) * kernels.RANDOM_RANGE)
         self._state["random"] = np.random.default_rng(seed).integers(1, kernels.RANDOM_RANGE)
         records = 0
-        for piece in self:
-            if (records := records + len(piece.counts)) > _SAMPLE_RECORDS:
+        for packed in self:
+            if (records := records + len(packed.counts)) > _SAMPLE_RECORDS:
                 return None
         (depths,) = np.nonzero(self._work.sets_by_depth)
         return float(self._work.sets_by_depth[depths] @ chance ** -np.minimum(depths + 1.0, 200))
@@ -187,14 +196,16 @@ class ItemsetSearch:
         """How far the search has come."""
         return int(self._work.nodes[0]["next"])
 
-    def __iter__(self) -> Iterator[PackedItemsets]:
+    def __iter__(self) -> Iterator[Pack]:
         while True:
             status = search(self._root, self._work, self._stop)
+            if self._stop[0]:  # The kernel then says that it is done, though it is not.
+                raise Stopped
             if status in _STACKS:
                 self._grow(_STACKS[status])
                 continue
             if self._state["records"]:
-                yield self._take_piece()
+                yield self._take_pack()
             if status == kernels.DONE:
                 return
 
@@ -207,9 +218,9 @@ class ItemsetSearch:
         larger[:used] = stack[:used]
         self._work = self._work._replace(**{name: larger})
 
-    def _take_piece(self) -> PackedItemsets:
+    def _take_pack(self) -> Pack:
         state, work = self._state, self._work
-        piece = PackedItemsets(
+        packed = Pack(
             work.records[: state["used"]],
             work.record_counts[: state["records"]],
             int(state["sets"]),
@@ -219,7 +230,7 @@ class ItemsetSearch:
         )
         for name in ("shared", "records", "used", "sets", "items", "longest"):
             state[name] = 0
-        return piece
+        return packed
 
 
 def _subsets(optional: int, required: int, goal: Goal) -> float:

@@ -17,7 +17,7 @@ COMPACTING_WORDS = 10 * _TILE
 
 
 @lean_kernel
-def plan_planes(stream: Ints, starts: Ints, planes: Longs) -> tuple[int, int]:
+def plan_planes(ranked: Ints, starts: Ints, planes: Longs) -> tuple[int, int]:
     """Lay the rows at `starts` out as bits. Returns the width in words, and the top plane.
 
     A row has a bit in each lower plane that its weight has, and as many in the top plane as make
@@ -27,7 +27,7 @@ def plan_planes(stream: Ints, starts: Ints, planes: Longs) -> tuple[int, int]:
         planes[plane] = 0
     rest = ones = 0
     for row in range(len(starts)):
-        weight = -signed(stream[np.uint32(starts[row])])
+        weight = -signed(ranked[np.uint32(starts[row])])
         rest += weight
         ones += weight & 1
         weight &= ~1
@@ -48,7 +48,7 @@ def plan_planes(stream: Ints, starts: Ints, planes: Longs) -> tuple[int, int]:
 
 
 @lean_kernel
-def set_bits(stream: Ints, starts: Ints, planes: Longs, top: int, width: int, words: Words) -> None:
+def set_bits(ranked: Ints, starts: Ints, planes: Longs, top: int, width: int, words: Words) -> None:
     """Fill `words` with the planes, and then each item's bitset."""
     for word in range(len(words)):
         words[word] = 0
@@ -57,7 +57,7 @@ def set_bits(stream: Ints, starts: Ints, planes: Longs, top: int, width: int, wo
             words[word] = plane
     for row in range(len(starts)):
         start = signed(starts[row])
-        weight = -signed(stream[np.uint64(start)])
+        weight = -signed(ranked[np.uint64(start)])
         while weight:
             plane = min(lowest_bit(weight), top)
             weight -= 1 << plane
@@ -66,8 +66,8 @@ def set_bits(stream: Ints, starts: Ints, planes: Longs, top: int, width: int, wo
             column = words[np.uint64(width + (position >> 6)) :]
             bit = ONE << np.uint64(position & 63)
             end = start + 1
-            while stream[np.uint64(end)] >= 0:
-                column[np.uint64(stream[np.uint64(end)] * width)] |= bit
+            while ranked[np.uint64(end)] >= 0:
+                column[np.uint64(ranked[np.uint64(end)] * width)] |= bit
                 end += 1
 
 

@@ -1,4 +1,4 @@
-"""The steps that make a child's entries and database from its parent's. See `search`."""
+"""The steps that make a child's entries and baskets from its parent's. See `search`."""
 
 from typing import Any
 
@@ -77,12 +77,12 @@ def intersect_entries(
 
 
 @helper
-def frequent_entries(stream: Ints, bound: int, counts: Longs, min_count: int, out: Any) -> int:
+def frequent_entries(ranked: Ints, bound: int, counts: Longs, min_count: int, out: Any) -> int:
     """List the items that `counts` shows to be frequent, ascending, and zero it."""
     found = 0
-    scan = bound <= 2 * len(stream)
-    for index in range(bound if scan else len(stream)):
-        item = index if scan else min(signed(np.uint32(stream[index])), bound)
+    scan = bound <= 2 * len(ranked)
+    for index in range(bound if scan else len(ranked)):
+        item = index if scan else min(signed(np.uint32(ranked[index])), bound)
         count = counts[np.uint64(item)]
         counts[np.uint64(item)] = 0
         if count >= min_count:
@@ -110,16 +110,16 @@ def sort_by_count(entries: Any) -> None:
 
 @helper
 def lay_out(state: Any, node: Any, entries: Any, length: int, work: Stacks) -> bool:
-    """Make gathered rows the node's database, in the form that its children will read fastest:
+    """Make gathered rows the node's baskets, in the form that its children will read fastest:
     bitsets, bitsets with links between frequent pairs, or row lists.
 
     False if there is no room for the bitsets.
     """
-    stream, local, words = work.ints[node.free_int :], work.local, work.words
+    ranked, local, words = work.ints[node.free_int :], work.local, work.words
     for number in range(len(entries)):
         local[entries[number].at] = number
-    starts = stream[length:]
-    length, rows, pairs = reduce_rows(stream[:length], local, node.extensions, starts)
+    starts = ranked[length:]
+    length, rows, pairs = reduce_rows(ranked[:length], local, node.extensions, starts)
     starts = starts[:rows]
     for number in range(len(entries)):
         local[entries[number].at] = -1
@@ -134,20 +134,20 @@ def lay_out(state: Any, node: Any, entries: Any, length: int, work: Stacks) -> b
     too_large = len(entries) * width > length + _FEW_WORDS
     if too_large or by_lists < (by_links if linked else by_bitsets):
         node.start, node.index = node.free_int, length
-        node.free_int += list_rows(stream, length, node.extensions)
+        node.free_int += list_rows(ranked, length, node.extensions)
         return True
-    width, top = plan_planes(stream, starts, work.planes)
+    width, top = plan_planes(ranked, starts, work.planes)
     node.width, node.start = max(width, 1), node.free_word
     links = node.start + (len(entries) + 1) * node.width
     node.free_word = links + linked * len(entries) * link_words(len(entries))
     if node.free_word + 2 * node.width > len(words):
         return False
-    set_bits(stream, starts, work.planes, top, node.width, words[node.start : links])
+    set_bits(ranked, starts, work.planes, top, node.width, words[node.start : links])
     for number in range(len(entries)):
         entries[number].at = node.start + (number + 1) * node.width
     if linked:
         node.index = links
-        link_pairs(stream, starts, node, state.min_count, work.triangle, words[links:])
+        link_pairs(ranked, starts, node, state.min_count, work.triangle, words[links:])
     return True
 
 

@@ -1,4 +1,4 @@
-"""Counting given itemsets in a stream."""
+"""Counting given itemsets in ranked baskets."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,7 @@ def count_sets(
     counts: Longs,
     stop: NDArray[np.uint8],
 ) -> None:
-    """Add to `counts` the weight of the rows that hold each set. `block` is an indexed stream.
+    """Add to `counts` the weight of the rows that hold each set. `block` is an indexed array.
 
     Sets are sorted, with ranks descending. Those that start with one item are counted together,
     in that item's rows: pairs as the rows are gathered, and larger sets in bitsets.

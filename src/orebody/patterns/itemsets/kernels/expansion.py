@@ -22,10 +22,10 @@ class ExpandedColumns(NamedTuple):
 
 
 class Ladder(NamedTuple):
-    """Rung s holds an ascending set of s labels, so each set is one insertion from a lower rung."""
+    """Rung s holds an ascending set of s items, so each set is one insertion from a lower rung."""
 
     rungs: NDArray[Any]
-    """Flat. Each rung is `LANES` of the lowest label, and then is padded with the highest."""
+    """Flat. Each rung is `LANES` of the lowest value, and then is padded with the highest."""
     stride: int
     required: Longs
     """How many of the path's first i ranks are required."""
@@ -61,12 +61,12 @@ def _climb(rungs: NDArray[Any], stride: int, size: int, label: Any) -> None:
 def expand_records(
     records: Ints,
     counts: Longs,
-    labels: NDArray[Any],
+    values: NDArray[Any],
     limits: tuple[int, int, int],
     ladder: Ladder,
     out: ExpandedColumns,
 ) -> None:
-    """Write each record's required labels with every subset of its optional ones.
+    """Write each record's required items with every subset of its optional ones.
 
     `limits` holds the least and greatest size, and the number of baskets. Subsets come in binary
     order, in which the last set of one item fewer is always this one without its lowest bit.
@@ -82,9 +82,9 @@ def expand_records(
         for index in range(len(added)):
             rank = added[index]
             if rank < 0:
-                optional[np.uint64(length - base)] = labels[np.uint32(~rank)]
+                optional[np.uint64(length - base)] = values[np.uint32(~rank)]
             else:
-                _climb(rungs, stride, base + 1, labels[np.uint32(rank)])
+                _climb(rungs, stride, base + 1, values[np.uint32(rank)])
                 base += 1
             length += 1
             required[np.uint64(length)] = base
@@ -132,7 +132,7 @@ def list_paths(records: Ints, path: Ints, offsets: Ints, ranks: Ints) -> None:
 
 @kernel
 def audit(records: Ints, known: NDArray[np.bool_], min_size: int, max_size: int) -> Longs:
-    """The records, sets, items and longest path in a stranger's piece; empty if it is malformed.
+    """The records, sets, items and longest path in a stranger's pack; empty if it is malformed.
 
     `expand` checks no bounds, so it may see only what passes here.
     """

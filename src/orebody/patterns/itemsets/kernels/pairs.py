@@ -26,7 +26,7 @@ def link_words(entries: int) -> int:
 
 @helper
 def link_pairs(
-    stream: Ints, starts: Ints, node: Any, min_count: int, triangle: NDArray[np.int16], links: Words
+    ranked: Ints, starts: Ints, node: Any, min_count: int, triangle: NDArray[np.int16], links: Words
 ) -> None:
     """Set bit b of entry a's links, and the reverse, if a and b may be frequent together.
 
@@ -40,13 +40,13 @@ def link_pairs(
         links[word] = 0
     for row in range(len(starts)):
         first = starts[row] + 1
-        weight = min(-signed(stream[np.uint64(first - 1)]), enough)
+        weight = min(-signed(ranked[np.uint64(first - 1)]), enough)
         at = end = first + 1
-        while stream[np.uint64(at)] >= 0:
-            high = signed(stream[np.uint64(at)])
+        while ranked[np.uint64(at)] >= 0:
+            high = signed(ranked[np.uint64(at)])
             counters = triangle[np.uint64(high * (high - 1) >> 1) :]
             for place in range(np.uint64(first), np.uint64(end)):
-                low = np.uint32(stream[place])
+                low = np.uint32(ranked[place])
                 count = counters[low] + weight
                 if count >= enough:
                     links[high * stride + (low >> 6)] |= ONE << np.uint64(low & 63)

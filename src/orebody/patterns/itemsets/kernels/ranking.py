@@ -1,8 +1,8 @@
-"""From baskets to a stream, the form in which every later kernel reads them.
+"""Ranked baskets, the form in which every later kernel reads the input.
 
-A stream is one int32 array. Each row is its weight, negated, and then its items' ranks in
-ascending order. A last -1 closes it, so any negative number ends the row before it. Rows of
-fewer than two items are left out: single items are counted before a stream is made.
+They are one int32 array. Each row is its weight, negated, and then its items' ranks in ascending
+order. A last -1 closes the array, so any negative number ends the row before it. Rows of fewer
+than two items are left out: single items have been counted already.
 """
 
 from typing import Any, NamedTuple
@@ -44,9 +44,9 @@ class Recent(NamedTuple):
 
 @lean_kernel
 def write_ranks(
-    offsets: Ints, codes: Ints, weights: Ints, sorter: Sorter, recent: Recent, stream: Ints
+    offsets: Ints, codes: Ints, weights: Ints, sorter: Sorter, recent: Recent, ranked: Ints
 ) -> int:
-    """Write baskets to `stream`, equal ones as one heavier row, and return its length.
+    """Write baskets to `ranked`, equal ones as one heavier row, and return its length.
 
     Empty `weights` mean one each. A basket of weight 0 is dropped.
     """
@@ -84,17 +84,17 @@ def write_ranks(
 
         slot = (key ^ key >> np.uint64(29)) * _MIX >> np.uint64(40) & slots
         start = recent.starts[slot]
-        if start >= 0 and recent.heads[slot] == head and weight - stream[start] <= _HEAVIEST:
-            earlier = stream[start + 1 + popcount(head) :]
+        if start >= 0 and recent.heads[slot] == head and weight - ranked[start] <= _HEAVIEST:
+            earlier = ranked[start + 1 + popcount(head) :]
             same = 0
             while same < length and earlier[same] == tail[same]:
                 same += 1
             if same == length and earlier[same] < 0:
-                stream[start] -= weight
+                ranked[start] -= weight
                 continue
         recent.heads[slot], recent.starts[slot] = head, used
 
-        row = stream[used:]
+        row = ranked[used:]
         row[0] = -weight
         size = popcount(head)
         for index in range(size):
@@ -103,5 +103,5 @@ def write_ranks(
         for index in range(length + 1):
             row[size + index + 1] = tail[index] if index < length else END
         used += 1 + size + length
-    stream[used] = END
+    ranked[used] = END
     return used + 1

@@ -1,6 +1,6 @@
-"""Finding the rows of a stream that hold an item, and cutting them down to a smaller stream.
+"""Finding the ranked baskets that hold an item, and cutting them down to fewer items.
 
-Rows are short and their lengths unpredictable, so these loops run flat over the whole stream and
+Rows are short and their lengths unpredictable, so these loops run flat over the whole array and
 do without a branch at each row's end.
 """
 
@@ -17,7 +17,7 @@ _LOOKAHEAD = 16
 
 @lean_kernel
 def list_rows(block: Ints, length: int, items: int) -> int:
-    """Index the stream `block[:length]` in the space after it, and return the size in use.
+    """Index the rows in `block[:length]` in the space after it, and return the size in use.
 
     With `index = block[length:]`, the rows that hold item i start at the positions
     `block[index[i] : index[i + 1]]`. Items from `items` up are not indexed.
@@ -47,7 +47,7 @@ def list_rows(block: Ints, length: int, items: int) -> int:
 
 @helper
 def gather_rows(block: Ints, starts: Ints, bound: int, out: Ints, used: int) -> int:
-    """Append the rows at `starts` to `out[:used]`, cut before item `bound`, and close the stream.
+    """Append the rows at `starts` to `out[:used]`, cut before item `bound`, and close the array.
 
     Returns the length without the closing mark, or -1 if `out` is too short.
     """
@@ -73,37 +73,37 @@ def gather_rows(block: Ints, starts: Ints, bound: int, out: Ints, used: int) -> 
 
 
 @helper
-def count_rows(stream: Ints, bound: int, counts: Longs) -> None:
+def count_rows(ranked: Ints, bound: int, counts: Longs) -> None:
     """Add each item's weight to `counts`. Items are under `bound`, whose entry stays 0."""
     weight = 0
-    for at in range(len(stream)):
-        value = signed(stream[at])
+    for at in range(len(ranked)):
+        value = signed(ranked[at])
         weight = choose(value < 0, value, weight)
         counts[min(np.uint64(value), np.uint64(bound))] -= weight
     counts[bound] = 0
 
 
 @helper
-def reduce_rows(stream: Ints, local: Ints, extensions: int, starts: Ints) -> tuple[int, int, int]:
-    """Renumber a stream by `local`, and list in `starts` the rows that still matter: those with
+def reduce_rows(ranked: Ints, local: Ints, extensions: int, starts: Ints) -> tuple[int, int, int]:
+    """Renumber the items by `local`, and list in `starts` the rows that still matter: those with
     two items or more, of which the first is an extension.
 
     Returns its length, how many those rows are, and how many pairs of items they hold.
     """
     spare = np.uint64(len(local) - 1)
     length = marks = 0
-    for at in range(len(stream)):
-        value = signed(stream[at])
+    for at in range(len(ranked)):
+        value = signed(ranked[at])
         item = signed(local[min(np.uint64(value), spare)])
         starts[np.uint64(marks)] = length
-        stream[np.uint64(length)] = choose(value < 0, value, item)
+        ranked[np.uint64(length)] = choose(value < 0, value, item)
         marks += value < 0
         length += (value < 0) | (item >= 0)
     rows = pairs = 0
     for row in range(marks - 1):
         start = signed(starts[row])
         size = starts[row + 1] - start - 1
-        useful = (size > 1) & (stream[np.uint64(start + 1)] < extensions)
+        useful = (size > 1) & (ranked[np.uint64(start + 1)] < extensions)
         starts[np.uint64(rows)] = start
         rows += useful
         pairs += useful * size * (size - 1) >> 1

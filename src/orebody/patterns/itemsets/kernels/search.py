@@ -1,6 +1,6 @@
 """Depth-first search for frequent itemsets, after Eclat and LCM.
 
-A node is an itemset, with its conditional database over the items still frequent beside it: its
+A node is an itemset, with its conditional baskets over the items still frequent beside it: its
 *entries*. Child j adds entry j, and may go on to add only entries before j, so each set is met
 once. An entry that is in all of a node's baskets is a *perfect extension*: it changes no count,
 so it is recorded as optional instead of being branched on.
@@ -9,8 +9,8 @@ For closed and maximal sets, the entries that a node may not add stay on as *gua
 all of the node's baskets shows that nothing below it is closed; any entry at all shows that the
 node is not maximal.
 
-A database is a stream with row lists while it is sparse, and bitsets from then on. The first
-bitsets may come with *links* (see `pairs`).
+A node's baskets are ranked rows with row lists while they are sparse, and bitsets from then on.
+The first bitsets may come with *links* (see `pairs`).
 """
 
 from typing import Any
@@ -80,12 +80,12 @@ def _gather(root: SearchIndex, node: Any, at_root: bool, bound: int, ints: Ints)
 
     Returns their length, or -1 if there is no room for them and their own row lists.
     """
-    stream, used = ints[node.free_int :], 0
+    ranked, used = ints[node.free_int :], 0
     for part in range(len(root.bases) if at_root else 1):
         block = root.ints[root.bases[part] :] if at_root else ints[node.start :]
         index = block[(root.indexes[part] if at_root else node.index) + node.next :]
-        used = gather_rows(block, block[index[0] : index[1]], bound, stream, used)
-        if used < 0 or 2 * used + bound + 2 * SLACK > len(stream):
+        used = gather_rows(block, block[index[0] : index[1]], bound, ranked, used)
+        if used < 0 or 2 * used + bound + 2 * SLACK > len(ranked):
             return -1
     return used
 
@@ -142,7 +142,7 @@ def _take_whole_tail(state: Any, child: Any, entries: Any, planes: Words, work: 
 
 @lean_kernel
 def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
-    """ItemsetSearch on from `work.state` until done, the piece is full, or a stack needs to grow.
+    """Search on from `work.state` until done, the pack is full, or a stack needs to grow.
 
     A record is `shared, n, n codes`: the first `shared` codes of the record before, and n more.
     An optional code is written as its complement. A step changes nothing until it is sure of its
@@ -155,7 +155,7 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
         if node.next >= node.end:
             state.depth -= 1
             continue
-        if state.sets >= state.piece_sets or state.records == len(work.record_counts):
+        if state.sets >= state.pack_sets or state.records == len(work.record_counts):
             return PACK_FULL
         if max(state.used, state.items >> 5) + len(path) + 2 > len(work.records):
             return PACK_FULL
@@ -187,17 +187,17 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
             used = _gather(root, node, at_root, bound, work.ints)
             if used < 0:
                 return NEEDS_INTS
-            stream = work.ints[node.free_int : node.free_int + used]
-            count_rows(stream, bound, work.counts)
+            ranked = work.ints[node.free_int : node.free_int + used]
+            count_rows(ranked, bound, work.counts)
             work.counts[place] = 0
-            found = frequent_entries(stream, bound, work.counts, state.min_count, out)
+            found = frequent_entries(ranked, bound, work.counts, state.min_count, out)
         if found == RULED_OUT or not _absorb_perfect(
             state, node, child, entries, place, out[:found], path
         ):
             node.next += 1
             continue
 
-        # Give the child a database, if it has children of its own.
+        # Give the child its baskets, if it has children of its own.
         descend = child.extensions > 0 and child.length + child.extensions >= state.min_size
         if descend:
             own = out[: child.entries]

@@ -19,7 +19,7 @@ def _fields(*names: str) -> np.dtype[Any]:
 ENTRY = _fields(
     "code",  # or, in a list of candidates, its number among the parent's entries
     "count",
-    "at",  # where its bitset starts, or its number in the stream
+    "at",  # where its bitset starts, or its number in the ranked rows
 )
 NODE = _fields(
     "first",  # its entries start here
@@ -29,9 +29,9 @@ NODE = _fields(
     "end",  # and the one to stop before
     "length",  # of its path
     "optional",  # how much of the path is optional
-    "width",  # words in a bitset, or 0 for a stream
-    "start",  # where its stream or its words' planes start
-    "index",  # where its stream's row lists start, or its bitsets' links; 0 without any
+    "width",  # words in a bitset, or 0 for ranked rows
+    "start",  # where its rows or its words' planes start
+    "index",  # where its row lists start, or its bitsets' links; 0 without any
     "free_int",
     "free_word",
 )
@@ -40,7 +40,7 @@ STATE = _fields(
     "min_count",
     "min_size",
     "max_size",
-    "piece_sets",  # pause once the records stand for this many itemsets
+    "pack_sets",  # pause once the records stand for this many itemsets
     "skipping",  # when sampling: of RANDOM_RANGE children, how many to pass over
     "random",
     "depth",
@@ -56,7 +56,7 @@ STATE = _fields(
 
 
 class SearchIndex(NamedTuple):
-    """The database of the first node, which threads share: bitsets, or indexed streams."""
+    """The baskets of the root node, which threads share: bitsets, or rows with row lists."""
 
     entries: NDArray[Any]
     words: Words

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from orebody._support import progress
 from orebody.engines.protocol import Engine
-from orebody.patterns.itemsets.answer import Answer
+from orebody.patterns.items.answer import Answer
 from orebody.patterns.itemsets.plans import eclat
 from orebody.patterns.itemsets.plans.apriori import apriori
-from orebody.patterns.itemsets.plans.levels import OverBudget, candidate_budget, wanted_pieces
+from orebody.patterns.itemsets.plans.levels import OverBudget, candidate_budget, wanted_packs
 from orebody.patterns.itemsets.plans.son import count_groups, son
 from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
 from orebody.patterns.itemsets.request import Algorithm, Goal
@@ -31,43 +31,44 @@ class PlanReport(NamedTuple):
 
 def run_plan(
     engine: Engine,
-    database: RankedBaskets,
+    baskets: RankedBaskets,
+    goal: Goal,
     algorithm: Algorithm,
     options: eclat.SearchOptions,
     answer: Answer,
 ) -> PlanReport:
-    goal = answer.goal
+    say = progress.note if algorithm == "auto" else progress.warn
     wants_chunks = options.chunk_size or (algorithm == "eclat" and engine.partitions)
-    in_memory = not wants_chunks and eclat.fits_in_memory(engine, database)
+    in_memory = not wants_chunks and eclat.fits_in_memory(engine, baskets)
     if algorithm == "auto":
-        by_basket = not in_memory and not wants_chunks and _suits_son(engine, database, goal)
+        by_basket = not in_memory and not wants_chunks and _suits_son(engine, baskets, goal)
         algorithm = "son" if by_basket else "eclat"
 
     if algorithm != "eclat":
         try:
-            levels = (son if algorithm == "son" else apriori)(engine, database, goal)
+            levels = (son if algorithm == "son" else apriori)(engine, baskets, goal)
         except OverBudget:
-            progress.note(
+            say(
                 f"The {algorithm} plan passed its budget of {candidate_budget(engine):,} "
-                "candidates, so the job moves to eclat, which needs none."
+                "candidates, so eclat runs in its place. The rows are the same."
             )
         else:
-            answer.hold(wanted_pieces(levels.by_size, database, goal))
+            answer.hold(wanted_packs(levels.by_size, baskets, goal))
             return PlanReport(algorithm, levels.passes, levels.candidates)
 
     added = 0
     for parts in (eclat.in_memory if in_memory else eclat.by_shuffle)(
-        engine, database, goal, options
+        engine, baskets, goal, options
     ):
         answer.add(parts)
         added += 1
     return PlanReport("eclat", 1 if in_memory else 2 * added)
 
 
-def _suits_son(engine: Engine, database: RankedBaskets, goal: Goal) -> bool:
+def _suits_son(engine: Engine, baskets: RankedBaskets, goal: Goal) -> bool:
     """SON moves each basket once, where Eclat moves it once for each chunk that it touches.
 
     Each group is a fair sample, so if SON is going to explode, the first one shows it.
     """
-    groups = count_groups(engine, database, goal)
+    groups = count_groups(engine, baskets, goal)
     return groups >= _FEWEST_GROUPS and goal.min_count >= _SAFE_LOCAL_COUNT * groups

@@ -1,7 +1,7 @@
 """What SON and Apriori share: a budget, sets found within partitions, and the final filter."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
+from orebody.errors import TooLargeError
+from orebody.patterns.items.answer import Pack
 from orebody.patterns.items.array_tables import table_of
 from orebody.patterns.items.counts import add_up
 from orebody.patterns.itemsets.candidates import Level, SetList, subset_rows
@@ -19,12 +21,11 @@ from orebody.patterns.itemsets.kernels.routing import measure_items
 from orebody.patterns.itemsets.kernels.state import ALL, CLOSED
 from orebody.patterns.itemsets.packed import (
     CodedSets,
-    PackedItemsets,
     could_be_packed,
     expand,
     pack,
 )
-from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, stream_of
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, ranked_in
 from orebody.patterns.itemsets.request import Goal
 from orebody.patterns.itemsets.search import ItemsetSearch, index_of
 
@@ -33,7 +34,7 @@ _MOST_CANDIDATES = 4_000_000
 _OVER_BUDGET = table_of("over_budget", np.ones(1, np.int64))
 
 
-class OverBudget(Exception):
+class OverBudget(TooLargeError):
     """There are too many candidates to go on with this plan."""
 
 
@@ -54,20 +55,20 @@ def candidate_budget(engine: Engine) -> int:
     return min(engine.memory // _BYTES_PER_CANDIDATE, _MOST_CANDIDATES)
 
 
-def largest_needed(database: RankedBaskets, goal: Goal) -> int:
+def largest_needed(baskets: RankedBaskets, goal: Goal) -> int:
     """Without the prefix. To know that a set is closed takes the sets one item larger."""
-    return goal.max_size - len(database.prefix) + goal.guarded
+    return goal.max_size - len(baskets.prefix) + goal.guarded
 
 
-def single_items(database: RankedBaskets) -> Counted:
-    return Counted(np.arange(len(database.counts), dtype=np.int32)[:, None], database.counts)
+def single_items(baskets: RankedBaskets) -> Counted:
+    return Counted(np.arange(len(baskets.counts), dtype=np.int32)[:, None], baskets.counts)
 
 
 def _local_sets_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
     if len(tables) == 1 and tables[0] == _OVER_BUDGET:
         return True
-    stream, goal = stream_of(part.table), Goal(*call.params["goal"])
-    ranks, baskets = np.arange(call.params["items"]), -int(stream[stream < 0].sum())
+    ranked, goal = ranked_in(part.table), Goal(*call.params["goal"])
+    ranks, baskets = np.arange(call.params["items"]), -int(ranked[ranked < 0].sum())
     return all(could_be_packed(table, goal, ranks, baskets) for table in tables)
 
 
@@ -79,68 +80,62 @@ def _local_sets_could_be_true(call: Task, part: Partition, tables: list[pa.Table
 )
 def search_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     """The sets that are frequent within this partition, or a mark that they are over budget."""
-    stream, items = stream_of(part.table), context.params["items"]
+    ranked, items = ranked_in(part.table), context.params["items"]
     counts, volumes = np.zeros((2, items), np.int64)
-    measure_items(stream, False, counts, volumes)
-    density = counts.sum() / (-stream[stream < 0].sum() * items)
-    root = index_of(stream, np.arange(items, dtype=np.int32), counts, density)
-    pieces, sets = [], 0
-    for piece in ItemsetSearch(root, range(items), Goal(*context.params["goal"]), (), context.stop):
-        sets += piece.sets
-        if max(sets, piece.at_least) > context.params["budget"]:
+    measure_items(ranked, False, counts, volumes)
+    density = counts.sum() / (-ranked[ranked < 0].sum() * items)
+    root = index_of(ranked, np.arange(items, dtype=np.int32), counts, density)
+    packs, sets = [], 0
+    for packed in ItemsetSearch(
+        root, range(items), Goal(*context.params["goal"]), (), context.stop
+    ):
+        sets += packed.patterns
+        if max(sets, packed.at_least) > context.params["budget"]:
             yield _OVER_BUDGET
             return
-        pieces.append(piece.to_table())
-    yield from pieces
+        packs.append(packed.to_table())
+    yield from packs
 
 
-@task("itemsets:spell_candidates", stage="finding candidates")
-def spell_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
+@task("itemsets:expand_candidates", stage="finding candidates")
+def expand_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
     if part.table == _OVER_BUDGET:
-        yield part.table
-        return
+        raise OverBudget
     # Complements ascend as ranks descend.
-    labels = ~np.arange(context.params["items"], dtype=np.int32)
-    rows = expand(PackedItemsets.from_table(part.table), labels, Goal(*context.params["goal"]), 1)
+    values = ~np.arange(context.params["items"], dtype=np.int32)
+    rows = expand(Pack.from_table(part.table), values, Goal(*context.params["goal"]), 1)
     keys = SetList(rows.offsets.astype(np.int64), ~rows.items).keys()
     yield pa.Table.from_arrays([keys, to_arrow(rows.counts)], ["item", "count"])
 
 
+def _add_candidates(budget: int, tables: Sequence[pa.Table]) -> pa.Table:
+    if len(union := add_up(tables)) > budget:
+        raise OverBudget
+    return union
+
+
 def locally_frequent(
-    engine: Engine, streams: Partitions, items: int, min_count: int, max_size: int
+    engine: Engine, parts: Partitions, items: int, min_count: int, max_size: int
 ) -> tuple[SetList, Longs]:
     """The sorted sets of two items or more that reach `min_count` in some partition, and the sum
     of their counts in those partitions."""
     budget = candidate_budget(engine)
     params = {"items": items, "goal": list(Goal(min_count, ALL, 2, max_size)), "budget": budget}
-    found = engine.map(spell_candidates(params), engine.map(search_partition(params), streams))
-    nothing = SetList(np.zeros(1, np.int64), np.empty(0, np.int32)).keys()
-    held = [pa.Table.from_arrays([nothing, to_arrow(np.empty(0, np.int64))], ["item", "count"])]
-    with closing(engine.collect(found)) as parts:
-        for _, table in parts:
-            if table == _OVER_BUDGET:
-                raise OverBudget
-            held.append(table)
-            if sum(map(len, held[1:])) > budget // 4 + len(held[0]) // 2:
-                held = [add_up(held)]
-                if len(held[0]) > budget:
-                    raise OverBudget
-    union = add_up(held)
-    if len(union) > budget:
-        raise OverBudget
+    found = engine.map(search_partition(params), parts)
+    union = engine.reduce(expand_candidates(params), found, partial(_add_candidates, budget))
+    if union is None:
+        return SetList(np.zeros(1, np.int64), np.empty(0, np.int32)), np.empty(0, np.int64)
     union = union.take(pc.sort_indices(union.column("item")))
     keys, counts = one_chunk(union.column("item")), one_chunk(union.column("count"))
     return SetList.of_keys(keys), to_numpy(counts)
 
 
-def wanted_pieces(
-    by_size: Sequence[Counted], database: RankedBaskets, goal: Goal
-) -> Iterator[PackedItemsets]:
+def wanted_packs(by_size: Sequence[Counted], baskets: RankedBaskets, goal: Goal) -> Iterator[Pack]:
     """Of all the frequent sets, those of the wanted kind and sizes, each with the prefix."""
-    empty_set = Counted(np.empty((1, 0), np.int32), np.array([database.support]))
+    empty_set = Counted(np.empty((1, 0), np.int32), np.array([baskets.support]))
     levels = [empty_set, *by_size]
     for size, (sets, counts) in enumerate(levels):
-        if not goal.min_size <= size + len(database.prefix) <= goal.max_size:
+        if not goal.min_size <= size + len(baskets.prefix) <= goal.max_size:
             continue
         wanted = np.ones(len(sets), bool)
         if goal.guarded and size + 1 < len(levels):
@@ -148,6 +143,6 @@ def wanted_pieces(
             for dropped in range(size + 1):
                 rows = subset_rows(larger.sets, sets, dropped)
                 wanted[rows[counts[rows] == larger.counts] if goal.kind == CLOSED else rows] = False
-        prefixes = np.tile(np.array(database.prefix, np.int32), (int(wanted.sum()), 1))
-        codes = np.column_stack([prefixes, database.codes[sets[wanted]]])
+        prefixes = np.tile(np.array(baskets.prefix, np.int32), (int(wanted.sum()), 1))
+        codes = np.column_stack([prefixes, baskets.codes[sets[wanted]]])
         yield from pack(CodedSets(*SetList.of_level(codes), counts[wanted]))

@@ -21,7 +21,7 @@ from orebody.patterns.itemsets.plans.levels import (
     locally_frequent,
     single_items,
 )
-from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, grouped, stream_of
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, grouped, ranked_in
 from orebody.patterns.itemsets.request import Goal
 
 _GROUP_COPIES = 4
@@ -30,35 +30,35 @@ _LARGEST_GROUP = 32 << 20
 
 @task("itemsets:deal_partition", stage="dealing baskets")
 def deal_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
-    stream, groups = stream_of(part.table), context.params["groups"]
+    ranked, groups = ranked_in(part.table), context.params["groups"]
     # Small partitions would otherwise all fill the first groups.
     turn = int(np.random.default_rng(part.position).integers(groups))
     sizes = np.zeros(groups, np.int64)
-    deal(stream, turn, sizes, np.empty(0, np.int32))
+    deal(ranked, turn, sizes, np.empty(0, np.int32))
     bounds = np.append(0, np.cumsum(sizes))
-    streams = np.empty(bounds[-1], np.int32)
-    deal(stream, turn, bounds[:-1].copy(), streams)
-    yield grouped(np.arange(groups), bounds, streams)
+    rows = np.empty(bounds[-1], np.int32)
+    deal(ranked, turn, bounds[:-1].copy(), rows)
+    yield grouped(np.arange(groups), bounds, rows)
 
 
-def count_groups(engine: Engine, database: RankedBaskets, goal: Goal) -> int:
+def count_groups(engine: Engine, baskets: RankedBaskets, goal: Goal) -> int:
     """As many as were asked for, but merged while their share of the threshold would be 1, when
     every subset of every basket is a candidate; and at least as many as memory needs."""
     room = min(engine.task_memory // _GROUP_COPIES, _LARGEST_GROUP)
     return max(
-        min(engine.partitions or 1, (goal.min_count + 1) // 2), -(-database.most_bytes // room)
+        min(engine.partitions or 1, (goal.min_count + 1) // 2), -(-baskets.most_bytes // room)
     )
 
 
-def son(engine: Engine, database: RankedBaskets, goal: Goal) -> FrequentLevels:
-    by_size, largest = [single_items(database)], largest_needed(database, goal)
-    items, groups = len(database.codes), count_groups(engine, database, goal)
+def son(engine: Engine, baskets: RankedBaskets, goal: Goal) -> FrequentLevels:
+    by_size, largest = [single_items(baskets)], largest_needed(baskets, goal)
+    items, groups = len(baskets.codes), count_groups(engine, baskets, goal)
     if largest < 2 or items < 2:
         return FrequentLevels(by_size, 0, 0)
-    dealt = engine.map(deal_partition({"groups": groups}), database.streams)
-    streams = engine.cache(engine.shuffle(dealt, "group", groups))
-    candidates, _ = locally_frequent(engine, streams, items, -(-goal.min_count // groups), largest)
-    counts = count_everywhere(engine, streams, items, candidates)
+    dealt = engine.map(deal_partition({"groups": groups}), baskets.parts)
+    parts = engine.cache(engine.shuffle(dealt, "group", groups))
+    candidates, _ = locally_frequent(engine, parts, items, -(-goal.min_count // groups), largest)
+    counts = count_everywhere(engine, parts, items, candidates)
     while len(by_size[-1].sets):
         sets, rows = candidates.level(len(by_size) + 1, counts >= goal.min_count)
         by_size.append(Counted(sets, counts[rows]))

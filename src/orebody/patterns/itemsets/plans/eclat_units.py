@@ -1,0 +1,130 @@
+"""What one unit of Eclat does: search a range of ranks, within the answer's limit or the top K."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from orebody.engines.protocol import Partition, Partitions, Task
+from orebody.engines.tasks import Context, SharedState, task
+from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
+from orebody.patterns.items.array_tables import name_of, table_of, values_of
+from orebody.patterns.items.top_k import TopK
+from orebody.patterns.itemsets.kernels.ranking import Longs
+from orebody.patterns.itemsets.kernels.state import SearchIndex
+from orebody.patterns.itemsets.packed import could_be_packed, counts_of
+from orebody.patterns.itemsets.ranked_baskets import ranked_in
+from orebody.patterns.itemsets.request import Goal
+from orebody.patterns.itemsets.search import ItemsetSearch, index_of
+
+_LONG_SEARCH = 5_000_000
+_ESTIMATE_MARGIN = 10
+_LEAST_PACK = 1024
+
+
+@dataclass
+class SearchBounds(SharedState):
+    """What cuts a search short."""
+
+    most_sets: int
+    """A unit that finds more refuses, so that it ends even where the driver cannot watch it."""
+    top: TopK | None = None
+    """If given, units skip the sets that cannot beat its bar, and no number is too many."""
+
+
+@dataclass
+class SharedIndex(SharedState):
+    index: SearchIndex
+    made_from: Partitions | None = None
+    unsampled: list[range] = field(default_factory=list)
+    """All the ranks, until the first unit that runs long takes them to estimate the answer."""
+
+
+@task("itemsets:search_shared", stage="searching", lasting=True)
+def search_shared(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Packs; or, for the top K, just the counts that beat the bar."""
+    shared, bounds = context.shared["index"], context.shared["bounds"]
+    ranks = range(*context.params["cuts"][part.position[0] :][:2])
+    for packed, beating in _search(shared.index, ranks, bounds, shared.unsampled, context):
+        yield packed.to_table() if beating is None else table_of("counts", beating)
+
+
+def _packs_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
+    start, end = call.params["ranges"][part.position[0]]
+    most, goal = int(call.shared["counts"][start:end].max()), Goal(*call.params["goal"])
+    codes = np.append(call.shared["codes"], call.params["prefix"])
+    return all(could_be_packed(table, goal, codes, most) for table in tables)
+
+
+@task(
+    "patterns.plans.eclat:search_chunk",
+    stage="searching",
+    portable=True,
+    plausible=_packs_could_be_true,
+    lasting=True,
+)
+def search_chunk(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Packs, from the baskets of this unit's own ranks."""
+    params, shared = context.params, context.shared
+    ranks = range(*params["ranges"][part.position[0]])
+    items = None if Goal(*params["goal"]).guarded else ranks.stop
+    codes, counts = shared["codes"][:items], shared["counts"][:items]
+    index = index_of(ranked_in(part.table), codes, counts, params["density"])
+    own = SearchBounds(params["most_sets"], TopK(params["top"]) if params["top"] else None)
+    for packed, _ in _search(index, ranks, shared.get("bounds", own), [ranks], context):
+        yield packed.to_table()
+
+
+def counts_in(table: pa.Table, goal: Goal) -> Longs:
+    """The counts in a table that a search for the top K yielded."""
+    if name_of(table) == "counts":
+        return values_of(table)
+    return counts_of(Pack.from_table(table), goal)
+
+
+def _search(
+    index: SearchIndex, ranks: range, bounds: SearchBounds, unsampled: list[range], context: Context
+) -> Iterator[tuple[Pack, Longs | None]]:
+    goal = Goal(*context.params["goal"])
+    search = ItemsetSearch(index, ranks, goal, context.params["prefix"], context.stop)
+    for found in (
+        _raising_the_threshold(search, goal, bounds.top)
+        if bounds.top
+        else _within_limit(search, goal.limit(bounds.most_sets), unsampled)
+    ):
+        yield found
+        context.report((search.rank - ranks.start) / len(ranks))
+
+
+def _raising_the_threshold(
+    search: ItemsetSearch, goal: Goal, top: TopK
+) -> Iterator[tuple[Pack, Longs]]:
+    """Each pack, with those of its counts that beat the K-th best so far."""
+    pack_sets = min(max(top.step, _LEAST_PACK), PACK_PATTERNS)
+
+    def raise_threshold() -> None:
+        search.raise_threshold(int(max(goal.min_count, top.bar + 1)), pack_sets)
+
+    raise_threshold()
+    for packed in search:
+        if packed.counts.max() > top.bar:
+            yield packed, top.add(counts_of(packed, goal))
+        raise_threshold()
+
+
+def _within_limit(
+    search: ItemsetSearch, limit: SizeLimit, unsampled: list[range]
+) -> Iterator[tuple[Pack, None]]:
+    sets = records = 0
+    for packed in search:
+        yield packed, None
+        sets, records = sets + packed.patterns, records + len(packed.counts)
+        limit.check(max(sets, packed.at_least))
+        if records + sets // 32 > _LONG_SEARCH and unsampled:
+            # Counting up to the limit could take minutes; a sample shows a hopeless case now.
+            with suppress(IndexError):  # Another unit was first.
+                estimate = search.estimate_sets(unsampled.pop())
+                if estimate > _ESTIMATE_MARGIN * limit.most:
+                    raise limit.refusal(sets, estimate)
