@@ -93,3 +93,22 @@ def test_head_loads_no_sql_engine():
         "print({'duckdb', 'sqlglot', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_conditions_can_search_and_measure_lists(make_engine):
+    table = ob.Table({"items": [["a", "b"], ["b", None], [], None]}, engine=make_engine())
+    found = table.select(has="'a' in items", lacks="not contains(items, 'a')", n="length(items)")
+    assert found.to_arrow().to_pydict() == {
+        "has": [True, False, False, None],
+        "lacks": [False, True, True, None],
+        "n": [2, 2, 0, None],
+    }
+
+
+@pytest.mark.parametrize(("baskets", "item"), [(BASKETS, "d"), (NUMBERED, 100)])
+def test_itemsets_are_chosen_by_their_items(baskets, item):
+    sets = ob.frequent_itemsets(baskets, min_count=1)
+    expected = [row for row in sets if item in row["items"] and len(row["items"]) == 2]
+    chosen = sets.where(f"{item!r} in items and length(items) = 2")
+    assert list(chosen.sort_by("items")) == sorted(expected, key=lambda row: row["items"])
+    assert len(expected) == 3

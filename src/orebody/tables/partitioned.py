@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from orebody._support.arrays import is_list, to_arrow
-from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.write.batches import cut
 from orebody.files.write.output import Size
@@ -36,8 +37,7 @@ class Partitioned(NamedTuple):
                 yield from (batch for batch in part.table.to_batches() if batch.num_rows)
 
     def size(self) -> Size:
-        total = self.engine.reduce(measure(), self.parts, _add_sizes)
-        return Size(0) if total is None else Size(*total.column(0).to_pylist())
+        return Size(*total(self.engine, measure(), self.parts) or [0])
 
 
 class _BatchSource(NamedTuple):
@@ -61,12 +61,18 @@ class _BatchSource(NamedTuple):
 def measure(part: Partition, context: Context) -> Iterator[pa.Table]:
     lists = (column for column in part.table.columns if is_list(column.type))
     values = sum(pc.sum(pc.list_value_length(column), min_count=0).as_py() for column in lists)
-    yield _size_table(np.array([part.table.num_rows, values]))
+    yield counts_table([part.table.num_rows, values])
 
 
-def _add_sizes(tables: Sequence[pa.Table]) -> pa.Table:
-    return _size_table(np.sum([table.column(0).to_pylist() for table in tables], axis=0))
+def total(engine: Engine, counting: Task, parts: Partitions) -> list[int]:
+    """The sums of the `counts_table`s that a task yields. Empty if there are no partitions."""
+    table = engine.reduce(counting, parts, _add_counts)
+    return [] if table is None else list(table.column(0).to_pylist())
 
 
-def _size_table(size: np.ndarray) -> pa.Table:
-    return pa.Table.from_arrays([to_arrow(size)], ["size"])
+def counts_table(counts: ArrayLike) -> pa.Table:
+    return pa.Table.from_arrays([to_arrow(np.array(counts, np.int64))], ["counts"])
+
+
+def _add_counts(tables: Sequence[pa.Table]) -> pa.Table:
+    return counts_table(np.sum([table.column(0).to_pylist() for table in tables], axis=0))

@@ -17,8 +17,8 @@ from orebody.errors import UsageError
 from orebody.files.read.dataset import Dataset
 from orebody.tables.fingerprints import PlanSource
 from orebody.tables.partitioned import Partitioned
-from orebody.tables.relation import Input, Relation
-from orebody.tables.run import Effort, NeedsRunning, Run, Step, evaluate
+from orebody.tables.relation import InputNode, Relation
+from orebody.tables.run import Effort, NeedsRunning, QueryRun, Step, evaluate
 from orebody.tables.steps.origins import Cached
 
 QUERIES = JobKind(
@@ -82,7 +82,7 @@ class Plan:
     def schema(self) -> pa.Schema:
         """The names and Arrow types. This reads the input if its types are not yet certain."""
 
-        def settle(run: Run, relation: Relation) -> pa.Schema:
+        def settle(run: QueryRun, relation: Relation) -> pa.Schema:
             rows = _rows(run, relation)
             if not run.certain:
                 rows.size()
@@ -92,7 +92,7 @@ class Plan:
         return self.evaluate(settle)
 
     def count(self) -> int:
-        def count(run: Run, relation: Relation) -> int:
+        def count(run: QueryRun, relation: Relation) -> int:
             first = relation._replace(columns=relation.columns[:1], order=[])
             return _rows(run, first).size().rows
 
@@ -104,7 +104,7 @@ class Plan:
         It is called again if a type widens, so it must leave nothing behind when it raises.
         """
 
-        def attempt(run: Run, relation: Relation) -> T:
+        def attempt(run: QueryRun, relation: Relation) -> T:
             answer = action(_rows(run, relation))
             run.confirm()
             return answer
@@ -112,15 +112,10 @@ class Plan:
         return self.evaluate(attempt, engine)
 
     def settled(self, engine: Engine | None = None) -> Partitioned:
-        """Rows that no revision can change. They are cached if that was needed to be sure."""
+        """Rows that no revision can change, for whatever cannot be taken back."""
 
-        def settle(run: Run, relation: Relation) -> Partitioned:
-            rows = _rows(run, relation)
-            if run.certain and isinstance(relation.node, Input) and relation.streamed:
-                return rows
-            rows = rows.cached()
-            run.confirm()
-            return rows
+        def settle(run: QueryRun, relation: Relation) -> Partitioned:
+            return Partitioned(run.engine, run.settled(relation), run.final(relation).schema)
 
         return self.evaluate(settle, engine)
 
@@ -132,7 +127,7 @@ class Plan:
         looked = self.look()
         if looked is None:
             return False
-        direct = isinstance(looked.node, Input) and looked.node.start and looked.streamed
+        direct = isinstance(looked.node, InputNode) and looked.node.start and looked.streamed
         return bool(direct) or isinstance(self.step, Cached) or looked.most_rows <= _QUICK_ROWS
 
     def look(self, effort: Effort = "sample") -> Relation | None:
@@ -143,11 +138,13 @@ class Plan:
         except NeedsRunning:
             return None
 
-    def evaluate(self, action: Callable[[Run, Relation], T], engine: Engine | None = None) -> T:
+    def evaluate(
+        self, action: Callable[[QueryRun, Relation], T], engine: Engine | None = None
+    ) -> T:
         engine = engine_for(None, engine or self.engine)
         with engine.job(QUERIES, {}):
             return evaluate(self.step, engine, action)
 
 
-def _rows(run: Run, relation: Relation) -> Partitioned:
+def _rows(run: QueryRun, relation: Relation) -> Partitioned:
     return Partitioned(run.engine, run.partitions(relation), run.final(relation).schema)

@@ -16,7 +16,7 @@ from orebody.engines.protocol import Partitions
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.names import matching, resolve
 from orebody.files.types.lookalikes import Lookalike
-from orebody.tables.levels import Levels
+from orebody.tables.sql_types import OrderedCategories
 
 IDS = re.compile(r"\bc\d+\b")
 
@@ -29,7 +29,7 @@ class Column(NamedTuple):
     """The file column that it repeats unchanged."""
     verbatim: str | None = None
     """The id of its text as the file has it, where that may tell equal numbers apart."""
-    levels: Levels | None = None
+    categories: OrderedCategories | None = None
     """The order of a categorical, whose id then holds a rank with each value."""
 
     @property
@@ -39,7 +39,7 @@ class Column(NamedTuple):
     @property
     def holds_codes(self) -> bool:
         """Whether it is text like 1.1 and 1.10, which serves as a number where one is needed."""
-        return bool((doubt := self.lookalike) and doubt.kind == "codes")
+        return bool((lookalike := self.lookalike) and lookalike.kind == "codes")
 
     @property
     def as_written(self) -> "Column":
@@ -49,11 +49,11 @@ class Column(NamedTuple):
     @property
     def field(self) -> pa.Field:
         """The column as it is outside SQL."""
-        return pa.field(self.name, self.levels.type if self.levels else self.type)
+        return pa.field(self.name, self.categories.type if self.categories else self.type)
 
 
-def levels_of(columns: Sequence[Column]) -> dict[str, Levels]:
-    return {column.id: column.levels for column in columns if column.levels}
+def categories_of(columns: Sequence[Column]) -> dict[str, OrderedCategories]:
+    return {column.id: column.categories for column in columns if column.categories}
 
 
 class Key(NamedTuple):
@@ -66,18 +66,18 @@ def order_sql(keys: Sequence[Key]) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Input:
+class InputNode:
     """Rows that come from outside SQL."""
 
     types: Mapping[str, pa.DataType]
     open: Callable[[Mapping[str, str]], Partitions]
     """Takes the names to give, each with a column's id. There is at least one."""
     position: str
-    start: "Callable[[int], Input] | None" = None
+    start: "Callable[[int], InputNode] | None" = None
     """The same input cut short after at least so many rows, if that saves reading it all."""
     sums: dict[str, Sequence[str]] = field(default_factory=dict)
     """Further ids, each the sum across a row of some others. Wide sums are slow in SQL."""
-    levels: Mapping[str, Levels] = field(default_factory=dict)
+    categories: Mapping[str, OrderedCategories] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,17 +97,17 @@ class Union:
     below: Sequence[Layer]
 
 
-Node = Input | Layer | Union
+Node = InputNode | Layer | Union
 
 
 def defined_in(node: Node) -> set[str]:
-    if isinstance(node, Input):
+    if isinstance(node, InputNode):
         return {*node.types, node.position, *node.sums}
     own = set(node.outputs) if isinstance(node, Layer) else set()
     return own.union(*map(defined_in, node.below))
 
 
-def input_under(node: Node) -> Input | None:
+def input_under(node: Node) -> InputNode | None:
     """The input whose rows these still are, some of them perhaps left out."""
     while (
         isinstance(node, Layer)
@@ -116,7 +116,7 @@ def input_under(node: Node) -> Input | None:
         and "" not in node.outputs
     ):
         node = node.below[0]
-    return node if isinstance(node, Input) else None
+    return node if isinstance(node, InputNode) else None
 
 
 class _RelationFields(NamedTuple):

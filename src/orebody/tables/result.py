@@ -86,7 +86,7 @@ class Result(ABC):
         [{'items': ['a'], 'count': 2, 'support': 1.0}]
         """
         from orebody.tables.selectors import one_text
-        from orebody.tables.steps.rows import Where
+        from orebody.tables.steps.row_steps import Where
 
         return self._queried(lambda source: Where(source, one_text(condition)), self._sorted)
 
@@ -99,7 +99,7 @@ class Result(ABC):
         [2, 1, 1]
         """
         from orebody.tables.selectors import as_list
-        from orebody.tables.steps.rows import Sort
+        from orebody.tables.steps.row_steps import Sort
 
         return self._queried(lambda source: Sort(source, as_list(*keys), descending), True)
 

@@ -1,37 +1,33 @@
-"""One attempt to evaluate a plan on an engine, and the loop that retries when a guess was wrong."""
+"""One attempt to evaluate a plan, and the loop that tries again when a type guess was wrong."""
 
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 import pyarrow as pa
 
 from orebody._support import progress
-from orebody.engines.protocol import Engine, Partitions, Query, SqlInput
+from orebody.engines.protocol import Engine, Partition, Partitions, Query, SqlInput
+from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
 from orebody.files.read.names import UnknownColumnError
 from orebody.files.read.reader import WrongGuess
 from orebody.files.types.arrow import usable
-from orebody.tables.carriers import BIG_INTEGER
-from orebody.tables.crossing import (
-    Overflow,
-    Restore,
-    Tables,
-    pick,
-)
+from orebody.tables.dialects import FORMS
 from orebody.tables.relation import (
     IDS,
     Column,
-    Input,
+    InputNode,
     Key,
     Relation,
-    levels_of,
+    categories_of,
     order_sql,
 )
-from orebody.tables.rendering import rendered
+from orebody.tables.sql import rendered
+from orebody.tables.sql_types import BIG_INTEGER, Overflow, Restore, Tables
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 Constant = str | int | float | bool
 Effort = Literal["none", "sample", "all"]
 """How much binding may run: nothing, the first block of `generate`, or whatever it needs."""
@@ -48,7 +44,9 @@ class NeedsRunning(Exception):
 
 
 class Step(Protocol):
-    def bind(self, run: "Run") -> Relation: ...
+    """A frozen dataclass. Its name and fields are in the fingerprints that checkpoints keep."""
+
+    def bind(self, run: "QueryRun") -> Relation: ...
 
 
 class Guess(Protocol):
@@ -64,20 +62,33 @@ class Guess(Protocol):
         """Look at the data again, and say whether the assumption has changed."""
 
 
-class Run:
-    def __init__(self, engine: Engine, big: Iterable[str] = (), effort: Effort = "all") -> None:
+class QueryRun:
+    """What the steps of one attempt share: the engine, the guesses, and names for the SQL."""
+
+    def __init__(
+        self, engine: Engine, effort: Effort, big: Iterable[str], finished: dict[int, Any]
+    ) -> None:
+        """`big` has the ids of integer columns that have turned out to need over 64 bits."""
         self.engine, self.spark = engine, engine.dialect == "spark"
         self.effort, self.only_looking = effort, effort != "all"
         self.guesses: list[Guess] = []
         self.mentioned: list[Column] = []
+        """The columns whose type guesses a type mismatch puts in question."""
         self.picks_by_type = False
         self.may_overflow = False
         self.keeps_order = not self.spark
         """Whether a `streamed` relation's rows arrive in order with no ORDER BY."""
         self.warnings: dict[str, None] = {}
-        self._big = set(big)
+        self._big, self._finished = set(big), finished
         self._ids = itertools.count()
         self._parameters: dict[str, Constant] = {}
+
+    def once(self, owner: Step, source: Step, action: "Callable[[QueryRun, Relation], T]") -> T:
+        """Evaluate `source` in runs of its own. A later attempt of this run reuses the answer."""
+        if id(owner) not in self._finished:
+            answer = evaluate(source, self.engine, action, finished=self._finished)
+            self._finished[id(owner)] = answer
+        return cast(T, self._finished[id(owner)])
 
     def new_id(self) -> str:
         return f"c{next(self._ids)}"
@@ -91,10 +102,12 @@ class Run:
     def parameter(self, value: Constant) -> str:
         name = f"p{len(self._parameters)}"
         self._parameters[name] = value
-        return f":{name}" if self.spark else f"${name}"
+        return self.form("parameter", name)
 
-    def either(self, duckdb: str, spark: str) -> str:
-        return spark if self.spark else duckdb
+    def form(self, name: str, *arguments: object) -> str:
+        """One of `dialects.FORMS`, in the engine's dialect."""
+        template: str = getattr(FORMS[name], self.engine.dialect)
+        return template.format(*arguments)
 
     def among(self, sql: str, items: Sequence[str]) -> str:
         """`sql IN (items)`. DuckDB searches a long list quickly only as a join."""
@@ -119,13 +132,23 @@ class Run:
         ]
         return relation._replace(columns=columns)
 
+    def settled(self, relation: Relation) -> Partitions:
+        """Rows that no revision can change. They are cached if that was needed to be sure."""
+        parts = self.partitions(relation)
+        if not (self.certain and isinstance(relation.node, InputNode) and relation.streamed):
+            parts = self.engine.cache(parts)
+            self.confirm()
+        return parts
+
     def partitions(self, relation: Relation) -> Partitions:
         """The rows in order, lazily. Reading them may raise `WrongGuess`."""
-        if isinstance(relation.node, Input) and relation.streamed:
+        if isinstance(relation.node, InputNode) and relation.streamed:
             return relation.node.open({column.name: column.id for column in relation.columns})
         relation = self.final(relation)
         ids = [column.id for column in relation.columns]
-        return self.sql(relation, ids, Restore(ids, relation.schema, levels_of(relation.columns)))
+        return self.sql(
+            relation, ids, Restore(ids, relation.schema, categories_of(relation.columns))
+        )
 
     def sql(
         self,
@@ -134,7 +157,7 @@ class Run:
         finish: Callable[[Tables], Tables],
         groups: Sequence[str] = (),
     ) -> Partitions:
-        """Run the relation's layers, for tables whose columns are `ids` in their carriers.
+        """Run the relation's layers, for tables whose columns are `ids` in their SQL types.
 
         Rows that are equal in `groups`, the first keys of the order, go to one call of `finish`.
         """
@@ -160,13 +183,17 @@ class Run:
 
         def open(wanted: Mapping[str, str]) -> Partitions:
             chosen = {name: names[id] for name, id in wanted.items()}
-            if list(chosen) == list(chosen.values()) == list(names.values()):
-                return parts
-            return self.engine.map(
-                pick({"names": list(chosen), "columns": list(chosen.values())}), parts
-            )
+            return self.picked(parts, list(names.values()), chosen)
 
         return self.relation_over(columns, open, most_rows)
+
+    def picked(self, parts: Partitions, names: list[str], chosen: Mapping[str, str]) -> Partitions:
+        """Of partitions with the columns `names`, the values of `chosen` under its keys."""
+        if list(chosen) == list(chosen.values()) == names:
+            return parts
+        return self.engine.map(
+            pick({"names": list(chosen), "columns": list(chosen.values())}), parts
+        )
 
     def relation_over(
         self,
@@ -176,23 +203,30 @@ class Run:
     ) -> Relation:
         types = {column.id: column.type for column in columns}
         types |= {column.verbatim: pa.string() for column in columns if column.verbatim}
-        node = Input(types, open, self.new_id(), levels=levels_of(columns))
+        node = InputNode(types, open, self.new_id(), categories=categories_of(columns))
         return Relation(node, columns, [Key(node.position)], True, most_rows)
+
+
+@task("tables.crossing:pick", stage="reading")
+def pick(part: Partition, context: Context) -> Tables:
+    yield part.table.select(context.params["columns"]).rename_columns(context.params["names"])
 
 
 def evaluate(
     step: Step,
     engine: Engine,
-    action: Callable[[Run, Relation], Answer],
+    action: Callable[[QueryRun, Relation], T],
     effort: Effort = "all",
-) -> Answer:
+    finished: dict[int, Any] | None = None,
+) -> T:
     """Bind the plan and call `action`, again and again until no guess turns out wrong.
 
     `action` must leave nothing behind when it raises.
     """
     big: set[str] = set()
+    finished = {} if finished is None else finished
     while True:
-        run = Run(engine, big, effort)
+        run = QueryRun(engine, effort, big, finished)
         try:
             answer = action(run, step.bind(run))
         except Overflow as error:

@@ -11,7 +11,7 @@ from orebody.files.read.names import UnknownColumnError, folded
 from orebody.files.types.arrow import TYPES, type_name
 from orebody.files.types.formats import type_word
 from orebody.tables.relation import Column, Relation
-from orebody.tables.run import Run, TypeMismatchError
+from orebody.tables.run import QueryRun, TypeMismatchError
 
 Names = str | Sequence[str]
 _PIECES = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
@@ -50,7 +50,7 @@ def separate(texts: Iterable[str], relation: Relation) -> list[str]:
     return [item if relation.matching(item) == [item] else item.strip() for item in items]
 
 
-def picked(run: Run, relation: Relation, selector: str) -> list[Column] | None:
+def picked(run: QueryRun, relation: Relation, selector: str) -> list[Column] | None:
     """The columns that a text stands for, or None if it is not a name or a selector."""
     if selector[:1] == selector[-1:] == '"' and not relation.matching(selector):
         return [relation.column(selector[1:-1])] if '"' not in selector[1:-1] else None
@@ -72,7 +72,7 @@ def picked(run: Run, relation: Relation, selector: str) -> list[Column] | None:
     return None
 
 
-def columns_of(run: Run, relation: Relation, selectors: Iterable[str]) -> list[Column]:
+def columns_of(run: QueryRun, relation: Relation, selectors: Iterable[str]) -> list[Column]:
     """Every column that a list of names and selectors stands for, each once."""
     columns: dict[str, Column] = {}
     for selector in separate(selectors, relation):
@@ -86,7 +86,7 @@ def columns_of(run: Run, relation: Relation, selectors: Iterable[str]) -> list[C
     return list(columns.values())
 
 
-def _of_type(run: Run, relation: Relation, word: str) -> list[Column]:
+def _of_type(run: QueryRun, relation: Relation, word: str) -> list[Column]:
     word = "number" if word.lower() == "numeric" else type_word(word)
     if word not in TYPES:
         raise UsageError(f"There is no type {word!r}.\nThe types are {listed(list(TYPES))}.")
@@ -95,11 +95,13 @@ def _of_type(run: Run, relation: Relation, word: str) -> list[Column]:
     names = {kind: type_name(kind) for kind in {column.type for column in relation.columns}}
     found = []
     for column in relation.columns:
-        doubt = column.lookalike if word != "text" and names[column.type] == "text" else None
-        if names[column.type] in wanted or (doubt and doubt.kind == "codes" and word == "number"):
+        lookalike = column.lookalike if word != "text" and names[column.type] == "text" else None
+        if names[column.type] in wanted or (
+            lookalike and lookalike.kind == "codes" and word == "number"
+        ):
             found.append(column)
-        elif doubt:
-            run.warnings[f"type:{word} leaves out {column.name}. {doubt.reason}"] = None
+        elif lookalike:
+            run.warnings[f"type:{word} leaves out {column.name}. {lookalike.reason}"] = None
     if found:
         return found
     run.mentioned += relation.columns

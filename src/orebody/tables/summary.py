@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from orebody._support.arrays import one_chunk
 from orebody.engines.protocol import Engine, Partitions
 from orebody.files.types.arrow import TYPES, is_ordered, type_name
-from orebody.tables.carriers import carrier
-from orebody.tables.map_reduce import map_reduce
+from orebody.tables.sql_types import sql_type
+from orebody.tables.steps.user_code import map_reduce
 
 _SCHEMA = pa.schema(
     {
@@ -61,7 +61,7 @@ def _facts(batch: pa.Table) -> Iterator[tuple[int, _Facts]]:
             ranks = pc.min_max(coded.indices).as_py().values()
             facts = facts._replace(ends=tuple((r, coded.dictionary[r].as_py()) for r in ranks))
         if facts.valid and kind in TYPES:
-            if kind != "timestamp" and (plain := carrier(column.type, "duckdb")) != column.type:
+            if kind != "timestamp" and (plain := sql_type(column.type, "duckdb")) != column.type:
                 column = column.cast(plain)
             facts = facts._replace(ends=facts.ends or tuple(pc.min_max(column).as_py().values()))
         if facts.valid and kind in ("integer", "number"):

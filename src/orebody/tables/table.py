@@ -15,13 +15,12 @@ from orebody.files.read.inputs import PathLike
 from orebody.files.types.arrow import common_schema, type_name
 from orebody.files.write.atomic import is_stream
 from orebody.files.write.output import Rows
-from orebody.tables import map_reduce
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.plan import Plan
 from orebody.tables.result import PlainResult, Result, column_named
 from orebody.tables.run import Step
 from orebody.tables.selectors import Names, as_list, one_text
-from orebody.tables.steps import columns, groups, joins, nesting, origins, rows, user_code
+from orebody.tables.steps import column_steps, groups, joins, nesting, origins, row_steps, user_code
 from orebody.tables.summary import summary
 
 USER_CODE = JobKind(
@@ -131,8 +130,8 @@ class Table(Result):
     def _consume(self, action: Callable[[Result], T]) -> T:
         return self._plan.consume(lambda rows: action(_Unmeasured(rows)))
 
-    def _preview(self, count: int) -> pa.Table:
-        return Table(replace(self._plan, step=rows.Limit(self._step, count))).to_arrow()
+    def _preview(self, rows: int) -> pa.Table:
+        return Table(replace(self._plan, step=row_steps.Limit(self._step, rows))).to_arrow()
 
     def _title(self) -> str:
         if not (looked := self._plan.look()):
@@ -154,49 +153,49 @@ class Table(Result):
 
     def where(self, condition: str) -> "Table":
         """The rows for which a SQL condition is true."""
-        return self._then(rows.Where(self._step, one_text(condition)))
+        return self._then(row_steps.Where(self._step, one_text(condition)))
 
     filter = where
 
     def rows(self, *indices: int | slice | str | Iterable[int]) -> "Table":
         """Rows by their index from 0, in the table's order: `rows(0, 5, range(10, 20))`."""
-        return self._then(rows.Rows(self._step, rows.row_ranges(indices)))
+        return self._then(row_steps.Rows(self._step, row_steps.row_ranges(indices)))
 
     def limit(self, count: int) -> "Table":
-        return self._then(rows.Limit(self._step, whole_number(count, "limit", least=0)))
+        return self._then(row_steps.Limit(self._step, whole_number(count, "limit", least=0)))
 
     def head(self, n: int = 10) -> "Table":
         return self.limit(n)
 
     def sort_by(self, *keys: Names, descending: bool = False) -> "Table":
         """A stable sort by keys like `"price desc"`. Missing values come last."""
-        return self._then(rows.Sort(self._step, as_list(*keys), descending))
+        return self._then(row_steps.Sort(self._step, as_list(*keys), descending))
 
     sort = sort_by
 
     def distinct(self, *by: Names) -> "Table":
         """The first row of each combination of these columns, or of all."""
-        return self._then(rows.Distinct(self._step, as_list(*by)))
+        return self._then(row_steps.Distinct(self._step, as_list(*by)))
 
     def select(self, /, *items: Names, **named: str) -> "Table":
         """Columns by name, `type:number`, `a..d` or `sales_*`, and computed ones."""
-        return self._then(columns.Select(self._step, _named(items, named)))
+        return self._then(column_steps.Select(self._step, _named(items, named)))
 
     def drop(self, *selectors: Names) -> "Table":
-        return self._then(columns.Drop(self._step, as_list(*selectors)))
+        return self._then(column_steps.Drop(self._step, as_list(*selectors)))
 
     def rename(self, names: Mapping[str, str] = {}, /, **more: str) -> "Table":
         """Each old name maps to its new one."""
         pairs = tuple((one_text(old), one_text(new)) for old, new in {**names, **more}.items())
-        return self._then(columns.Rename(self._step, pairs))
+        return self._then(column_steps.Rename(self._step, pairs))
 
     def with_columns(self, /, *items: Names, **named: str) -> "Table":
         """Add or replace columns: `with_columns(total="price * quantity")`."""
-        return self._then(columns.Compute(self._step, _named(items, named)))
+        return self._then(column_steps.Compute(self._step, _named(items, named)))
 
     def as_numbers(self, *selectors: Names) -> "Table":
         """Read as numbers any of these columns that is text only to keep 1.1 and 1.10 apart."""
-        return self._then(columns.AsNumbers(self._step, as_list(*selectors)))
+        return self._then(column_steps.AsNumbers(self._step, as_list(*selectors)))
 
     def group_by(self, /, *keys: Names, **named: str) -> "Grouped":
         return Grouped(self, _named(keys, named))
@@ -256,7 +255,8 @@ class Table(Result):
         >>> list(lines.baskets(basket="order", item="item", ignore_case=True))
         [{'order': 1, 'items': ['Tea', 'Jam']}, {'order': 2, 'items': ['Tea']}]
         """
-        step = nesting.Nest(self._step, as_list(basket), as_list(item), True, ignore_case)
+        kind = nesting.NestIgnoringCase if ignore_case else nesting.Nest
+        step = kind(self._step, as_list(basket), as_list(item), as_items=True)
         return Table(replace(self._plan.then(step), ignore_case=ignore_case))
 
     def nest(self, by: Names, columns: Names) -> "Table":
@@ -269,16 +269,12 @@ class Table(Result):
         return self._then(user_code.MapBatches(self._step, checked(function), schema))
 
     def map_reduce(
-        self, map: map_reduce.Mapper, reduce: map_reduce.Reducer, *, engine: Engine | None = None
+        self, map: user_code.Mapper, reduce: user_code.Reducer, *, engine: Engine | None = None
     ) -> "Totals":
         """Reduce by key the pairs that `map` makes of each batch, an Arrow table."""
         chosen, functions = engine or self.engine, (checked(map), checked(reduce))
         with chosen.job(USER_CODE, {}):
-            return Totals(
-                self._plan.consume(
-                    lambda rows: map_reduce.map_reduce(chosen, rows.parts, *functions), chosen
-                )
-            )
+            return Totals(user_code.map_reduce(chosen, self._plan.partitions(chosen), *functions))
 
     def cache(self) -> "Table":
         """Compute now and keep the rows: in memory while they fit, and on disk beyond."""
@@ -298,7 +294,7 @@ class _Unmeasured(PlainResult):
 
 class Grouped(NamedTuple):
     table: Table
-    keys: tuple[columns.Named, ...]
+    keys: tuple[column_steps.Named, ...]
 
     def agg(self, /, *aggregates: Names, **named: str) -> Table:
         """One row a group, sorted by key: `agg("sum(price)", lines="count(*)")`."""
@@ -320,7 +316,7 @@ class Totals(dict[Any, Any]):
         return self.to_table().to_pandas()
 
 
-def _named(items: Iterable[Names], named: Mapping[str, str]) -> tuple[columns.Named, ...]:
+def _named(items: Iterable[Names], named: Mapping[str, str]) -> tuple[column_steps.Named, ...]:
     return (
         *((None, item) for item in as_list(*items)),
         *((k, one_text(v)) for k, v in named.items()),

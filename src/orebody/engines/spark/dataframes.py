@@ -14,7 +14,7 @@ from orebody.engines.protocol import Partition, Split
 from orebody.engines.sources import TableSource
 from orebody.engines.spark import bridge, startup
 from orebody.engines.spark.executor import Opener
-from orebody.engines.spark.types import arrow_type
+from orebody.engines.spark.types import arrow_type, session_zone
 from orebody.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -37,7 +37,10 @@ class FrameSource:
     @cached_property
     def schema(self) -> pa.Schema:
         if self._is_frame:
-            return pa.schema([(f.name, arrow_type(f.name, f.dataType)) for f in self._data.schema])
+            zone = session_zone(self.session)
+            return pa.schema(
+                [(f.name, arrow_type(f.name, f.dataType, zone)) for f in self._data.schema]
+            )
         context = self.session.sparkContext
         examples = self._data.mapPartitions(bridge.shipped(context, _first_item))
         found = bridge.act(context, None, lambda: examples.take(1))

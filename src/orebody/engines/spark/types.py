@@ -9,6 +9,7 @@ from orebody._support.arrays import is_list, is_text
 from orebody.errors import InputError
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
     from pyspark.sql.types import DataType, StructType
 
 _NEAREST = {
@@ -20,18 +21,26 @@ _NEAREST = {
 }
 
 
-def arrow_type(column: str, kind: "DataType") -> pa.DataType:
+def arrow_type(column: str, kind: "DataType", zone: str) -> pa.DataType:
     from pyspark.sql.pandas.types import to_arrow_type
 
     # Older versions of PySpark always give UTC, and have no such argument.
     asks = "timezone" in inspect.signature(to_arrow_type).parameters
     try:
-        return to_arrow_type(kind, timezone="UTC") if asks else to_arrow_type(kind)
+        found = to_arrow_type(kind, timezone=zone) if asks else to_arrow_type(kind)
     except TypeError as error:
         raise InputError(
             f"Spark cannot hand over column {column}, which holds {kind.simpleString()}.\n"
             "Drop it, or cast it to a string."
         ) from error
+    return pa.timestamp(found.unit, zone) if getattr(found, "tz", None) else found
+
+
+def session_zone(session: "SparkSession") -> str:
+    """The session's time zone as Arrow names it. Spark also takes `PST`, `GMT+8` and `Z`."""
+    utilities = session.sparkContext._jvm.org.apache.spark.sql.catalyst.util.DateTimeUtils  # type: ignore[union-attr]
+    zone = utilities.getZoneId(session.conf.get("spark.sql.session.timeZone")).normalized().getId()
+    return "UTC" if zone == "Z" else str(zone)
 
 
 def spark_schema(schema: pa.Schema) -> "StructType":

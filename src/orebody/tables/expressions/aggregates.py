@@ -9,7 +9,7 @@ from orebody.tables.expressions.functions import check_count, numeric
 from orebody.tables.expressions.ordering import ordered
 from orebody.tables.expressions.values import Value, literal, required
 from orebody.tables.relation import Relation
-from orebody.tables.run import Run
+from orebody.tables.run import QueryRun
 
 _ALIASES = {
     "avg": "mean",
@@ -40,7 +40,7 @@ def canonical(name: str) -> str:
 class Aggregation:
     """Collects the layers of one GROUP BY: its arguments, two of windows, and the aggregates."""
 
-    def __init__(self, run: Run, rows: Relation, keys: Sequence[str]) -> None:
+    def __init__(self, run: QueryRun, rows: Relation, keys: Sequence[str]) -> None:
         self.run, self.rows, self.keys = run, rows, keys
         self._layers: list[dict[str, str]] = [{}, {}, {}, {}]
         self._spare_memory = 0.0 if run.spark else float(run.engine.memory - _RESERVED_BYTES)
@@ -92,26 +92,23 @@ class Aggregation:
 
     def sum(self, name: str, value: Value) -> Value:
         if pa.types.is_decimal(value.type):
-            return Value(
-                self._aggregate(f"sum({self._wide(value)})"), pa.decimal128(38, value.type.scale)
-            )
+            return Value(self._exact_sum(value), pa.decimal128(38, value.type.scale))
         value = numeric(self.run, value, name)
         if value.kind == "number":
-            compensated = self.run.either("fsum", "sum")
-            return Value(self._aggregate(f"{compensated}({self._argument(value)})"), pa.float64())
+            total = self.run.form("sum_of_floats", self._argument(value))
+            return Value(self._aggregate(total), pa.float64())
         self.run.may_overflow = True
-        return Value(self._aggregate(f"sum({self._wide(value)})"), pa.int64())
+        return Value(self._exact_sum(value), pa.int64())
 
-    def _wide(self, value: Value) -> str:
-        """DuckDB sums in 128 bits unasked."""
-        id, scale = self._argument(value), getattr(value.type, "scale", 0)
-        return self.run.either(id, f"CAST({id} AS DECIMAL(38, {scale}))")
+    def _exact_sum(self, value: Value) -> str:
+        scale = getattr(value.type, "scale", 0)
+        return self._aggregate(self.run.form("exact_sum", self._argument(value), scale))
 
     def mean(self, name: str, value: Value) -> Value:
         return Value(self._aggregate(f"avg({self._number(name, value)})"), pa.float64())
 
     def extreme(self, name: str, value: Value) -> Value:
-        if value.column and value.levels:
+        if value.column and value.categories:
             id = self._aggregate(f"{name}({value.column.id})")
             return Value.of(value.column._replace(id=id, origin=None))
         [value] = ordered(self.run, [value], name)

@@ -11,15 +11,15 @@ from orebody.errors import UsageError
 from orebody.files.read.names import UnknownColumnError
 from orebody.files.types.formats import type_word
 from orebody.files.types.strings import WIDE
-from orebody.tables.carriers import BIG_INTEGER
-from orebody.tables.crossing import row_sum_type
 from orebody.tables.expressions import functions, operators
 from orebody.tables.expressions.aggregates import AGGREGATES, canonical
 from orebody.tables.expressions.syntax import CALL, parse
 from orebody.tables.expressions.values import Value, balanced, literal, required, unified
 from orebody.tables.relation import Relation, input_under
-from orebody.tables.run import Run
+from orebody.tables.run import QueryRun
 from orebody.tables.selectors import columns_of
+from orebody.tables.sql import row_sum_type
+from orebody.tables.sql_types import BIG_INTEGER
 
 Aggregator = Callable[[str, Sequence[Value]], Value]
 
@@ -50,7 +50,7 @@ class Compiler:
     """With `groups`, aggregates read its relation's rows, and all else reads `relation`."""
 
     def __init__(
-        self, run: Run, relation: Relation, groups: tuple[Relation, Aggregator] | None = None
+        self, run: QueryRun, relation: Relation, groups: tuple[Relation, Aggregator] | None = None
     ) -> None:
         self.run, self.relation, self.groups = run, relation, groups
 
@@ -119,13 +119,14 @@ class Compiler:
                 values = [self.value(item) for item in [node.this, *node.expressions]]
                 first, *rest = operators.comparable(run, values, "IN", False)
                 return run.among(first, rest)
+            case exp.In() if isinstance(field := node.args.get("field"), exp.Column):
+                return functions.in_list(run, self.value(field), self.value(node.this), "IN").sql
             case exp.Like() | exp.ILike():
                 text, pattern = (
                     required(run, self.value(n), "text", "LIKE").sql
                     for n in (node.this, node.expression)
                 )
-                # Spark reads a backslash as an escape; standard SQL does not.
-                pattern = run.either(pattern, f"replace({pattern}, chr(92), repeat(chr(92), 2))")
+                pattern = run.form("like_pattern", pattern)
                 return f"{text} {'LIKE' if isinstance(node, exp.Like) else 'ILIKE'} {pattern}"
         if operator := _COMPARISONS.get(type(node)):  # type: ignore[arg-type]
             values = [self.value(node.this), self.value(node.expression)]

@@ -6,39 +6,46 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from orebody._support.arrays import is_list
 from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES
 from orebody.tables.expressions import regexes
 from orebody.tables.expressions.ordering import ordered
+from orebody.tables.expressions.time_zones import instant, local_time, zone_of
 from orebody.tables.expressions.values import (
     Value,
     balanced,
     cast_sql,
     failure,
     literal,
+    mismatch,
     required,
     unified,
 )
-from orebody.tables.run import Run
+from orebody.tables.run import QueryRun
 
-Function = Callable[[Run, str, Sequence[Value]], Value]
+Function = Callable[[QueryRun, str, Sequence[Value]], Value]
 
 
 @dataclass(frozen=True)
 class Template:
-    """A function with fixed kinds of argument. The last may be left out if it has a default."""
+    """A function with fixed kinds of argument. The last may be left out if it has a default.
+
+    A timestamp that has a time zone is given as its local time.
+    """
 
     arguments: str
     result: str
-    duckdb: str
-    spark: str | None = None
+    sql: str | None = None
+    """None if the engines differ, and `dialects.FORMS` has it under the function's name."""
     default: str | None = None
 
-    def __call__(self, run: Run, name: str, values: Sequence[Value]) -> Value:
+    def __call__(self, run: QueryRun, name: str, values: Sequence[Value]) -> Value:
         kinds = self.arguments.split()
         check_count(name, values, len(kinds) - (self.default is not None), len(kinds))
-        parts = [required(run, v, kind, name).sql for v, kind in zip(values, kinds, strict=False)]
-        sql = run.either(self.duckdb, self.spark or self.duckdb).format(*parts, self.default)
+        typed = [required(run, v, kind, name) for v, kind in zip(values, kinds, strict=False)]
+        parts = [*(local_time(run, value.sql, value.type) for value in typed), self.default]
+        sql = self.sql.format(*parts) if self.sql else run.form(name, *parts)
         return Value(cast_sql(run, sql, TYPES[self.result]), TYPES[self.result])
 
 
@@ -50,7 +57,7 @@ def check_count(name: str, values: Sequence[object], least: int, most: int | Non
         raise UsageError(f"{name} takes {wanted} argument{plural}, not {len(values)}.")
 
 
-def numeric(run: Run, value: Value, user: str) -> Value:
+def numeric(run: QueryRun, value: Value, user: str) -> Value:
     """An integer stays exact, a boolean counts as 0 or 1, and any other number is a float."""
     if value.kind == "boolean":
         return Value(cast_sql(run, value.sql, pa.int64()), pa.int64())
@@ -60,13 +67,13 @@ def numeric(run: Run, value: Value, user: str) -> Value:
     return required(run, value, "number", user)._replace(type=pa.float64())
 
 
-def _abs(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _abs(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 1, 1)
     value = numeric(run, values[0], name)
     return Value(f"abs({value.sql})", value.type)
 
 
-def _round(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _round(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 1, 2)
     value, digits = numeric(run, values[0], name), values[1].literal if values[1:] else 0
     if type(digits) is not int or abs(digits) > 15:
@@ -82,14 +89,14 @@ def _round(run: Run, name: str, values: Sequence[Value]) -> Value:
     )
 
 
-def _whole(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _whole(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 1, 1)
     if (value := numeric(run, values[0], name)).kind == "integer":
         return Value(value.sql, value.type)
     return as_integer(run, value, f"{name}({value.sql})")
 
 
-def as_integer(run: Run, number: Value, rounded: str, strict: bool = True) -> Value:
+def as_integer(run: QueryRun, number: Value, rounded: str, strict: bool = True) -> Value:
     """A number's `rounded` form. NaN and infinities are missing, and an overflow is an error."""
     size = f"abs(CAST({number.sql} AS DOUBLE))"
     fail = failure(run, "cannot cast", number.sql, "to integer") if strict else "NULL"
@@ -100,26 +107,28 @@ def as_integer(run: Run, number: Value, rounded: str, strict: bool = True) -> Va
     return Value(cast_sql(run, sql, pa.int64()), pa.int64())
 
 
-def _of_one_type(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _of_one_type(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 2, 2 if name == "nullif" else None)
     if name in ("greatest", "least"):
-        if any(value.levels and not value.levels.ascend for value in values):
+        if any(value.categories and not value.categories.ascend for value in values):
             raise UsageError(f"{name} cannot follow a categorical's order.\nUse if(a < b, ...).")
         values = ordered(run, values, name)
     same = unified(run, values, name)
     return Value(f"{name}({', '.join(value.sql for value in same)})", same[0].type)
 
 
-def _if(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _if(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 3, 3)
     test, (yes, no) = required(run, values[0], "boolean", name), unified(run, values[1:], name)
     return Value(f"(CASE WHEN {test.sql} THEN {yes.sql} ELSE {no.sql} END)", yes.type)
 
 
-def as_text(run: Run, value: Value, user: str) -> Value:
+def as_text(run: QueryRun, value: Value, user: str) -> Value:
     """Each engine spells floats in its own way, so they are refused."""
     if value.kind in ("integer", "boolean", "date", "timestamp"):
-        return Value(cast_sql(run, value.sql, pa.string()), pa.string())
+        return Value(
+            cast_sql(run, local_time(run, value.sql, value.type), pa.string()), pa.string()
+        )
     if value.kind == "number":
         raise UsageError(
             f"{user} cannot spell {value} as text.\n"
@@ -128,24 +137,54 @@ def as_text(run: Run, value: Value, user: str) -> Value:
     return required(run, value, "text", user)
 
 
-def _concat(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _concat(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 1, None)
     parts = [f"coalesce({as_text(run, value, name).sql}, '')" for value in values]
     return Value(balanced(parts, "||"), pa.string())
 
 
-def _date_trunc(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _date_trunc(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 2, 2)
     units = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
     if (unit := str(values[0].literal).lower()) not in units:
         raise UsageError(f"date_trunc first takes one of {', '.join(map(repr, units))}.")
-    result = "date" if values[1].kind == "date" else "timestamp"
-    sql = f"date_trunc('{units[units.index(unit)]}', {{0}})"
-    return Template("timestamp", result, sql)(run, name, values[1:])
+    time = required(run, values[1], "timestamp", name)
+    kind = TYPES["date"] if values[1].kind == "date" else pa.timestamp("us", zone_of(time.type))
+    local = local_time(run, time.sql, time.type)
+    start = cast_sql(run, f"date_trunc('{unit}', {local})", kind)
+    if zone_of(kind) and unit in ("hour", "minute", "second"):
+        # When the clocks go back an hour comes twice, and each keeps its own start.
+        return Value(cast_sql(run, f"{start} + ({time.sql} - {local})", kind), kind)
+    return Value(instant(run, start, kind), kind)
+
+
+def _epoch(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 1, 1)
+    microseconds = run.form("microseconds", required(run, values[0], "timestamp", name).sql)
+    return Value(cast_sql(run, f"{microseconds} / 1e6", pa.float64()), pa.float64())
+
+
+def _length(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
+    if len(values) == 1 and is_list(values[0].type):
+        return Value(cast_sql(run, run.form("list_length", values[0].sql), pa.int64()), pa.int64())
+    return Template("text", "integer", "length({0})")(run, name, values)
+
+
+def _contains(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
+    if len(values) == 2 and is_list(values[0].type):
+        return in_list(run, values[0], values[1], name)
+    return Template("text text", "boolean", "contains({0}, {1})")(run, name, values)
+
+
+def in_list(run: QueryRun, items: Value, item: Value, user: str) -> Value:
+    if not is_list(items.type):
+        raise mismatch(f"{user} needs a list, not {items}.", [], "Write values as in ('a', 'b').")
+    _, item = unified(run, [Value("NULL", items.type.value_type), item], user)
+    return Value(run.form("list_contains", items.sql, item.sql), pa.bool_())
 
 
 def _with_pattern(template: Template) -> Function:
-    def call(run: Run, name: str, values: Sequence[Value]) -> Value:
+    def call(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
         check_count(name, values, 2, 3)
         if not all(isinstance(value.literal, str | int) for value in values[1:]):
             raise UsageError(f"{name} takes constants after its first argument.")
@@ -161,7 +200,7 @@ def _with_pattern(template: Template) -> Function:
     return call
 
 
-def _across_row(run: Run, name: str, values: Sequence[Value]) -> Value:
+def _across_row(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     """`row_sum` and its kin, which leave missing values out."""
     check_count(name, values, 1, None)
     present = balanced([f"CAST({value.sql} IS NOT NULL AS INT)" for value in values], "+")
@@ -176,15 +215,13 @@ def _across_row(run: Run, name: str, values: Sequence[Value]) -> Value:
     return Value(total, pa.float64() if any(v.kind == "number" for v in numbers) else pa.int64())
 
 
-def _part(duckdb: str, spark: str | None = None) -> Template:
-    return Template("timestamp", "integer", f"{duckdb}({{0}})", spark or f"{duckdb}({{0}})")
+def _part(function: str) -> Template:
+    return Template("timestamp", "integer", f"{function}({{0}})")
 
 
 _FIRST, _SECOND = (f"CAST(least({{{n}}}, 1000000000) AS INT)" for n in (1, 2))
 """Spark counts characters in 32 bits."""
 _SLICE = f"CASE WHEN {{1}} >= 1 AND {{2}} >= 0 THEN substring({{0}}, {_FIRST}, {_SECOND}) END"
-_SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
-"""What DuckDB trims. Spark would trim only the first."""
 
 FUNCTIONS: dict[str, Function] = {
     "abs": _abs,
@@ -203,11 +240,8 @@ FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(["coalesce", "nullif", "greatest", "least"], _of_one_type),
     "if": _if,
     **{f: Template("text", "text", f"{f}({{0}})") for f in ("lower", "upper")},
-    **{
-        f: Template("text", "text", f"{f}({{0}})", f"trim({side} '{_SPACES}' FROM {{0}})")
-        for f, side in [("trim", "BOTH"), ("ltrim", "LEADING"), ("rtrim", "TRAILING")]
-    },
-    "length": Template("text", "integer", "length({0})"),
+    **dict.fromkeys(["trim", "ltrim", "rtrim"], Template("text", "text")),
+    "length": _length,
     "concat": _concat,
     "substring": Template("text integer integer", "text", _SLICE, default="1000000000"),
     **{
@@ -217,48 +251,31 @@ FUNCTIONS: dict[str, Function] = {
         for side in ("left", "right")
     },
     "replace": Template("text text text", "text", "replace({0}, {1}, {2})"),
-    "contains": Template("text text", "boolean", "contains({0}, {1})"),
-    "starts_with": Template(
-        "text text", "boolean", "starts_with({0}, {1})", "startswith({0}, {1})"
-    ),
-    "ends_with": Template("text text", "boolean", "ends_with({0}, {1})", "endswith({0}, {1})"),
+    "contains": _contains,
+    **dict.fromkeys(["starts_with", "ends_with"], Template("text text", "boolean")),
     "split_part": Template(
         "text text integer",
         "text",
         "CASE WHEN {0} IS NOT NULL AND {1} <> '' AND {2} <> 0 "
         "THEN split_part({0}, {1}, CAST({2} AS INT)) END",
     ),
-    "regexp_matches": _with_pattern(
-        Template("text text", "boolean", "regexp_matches({0}, {1})", "regexp_like({0}, {1})")
-    ),
+    "regexp_matches": _with_pattern(Template("text text", "boolean")),
     "regexp_extract": _with_pattern(
         Template(
             "text text integer", "text", "regexp_extract({0}, {1}, CAST({2} AS INT))", default="0"
         )
     ),
-    "regexp_replace": _with_pattern(
-        Template(
-            "text text text",
-            "text",
-            "regexp_replace({0}, {1}, {2}, 'g')",
-            "regexp_replace({0}, {1}, {2})",
-        )
-    ),
+    "regexp_replace": _with_pattern(Template("text text text", "text")),
     **{
         part: _part(part)
         for part in ("year", "quarter", "month", "day", "hour", "minute", "second")
     },
     "week": _part("weekofyear"),
-    "weekday": _part("isodow", "weekday({0}) + 1"),
+    "weekday": Template("timestamp", "integer"),
     "day_of_year": _part("dayofyear"),
     "date": Template("timestamp", "date", "{0}"),
     "date_trunc": _date_trunc,
-    "epoch": Template(
-        "timestamp",
-        "number",
-        "epoch_us({0}) / 1e6",
-        "unix_micros(CAST({0} AS TIMESTAMP_LTZ)) / 1e6",
-    ),
+    "epoch": _epoch,
     **dict.fromkeys(["row_sum", "row_mean", "row_min", "row_max", "row_count"], _across_row),
 }
 _ALIASES = {
@@ -281,5 +298,5 @@ def function_named(name: str, others: Sequence[str] = ()) -> str:
     return name
 
 
-def call(run: Run, name: str, values: Sequence[Value]) -> Value:
+def call(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     return FUNCTIONS[name](run, name, values)

@@ -7,6 +7,7 @@ from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES
 from orebody.tables.expressions.functions import as_integer, as_text, call, numeric
 from orebody.tables.expressions.ordering import ordered, ranks, unambiguous
+from orebody.tables.expressions.time_zones import instant, local_time
 from orebody.tables.expressions.values import (
     Value,
     cast_sql,
@@ -16,7 +17,7 @@ from orebody.tables.expressions.values import (
     required,
     unified,
 )
-from orebody.tables.run import Run
+from orebody.tables.run import QueryRun
 
 _TIMES = ("date", "timestamp")
 _UNITS = {
@@ -38,7 +39,7 @@ _SPELLINGS = {
 }
 
 
-def arithmetic(run: Run, operator: str, left: Value, right: Value) -> Value:
+def arithmetic(run: QueryRun, operator: str, left: Value, right: Value) -> Value:
     if operator == "||":
         return Value(
             f"({as_text(run, left, '||').sql} || {as_text(run, right, '||').sql})", pa.string()
@@ -53,7 +54,7 @@ def arithmetic(run: Run, operator: str, left: Value, right: Value) -> Value:
     return Value(f"({left.sql} {operator} {divisor})", left.type)
 
 
-def _days(run: Run, operator: str, left: Value, right: Value) -> Value:
+def _days(run: QueryRun, operator: str, left: Value, right: Value) -> Value:
     if operator == "+" and left.kind == "integer":
         left, right = right, left
     if left.kind == "date" and right.kind in ("integer", "empty"):
@@ -61,7 +62,7 @@ def _days(run: Run, operator: str, left: Value, right: Value) -> Value:
     if operator == "-":
         left, right = unified(run, [left, right], "The operator -")
         if left.kind == "date":
-            days = run.either("{0} - {1}", "datediff({0}, {1})").format(left.sql, right.sql)
+            days = run.form("days_between", left.sql, right.sql)
             return Value(cast_sql(run, days, pa.int64()), pa.int64())
     raise mismatch(
         f"The operator {operator} cannot take {left} and {right}.",
@@ -70,23 +71,24 @@ def _days(run: Run, operator: str, left: Value, right: Value) -> Value:
     )
 
 
-def shifted(run: Run, time: Value, count: int, unit: str) -> Value:
-    """`time + interval count unit`. A date stays a date when the unit is a day or longer."""
+def shifted(run: QueryRun, time: Value, count: int, unit: str) -> Value:
+    """`time + interval count unit`. Whole days keep the time of day, and a date stays a date."""
     unit = unit.lower().removesuffix("s")
     if unit not in _UNITS or abs(count) > 10**9:
         raise UsageError(f"An interval is up to a billion of one unit: {', '.join(_UNITS)}.")
-    start = required(run, time, "timestamp", "An interval").sql
-    amount = count * _UNITS[unit]
-    if unit in ("year", "month"):
-        sql = run.either("{0} + to_months({1})", "timestampadd(MONTH, {1}, {0})")
-    else:
-        sql = run.either("{0} + to_seconds({1})", "timestampadd(SECOND, {1}, {0})")
-    whole_days = time.kind == "date" and unit not in ("hour", "minute", "second")
-    kind = time.type if time.kind == "timestamp" or whole_days else TYPES["timestamp"]
-    return Value(cast_sql(run, sql.format(start, amount), kind), kind)
+    start = required(run, time, "timestamp", "An interval")
+    form, amount = (
+        "add_months" if unit in ("year", "month") else "add_seconds",
+        count * _UNITS[unit],
+    )
+    if unit in ("hour", "minute", "second") or (not count and time.kind != "date"):
+        return Value(cast_sql(run, run.form(form, start.sql, amount), start.type), start.type)
+    local = run.form(form, local_time(run, start.sql, start.type), amount)
+    kind = time.type if time.kind == "date" else start.type
+    return Value(instant(run, cast_sql(run, local, kind), kind), kind)
 
 
-def comparable(run: Run, values: list[Value], user: str, by_size: bool) -> list[str]:
+def comparable(run: QueryRun, values: list[Value], user: str, by_size: bool) -> list[str]:
     first = values[0]
     if first.type == pa.float32():
         # Or no float32 would equal the 0.1 that it is shown as.
@@ -108,7 +110,7 @@ def _has_iso(values: list[Value]) -> bool:
     return any(isinstance(value.literal, str) and value.literal[4:5] == "-" for value in values)
 
 
-def cast(run: Run, value: Value, kind: str, strict: bool) -> Value:
+def cast(run: QueryRun, value: Value, kind: str, strict: bool) -> Value:
     """Text that does not spell the type is an error, or missing if the cast is not `strict`."""
     if kind not in TYPES:
         raise UsageError(f"There is no type {kind!r}.\nThe types are {', '.join(TYPES)}.")
@@ -121,8 +123,9 @@ def cast(run: Run, value: Value, kind: str, strict: bool) -> Value:
     if (value.kind, kind) == ("number", "integer"):
         cut = f"CASE WHEN {value.sql} < 0 THEN ceil({value.sql}) ELSE floor({value.sql}) END"
         return as_integer(run, value, cut, strict)
+    if (value.kind, kind) == ("timestamp", "date"):
+        return call(run, "date", [value])
     if (value.kind, kind) in [
-        ("timestamp", "date"),
         ("boolean", "integer"),
         ("boolean", "number"),
         ("integer", "boolean"),
@@ -131,7 +134,7 @@ def cast(run: Run, value: Value, kind: str, strict: bool) -> Value:
     return required(run, value, kind, "cast")._replace(column=None)
 
 
-def _parsed(run: Run, value: Value, kind: str, strict: bool) -> Value:
+def _parsed(run: QueryRun, value: Value, kind: str, strict: bool) -> Value:
     """Each engine's own cast takes text that the other's refuses, or rounds `1.7` to 2."""
     target = TYPES[kind]
     pattern = literal(run, f"^(?:{_SPELLINGS[kind]})$", pa.string())

@@ -6,37 +6,39 @@ import pyarrow as pa
 
 from orebody._support.wording import listed
 from orebody.tables.expressions.values import Value, from_text
-from orebody.tables.levels import RANK
-from orebody.tables.run import Run, TypeMismatchError
+from orebody.tables.run import QueryRun, TypeMismatchError
+from orebody.tables.sql_types import RANK
 
 
 def unambiguous(value: Value, user: str) -> None:
     """Refuse text that stands for numbers or dates, but does not show which."""
-    if value.column and (doubt := value.column.lookalike) and doubt.kind == "ambiguous":
-        raise TypeMismatchError(f"{user} cannot use {value}.\n{doubt.reason}")
+    if value.column and (lookalike := value.column.lookalike) and lookalike.kind == "ambiguous":
+        raise TypeMismatchError(f"{user} cannot use {value}.\n{lookalike.reason}")
 
 
-def ordered(run: Run, values: Sequence[Value], user: str) -> list[Value]:
+def ordered(run: QueryRun, values: Sequence[Value], user: str) -> list[Value]:
     """Values to be compared by size. Text that stands for dates or numbers would sort wrongly."""
     for value in values:
         if pa.types.is_nested(value.type):
             raise TypeMismatchError(f"{user} cannot order {value}.")
         unambiguous(value, user)
-        if value.column and (doubt := value.column.lookalike) and doubt.kind == "untidy":
-            run.warnings[f"{user} orders {value.column.name} as text. {doubt.reason}"] = None
+        if value.column and (lookalike := value.column.lookalike) and lookalike.kind == "untidy":
+            run.warnings[f"{user} orders {value.column.name} as text. {lookalike.reason}"] = None
     return [(v.column and from_text(run, v, "number")) or v for v in values]
 
 
 def ranks(values: Sequence[Value], user: str) -> list[Value] | None:
-    """The values' places among an ordered categorical's levels, if one of them needs that."""
-    first = next((value for value in values if value.levels and not value.levels.ascend), None)
-    if first is None or first.levels is None:
+    """The values' places among an ordered categorical's categories, if one of them needs that."""
+    first = next(
+        (value for value in values if value.categories and not value.categories.ascend), None
+    )
+    if first is None or first.categories is None:
         return None
     places = []
     for value in values:
-        if value.column and first.levels.same_as(value.levels):
+        if value.column and first.categories.same_as(value.categories):
             places.append(f"{value.column.id}.{RANK}")
-        elif value.literal in (names := first.levels.values.to_pylist()):
+        elif value.literal in (names := first.categories.values.to_pylist()):
             places.append(f"{names.index(value.literal):d}")
         else:
             raise TypeMismatchError(

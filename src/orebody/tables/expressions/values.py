@@ -7,22 +7,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from orebody.files.types.arrow import TYPES, common_type, type_name
-from orebody.tables.carriers import carrier
-from orebody.tables.levels import VALUE, Levels
+from orebody.tables.dialects import TYPE_NAMES
+from orebody.tables.expressions.time_zones import instant, zone_of
 from orebody.tables.relation import Column
-from orebody.tables.run import Run, TypeMismatchError
+from orebody.tables.run import QueryRun, TypeMismatchError
+from orebody.tables.sql_types import VALUE, OrderedCategories, sql_type
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SQL_TYPES = {
-    pa.int64(): ("BIGINT", "BIGINT"),
-    pa.int32(): ("INT", "INT"),
-    pa.float64(): ("DOUBLE", "DOUBLE"),
-    pa.string(): ("VARCHAR", "STRING"),
-    pa.bool_(): ("BOOLEAN", "BOOLEAN"),
-    pa.date32(): ("DATE", "DATE"),
-    pa.timestamp("us"): ("TIMESTAMP", "TIMESTAMP_NTZ"),
-    pa.timestamp("ns"): ("TIMESTAMP_NS", "TIMESTAMP_NTZ"),
-}
 
 
 class Value(NamedTuple):
@@ -34,12 +25,12 @@ class Value(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> "Value":
-        sql = f"{column.id}.{VALUE}" if column.levels else column.id
+        sql = f"{column.id}.{VALUE}" if column.categories else column.id
         return cls(sql, column.type, column=column)
 
     @property
-    def levels(self) -> Levels | None:
-        return self.column.levels if self.column else None
+    def categories(self) -> OrderedCategories | None:
+        return self.column.categories if self.column else None
 
     @property
     def kind(self) -> str:
@@ -51,32 +42,34 @@ class Value(NamedTuple):
         return self.kind if self.literal is None else f"{self.literal!r} ({self.kind})"
 
 
-def cast_sql(run: Run, sql: str, kind: pa.DataType, word: str = "CAST") -> str:
-    carried = carrier(kind, run.engine.dialect)
-    if pa.types.is_decimal(carried):
-        return f"{word}({sql} AS DECIMAL({carried.precision}, {carried.scale}))"
-    if carried not in _SQL_TYPES:
+def cast_sql(run: QueryRun, sql: str, kind: pa.DataType, word: str = "CAST") -> str:
+    held = sql_type(kind, run.engine.dialect)
+    if pa.types.is_decimal(held):
+        return f"{word}({sql} AS DECIMAL({held.precision}, {held.scale}))"
+    if held not in TYPE_NAMES:
         raise TypeMismatchError(f"Nothing can be converted to {kind}.")
-    return f"{word}({sql} AS {run.either(*_SQL_TYPES[carried])})"
+    return f"{word}({sql} AS {getattr(TYPE_NAMES[held], run.engine.dialect)})"
 
 
-def null_sql(run: Run, kind: pa.DataType) -> str:
-    known = carrier(kind, run.engine.dialect) in _SQL_TYPES
+def null_sql(run: QueryRun, kind: pa.DataType) -> str:
+    known = sql_type(kind, run.engine.dialect) in TYPE_NAMES
     return cast_sql(run, "NULL", kind) if known else "NULL"
 
 
-def literal(run: Run, value: str | int | float | bool, kind: pa.DataType) -> Value:
+def literal(run: QueryRun, value: str | int | float | bool, kind: pa.DataType) -> Value:
     huge = isinstance(value, int) and not -(2**63) <= value < 2**63
     return Value(cast_sql(run, run.parameter(str(value) if huge else value), kind), kind, value)
 
 
 def mismatch(problem: str, values: Sequence[Value], fix: str) -> TypeMismatchError:
     """If a column was kept as text against appearances, that is the cause to name."""
-    doubts = [doubt.reason for v in values if v.column and (doubt := v.column.lookalike)]
-    return TypeMismatchError(f"{problem}\n{doubts[0] if doubts else fix}")
+    lookalikes = [
+        lookalike.reason for v in values if v.column and (lookalike := v.column.lookalike)
+    ]
+    return TypeMismatchError(f"{problem}\n{lookalikes[0] if lookalikes else fix}")
 
 
-def required(run: Run, value: Value, kind: str, user: str) -> Value:
+def required(run: QueryRun, value: Value, kind: str, user: str) -> Value:
     """The value as one of a kind. An integer is a number, and a date is a timestamp."""
     if value.kind == kind and (kind != "number" or pa.types.is_floating(value.type)):
         return value
@@ -96,8 +89,11 @@ def required(run: Run, value: Value, kind: str, user: str) -> Value:
     raise mismatch(f"{user} needs {article}{kind}, not {value}.", [value], f"{fix}.")
 
 
-def from_text(run: Run, value: Value, kind: str) -> Value | None:
-    """A quoted constant like '2024-01-31' takes the type that its place needs, as do codes."""
+def from_text(run: QueryRun, value: Value, kind: str, zone: str | None = None) -> Value | None:
+    """A quoted constant like '2024-01-31' takes the type that its place needs, as do codes.
+
+    A time with an offset is an instant. It takes `zone`, that of the timestamps that it meets.
+    """
     if kind in ("integer", "number") and value.column and value.column.holds_codes:
         return Value(cast_sql(run, value.sql, pa.float64()), pa.float64())
     if not isinstance(value.literal, str) or value.kind != "text":
@@ -105,10 +101,11 @@ def from_text(run: Run, value: Value, kind: str) -> Value | None:
     try:
         if kind in ("date", "timestamp"):
             time = datetime.datetime.fromisoformat(value.literal)
+            target = pa.timestamp("us", zone if time.tzinfo else None)
             time = time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
             if kind == "date" and time.time() == datetime.time():
                 return literal(run, time.date().isoformat(), TYPES["date"])
-            return literal(run, time.isoformat(" "), TYPES["timestamp"])
+            return literal(run, time.isoformat(" "), target)
         if kind in ("integer", "number") and abs(number := float(value.literal)) < 2**53:
             whole = kind == "integer" and number.is_integer()
             return literal(
@@ -119,13 +116,19 @@ def from_text(run: Run, value: Value, kind: str) -> Value | None:
     return None
 
 
-def unified(run: Run, values: Sequence[Value], user: str, lossless: bool = False) -> list[Value]:
+def unified(
+    run: QueryRun, values: Sequence[Value], user: str, lossless: bool = False
+) -> list[Value]:
     """The values in the one type that holds them all.
 
     That of integers and floats is float. If it must be `lossless`, a rounded integer is an error.
     """
     fixed = [v for v in values if v.kind not in ("empty", "text")]
-    values = [from_text(run, v, fixed[0].kind) or v for v in values] if fixed else values
+    if fixed:
+        zone = next(filter(None, (zone_of(value.type) for value in fixed)), None)
+        values = [
+            from_text(run, v, "timestamp" if zone else fixed[0].kind, zone) or v for v in values
+        ]
     kind = pa.null()
     for value in values:
         common = _common(kind, value.type)
@@ -142,7 +145,7 @@ def unified(run: Run, values: Sequence[Value], user: str, lossless: bool = False
     return [converted(run, value, kind) for value in values]
 
 
-def _exact_float(run: Run, value: Value) -> Value:
+def _exact_float(run: QueryRun, value: Value) -> Value:
     fail = failure(run, "a column of decimal numbers would round", value.sql, "to fit it")
     fits = f"{value.sql} BETWEEN {-(2**53)} AND {2**53} OR {value.sql} IS NULL"
     return Value(f"CASE WHEN {fits} THEN CAST({value.sql} AS DOUBLE) ELSE {fail} END", pa.float64())
@@ -153,22 +156,25 @@ def _common(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     if one == other or "empty" in kinds:
         return common_type(one, other)
     if kinds <= {"integer", "number"}:
-        carriers = [carrier(kind, "duckdb") for kind in (one, other)]
-        if pa.float64() in carriers:
+        sql_types = [sql_type(kind, "duckdb") for kind in (one, other)]
+        if pa.float64() in sql_types:
             return pa.float64()
-        scales = [kind.scale for kind in carriers if pa.types.is_decimal(kind)]
+        scales = [kind.scale for kind in sql_types if pa.types.is_decimal(kind)]
         return pa.decimal128(38, max(scales)) if scales else pa.int64()
-    if kinds == {"timestamp"} and one.tz != other.tz:
+    if kinds == {"timestamp"} and zone_of(one) != zone_of(other):
+        one, other = (getattr(kind, "value_type", kind) for kind in (one, other))
         return pa.timestamp("ns" if "ns" in (one.unit, other.unit) else "us", one.tz or other.tz)
     return common_type(one, other)
 
 
-def converted(run: Run, value: Value, kind: pa.DataType) -> Value:
-    """To a type that is known to hold the value."""
+def converted(run: QueryRun, value: Value, kind: pa.DataType) -> Value:
+    """To a type that is known to hold the value. A time with no zone is local to the type's."""
     dialect = run.engine.dialect
+    if zone_of(kind) and value.kind in ("date", "timestamp") and not zone_of(value.type):
+        return Value(instant(run, cast_sql(run, value.sql, kind), kind), kind)
     if _counts_ticks(value.type) and (factor := _TICKS[kind.unit] // _TICKS[value.type.unit]) > 1:
         return Value(cast_sql(run, f"CAST({value.sql} AS BIGINT) * {factor}", kind), kind)
-    if carrier(value.type, dialect) == carrier(kind, dialect):
+    if sql_type(value.type, dialect) == sql_type(kind, dialect):
         return value._replace(type=kind)
     if value.kind == "empty" and null_sql(run, kind) == "NULL":
         return Value("NULL", kind)
@@ -176,14 +182,13 @@ def converted(run: Run, value: Value, kind: pa.DataType) -> Value:
 
 
 def _counts_ticks(kind: pa.DataType) -> bool:
-    """Whether SQL carries it as a bare integer, which knows nothing of its unit."""
+    """Whether SQL holds it as a bare integer, which knows nothing of its unit."""
     return bool(pa.types.is_duration(kind) or pa.types.is_time(kind))
 
 
-def failure(run: Run, before: str, sql: str, after: str) -> str:
+def failure(run: QueryRun, before: str, sql: str, after: str) -> str:
     """SQL that stops the query with a message about a value."""
-    function = run.either("error", "raise_error")
-    return f"{function}(concat('{before} ', CAST({sql} AS STRING), ' {after}'))"
+    return run.form("error", f"concat('{before} ', CAST({sql} AS STRING), ' {after}')")
 
 
 def balanced(terms: Sequence[str], operator: str) -> str:

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from orebody.errors import UsageError
-from orebody.tables.expressions import as_column
 from orebody.tables.expressions.aggregates import AGGREGATES, Aggregation, canonical
 from orebody.tables.expressions.values import Value, required
 from orebody.tables.relation import Key, Relation
-from orebody.tables.run import Run, Step
+from orebody.tables.run import QueryRun, Step
 from orebody.tables.selectors import picked
-from orebody.tables.steps.columns import Named, named_items, projected, with_columns
+from orebody.tables.steps.column_steps import Named, as_column, named_items, projected, with_columns
 
 _CALL = re.compile(r"(\w++)\s*+\(\s*+(distinct\s)?(.*)\)", re.IGNORECASE | re.DOTALL)
 _LEVEL = re.compile(r"\d{1,9}(\.\d{0,20})?|\.\d{1,20}")
@@ -27,7 +26,7 @@ class Aggregate:
     items: tuple[Named, ...]
     conditions: tuple[str, ...] = ()
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         rows = self.source.bind(run)
         keyed = projected(run, rows, self.keys) if self.keys else rows._replace(columns=[])
         keys = [column._replace(verbatim=None) for column in keyed.columns]

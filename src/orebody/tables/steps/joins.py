@@ -9,15 +9,15 @@ from orebody.files.read.names import folded, matching
 from orebody.tables.expressions.ordering import ordered, ranks
 from orebody.tables.expressions.values import Value, null_sql, unified
 from orebody.tables.relation import Column, Key, Layer, Relation, Union, order_sql
-from orebody.tables.run import Run, Step
+from orebody.tables.run import QueryRun, Step
 from orebody.tables.selectors import separate
-from orebody.tables.steps.columns import with_columns
+from orebody.tables.steps.column_steps import with_columns
 
 KINDS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "outer": "FULL", "full": "FULL"}
 Pair = tuple[Column, Column]
 
 
-def _pairs(run: Run, left: Relation, right: Relation, keys: Sequence[str]) -> list[Pair]:
+def _pairs(run: QueryRun, left: Relation, right: Relation, keys: Sequence[str]) -> list[Pair]:
     """Each key is a name that both tables have, or `left_name=right_name`."""
     pairs = []
     for key in separate(keys, left):
@@ -27,23 +27,23 @@ def _pairs(run: Run, left: Relation, right: Relation, keys: Sequence[str]) -> li
     return pairs
 
 
-def _unified(run: Run, columns: Sequence[Column], user: str = "A join") -> list[Value]:
+def _unified(run: QueryRun, columns: Sequence[Column], user: str = "A join") -> list[Value]:
     """Columns in one type, with no value changed on the way."""
     if any(column.holds_codes for column in columns):
         columns = [column.as_written for column in columns]
     return unified(run, list(map(Value.of, columns)), user, lossless=True)
 
 
-def _merged(run: Run, name: str, parts: Sequence[Column]) -> tuple[Column, list[str]]:
+def _merged(run: QueryRun, name: str, parts: Sequence[Column]) -> tuple[Column, list[str]]:
     """One column that holds the values of all the parts, and the SQL that each gives it."""
     first = parts[0]
-    if first.levels and all(first.levels.same_as(part.levels) for part in parts):
+    if first.categories and all(first.categories.same_as(part.categories) for part in parts):
         return first._replace(name=name, id=run.new_id()), [part.id for part in parts]
     values = _unified(run, parts, f"Column {name}")
-    # A doubt about one part holds for the whole, but codes are numbers only if all of them are.
+    # If one part is a lookalike, so is the whole. But codes are numbers only if all parts are.
     numbers = all(part.holds_codes or part.verbatim for part in parts)
-    doubtful = (part for part in parts if part.lookalike and (numbers or not part.holds_codes))
-    origin = next((part.origin for part in doubtful), None)
+    lookalikes = (part for part in parts if part.lookalike and (numbers or not part.holds_codes))
+    origin = next((part.origin for part in lookalikes), None)
     column = run.new_column(name, values[0].type)._replace(origin=origin)
     return column, [value.sql for value in values]
 
@@ -64,7 +64,7 @@ class Join:
     how: str
     suffix: str
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         left, right = self.left.bind(run), self.right.bind(run)
         if not self.keys:
             shared = [name for name in left.names if right.matching(name)]
@@ -112,7 +112,7 @@ class AsOfJoin:
     forward: bool
     suffix: str
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         left, right = self.left.bind(run), self.right.bind(run)
         times, pairs = _pairs(run, left, right, [self.on]), _pairs(run, left, right, self.by)
         if len(times) != 1:
@@ -139,15 +139,13 @@ class AsOfJoin:
             + f"ORDER BY {order} ROWS UNBOUNDED PRECEDING"
         )
         complete = " AND ".join(f"{id} IS NOT NULL" for id in [*keys, time])
-        # The struct keeps a missing value of the latest row from being skipped.
-        box = run.either("struct_pack(v := {})", "named_struct('v', {})")
-        last = run.either("last_value({} IGNORE NULLS)", "last_value({}) IGNORE NULLS")
         matched, found, outputs = [], {}, {}
         for column in right.columns:
             if column not in [other for _, other in pairs]:
                 latest, result = run.new_id(), column._replace(id=run.new_id(), verbatim=None)
-                boxed = f"CASE WHEN {is_left} = 0 THEN {box.format(column.id)} END"
-                found[latest] = f"{last.format(boxed)} OVER ({window})"
+                # The box keeps a missing value of the latest row from being skipped.
+                boxed = f"CASE WHEN {is_left} = 0 THEN {run.form('box', column.id)} END"
+                found[latest] = f"{run.form('last_present', boxed)} OVER ({window})"
                 outputs[result.id] = f"CASE WHEN {complete} THEN {latest}.v END"
                 matched.append(result)
         node = Layer([Layer([both], found)], outputs, f"{{0}} WHERE {is_left} = 1")
@@ -161,7 +159,7 @@ class Concat:
 
     sources: tuple[Step, ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         relations = [source.bind(run) for source in self.sources]
         found: dict[str, dict[int, Column]] = {}
         for number, relation in enumerate(relations):
@@ -180,7 +178,7 @@ class Concat:
             column, sources = _merged(run, name, list(parts.values()))
             columns.append(column)
             given = dict(zip(parts, sources, strict=True))
-            absent = "NULL" if column.levels else null_sql(run, column.type)
+            absent = "NULL" if column.categories else null_sql(run, column.type)
             for number, branch in enumerate(branches):
                 branch[column.id] = given.get(number, absent)
 

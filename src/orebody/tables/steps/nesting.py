@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +14,16 @@ from orebody._support.wording import counted, listed
 from orebody.engines.protocol import Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
-from orebody.tables.crossing import Restore, Tables
-from orebody.tables.expressions import as_column
 from orebody.tables.expressions.values import Value, null_sql
 from orebody.tables.letter_case import with_commonest_spellings
+from orebody.tables.partitioned import counts_table, total
 from orebody.tables.relation import Column, Key, Relation
-from orebody.tables.run import Run, Step, TypeMismatchError, evaluate
+from orebody.tables.run import QueryRun, Step, TypeMismatchError
 from orebody.tables.selectors import columns_of
-from orebody.tables.steps.columns import with_columns
+from orebody.tables.sql_types import Restore, Tables
+from orebody.tables.steps.column_steps import as_column, with_columns
 from orebody.tables.steps.origins import HeldRows
-from orebody.tables.steps.rows import with_one_key
+from orebody.tables.steps.row_steps import with_one_key
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,17 @@ class Nest:
     selectors: tuple[str, ...]
     as_items: bool
     """Whether the one list is called `items`, and leaves missing values out."""
-    ignore_case: bool = False
+    ignore_case: ClassVar[bool] = False
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         held = (
             self._hold(run, self.source.bind(run))
             if run.only_looking
-            else evaluate(self.source, run.engine, self._hold)
+            else run.once(self, self.source, self._hold)
         )
         return held.relation(run)
 
-    def _hold(self, run: Run, rows: Relation) -> HeldRows:
+    def _hold(self, run: QueryRun, rows: Relation) -> HeldRows:
         """The groups are computed once, since what they leave out has to be counted."""
         rows = run.final(rows)
         keys, nested = (columns_of(run, rows, given) for given in (self.by, self.selectors))
@@ -61,8 +62,7 @@ class Nest:
         schema = result.schema.append(pa.field("", pa.int64()))
         groups = run.engine.cache(self._groups(run, rows, keys, nested, schema))
         run.confirm()
-        tallies = [part.table for part in run.engine.collect(run.engine.map(tally(), groups))]
-        keyless, missing = (sum(t.column(i)[0].as_py() for t in tallies) for i in range(2))
+        keyless, missing = total(run.engine, count_left_out(), groups) or (0, 0)
         if keyless:
             run.warnings[
                 f"Left out {counted(keyless, 'row')} with no {listed([c.name for c in keys])}."
@@ -85,7 +85,7 @@ class Nest:
 
     def _groups(
         self,
-        run: Run,
+        run: QueryRun,
         rows: Relation,
         keys: Sequence[Column],
         nested: Sequence[Column],
@@ -106,14 +106,20 @@ class Nest:
         return run.sql(rows, flat, _Fold(restore, len(ids), self.as_items, schema), groups=ids)
 
 
+class NestIgnoringCase(Nest):
+    """A class of its own, since another field would change the fingerprint of every `Nest`."""
+
+    ignore_case = True
+
+
 def _as_name(column: Column) -> Column:
     """Codes like 1.1 and 1.10 are two names, though they are one number."""
     return column._replace(type=pa.string()) if column.type == pa.null() else column.as_written
 
 
-def _plain(run: Run, column: Column, outputs: dict[str, str]) -> Column:
+def _plain(run: QueryRun, column: Column, outputs: dict[str, str]) -> Column:
     """An ordered categorical as its values alone."""
-    if not column.levels:
+    if not column.categories:
         return column
     return as_column(run, column.name, Value.of(column)._replace(column=None), outputs)
 
@@ -174,13 +180,13 @@ class _Fold:
         return pa.Table.from_arrays([*keys, *lists, to_arrow(sizes)], schema=self.schema)
 
 
-@task("tables:tally", stage="making baskets")
-def tally(part: Partition, context: Context) -> Tables:
+@task("tables:count_left_out", stage="making baskets")
+def count_left_out(part: Partition, context: Context) -> Tables:
     """The rows that had no key, and the values that the lists left out."""
     *_, lists, sizes = map(one_chunk, part.table.columns)
     rows, keyless = to_numpy(sizes), to_numpy(one_chunk(part.table.column(0)).is_null())
     counts = [rows[keyless].sum(), rows[~keyless].sum() - len(lists.flatten())]
-    yield pa.Table.from_arrays([to_arrow(np.array([n])) for n in counts], ["keyless", "missing"])
+    yield counts_table(counts)
 
 
 @task("tables:keyed", stage="making baskets")

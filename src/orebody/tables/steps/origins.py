@@ -13,17 +13,17 @@ from orebody.files.read.names import UnknownColumnError
 from orebody.files.read.reader import WrongGuess
 from orebody.files.read.scan import Output, Scan
 from orebody.files.types.formats import AsIs
-from orebody.tables.levels import Levels
 from orebody.tables.partitioned import Batches, Partitioned
-from orebody.tables.relation import Column, Input, Relation
-from orebody.tables.run import Run, Step, evaluate
+from orebody.tables.relation import Column, InputNode, Relation
+from orebody.tables.run import QueryRun, Step, evaluate
+from orebody.tables.sql_types import OrderedCategories
 
 
 @dataclass(frozen=True)
 class Files:
     dataset: Dataset
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         if not run.only_looking:
             while self.dataset.must_survey:
                 _survey(run.engine, self.dataset, self.dataset.names)
@@ -41,7 +41,7 @@ def _survey(engine: Engine, dataset: Dataset, names: list[str]) -> None:
 class _TypeGuess:
     """One run's use of a dataset, which is a guess until its columns have been verified."""
 
-    def __init__(self, run: Run, dataset: Dataset) -> None:
+    def __init__(self, run: QueryRun, dataset: Dataset) -> None:
         self._run, self._dataset, self._revision = run, dataset, dataset.revision
         self._scans: list[Scan] = []
         self._outputs: dict[str, Output] = {}
@@ -50,7 +50,7 @@ class _TypeGuess:
         for name in dataset.names:
             column = run.new_column(name, formats[name].type)._replace(origin=(dataset, name))
             if (levels := dataset.levels(name)) is not None:
-                column = column._replace(levels=Levels(formats[name].type, levels))
+                column = column._replace(categories=OrderedCategories(formats[name].type, levels))
             self._outputs[column.id] = Output("", name, formats[name])
             if dataset.may_hide_names(name):
                 column = column._replace(verbatim=(id := run.new_id()))
@@ -103,9 +103,9 @@ class _TypeGuess:
 class Memory:
     table: pa.Table
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         columns = [
-            run.new_column(name, values.type)._replace(levels=Levels.of(values))
+            run.new_column(name, values.type)._replace(categories=OrderedCategories.of(values))
             for name, values in zip(self.table.column_names, self.table.columns, strict=True)
         ]
         places = {column.id: place for place, column in enumerate(columns)}
@@ -121,7 +121,7 @@ class Memory:
 def with_start(relation: Relation, open: Callable[..., Partitions]) -> Relation:
     """For an input whose `open` can stop after a number of `rows`."""
     node = relation.node
-    assert isinstance(node, Input)
+    assert isinstance(node, InputNode)
     return relation._replace(
         node=replace(node, start=lambda rows: replace(node, open=partial(open, rows=rows)))
     )
@@ -134,7 +134,7 @@ class Frame:
     source: Source
     schema: pa.Schema
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         parts = None if run.only_looking else run.engine.load(self.source)
         return run.relation_of(parts, run.columns_for(self.schema), float("inf"))
 
@@ -146,7 +146,7 @@ class ResultRows:
     schema: pa.Schema
     batches: Batches
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         parts = Partitioned.of(run.engine, self.schema, self.batches).parts
         return run.relation_of(parts, run.columns_for(self.schema), float("inf"))
 
@@ -160,14 +160,14 @@ class HeldRows:
     columns: Sequence[Column]
     rows: float
 
-    def relation(self, run: Run) -> Relation:
+    def relation(self, run: QueryRun) -> Relation:
         return run.relation_of(self.parts, self.columns, self.rows)
 
     def readable_on(self, engine: Engine) -> bool:
         return engine is self.engine or engine.dialect == self.engine.dialect == "duckdb"
 
 
-def hold(run: Run, relation: Relation) -> HeldRows:
+def hold(run: QueryRun, relation: Relation) -> HeldRows:
     parts = run.engine.cache(run.partitions(relation))
     run.confirm()
     return HeldRows(run.engine, parts, run.final(relation).columns, relation.most_rows)
@@ -180,7 +180,7 @@ class Cached:
     source: Step
     copies: list[HeldRows] = field(repr=False)
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         held = next((c for c in self.copies if run.only_looking or c.readable_on(run.engine)), None)
         if held is None:
             self.copies.append(held := evaluate(self.source, run.engine, hold))

@@ -1,7 +1,8 @@
-"""Steps that call the user's own functions."""
+"""Calling the user's own functions: `map_batches`, `generate` and `map_reduce`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import pickle
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from traceback import format_exception_only
@@ -10,19 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from orebody._support.arrays import texts
+from orebody._support.arrays import texts, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions, Position
 from orebody.engines.tasks import Context, task
 from orebody.errors import UserFunctionError
 from orebody.files.read.reader import WrongGuess
 from orebody.files.types.arrow import common_schema, conformed_table
-from orebody.tables.crossing import Tables
 from orebody.tables.fingerprints import identity
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.relation import Relation
-from orebody.tables.run import NeedsRunning, Run, Step, evaluate
+from orebody.tables.run import NeedsRunning, QueryRun, Step
+from orebody.tables.sql_types import Tables
 from orebody.tables.steps.origins import HeldRows, with_start
 
+Pairs = Iterable[tuple[Hashable, Any]] | Mapping[Any, Any]
+Mapper = Callable[[pa.Table], Pairs]
+Reducer = Callable[[Any, Any], Any]
 BLOCK_ROWS = 1 << 16
 """`generate` seeds each block of rows by its number, so changing this changes its rows."""
 
@@ -88,28 +92,43 @@ def _surveyed(engine: Engine, parts: Partitions) -> tuple[pa.Schema, int]:
 
 @dataclass(frozen=True)
 class MapBatches:
-    """With no schema given, the results are held until all their types have been seen."""
+    """The function gets only settled rows, so a revision never repeats a call.
+
+    With no schema given, its results are held until all their types have been seen.
+    """
 
     source: Step
     function: Callable[[pa.Table], Any]
     schema: pa.Schema | None
 
-    def bind(self, run: Run) -> Relation:
-        if run.only_looking:
-            if self.schema is None:
-                raise NeedsRunning
-            return run.relation_of(None, run.columns_for(self.schema), float("inf"))
+    def bind(self, run: QueryRun) -> Relation:
+        if run.only_looking and self.schema is None:
+            raise NeedsRunning
         if self.schema is None:
-            return evaluate(self.source, run.engine, self._hold).relation(run)
-        parts = self._results(run, self.source.bind(run))
-        return run.relation_of(parts, run.columns_for(self.schema), float("inf"))
+            return run.once(self, self.source, self._hold).relation(run)
+        columns = run.columns_for(self.schema)
+        if run.only_looking:
+            return run.relation_of(None, columns, float("inf"))
+        names = {column.id: column.name for column in columns}
 
-    def _results(self, run: Run, rows: Relation) -> Partitions:
+        def open(wanted: Mapping[str, str]) -> Partitions:
+            # By now every step is bound. Another input's wrong guess would repeat the calls.
+            parts = run.once(self, self.source, self._cached if run.guesses else self._results)
+            return run.picked(
+                parts, list(names.values()), {n: names[id] for n, id in wanted.items()}
+            )
+
+        return run.relation_over(columns, open, float("inf"))
+
+    def _results(self, run: QueryRun, rows: Relation) -> Partitions:
         call = apply({}, {"function": self.function, "schema": self.schema})
-        return run.engine.map(call, run.partitions(rows))
+        return run.engine.map(call, run.settled(rows))
 
-    def _hold(self, run: Run, rows: Relation) -> HeldRows:
-        parts = run.engine.cache(self._results(run, rows))
+    def _cached(self, run: QueryRun, rows: Relation) -> Partitions:
+        return run.engine.cache(self._results(run, rows))
+
+    def _hold(self, run: QueryRun, rows: Relation) -> HeldRows:
+        parts = self._cached(run, rows)
         schema, count = _surveyed(run.engine, parts)
         if not schema.names:
             with blaming(self.function, "on an empty table"):
@@ -164,7 +183,7 @@ class Generate:
                 )
         return table
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         if not self.schemas:
             if run.effort == "none":
                 raise NeedsRunning
@@ -198,3 +217,43 @@ class _BlockTypes(NamedTuple):
             blocks = self.engine.load(_Blocks(self.plan, 0, self.plan.rows))
             self.plan.schemas.append(_surveyed(self.engine, blocks)[0])
         return not self.plan.schemas[-1].equals(self.schema)
+
+
+def map_reduce(engine: Engine, parts: Partitions, map: Mapper, reduce: Reducer) -> dict[Any, Any]:
+    """Values are reduced in the rows' order, so `reduce` need only be associative."""
+    totals: dict[Any, Any] = {}
+    combined = engine.map(combine({}, {"map": map, "reduce": reduce}), parts)
+    for part in engine.collect(combined):
+        pairs = pickle.loads(to_numpy(part.table.column(0).chunk(0)).data)
+        _merge(totals, pairs.items(), reduce, on_partition(part.position))
+    with suppress(TypeError):  # Keys that cannot be ordered stay as they first appeared.
+        return dict(sorted(totals.items(), key=lambda pair: (pair[0] is None, pair[0])))
+    return totals
+
+
+@task("tables:combine", stage="running your functions")
+def combine(part: Partition, context: Context) -> Tables:
+    map, where = context.shared["map"], on_partition(part.position)
+    totals: dict[Any, Any] = {}
+    with blaming(map, where):
+        made = map(part.table)
+        pairs = [
+            (_plain(key), _plain(value))
+            for key, value in (made.items() if isinstance(made, Mapping) else made)
+        ]
+    _merge(totals, pairs, context.shared["reduce"], where)
+    with blaming(map, f"{where}, to give keys and values that can be pickled"):
+        data = pickle.dumps(totals)
+    yield pa.Table.from_arrays([to_arrow(np.frombuffer(data, np.uint8))], ["pickled"])
+
+
+def _plain(value: Any) -> Any:
+    return value.as_py() if isinstance(value, pa.Scalar) else value
+
+
+def _merge(
+    totals: dict[Any, Any], pairs: Iterable[tuple[Any, Any]], reduce: Reducer, where: str
+) -> None:
+    with blaming(reduce, where):
+        for key, value in pairs:
+            totals[key] = reduce(totals[key], value) if key in totals else value

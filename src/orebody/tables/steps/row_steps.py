@@ -7,12 +7,12 @@ from numbers import Integral
 from typing import Any
 
 from orebody.errors import UsageError
-from orebody.tables.expressions import as_column, compiled
 from orebody.tables.expressions.ordering import ordered
 from orebody.tables.expressions.values import Value, balanced, required
-from orebody.tables.relation import Input, Key, Relation, order_sql
-from orebody.tables.run import Run, Step
+from orebody.tables.relation import InputNode, Key, Relation, order_sql
+from orebody.tables.run import QueryRun, Step
 from orebody.tables.selectors import columns_of, picked, separate
+from orebody.tables.steps.column_steps import as_column, compiled
 
 _DIRECTION = re.compile(r"(.*\S)\s++(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
 _LAST_ROW = 2**62
@@ -24,7 +24,7 @@ class Where:
     source: Step
     condition: str
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
         test = required(run, compiled(run, relation, self.condition), "boolean", "A condition")
         return relation.layered(tail=f"{{0}} WHERE {test.sql}")
@@ -36,7 +36,7 @@ class Sort:
     keys: tuple[str, ...]
     descending: bool
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         if not self.keys:
             raise UsageError("sort_by needs at least one column.")
         relation = self.source.bind(run)
@@ -66,13 +66,13 @@ class Limit:
     source: Step
     count: int
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         return limited(self.source.bind(run), self.count)
 
 
 def limited(relation: Relation, count: int) -> Relation:
     node = relation.node
-    if isinstance(node, Input) and node.start and relation.streamed and count <= _FEW_ROWS:
+    if isinstance(node, InputNode) and node.start and relation.streamed and count <= _FEW_ROWS:
         relation = relation._replace(node=node.start(count))
     if not relation.order or count >= 2**31:
         return relation if count else relation.layered(tail="{0} LIMIT 0")
@@ -81,7 +81,7 @@ def limited(relation: Relation, count: int) -> Relation:
     return relation._replace(streamed=False, most_rows=min(count, relation.most_rows))
 
 
-def numbered(run: Run, relation: Relation) -> Relation:
+def numbered(run: QueryRun, relation: Relation) -> Relation:
     """The relation, ordered by one column that counts its rows from 1."""
     streamed = relation.streamed and run.keeps_order
     window = "" if streamed else f"ORDER BY {order_sql(relation.order) or 'NULL'}"
@@ -90,7 +90,7 @@ def numbered(run: Run, relation: Relation) -> Relation:
     return relation._replace(order=[Key(id)], streamed=streamed)
 
 
-def with_one_key(run: Run, relation: Relation) -> Relation:
+def with_one_key(run: QueryRun, relation: Relation) -> Relation:
     """The relation, ordered by one ascending column that is never missing."""
     in_input_order = relation.streamed and len(relation.order) == 1
     return relation if in_input_order else numbered(run, relation)
@@ -134,7 +134,7 @@ class Rows:
     source: Step
     ranges: tuple[range, ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         end = max((r.stop for r in self.ranges), default=0)
         relation = self.source.bind(run)
         # A short prefix spares Spark from numbering all the rows on one executor.
@@ -157,7 +157,7 @@ class Distinct:
     source: Step
     selectors: tuple[str, ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
         columns = columns_of(run, relation, self.selectors) or relation.columns
         ids = ", ".join(dict.fromkeys(column.id for column in columns))

@@ -6,16 +6,34 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from orebody.errors import UsageError
-from orebody.tables.expressions import as_column, compiled
 from orebody.tables.expressions.values import Value, required
 from orebody.tables.relation import Column, Relation
-from orebody.tables.run import Run, Step
+from orebody.tables.run import QueryRun, Step
 from orebody.tables.selectors import columns_of, picked, separate
 
 Named = tuple[str | None, str]
 """An expression or a selector, and the name that the user has given it by keyword."""
 
 _NAMED = re.compile(r"""\s*(?:"([^"]+)"|([^\s=<>!'"(][^=<>!'"(]*+))\s*=(?!=)(.+)""", re.DOTALL)
+
+
+def compiled(run: QueryRun, relation: Relation, text: str) -> Value:
+    """An expression over one row. A column's bare name needs no quotes, and no sqlglot."""
+    if relation.matching(text):
+        run.mentioned.append(column := relation.column(text))
+        return Value.of(column)
+    from orebody.tables.expressions.compiler import Compiler
+
+    return Compiler(run, relation).compile(text)
+
+
+def as_column(run: QueryRun, name: str, value: Value, outputs: dict[str, str]) -> Column:
+    """The value under a name. If it needs computing, its SQL is added to `outputs`."""
+    if value.column and value == Value.of(value.column):
+        return value.column._replace(name=name)
+    column = run.new_column(name, value.type)
+    outputs[column.id] = value.sql
+    return column
 
 
 def named_items(items: Iterable[Named], relation: Relation) -> list[Named]:
@@ -30,7 +48,7 @@ def named_items(items: Iterable[Named], relation: Relation) -> list[Named]:
     return result
 
 
-def projected(run: Run, relation: Relation, items: Iterable[Named]) -> Relation:
+def projected(run: QueryRun, relation: Relation, items: Iterable[Named]) -> Relation:
     """The relation with only these columns."""
     outputs: dict[str, str] = {}
     columns: list[Column] = []
@@ -58,7 +76,7 @@ class Select:
     source: Step
     items: tuple[Named, ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         return projected(run, self.source.bind(run), self.items)
 
 
@@ -67,7 +85,7 @@ class Drop:
     source: Step
     selectors: tuple[str, ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
         dropped = {column.name for column in columns_of(run, relation, self.selectors)}
         return with_columns(relation, [c for c in relation.columns if c.name not in dropped])
@@ -78,7 +96,7 @@ class Rename:
     source: Step
     names: tuple[tuple[str, str], ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
         new = {relation.column(old).name: name for old, name in self.names}
         return with_columns(
@@ -93,7 +111,7 @@ class Compute:
     source: Step
     items: tuple[Named, ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
         outputs: dict[str, str] = {}
         for name, text in named_items(self.items, relation):
@@ -116,7 +134,7 @@ class AsNumbers:
     source: Step
     selectors: tuple[str, ...]
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
         outputs: dict[str, str] = {}
         numbers = {
