@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from orebody._support.arrays import is_list, to_arrow
+from orebody._support.arrays import is_list, summed, to_arrow
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
 from orebody.files.write.batches import cut
@@ -66,13 +66,9 @@ def measure(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 def total(engine: Engine, counting: Task, parts: Partitions) -> list[int]:
     """The sums of the `counts_table`s that a task yields. Empty if there are no partitions."""
-    table = engine.reduce(counting, parts, _add_counts)
+    table = engine.reduce(counting, parts, summed)
     return [] if table is None else list(table.column(0).to_pylist())
 
 
 def counts_table(counts: ArrayLike) -> pa.Table:
     return pa.Table.from_arrays([to_arrow(np.array(counts, np.int64))], ["counts"])
-
-
-def _add_counts(tables: Sequence[pa.Table]) -> pa.Table:
-    return counts_table(np.sum([table.column(0).to_pylist() for table in tables], axis=0))
