@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 from orebody._support import progress
 from orebody._support.wording import counted, listed
 from orebody.cli.options import Flag, Inputs, Output, Reading, Running, Texts
-from orebody.cli.session import Run, session
+from orebody.cli.session import Session, session
 from orebody.errors import UsageError
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ def _draw(clusters: "Clusters", plot: Path | None, report: Path | None) -> None:
         clusters_report(clusters, report)
 
 
-def _deliver(run: Run, clusters: "Clusters", output: Path | None, printing: bool) -> None:
+def _deliver(run: Session, clusters: "Clusters", output: Path | None, printing: bool) -> None:
     """Standard output gets one table: the labels if asked, or else any scores, or the centers."""
     if clusters.scores is not None and printing and output != Path("-"):
         run.deliver(clusters.scores, None, "score")

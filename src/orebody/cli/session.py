@@ -24,7 +24,7 @@ _STANDARD_OUTPUT = Path("-")
 
 
 @dataclass
-class Run:
+class Session:
     engine: "Engine"
     console: Console
     outcome: str = "Done"
@@ -62,14 +62,14 @@ def session(
     inputs: Sequence[str | Path | None],
     outputs: Sequence[Path | None] = (),
     pages: Sequence[Path | None] = (),
-) -> Iterator[Run]:
+) -> Iterator[Session]:
     """Check the paths before any work, and close with a summary if all goes well.
 
     `outputs` will hold tables, and `pages` anything else, such as a report or a plot.
     """
     with Console(running.quiet) as console, progress.listening(console):
         _check_paths(inputs, outputs, [*pages, running.log])
-        run = Run(running.make_engine(), console)
+        run = Session(running.make_engine(), console)
         _configure_arrow(running)
         try:
             with _making_room_to_compile(running):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from orebody._support.arguments import option, whole_number
 from orebody.engines.checkpoint.journal import Journal
 from orebody.engines.memory import divide, exact_size
-from orebody.engines.protocol import Combine, JobKind, Source
+from orebody.engines.protocol import Combine, Engine, JobKind, Source
 from orebody.errors import UsageError
 from orebody.files.read.inputs import PathLike
 
@@ -29,8 +29,6 @@ class BaseEngine:
         self._shares = divide(memory)
         self.limit = self._shares.limit
         """Bytes that the whole process may take."""
-        self.usable = self._shares.usable
-        """The part of the limit that is left for data."""
         self.memory = self._shares.driver
         self.task_memory = self._shares.task
         self.threads = None if threads is None else whole_number(threads, option("threads"))
@@ -48,6 +46,10 @@ class BaseEngine:
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
     ) -> AbstractContextManager[None]:
         return self._journal.job(kind, options, source)
+
+    def __dir__(self) -> list[str]:
+        """The protocol is for algorithms to call, so tab completion leaves it out."""
+        return [name for name in super().__dir__() if not hasattr(Engine, name)]
 
     def __deepcopy__(self, memo: object) -> Self:
         """Copies of what holds an engine, such as scikit-learn's clones, share it."""

@@ -25,8 +25,7 @@ from orebody.engines.boinc.transport import Transport
 from orebody.engines.boinc.unit_files import TaskFile
 from orebody.engines.boinc.workload import Workload, read_output
 from orebody.engines.checkpoint.folder import Checkpoint
-from orebody.engines.checkpoint.keys import task_key
-from orebody.engines.local.engine import Local, Reader
+from orebody.engines.local.engine import Local, Reader, computed_elsewhere
 from orebody.engines.protocol import (
     Combine,
     Dialect,
@@ -152,7 +151,7 @@ class Boinc:
         if not tasks.definition(task.name).portable:
             return self._local.map(task, parts)
         readers = functools.cache(lambda: self._run_stage(task, parts))
-        return self._local.adopt(readers, task_key(self._local.key_of(parts), task))
+        return computed_elsewhere(task, parts, readers)
 
     def shuffle(self, parts: Partitions, key: str, groups: int) -> Partitions:
         return self._local.shuffle(parts, key, groups)

@@ -14,7 +14,7 @@ from orebody._support import progress
 from orebody.engines import code
 from orebody.engines.checkpoint import events
 from orebody.engines.checkpoint.keys import derived_key
-from orebody.engines.checkpoint.unit_files import UnitFile
+from orebody.engines.checkpoint.saved_units import UnitFile
 from orebody.engines.protocol import JobKind, Partition, Position, Source
 from orebody.files.read.inputs import PathLike
 

@@ -54,9 +54,17 @@ class Pipeline(NamedTuple):
 class Local(BaseEngine):
     """Runs jobs on this machine.
 
-    `memory` is a limit such as `"2GB"`, by default 60% of what the machine or its container
-    allows. `threads` defaults to every core. `partitions` cuts the input into at least that many
-    pieces. A job given a `checkpoint` folder resumes from it. `log` is a file of JSON Lines.
+    Args:
+        memory: A limit such as `"2GB"`. By default, 60% of what the machine or container allows.
+        threads: The most tasks that run at once. By default, one for each core.
+        partitions: Cut the input into at least this many pieces.
+        checkpoint: A folder that keeps finished work, so that a stopped job resumes.
+        log: A file that gets the job's events, as JSON Lines.
+
+    >>> import orebody as ob
+    >>> engine = ob.Local(memory="2GB", threads=4)
+    >>> len(ob.frequent_itemsets([["tea", "milk"], ["tea"]], min_count=1, engine=engine))
+    3
     """
 
     dialect: Dialect = "duckdb"
@@ -99,17 +107,6 @@ class Local(BaseEngine):
         readers = [partial(_read, source, index, split) for index, split in enumerate(splits)]
         at_hand = all(isinstance(split, TableSplit) for split in splits)
         return Pipeline(lambda: readers, self._journal.source_key(source), at_hand=at_hand)
-
-    def adopt(self, readers: Callable[[], Sequence[Reader]], key: str | None = None) -> Pipeline:
-        """A collection computed elsewhere, whose readers give each partition its position.
-
-        `readers` is called whenever the collection is needed. `key` identifies its content.
-        """
-        return Pipeline(readers, derived_key(key, "adopt"))
-
-    def key_of(self, parts: Any) -> str | None:
-        """Text that identifies the collection's content, if this engine has a checkpoint."""
-        return own(Pipeline, parts).key
 
     def map(self, task: Task, parts: Any) -> Pipeline:
         parts = own(Pipeline, parts)
@@ -154,7 +151,9 @@ class Local(BaseEngine):
         from orebody.engines.local import duck
 
         def read() -> Iterator[Partition]:
-            tables = duck.run(query, read=self.collect, memory=self.usable, threads=self._workers)
+            tables = duck.run(
+                query, read=self.collect, memory=self._shares.usable, threads=self._workers
+            )
             return (Partition((0, number), table) for number, table in enumerate(tables))
 
         return Pipeline(lambda: [read], key=None)
@@ -197,6 +196,11 @@ class Local(BaseEngine):
                 size=size,
                 stage=name,
             ).run()
+
+
+def computed_elsewhere(task: Task, parts: Any, readers: Callable[[], Sequence[Reader]]) -> Pipeline:
+    """What `task` makes of `parts`, when `readers` can fetch that from other machines."""
+    return Pipeline(readers, derived_key(task_key(own(Pipeline, parts).key, task), "adopt"))
 
 
 def _read(source: Source, index: int, split: Split) -> Iterator[Partition]:

@@ -39,6 +39,11 @@ class Spark(BaseEngine):
     It uses `session`, or the one that is running, and leaves it as it was. Failing those, it
     starts one on `master`, by default on this machine's cores, which lasts until `close`.
     The other settings are `Local`'s; `memory` sizes tasks and the driver's share of a job.
+
+    >>> import orebody as ob
+    >>> with ob.Spark(master="local[2]") as engine:  # doctest: +SKIP
+    ...     len(ob.frequent_itemsets([["tea", "milk"], ["tea"]], min_count=1, engine=engine))
+    3
     """
 
     dialect: Dialect = "spark"
@@ -66,6 +71,7 @@ class Spark(BaseEngine):
 
     @property
     def session(self) -> "SparkSession":
+        """The session that jobs run in. Asking for it starts one, if need be."""
         with _starting:
             if self._session is None:
                 self._session = startup.running(self._master)
@@ -83,7 +89,12 @@ class Spark(BaseEngine):
         return Local(self.limit, self.threads)
 
     def close(self) -> None:
-        """Stop the session, if this engine started it."""
+        """Stop the session, if this engine started it.
+
+        >>> import orebody as ob
+        >>> engine = ob.Spark()
+        >>> engine.close()
+        """
         with _starting:
             if self._owns_session and self._session is not None:
                 self._session.stop()
