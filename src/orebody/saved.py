@@ -24,7 +24,7 @@ _HOW_TO_SAVE = 'Save the result with -o FILE.parquet, or write("FILE.parquet"), 
 def load(path: PathLike) -> Any:
     """The rules, itemsets or clusters that `write` saved as Parquet, with their settings.
 
-    A damaged file is refused.
+    It also opens a k-means model saved as .json. A damaged file is refused.
 
     >>> import tempfile
     >>> import orebody as ob
@@ -37,7 +37,7 @@ def load(path: PathLike) -> Any:
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no file {path}.\n{_HOW_TO_SAVE}")
     table, settings = read_saved(path) or (None, {})
-    if settings.get("format") == "orebody-kmeans":
+    if settings.get("format") == "orebody-kmeans" or Path(path).suffix == ".json":
         from orebody.clusters.result import load_clusters
 
         return load_clusters(path)

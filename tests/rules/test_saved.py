@@ -105,5 +105,7 @@ def test_a_flipped_bit_never_loads_as_another_result(mine, path):
 def test_centers_load_as_clusters_but_not_as_rules(path, orebody):
     clusters = ob.kmeans([[0.0], [1.0], [10.0], [11.0]], 2)
     clusters.write(path)
-    assert ob.load(path).centers.tolist() == clusters.centers.tolist()
+    clusters.save("model.json")
+    for name in (path, "model.json"):
+        assert ob.load(name).centers.tolist() == clusters.centers.tolist()
     assert "holds clusters, not rules" in orebody("recommend", path, "cart.txt").said

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arguments import whole_number
-from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import TooLargeError, UsageError
@@ -18,7 +17,7 @@ from orebody.patterns.rules import masks, rank
 from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.packed import PackedRules
 from orebody.patterns.rules.request import ADVICE, Provenance, checked_table
-from orebody.patterns.rules.sides import NAMES, SIDES, for_reading
+from orebody.patterns.rules.sides import NamedRules, for_reading
 from orebody.tables.result import PlainResult, Result, Size
 
 if TYPE_CHECKING:
@@ -144,7 +143,7 @@ class Rules(Result):
         if checked_table(item_table).names is None or self._provenance.by_category:
             return self
         names = item_table.ignoring_case(self._provenance.ignore_case)
-        return self._same_order(_NamedRows(self._rows, names), self._provenance)
+        return self._same_order(NamedRules(self._rows, names), self._provenance)
 
     def evaluate(
         self,
@@ -332,28 +331,3 @@ class Rules(Result):
 def held(table: pa.Table) -> PlainResult:
     """Rows in memory, in batches of a size that suits the writers."""
     return PlainResult.of(pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
-
-
-class _NamedRows(Result):
-    """The rows of rules, with their items' names added as they are read."""
-
-    def __init__(self, rows: Result, item_table: ItemTable) -> None:
-        self._rows, self._item_table, self._engine = rows, item_table, rows._engine
-
-    @property
-    def schema(self) -> pa.Schema:
-        kept = [field for field in self._rows.schema if field.name not in NAMES]
-        return pa.schema([*kept, *((name, pa.list_(pa.string())) for name in NAMES)])
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return in_order(self._named, self._rows.batches())
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def _named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        schema = self.schema
-        names = [self._item_table.name_lists(batch.column(side)) for side in SIDES]
-        return pa.RecordBatch.from_arrays(
-            [*batch.select(schema.names[:-2]).columns, *names], schema=schema
-        )

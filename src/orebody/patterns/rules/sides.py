@@ -1,5 +1,6 @@
 """The two sides of a table of rules: as lists of item codes, and as they are shown."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.threads import in_order
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.itemsets.candidates import SetList
+from orebody.tables.result import Result
 
 SIDES = ("antecedent", "consequent")
 NAMES = ("antecedent_names", "consequent_names")
@@ -89,6 +93,31 @@ def only_used(sets: SetList, places: Places) -> tuple[SetList, Places]:
     used[places] = True
     kept = picked(sets, np.flatnonzero(used).astype(np.int32))
     return kept, (np.cumsum(used, dtype=np.int32) - 1)[places]
+
+
+class NamedRules(Result):
+    """The rows of rules, with their items' names added as they are read."""
+
+    def __init__(self, rows: Result, item_table: ItemTable) -> None:
+        self._rows, self._item_table, self._engine = rows, item_table, rows._engine
+
+    @property
+    def schema(self) -> pa.Schema:
+        kept = [field for field in self._rows.schema if field.name not in NAMES]
+        return pa.schema([*kept, *((name, pa.list_(pa.string())) for name in NAMES)])
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return in_order(self._named, self._rows.batches())
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        schema = self.schema
+        names = [self._item_table.name_lists(batch.column(side)) for side in SIDES]
+        return pa.RecordBatch.from_arrays(
+            [*batch.select(schema.names[:-2]).columns, *names], schema=schema
+        )
 
 
 def for_reading(rules: pa.Table) -> pa.Table:
