@@ -234,7 +234,7 @@ class _Budget:
 
     def __init__(self, noun: str, fix: str) -> None:
         self.engine = Local()
-        self.limit = self._left = self.engine.usable
+        self.limit = self._left = self.engine.limit
         self._refusal = TooLargeError(
             f"The {noun} would take over {size_text(self.limit)} of memory as a frame.\n{fix}"
         )

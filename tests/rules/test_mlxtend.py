@@ -105,7 +105,7 @@ def test_a_row_of_28_true_columns_is_refused(monkeypatch):
 
 def test_an_answer_is_refused_by_what_its_frame_costs(monkeypatch):
     engine = ob.Local()
-    engine.usable = 3 << 20
+    engine.limit = 3 << 20
     monkeypatch.setattr(ours, "Local", lambda: engine)
     # These 8,191 sets would fit if each were as small as the smallest.
     refused(ours.fpgrowth, full_row(13))

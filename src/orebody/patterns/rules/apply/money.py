@@ -87,13 +87,13 @@ def _value_columns(columns: list[str], roles: Roles) -> list[str]:
     return [name for name in columns if name.casefold() in value and name.casefold() not in ids]
 
 
-class _Lines(NamedTuple):
+class _CodedLines(NamedTuple):
     baskets: Lists
     """An entry for every line, even one with no item."""
     table: pa.Table
 
 
-def _lines(part: Partition, context: Context) -> _Lines:
+def _lines(part: Partition, context: Context) -> _CodedLines:
     """Code each line as a basket of its own, which shows the lines that reading leaves out."""
     chain = context.shared["chain"]
     column = chain[0].params["column"]
@@ -112,7 +112,7 @@ def _lines(part: Partition, context: Context) -> _Lines:
     codes[np.diff(coded.offsets) > 0] = matching.without_large(
         whole, baskets, context.params["max_basket_size"]
     ).codes
-    return _Lines(Lists(offsets, codes), table)
+    return _CodedLines(Lists(offsets, codes), table)
 
 
 def _matches(baskets: Lists, context: Context) -> Iterator[NDArray[np.int32]]:
