@@ -166,6 +166,34 @@ def test_xlsx_keeps_text_as_text_and_numbers_exact(tmp_path):
     assert sheet["B2"].data_type == "s"
 
 
+def test_xlsx_counts_an_emoji_as_two_characters(tmp_path):
+    Held({"x": [fits := "\U0001f95b" * 16_383]}).write(tmp_path / "out.xlsx")
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"].value == fits
+    with pytest.raises(ob.TooLargeError, match="32,768 characters"):
+        Held({"x": ["\U0001f95b" * 16_384]}).write(tmp_path / "out.xlsx")
+
+
+def test_xlsx_writes_times_that_it_would_cut_as_text(tmp_path):
+    columns = {
+        "time": pa.array([5_000_000, 5_000_001, None], pa.timestamp("ns")),
+        "day": pa.array([0, 3_000_000, None], pa.date32()),
+        "clock": pa.array([0, 1, 10**9], pa.time64("ns")),
+    }
+    Held(columns).write(tmp_path / "out.xlsx")
+    epoch = datetime.datetime(1970, 1, 1)
+    assert list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1:] == [
+        (epoch.replace(microsecond=5000), epoch, "00:00:00"),
+        ("1970-01-01 00:00:00.005000001", "10183-09-21", "00:00:00.000000001"),
+        (None, None, "00:00:01"),
+    ]
+
+
+def test_json_lines_warn_of_infinity_in_a_list(tmp_path):
+    with pytest.warns(ob.OrebodyWarning, match="null in 1 cell"):
+        Held({"x": [[1.5, math.inf]]}).write(tmp_path / "out.jsonl")
+    assert (tmp_path / "out.jsonl").read_text() == '{"x":[1.5,null]}\n'
+
+
 def test_xlsx_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(xlsx_output, "MAX_ROWS", 2)
     Held({"x": [1, 2]}).write(tmp_path / "fits.xlsx")

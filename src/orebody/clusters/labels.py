@@ -22,7 +22,7 @@ from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import is_stream
-from orebody.files.write.output import Rows, write_file
+from orebody.files.write.output import Outgoing, write_file
 from orebody.tables.partitioned import Partitioned
 from orebody.tables.result import Result
 
@@ -121,7 +121,7 @@ class Labelled(Result):
         # One pass: if a column's guessed type turns out wrong, the file is begun again.
         def write(rows: Partitioned) -> int:
             labelled = self._labelled(rows.parts, rows.schema)
-            return write_file(path, Rows(_with_cluster(rows.schema), labelled))
+            return write_file(path, Outgoing(_with_cluster(rows.schema), labelled))
 
         return self._given.table._plan.consume(write, self._engine)
 

@@ -23,7 +23,7 @@ from orebody.errors import TooLargeError, UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 from orebody.files.read.names import resolve
 from orebody.files.write import batches as streams
-from orebody.files.write.output import Rows, write_file
+from orebody.files.write.output import Outgoing, write_file
 from orebody.files.write.output import Size as Size
 from orebody.tables.partitioned import Partitioned
 
@@ -188,9 +188,9 @@ class Result(ABC):
         for batch in streams.cut(streams.plain_batches(self.schema, self.batches()), 1 << 18):
             yield from batch.to_pylist()
 
-    def _outgoing(self) -> Rows:
+    def _outgoing(self) -> Outgoing:
         """The result as the writers take it."""
-        return Rows(self.schema, self.batches(), self._metadata(), self._size(), self._advice)
+        return Outgoing(self.schema, self.batches(), self._metadata(), self._size(), self._advice)
 
     def write(self, path: PathLike) -> int:
         """Stream to a .csv, .tsv, .parquet, .jsonl, .xlsx or .txt file; return the row count.

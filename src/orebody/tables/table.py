@@ -14,7 +14,7 @@ from orebody.errors import UsageError
 from orebody.files.read.inputs import PathLike
 from orebody.files.types.arrow import common_schema, type_name
 from orebody.files.write.atomic import is_stream
-from orebody.files.write.output import Rows
+from orebody.files.write.output import Outgoing
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.plan import Plan
 from orebody.tables.result import PlainResult, Result, column_named
@@ -103,7 +103,7 @@ class Table(Result):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self._settled().__arrow_c_stream__(requested_schema)
 
-    def _outgoing(self) -> Rows:
+    def _outgoing(self) -> Outgoing:
         return self._settled()._outgoing()
 
     def to_spark(self, spark: Any = None) -> Any:

@@ -36,7 +36,7 @@ def plain_text(column: pa.Array) -> pa.StringArray:
     if is_list(kind):
         return join("[", ListJoiner(json_text)(column), "]")
     if pa.types.is_nested(kind) or pa.types.is_duration(kind) or _is_binary(kind):
-        return pa.array([_spell(value) for value in column.to_pylist()], pa.string())
+        return pa.array([_python_text(value) for value in column.to_pylist()], pa.string())
     if kind == pa.large_string() and column.offset:
         column = pa.concat_arrays([column])  # Arrow cannot narrow a slice that lies past 2 GiB.
     return column.cast(pa.string())
@@ -46,7 +46,7 @@ def _is_binary(kind: pa.DataType) -> bool:
     return "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType)
 
 
-def _spell(value: Any) -> str | None:
+def _python_text(value: Any) -> str | None:
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False, default=str, separators=(",", ":"))
     return value.hex() if isinstance(value, bytes) else None if value is None else str(value)

@@ -1,7 +1,7 @@
 """Millions of itemsets as lines, several times faster than Arrow's functions join them.
 
-Rows with one count differ only in their items. So the format spells each count's row once, with
-no items, as a frame, and a kernel copies the items into it.
+Rows with the same count differ only in their items. So each count's row is formatted once, with no
+items, as a frame, and a kernel copies the items into it.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 from orebody._support.arrays import frozen, text_bytes, to_arrow, to_numpy
 from orebody.files.kernels.joining import Tokens, fill_frames, total_length
 from orebody.files.kernels.words import WORD
-from orebody.files.write.text import LineFormat, Lines
+from orebody.files.write.line_formats import LineFormat, Lines
 
 
 class ItemsetLines:

@@ -13,9 +13,12 @@ from orebody._support.arrays import is_list
 from orebody._support.wording import counted, size_text
 from orebody.errors import TooLargeError, UsageError
 from orebody.files.read.inputs import PathLike
-from orebody.files.write import text as text_output
 from orebody.files.write.atomic import atomic_file, check_output, is_stream
 from orebody.files.write.batches import cut
+from orebody.files.write.delimited import DelimitedFormat
+from orebody.files.write.jsonl import JsonLinesFormat
+from orebody.files.write.line_formats import LineFormat, write_lines
+from orebody.files.write.txt import TxtFormat
 
 MAX_STREAM_BYTES = 1 << 40
 """What a pipe or a device is taken to have room for."""
@@ -36,7 +39,7 @@ class Size(NamedTuple):
     """The entries of all its lists."""
 
 
-class Rows(NamedTuple):
+class Outgoing(NamedTuple):
     """A result on its way out."""
 
     schema: pa.Schema
@@ -66,7 +69,7 @@ def check_format(path: PathLike) -> Format:
     )
 
 
-def write_file(path: PathLike, rows: Rows) -> int:
+def write_file(path: PathLike, rows: Outgoing) -> int:
     """Write all the rows or leave `path` as it was. Returns their number."""
     form = check_format(path)
     check_output(path)
@@ -76,7 +79,9 @@ def write_file(path: PathLike, rows: Rows) -> int:
         return write_stream(stream, rows, form, room)
 
 
-def write_stream(stream: IO[bytes], rows: Rows, form: Format, room: int = MAX_STREAM_BYTES) -> int:
+def write_stream(
+    stream: IO[bytes], rows: Outgoing, form: Format, room: int = MAX_STREAM_BYTES
+) -> int:
     """Write to an open stream, unless the rows need more than `room` bytes."""
     meter = _Meter(stream, rows, room)
     meter.refuse_over(_least_bytes(rows, form), "at least")
@@ -98,26 +103,26 @@ def write_stream(stream: IO[bytes], rows: Rows, form: Format, room: int = MAX_ST
 
                 # It makes no copies on the way, so larger batches take no more memory.
                 lines, batch_bytes = ItemsetLines(lines), 3 * _BATCH_BYTES
-            text_output.write_lines(stream, lines, meter.batches(batch_bytes), form.codec)
+            write_lines(stream, lines, meter.batches(batch_bytes), form.codec)
     finally:
         # Closing the producer stops its tasks now, and not when the traceback is dropped.
         getattr(rows.batches, "close", lambda: None)()
     return meter.done
 
 
-def _line_format(schema: pa.Schema, extension: str) -> text_output.LineFormat:
+def _line_format(schema: pa.Schema, extension: str) -> LineFormat:
     if extension == ".jsonl":
-        return text_output.JsonLines(schema)
+        return JsonLinesFormat(schema)
     if extension != ".txt":
-        return text_output.Delimited(schema, "," if extension == ".csv" else "\t")
+        return DelimitedFormat(schema, "," if extension == ".csv" else "\t")
     if not is_list(schema.types[0]) or (schema.names[0] != "items" and len(schema) > 1):
         raise UsageError(
             "Only itemsets can be written as .txt.\nUse .csv, .tsv, .parquet, .jsonl or .xlsx."
         )
-    return text_output.ItemLines()
+    return TxtFormat()
 
 
-def _least_bytes(rows: Rows, form: Format) -> int:
+def _least_bytes(rows: Outgoing, form: Format) -> int:
     if rows.size is None:
         return 0
     cells = rows.size.values + rows.size.rows * (form.extension != ".txt") * (len(rows.schema) - 1)
@@ -127,7 +132,7 @@ def _least_bytes(rows: Rows, form: Format) -> int:
 class _Meter:
     """Counts rows, and stops a write whose pace shows that it will fill the disk."""
 
-    def __init__(self, stream: IO[bytes], rows: Rows, room: int) -> None:
+    def __init__(self, stream: IO[bytes], rows: Outgoing, room: int) -> None:
         self._stream, self._rows, self._room = stream, rows, room
         self.done = 0
 

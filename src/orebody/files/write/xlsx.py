@@ -7,9 +7,12 @@ import math
 from collections.abc import Iterable
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xlsxwriter
 
+from orebody._support.arrays import to_arrow, to_numpy
 from orebody._support.scratch import Scratch, disk_errors
 from orebody.errors import TooLargeError
 from orebody.files.write import cells
@@ -17,8 +20,10 @@ from orebody.files.write import cells
 MAX_ROWS = 1_048_575
 MAX_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
+"""In UTF-16, where an emoji counts as two."""
 _EXACT_DIGITS = 15
-_FIRST_RELIABLE_DAY = (1900, 3)
+_DATES = (np.datetime64("1900-03-01", "ms"), np.datetime64("10000-01-01", "ms"))
+"""Excel has no others, and takes 1900 for a leap year."""
 
 
 def check_fits(rows: int, columns: int) -> None:
@@ -53,13 +58,25 @@ def write_xlsx(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Record
 
 def _values(column: pa.Array) -> list[Any]:
     kind = column.type
+    if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz):
+        return _dates(column)
     native = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
-    if not native or getattr(kind, "tz", None) or pa.types.is_duration(kind):
+    if not native or pa.types.is_temporal(kind):
         column = cells.plain_text(column)
-    elif pa.types.is_timestamp(kind):
-        column = column.cast(pa.timestamp("us"), safe=False)
     values: list[Any] = column.to_pylist()
     return values
+
+
+def _dates(column: pa.Array) -> list[Any]:
+    """Excel keeps milliseconds. A finer time is written as text, as is a date that it lacks."""
+    times = column.cast(pa.timestamp("ms"), safe=False)
+    ticks = to_numpy(times.cast(pa.int64())).view("datetime64[ms]")
+    in_range = to_arrow((ticks >= _DATES[0]) & (ticks < _DATES[1]))
+    exact = pc.and_(in_range, pc.equal(times.cast(column.type, safe=False), column))
+    kept = column if pa.types.is_date(column.type) else times
+    dates = pc.if_else(exact, kept, pa.nulls(len(kept), kept.type)).to_pylist()
+    texts = cells.plain_text(column).to_pylist()
+    return [date or text for date, text in zip(dates, texts, strict=True)]
 
 
 class _Sheet:
@@ -84,16 +101,17 @@ class _Sheet:
                 self._sheet.write_boolean(self.rows, column, value)
             elif _is_exact_number(value):
                 self._sheet.write_number(self.rows, column, value)
-            elif type(value) in self._dates and (value.year, value.month) >= _FIRST_RELIABLE_DAY:
+            elif type(value) in self._dates:
                 self._sheet.write_datetime(self.rows, column, value, self._dates[type(value)])
             elif value is not None:
                 self._write_text(column, str(value))
 
     def _write_text(self, column: int, value: str, style: Any = None) -> None:
-        if len(value) > MAX_CELL_CHARACTERS:
+        if (length := len(value.encode("utf-16-le")) // 2) > MAX_CELL_CHARACTERS:
             raise TooLargeError(
-                f"Row {self.rows:,} has a cell of {len(value):,} characters, and a worksheet "
-                f"allows {MAX_CELL_CHARACTERS:,}.\nWrite .csv or .parquet instead."
+                f"Row {self.rows:,} has a cell of {length:,} characters, and a worksheet "
+                f"allows {MAX_CELL_CHARACTERS:,}. An emoji counts as two.\n"
+                "Write .csv or .parquet instead."
             )
         if value.startswith("<r>") and value.endswith("</r>"):
             # XlsxWriter would copy such a string into the sheet as markup.

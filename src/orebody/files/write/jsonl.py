@@ -1,0 +1,38 @@
+"""JSON Lines: an object a row."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orebody._support.arrays import is_list, texts
+from orebody.files.write import cells
+from orebody.files.write.line_formats import Lines
+
+
+class JsonLinesFormat:
+    warning = "Wrote null in {} that held infinity or NaN, which JSON lacks. Parquet keeps them."
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self._keys = [json.dumps(name, ensure_ascii=False) + ":" for name in schema.names]
+        self.opening = "{" + "".join(self._keys[:1]) + "["
+        self.joiners = [cells.ListJoiner(cells.json_text) for _ in schema]
+        self.header = Lines.of(texts([]))
+
+    def lines(self, batch: pa.RecordBatch) -> Lines:
+        pieces: list[str | pa.StringArray] = []
+        changed = 0
+        for key, column, joiner in zip(self._keys, batch.columns, self.joiners, strict=True):
+            if is_list(column.type) and not column.null_count:
+                pieces += [key, "[", joiner(column), "]", ","]
+            else:
+                pieces += [key, cells.json_text(column), ","]
+            changed += _not_finite(column)
+        return Lines.of(cells.join("{", *pieces[:-1], "}\n"), changed)
+
+
+def _not_finite(column: pa.Array) -> int:
+    """The infinities and NaNs in a column, or in its lists."""
+    if is_list(column.type):
+        return _not_finite(column.flatten())
+    return int(pc.is_finite(column).false_count) if pa.types.is_floating(column.type) else 0
