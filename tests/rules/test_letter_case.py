@@ -45,7 +45,7 @@ def test_lists_and_tables():
     ]
 
 
-@pytest.mark.parametrize(("partitions", "task_memory"), [(1, 1 << 20), (7, 1 << 20), (7, 20_000)])
+@pytest.mark.parametrize(("partitions", "task_memory"), [(1, 1 << 20), (7, 1 << 20), (7, 60_000)])
 def test_partitions_do_not_change_the_spelling(partitions, task_memory):
     rng = random.Random(0)
     baskets = [
@@ -59,6 +59,9 @@ def test_partitions_do_not_change_the_spelling(partitions, task_memory):
     engine = ob.Local(partitions=partitions)
     engine.task_memory = task_memory
     assert item_counts(ob.as_baskets(baskets, ignore_case=True), engine=engine) == expected
+    lines = {"order": [n // 3 for n in range(900)], "item": [i for b in baskets for i in b]}
+    table = ob.Table(lines, engine=engine).baskets("order", "item", ignore_case=True)
+    assert Counter(item for row in table for item in row["items"]) == expected
 
 
 def test_a_missing_item_is_missing_in_any_case(tmp_path):

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody._support.arrays import is_text, one_chunk, summed, to_arrow, to_numpy
+from orebody._support.arrays import is_text, one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
+from orebody.tables.partitioned import counts_table, total
 
 _COPIES = 16
 """Choosing among spellings takes about this many times their size."""
@@ -41,15 +42,10 @@ def with_commonest_spellings(
     engine: Engine, parts: Partitions, column: int, inline: bool = False
 ) -> Partitions:
     """`parts` with the items of one list column respelled. Lists of other than text stay as they
-    are. This makes a pass over `parts`, so they should be cached."""
-    counts = engine.cache(engine.map(count_spellings({"column": column}, inline=inline), parts))
-    sizes = engine.reduce(measure(inline=inline), counts, summed)
-    if sizes is None:
-        return parts
-    groups = 1 + _COPIES * sizes.column(0)[0].as_py() // engine.task_memory
-    grouped = engine.shuffle(engine.map(group({"groups": groups}), counts), "group", groups)
+    are. This makes a pass over `parts`, so they should be cached. `inline` is for small input."""
+    counts = engine.map(count_spellings({"column": column}, inline=inline), parts)
     changes, room = [], engine.memory // _COPIES
-    for _, table in engine.collect(engine.map(choose_spellings(), grouped)):
+    for table in _chosen_here(engine, counts) if inline else _chosen_by_shuffle(engine, counts):
         changes.append(table)
         if (room := room - table.nbytes) < 0:
             raise TooLargeError(
@@ -63,6 +59,28 @@ def with_commonest_spellings(
     return engine.map(respell({"column": column}, {"old": old, "new": new}, inline=inline), parts)
 
 
+def _chosen_here(engine: Engine, counts: Partitions) -> Iterator[pa.Table]:
+    if tables := [part.table for part in engine.collect(counts)]:
+        yield _changes(pa.concat_tables(tables))
+
+
+def _chosen_by_shuffle(engine: Engine, counts: Partitions) -> Iterator[pa.Table]:
+    counts = engine.cache(counts)
+    groups = 1 + _COPIES * sum(total(engine, weigh(), counts)) // engine.task_memory
+    grouped = engine.shuffle(engine.map(group({"groups": groups}), counts), "group", groups)
+    return (part.table for part in engine.collect(engine.map(choose_spellings(), grouped)))
+
+
+def _changes(counted: pa.Table) -> pa.Table:
+    """Each spelling that must change, as `old`, beside its `new` one."""
+    old, counts = one_chunk(counted["spelling"]), one_chunk(counted["count"])
+    new = commonest(caseless(old), old, counts)
+    changed = pc.not_equal(old, new)
+    old, new = old.filter(changed), new.filter(changed)
+    distinct = old.unique()
+    return pa.Table.from_arrays([distinct, new.take(pc.index_in(distinct, old))], ["old", "new"])
+
+
 @task("letter_case:count_spellings", stage="counting spellings")
 def count_spellings(part: Partition, context: Context) -> Iterator[pa.Table]:
     items = one_chunk(part.table.column(context.params["column"])).flatten()
@@ -74,33 +92,27 @@ def count_spellings(part: Partition, context: Context) -> Iterator[pa.Table]:
         yield pa.Table.from_arrays(columns, ["spelling", "count"]).filter(to_arrow(counts > 0))
 
 
-@task("letter_case:measure", stage="counting spellings")
-def measure(part: Partition, context: Context) -> Iterator[pa.Table]:
-    yield pa.Table.from_arrays([to_arrow(np.array([part.table.nbytes]))], ["bytes"])
+@task("letter_case:weigh", stage="counting spellings")
+def weigh(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield counts_table([part.table.nbytes])
 
 
 @task("letter_case:group", stage="grouping spellings")
 def group(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Put all the spellings of an item in one group."""
-    keys = caseless(one_chunk(part.table.column("spelling")))
-    groups = np.zeros(len(keys), np.int32)
+    groups = np.zeros(part.table.num_rows, np.int32)
     if context.params["groups"] > 1:
         # Imported here because it needs Numba, which most table queries never load.
         from orebody.files.numbering import groups_of
 
+        keys = caseless(one_chunk(part.table.column("spelling")))
         groups = groups_of(keys, context.params["groups"])
-    yield part.table.append_column("key", keys).append_column("group", to_arrow(groups))
+    yield part.table.append_column("group", to_arrow(groups))
 
 
 @task("letter_case:choose_spellings", stage="choosing spellings")
 def choose_spellings(part: Partition, context: Context) -> Iterator[pa.Table]:
-    """Each spelling that must change, as `old`, beside its `new` one."""
-    keys, old, counts = (one_chunk(part.table[name]) for name in ("key", "spelling", "count"))
-    new = commonest(keys, old, counts)
-    changed = pc.not_equal(old, new)
-    old, new = old.filter(changed), new.filter(changed)
-    distinct = old.unique()
-    yield pa.Table.from_arrays([distinct, new.take(pc.index_in(distinct, old))], ["old", "new"])
+    yield _changes(part.table)
 
 
 @task("letter_case:respell", stage="respelling items")

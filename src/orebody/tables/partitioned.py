@@ -57,11 +57,15 @@ class _BatchSource(NamedTuple):
         raise TypeError("rows in the driver are never read under a checkpoint")
 
 
+def size_of(table: pa.Table) -> Size:
+    lists = (column for column in table.columns if is_list(column.type))
+    values = sum(pc.sum(pc.list_value_length(column), min_count=0).as_py() for column in lists)
+    return Size(table.num_rows, values)
+
+
 @task("tables:measure", stage="counting rows")
 def measure(part: Partition, context: Context) -> Iterator[pa.Table]:
-    lists = (column for column in part.table.columns if is_list(column.type))
-    values = sum(pc.sum(pc.list_value_length(column), min_count=0).as_py() for column in lists)
-    yield counts_table([part.table.num_rows, values])
+    yield counts_table(size_of(part.table))
 
 
 def total(engine: Engine, counting: Task, parts: Partitions) -> list[int]:

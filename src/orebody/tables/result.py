@@ -25,7 +25,7 @@ from orebody.files.read.names import resolve
 from orebody.files.write import batches as streams
 from orebody.files.write.output import Outgoing, write_file
 from orebody.files.write.output import Size as Size
-from orebody.tables.partitioned import Partitioned
+from orebody.tables.partitioned import Partitioned, size_of
 
 if TYPE_CHECKING:
     from orebody.tables.run import Step
@@ -256,7 +256,9 @@ class PlainResult(Result):
     @staticmethod
     def of(table: pa.Table) -> "PlainResult":
         engine = engine_for(None, None)
-        return PlainResult(Partitioned(engine, engine.load(Units([table])), table.schema))
+        result = PlainResult(Partitioned(engine, engine.load(Units([table])), table.schema))
+        result._measured = size_of(table)
+        return result
 
     @property
     def schema(self) -> pa.Schema:

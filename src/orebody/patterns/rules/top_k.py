@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from orebody._support import progress
 from orebody._support.wording import counted
 from orebody.errors import TooLargeError
+from orebody.patterns.items.top_k import first_guess
 from orebody.patterns.itemsets.job import MiningJob
 from orebody.patterns.itemsets.plans.choice import PlanReport
 from orebody.patterns.itemsets.request import Request
@@ -25,7 +26,6 @@ _SETS_PER_RULE = 8
 _LEAST_BUDGET = 200_000
 _MOST_SETS_UNASKED = 1_000_000
 _MOST_TIES_UNASKED = 100_000
-_COMMON_SUPPORT = 0.3
 _ENOUGH_FOR_A_TREND = 8
 _MOST_LOW_GUESSES = 2
 
@@ -76,7 +76,8 @@ class TopSearch:
 
     def _guessed_rounds(self) -> TopRules | None:
         counts = self._job.item_counts.counts
-        best, count, too_low = None, max(self._first_guess(), self._floor.min_count), [0]
+        count = max(first_guess(self._job.item_counts, self._top), self._floor.min_count)
+        best, too_low = None, [0]
         while True:
             # Single items cannot explode, however many they are.
             budget = self._budget + int((counts >= count).sum())
@@ -94,13 +95,6 @@ class TopSearch:
                 count = math.isqrt(too_low[-1] * too_high)
                 if len(too_low) > _MOST_LOW_GUESSES or count <= too_low[-1]:
                     return best
-
-    def _first_guess(self) -> int:
-        """A few common items combine into K rules. Where items are rare, it takes about K."""
-        counts = -np.sort(-np.append(self._job.item_counts.counts, 0))
-        few = min(self._top.bit_length(), len(counts) // 2)
-        dense = counts[few] > _COMMON_SUPPORT * self._job.item_counts.n_baskets
-        return int(counts[few if dense else min(self._top, len(counts) // 2)])
 
     def _best_at(self, count: int, budget: int | None = None) -> TopRules:
         """The top rules among the sets of this count, or all their rules if those are fewer."""
