@@ -50,6 +50,8 @@ def test_ctrl_c_leaves_the_batch_which_status_shows_and_cancel_aborts(project, r
     assert run(["boinc", "cancel", "job", "--master", project.url]) == 0
     assert "Aborted batch 1." in capfd.readouterr().err
     assert project.batches[1].aborted
+    assert run(["status", "job"]) == 0
+    assert "(BOINC): interrupted" in capfd.readouterr().out
 
 
 def test_the_printed_way_to_cancel_works_as_it_stands(boinc, project, said, tmp_path, monkeypatch):

@@ -48,8 +48,7 @@ class BaseEngine:
         return self._journal.job(kind, options, source)
 
     def __dir__(self) -> list[str]:
-        """The protocol is for algorithms to call, so tab completion leaves it out."""
-        return [name for name in super().__dir__() if not hasattr(Engine, name)]
+        return names_for_users(self)
 
     def __deepcopy__(self, memo: object) -> Self:
         """Copies of what holds an engine, such as scikit-learn's clones, share it."""
@@ -64,6 +63,11 @@ class BaseEngine:
         }
         given = ", ".join(f"{name}={value!r}" for name, value in settings.items() if value)
         return f"{type(self).__name__}({given})"
+
+
+def names_for_users(engine: object) -> list[str]:
+    """What tab completion shows. It leaves out the protocol, which is for algorithms to call."""
+    return [name for name in object.__dir__(engine) if not hasattr(Engine, name)]
 
 
 def fold(tables: Iterable[pa.Table], combine: Combine) -> pa.Table | None:

@@ -16,7 +16,7 @@ from orebody._support.arguments import whole_number
 from orebody._support.scratch import Scratch
 from orebody._support.wording import listed
 from orebody.engines import tasks
-from orebody.engines.base import fold
+from orebody.engines.base import fold, names_for_users
 from orebody.engines.boinc import account, templates
 from orebody.engines.boinc.ledger import Ledger, StageRecord
 from orebody.engines.boinc.project import JobLimits, Project
@@ -29,7 +29,6 @@ from orebody.engines.local.engine import Local, Reader, computed_elsewhere
 from orebody.engines.protocol import (
     Combine,
     Dialect,
-    Engine,
     JobKind,
     Partition,
     Partitions,
@@ -117,8 +116,7 @@ class Boinc:
         return f"Boinc({self.url!r}, checkpoint={self._checkpoint and str(self._checkpoint)!r})"
 
     def __dir__(self) -> list[str]:
-        """Tab completion leaves out the `Engine` protocol, which only algorithms call."""
-        return [name for name in super().__dir__() if not hasattr(Engine, name)]
+        return names_for_users(self)
 
     @property
     def driver(self) -> Local:

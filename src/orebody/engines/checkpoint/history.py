@@ -100,6 +100,7 @@ def _volunteers_stages(folder: Path) -> list[StageStatus]:
             for unit in record.units
         }
         states = {unit.state for unit in units.values()}
-        state = "done" if states <= {"done"} else "failed" if "failed" in states else "running"
+        unfinished = "failed" if "failed" in states else "running" if record.open else "interrupted"
+        state = "done" if states <= {"done"} else unfinished
         stages.append(StageStatus(f"{record.stage} (BOINC)", state, len(units), units))
     return stages
