@@ -45,11 +45,17 @@ class Result(ABC):
 
     @property
     @abstractmethod
-    def schema(self) -> pa.Schema: ...
+    def schema(self) -> pa.Schema:
+        """The columns' names and Arrow types."""
 
     @abstractmethod
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """The rows in order, a batch at a time. It may be called more than once."""
+        """The rows in order, a batch at a time. It may be called more than once.
+
+        >>> import orebody as ob
+        >>> sum(batch.num_rows for batch in ob.Table({"x": [1, 2]}).batches())
+        2
+        """
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -66,7 +72,7 @@ class Result(ABC):
         return rows
 
     def _metadata(self) -> dict[str, Any]:
-        """Facts that a Parquet file keeps beside the rows, as JSON values."""
+        """Settings that a Parquet file keeps beside the rows, as JSON values."""
         return {}
 
     def _title(self) -> str:
@@ -147,11 +153,22 @@ class Result(ABC):
         return cast(Self, result)
 
     def to_arrow(self) -> pa.Table:
-        """All the rows. Items keep their compact form: narrow integers or dictionary codes."""
+        """All the rows. Items keep their compact form: narrow integers or dictionary codes.
+
+        >>> import orebody as ob
+        >>> ob.Table({"x": [1, 2]}).to_arrow().to_pydict()
+        {'x': [1, 2]}
+        """
         self._check_fits(self.schema)
         return pa.Table.from_batches(self.batches(), self.schema)
 
     def to_pandas(self) -> Any:
+        """All the rows as a pandas DataFrame.
+
+        >>> import orebody as ob
+        >>> ob.Table({"x": [1, 2]}).to_pandas().x.tolist()
+        [1, 2]
+        """
         pandas = import_extra("pandas", "pandas")
         table = self._plain_table(bytes_per_list=120)
         frame = table.to_pandas()
@@ -165,6 +182,12 @@ class Result(ABC):
         return frame
 
     def to_polars(self) -> Any:
+        """All the rows as a Polars DataFrame.
+
+        >>> import orebody as ob
+        >>> ob.Table({"x": [1, 2]}).to_polars().shape
+        (2, 1)
+        """
         return import_extra("polars", "polars").from_arrow(self._plain_table(), rechunk=False)
 
     def _distributed(self) -> tuple[Engine, Partitions] | None:
@@ -172,7 +195,12 @@ class Result(ABC):
         return None
 
     def to_spark(self, spark: Any = None) -> Any:
-        """A Spark DataFrame. Rows that were made on the cluster do not pass through the driver."""
+        """A Spark DataFrame. Rows that were made on the cluster do not pass through the driver.
+
+        >>> import orebody as ob
+        >>> ob.Table({"x": [1, 2]}).to_spark().count()  # doctest: +SKIP
+        2
+        """
         from orebody.engines.spark.results import to_frame
 
         return to_frame(self.schema, self._distributed(), self.batches, spark)
@@ -196,11 +224,21 @@ class Result(ABC):
         """Stream to a .csv, .tsv, .parquet, .jsonl, .xlsx or .txt file; return the row count.
 
         The file appears only once it is whole.
+
+        >>> import tempfile, orebody as ob
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ob.Table({"x": [1, 2]}).write(f"{folder}/x.csv")
+        2
         """
         return write_file(path, self._outgoing())
 
     def to_text(self, rows: int = 10) -> str:
-        """The preview as an aligned table, as wide as the terminal at most."""
+        """The preview as an aligned table, as wide as the terminal at most.
+
+        >>> import orebody as ob
+        >>> ob.Table({"x": [1, 2]}).to_text().split()
+        ['x', '-', '1', '2']
+        """
         from orebody.files.write.display import text_table
 
         shown, footer = self._shown(rows)
@@ -209,6 +247,15 @@ class Result(ABC):
         )
 
     def show(self, rows: int = 20) -> None:
+        """Print the preview.
+
+        >>> import orebody as ob
+        >>> ob.Table({"x": [1, 2]}).show(1)
+        x
+        -
+        1
+        ... and more rows
+        """
         print(self.to_text(rows))
 
     def __repr__(self) -> str:
@@ -237,7 +284,11 @@ class Result(ABC):
         items = [_width(kind.value_type) for kind in schema.types if pa.types.is_nested(kind)]
         row_bytes = sum(map(_width, schema.types)) + bytes_per_list * len(items)
         needed = size.rows * row_bytes + size.values * min(items, default=0)
-        if needed > _ALWAYS_FITS and needed > (limit := _free_memory()):
+        if needed <= _ALWAYS_FITS:
+            return
+        import psutil
+
+        if needed > (limit := psutil.virtual_memory().available):
             raise TooLargeError(
                 f"The answer has {counted(size.rows, 'row')} and needs at least "
                 f"{size_text(needed)} of memory, but {size_text(limit)} is free.\n"
@@ -302,12 +353,6 @@ def column_named(name: object, names: Sequence[str]) -> str:
             f"A column is picked by its name, not by {name!r}.\nFor rows, use head or where."
         )
     return resolve(name, names)
-
-
-def _free_memory() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().available)
 
 
 def _width(kind: pa.DataType) -> int:

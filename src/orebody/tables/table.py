@@ -1,23 +1,20 @@
 """The lazy, immutable table."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from orebody._support.arguments import whole_number
-from orebody._support.wording import counted, listed
 from orebody.engines.default import engine_for, source_of
 from orebody.engines.protocol import Engine, JobKind
 from orebody.errors import UsageError
-from orebody.files.read.inputs import PathLike
-from orebody.files.types.arrow import common_schema, type_name
-from orebody.files.write.atomic import is_stream
-from orebody.files.write.output import Outgoing
+from orebody.files.types.arrow import common_schema
 from orebody.tables.in_memory import arrow_table
+from orebody.tables.lazy_result import LazyResult
 from orebody.tables.plan import Plan
-from orebody.tables.result import PlainResult, Result, column_named
+from orebody.tables.result import PlainResult, column_named
 from orebody.tables.run import Step
 from orebody.tables.selectors import Names, as_list, one_text
 from orebody.tables.steps import column_steps, groups, joins, nesting, origins, row_steps, user_code
@@ -27,10 +24,9 @@ USER_CODE = JobKind(
     "users' functions",
     why_not_portable="volunteers run only the project's signed worker, never a submitter's code",
 )
-T = TypeVar("T")
 
 
-class Table(Result):
+class Table(LazyResult):
     """Rows in a fixed order. Each step gives a new table, and nothing runs until rows are needed.
 
     >>> sales = Table({"shop": ["a", "b", "a"], "amount": [3, 4, 5]})
@@ -52,7 +48,7 @@ class Table(Result):
             plan = Plan(origins.Memory(table := arrow_table(data, keep_order=True)))
             if not table.num_columns:
                 raise UsageError("A table needs at least one column.")
-        self._plan: Plan = replace(plan, engine=engine_for(None, engine)) if engine else plan
+        super().__init__(replace(plan, engine=engine_for(None, engine)) if engine else plan)
 
     @property
     def _step(self) -> Step:
@@ -60,27 +56,6 @@ class Table(Result):
 
     def _then(self, step: Step, *others: "Table") -> "Table":
         return Table(self._plan.then(step, *(other._plan for other in others)))
-
-    @property
-    def engine(self) -> Engine:
-        """Where the table is computed, unless a call names another."""
-        return engine_for(None, self._plan.engine)
-
-    @property
-    def columns(self) -> list[str]:
-        """The names. Only a user's function with no schema has to run to tell them."""
-        return list(self._plan.guessed_schema.names)
-
-    @property
-    def schema(self) -> pa.Schema:
-        """The names and Arrow types. This reads the input if its types are not yet certain."""
-        return self._plan.schema()
-
-    def __len__(self) -> int:
-        return self._plan.count()
-
-    def __bool__(self) -> bool:
-        return True
 
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         return self.select(column_named(name, self.columns)).to_arrow().column(0)
@@ -94,118 +69,135 @@ class Table(Result):
 
     __copy__ = __deepcopy__
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return self._settled().batches()
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(self._settled())
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self._settled().__arrow_c_stream__(requested_schema)
-
-    def _outgoing(self) -> Outgoing:
-        return self._settled()._outgoing()
-
-    def to_spark(self, spark: Any = None) -> Any:
-        return self._settled().to_spark(spark)
-
-    def to_arrow(self) -> pa.Table:
-        return self._consume(Result.to_arrow)
-
-    def to_pandas(self) -> Any:
-        return self._consume(Result.to_pandas)
-
-    def to_polars(self) -> Any:
-        return self._consume(Result.to_polars)
-
-    def write(self, path: PathLike) -> int:
-        # A file can be begun again after a revision, but what went down a stream is gone.
-        if is_stream(path):
-            return self._settled().write(path)
-        return self._consume(lambda rows: rows.write(path))
-
-    def _settled(self) -> Result:
-        return _Unmeasured(self._plan.settled())
-
-    def _consume(self, action: Callable[[Result], T]) -> T:
-        return self._plan.consume(lambda rows: action(_Unmeasured(rows)))
-
-    def _preview(self, rows: int) -> pa.Table:
-        return Table(replace(self._plan, step=row_steps.Limit(self._step, rows))).to_arrow()
-
-    def _title(self) -> str:
-        if not (looked := self._plan.look()):
-            return "Table: its columns depend on a function that has not run yet"
-        columns = listed([f"{column.name} ({type_name(column.type)})" for column in looked.columns])
-        return f"Table: {counted(len(looked.columns), 'column')}: {columns}"
-
-    def __repr__(self) -> str:
-        if self._plan.is_quick():
-            return super().__repr__()
-        return f"{self._title()}\nshow() computes its first rows."
-
-    def _repr_html_(self) -> str | None:  # type: ignore[override]
-        return super()._repr_html_() if self._plan.is_quick() else None
-
     def on(self, engine: Engine) -> "Table":
-        """The same table, computed on another engine."""
+        """The same table, computed on another engine.
+
+        >>> import orebody as ob
+        >>> len(Table({"x": [3, 1, 2]}).on(ob.Local(memory="1GB")))
+        3
+        """
         return Table(self, engine=engine)
 
     def where(self, condition: str) -> "Table":
-        """The rows for which a SQL condition is true."""
+        """The rows for which a SQL condition is true.
+
+        >>> Table({"x": [3, 1, 2]}).where("x > 1")["x"].to_pylist()
+        [3, 2]
+        """
         return self._then(row_steps.Where(self._step, one_text(condition)))
 
     filter = where
 
     def rows(self, *indices: int | slice | str | Iterable[int]) -> "Table":
-        """Rows by their index from 0, in the table's order: `rows(0, 5, range(10, 20))`."""
+        """Rows by their index from 0, in the table's order. Takes numbers, ranges and slices.
+
+        >>> Table({"x": [3, 1, 2]}).rows(0, range(2, 9))["x"].to_pylist()
+        [3, 2]
+        """
         return self._then(row_steps.Rows(self._step, row_steps.row_ranges(indices)))
 
     def limit(self, count: int) -> "Table":
+        """The first `count` rows.
+
+        >>> Table({"x": [3, 1, 2]}).limit(2)["x"].to_pylist()
+        [3, 1]
+        """
         return self._then(row_steps.Limit(self._step, whole_number(count, "limit", least=0)))
 
     def head(self, n: int = 10) -> "Table":
+        """The first `n` rows.
+
+        >>> Table({"x": [3, 1, 2]}).head(1)["x"].to_pylist()
+        [3]
+        """
         return self.limit(n)
 
     def sort_by(self, *keys: Names, descending: bool = False) -> "Table":
-        """A stable sort by keys like `"price desc"`. Missing values come last."""
+        """A stable sort by keys like `"price desc"`. Missing values come last.
+
+        >>> Table({"x": [3, 1, 2]}).sort_by("x desc")["x"].to_pylist()
+        [3, 2, 1]
+        """
         return self._then(row_steps.Sort(self._step, as_list(*keys), descending))
 
     sort = sort_by
 
     def distinct(self, *by: Names) -> "Table":
-        """The first row of each combination of these columns, or of all."""
+        """The first row of each combination of these columns, or of all.
+
+        >>> Table({"k": ["a", "b", "a"], "x": [1, 2, 3]}).distinct("k")["x"].to_pylist()
+        [1, 2]
+        """
         return self._then(row_steps.Distinct(self._step, as_list(*by)))
 
     def select(self, /, *items: Names, **named: str) -> "Table":
-        """Columns by name, `type:number`, `a..d` or `sales_*`, and computed ones."""
+        """Columns by name, `type:number`, `a..d` or `sales_*`, and computed ones.
+
+        >>> list(Table({"a": [1], "b": [2]}).select("b", total="a + b"))
+        [{'b': 2, 'total': 3}]
+        """
         return self._then(column_steps.Select(self._step, _named(items, named)))
 
     def drop(self, *selectors: Names) -> "Table":
+        """The table without these columns.
+
+        >>> Table({"a": [1], "b": [2]}).drop("a").columns
+        ['b']
+        """
         return self._then(column_steps.Drop(self._step, as_list(*selectors)))
 
     def rename(self, names: Mapping[str, str] = {}, /, **more: str) -> "Table":
-        """Each old name maps to its new one."""
+        """Give columns new names, as `old="new"`.
+
+        >>> Table({"a": [1], "b": [2]}).rename(a="first").columns
+        ['first', 'b']
+        """
         pairs = tuple((one_text(old), one_text(new)) for old, new in {**names, **more}.items())
         return self._then(column_steps.Rename(self._step, pairs))
 
     def with_columns(self, /, *items: Names, **named: str) -> "Table":
-        """Add or replace columns: `with_columns(total="price * quantity")`."""
+        """Add or replace columns. Each can use those before it.
+
+        >>> list(Table({"a": [1], "b": [2]}).with_columns(total="a + b"))
+        [{'a': 1, 'b': 2, 'total': 3}]
+        """
         return self._then(column_steps.Compute(self._step, _named(items, named)))
 
     def as_numbers(self, *selectors: Names) -> "Table":
-        """Read as numbers any of these columns that is text only to keep 1.1 and 1.10 apart."""
+        """Read as numbers any of these columns that is text only to keep 1.1 and 1.10 apart.
+
+        >>> import pathlib, tempfile, orebody as ob
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = (path := pathlib.Path(folder, "x.csv")).write_text("x\\n1.1\\n1.10\\n")
+        ...     ob.read_table(path).as_numbers("x")["x"].to_pylist()
+        [1.1, 1.1]
+        """
         return self._then(column_steps.AsNumbers(self._step, as_list(*selectors)))
 
     def group_by(self, /, *keys: Names, **named: str) -> "Grouped":
+        """Group by columns or expressions, for `agg`.
+
+        >>> table = Table({"k": ["a", "b", "a"], "x": [1, 2, 3]})
+        >>> table.group_by("k").agg(n="count(*)")["n"].to_pylist()
+        [2, 1]
+        """
         return Grouped(self, _named(keys, named))
 
     def agg(self, /, *aggregates: Names, **named: str) -> "Table":
-        """One row of aggregates over the whole table."""
+        """One row of aggregates over the whole table.
+
+        >>> list(Table({"x": [3, 1, 2]}).agg("sum(x)", top="max(x)"))
+        [{'x_sum': 6, 'top': 3}]
+        """
         return self.group_by().agg(*aggregates, **named)
 
     def having(self, condition: str) -> "Table":
-        """After `agg`, the groups that meet a condition on their columns or further aggregates."""
+        """After `agg`, the groups that meet a condition on their columns or further aggregates.
+
+        >>> table = Table({"k": ["a", "b", "a"], "x": [1, 2, 3]})
+        >>> list(table.group_by("k").agg("sum(x)").having("count(*) > 1"))
+        [{'k': 'a', 'x_sum': 4}]
+        """
         if not isinstance(self._step, groups.Aggregate):
             raise UsageError("having comes right after the aggregates.\nFor plain rows, use where.")
         conditions = (*self._step.conditions, one_text(condition))
@@ -219,7 +211,11 @@ class Table(Result):
         *,
         suffix: str = "_right",
     ) -> "Table":
-        """Match rows whose keys are equal. A key is a shared name, or `"left=right"`."""
+        """Match rows whose keys are equal. A key is a shared name, or `"left=right"`.
+
+        >>> list(Table({"id": [1, 2]}).join({"id": [2], "name": ["tea"]}, "id"))
+        [{'id': 2, 'name': 'tea'}]
+        """
         if how not in joins.KINDS:
             raise UsageError(f"A join is inner, left, right or outer, not {how!r}.")
         right = Table(other)
@@ -234,7 +230,12 @@ class Table(Result):
         direction: Literal["backward", "forward"] = "backward",
         suffix: str = "_right",
     ) -> "Table":
-        """Give each row the other table's last row at or before it, among those equal in `by`."""
+        """Give each row the other table's last row at or before it, among those equal in `by`.
+
+        >>> prices = {"day": [1, 5], "price": [10, 12]}
+        >>> Table({"day": [4, 5]}).join_asof(prices, "day")["price"].to_pylist()
+        [10, 12]
+        """
         if direction not in ("backward", "forward"):
             raise UsageError(f"An as-of join looks backward or forward, not {direction!r}.")
         right, forward = Table(other), direction == "forward"
@@ -242,7 +243,11 @@ class Table(Result):
         return self._then(step, right)
 
     def concat(self, *others: Any) -> "Table":
-        """These rows, then those of the others. Columns are matched by name."""
+        """These rows, then those of the others. Columns are matched by name.
+
+        >>> Table({"x": [3, 1, 2]}).concat({"x": [7]})["x"].to_pylist()
+        [3, 1, 2, 7]
+        """
         tables = [Table(other) for other in others]
         return self._then(joins.Concat(tuple(t._step for t in [self, *tables])), *tables)
 
@@ -260,59 +265,94 @@ class Table(Result):
         return Table(replace(self._plan.then(step), ignore_case=ignore_case))
 
     def nest(self, by: Names, columns: Names) -> "Table":
-        """One row for each key, with the values of each other named column as a list."""
+        """One row for each key, with the values of each other named column as a list.
+
+        >>> Table({"k": ["a", "b", "a"], "x": [1, 2, 3]}).nest("k", "x")["x"].to_pylist()
+        [[1, 3], [2]]
+        """
         return self._then(nesting.Nest(self._step, as_list(by), as_list(columns), as_items=False))
 
     def map_batches(self, function: Callable[[pa.Table], Any], schema: Any = None) -> "Table":
-        """Replace each batch, an Arrow table, by the table or dict that `function` returns."""
+        """Replace each batch, an Arrow table, by the table or dict that `function` returns.
+
+        >>> table = Table({"x": [3, 1, 2]})
+        >>> table.map_batches(lambda batch: {"y": batch["x"].to_numpy() ** 2})["y"].to_pylist()
+        [9, 1, 4]
+        """
         schema = None if schema is None else common_schema([pa.schema(schema)], "the schema")
         return self._then(user_code.MapBatches(self._step, checked(function), schema))
 
     def map_reduce(
         self, map: user_code.Mapper, reduce: user_code.Reducer, *, engine: Engine | None = None
     ) -> "Totals":
-        """Reduce by key the pairs that `map` makes of each batch, an Arrow table."""
+        """Reduce by key the pairs that `map` makes of each batch, an Arrow table.
+
+        >>> Table({"x": [3, 1, 2]}).map_reduce(lambda batch: {"rows": len(batch)}, int.__add__)
+        {'rows': 3}
+        """
         chosen, functions = engine or self.engine, (checked(map), checked(reduce))
         with chosen.job(USER_CODE, {}):
             return Totals(user_code.map_reduce(chosen, self._plan.partitions(chosen), *functions))
 
     def cache(self) -> "Table":
-        """Compute now and keep the rows: in memory while they fit, and on disk beyond."""
+        """Compute now and keep the rows: in memory while they fit, and on disk beyond.
+
+        >>> len(Table({"x": [3, 1, 2]}).where("x > 1").cache())
+        2
+        """
         return self._then(origins.Cached(self._step, [self._plan.evaluate(origins.hold)]))
 
     def describe(self) -> "Table":
-        """A row for each column: its type, its counts and its range."""
+        """A row for each column: its type, its counts and its range.
+
+        >>> Table({"x": [3, 1, 2]}).describe()["mean"].to_pylist()
+        [2.0]
+        """
         return Table(self._plan.consume(lambda rows: summary(*rows)))
 
 
-class _Unmeasured(PlainResult):
-    """A table's rows, whose size only another pass over the input could tell."""
+class Grouped:
+    """What `group_by` returns."""
 
-    def _size(self) -> None:
-        return None
-
-
-class Grouped(NamedTuple):
-    table: Table
-    keys: tuple[column_steps.Named, ...]
+    def __init__(self, table: Table, keys: tuple[column_steps.Named, ...]) -> None:
+        self._table, self._keys = table, keys
 
     def agg(self, /, *aggregates: Names, **named: str) -> Table:
-        """One row a group, sorted by key: `agg("sum(price)", lines="count(*)")`."""
-        step = groups.Aggregate(self.table._step, self.keys, _named(aggregates, named))
-        return self.table._then(step)
+        """One row for each group, sorted by key.
+
+        >>> table = Table({"k": ["a", "b", "a"], "x": [1, 2, 3]})
+        >>> table.group_by("k").agg("sum(x)")["x_sum"].to_pylist()
+        [4, 2]
+        """
+        step = groups.Aggregate(self._table._step, self._keys, _named(aggregates, named))
+        return self._table._then(step)
 
 
 class Totals(dict[Any, Any]):
     """What `map_reduce` returns: a dict, sorted by key."""
 
     def to_table(self) -> Table:
-        """The columns `key` and `value`."""
+        """The columns `key` and `value`.
+
+        >>> list(Totals(tea=2).to_table())
+        [{'key': 'tea', 'value': 2}]
+        """
         return Table({"key": list(self), "value": list(self.values())})
 
     def to_arrow(self) -> pa.Table:
+        """The same as an Arrow table.
+
+        >>> Totals(tea=2).to_arrow().column_names
+        ['key', 'value']
+        """
         return self.to_table().to_arrow()
 
     def to_pandas(self) -> Any:
+        """The same as a pandas DataFrame.
+
+        >>> Totals(tea=2).to_pandas().shape
+        (1, 2)
+        """
         return self.to_table().to_pandas()
 
 

@@ -137,7 +137,7 @@ class MapBatches:
         return HeldRows(run.engine, parts, run.columns_for(schema), count)
 
 
-class _Blocks(NamedTuple):
+class _GeneratedRows(NamedTuple):
     """Generated rows from `start` to `end`: an engine's source, and each of its splits."""
 
     plan: "Generate"
@@ -146,7 +146,7 @@ class _Blocks(NamedTuple):
     schema: pa.Schema | None = None
     columns: Mapping[str, str] = {}
 
-    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence["_Blocks"]:
+    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence["_GeneratedRows"]:
         blocks = -(-self.end // BLOCK_ROWS)
         count = max(partitions or 1, min(blocks, -(-blocks // 4), 4096))
         unit, units = (BLOCK_ROWS, blocks) if count <= blocks else (1, self.end)
@@ -195,7 +195,7 @@ class Generate:
 
         def open(wanted: Mapping[str, str], rows: int = self.rows) -> Partitions:
             chosen = {name: names[id] for name, id in wanted.items()}
-            return run.engine.load(_Blocks(self, 0, min(rows, self.rows), schema, chosen))
+            return run.engine.load(_GeneratedRows(self, 0, min(rows, self.rows), schema, chosen))
 
         return with_start(run.relation_over(columns, open, self.rows), open)
 
@@ -214,7 +214,7 @@ class _BlockTypes(NamedTuple):
 
     def reconsider(self, error: Exception) -> bool:
         if not self.certain and (isinstance(error, WrongGuess) or pa.null() in self.schema.types):
-            blocks = self.engine.load(_Blocks(self.plan, 0, self.plan.rows))
+            blocks = self.engine.load(_GeneratedRows(self.plan, 0, self.plan.rows))
             self.plan.schemas.append(_surveyed(self.engine, blocks)[0])
         return not self.plan.schemas[-1].equals(self.schema)
 
