@@ -28,7 +28,8 @@ def test_every_engine_gives_the_same_bits(make_engine, tmp_path):
 def test_a_spark_frame_stays_on_its_cluster(spark):
     frame, start = spark.createDataFrame(TABLE), [*POINTS[:4], (99, 99, 99)]
     found = ob.kmeans(frame, init=start, max_iter=4)
-    assert isinstance(found.origin.engine, ob.Spark)
+    assert isinstance(found.label(frame).engine, ob.Spark)
+    assert found._clustered.labels == []  # they stay on the executors until they are asked for
     assert found._metadata() == ob.kmeans(TABLE, init=start, max_iter=4)._metadata()
     labelled = found.label(frame).to_arrow()
     assert labelled["cluster"].to_pylist() == oracle.nearest(POINTS, found.centers).tolist()

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import orebody as ob
 from orebody._support.arrays import frozen
-from orebody.clusters.blocks import Block
-from orebody.clusters.points import Room, Sample
+from orebody.clusters.block import PointBlock
+from orebody.clusters.points import DriverLimits, SampledPoints
 from tests.clusters import oracle
 
 KINDS = {
@@ -29,12 +29,14 @@ KINDS = {
 }
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("dims", "k"), [(1, 3), (2, 90), (7, 17), (16, 40), (45, 66)])
 def test_labels_follow_any_path_of_centers(kind, dims, k):
     random = np.random.default_rng(dims)
     points = KINDS[kind](random, (1500, dims))
-    sample = Sample(Block(frozen(points), frozen(np.ones(len(points)))), Room(1 << 30, threads=1))
+    block = PointBlock(frozen(points), frozen(np.ones(len(points))))
+    sample = SampledPoints(block, DriverLimits(1 << 30, threads=1))
     centers = points[:k].copy()
     tracker = sample.tracker(centers)
     for step in range(14):
@@ -77,6 +79,7 @@ def test_thousands_of_centers(memory):
     np.testing.assert_allclose(np.sort(found.centers.ravel()), centers, rtol=1e-12)
 
 
+@pytest.mark.kernels
 def test_weighted_rows_match_plain_lloyd():
     points = oracle.blobs(3000, 3, 8)
     weights = np.random.default_rng(1).exponential(size=3000) * (np.arange(3000) % 7 > 0)
@@ -105,6 +108,7 @@ def test_a_mean_is_correctly_rounded(values):
     assert ob.kmeans(values, 1).centers.item() == oracle.exact_mean(np.array(values))
 
 
+@pytest.mark.kernels
 @pytest.mark.filterwarnings("ignore::orebody.OrebodyWarning")
 @settings(max_examples=80)
 @given(

@@ -56,6 +56,7 @@ def kmeans(
 
     Args:
         columns: The coordinates: A,B or A..D or sales_* or type:number. By default, all columns.
+            A column of ids is refused unless it is named.
         labels: A file that gets the input's rows, each with its cluster.
         plot: An .svg or .png picture of the points and centers.
         report: An .html page with the sizes, a profile of each cluster, and the plot.
@@ -115,7 +116,7 @@ def _worth_keeping(table: "Table") -> bool:
 
 
 def _describe(clusters: "Clusters") -> None:
-    scaled = ", standardized" if clusters.model.scaling else ""
+    scaled = ", standardized" if clusters._model.scaling else ""
     progress.note(
         f"Clustered by {counted(len(clusters.columns), 'column')}{scaled}: "
         f"{listed(clusters.columns)}."
@@ -138,8 +139,8 @@ def _draw(clusters: "Clusters", plot: Path | None, report: Path | None) -> None:
 
 def _deliver(run: Session, clusters: "Clusters", output: Path | None, printing: bool) -> None:
     """Standard output gets one table: the labels if asked, or else any scores, or the centers."""
-    if clusters.scores is not None and printing and output != Path("-"):
-        run.deliver(clusters.scores, None, "score")
+    if printing and output != Path("-") and (scores := clusters.scores) is not None:
+        run.deliver(scores, None, "score")
         printing = False
     if output or printing:
         run.deliver(clusters, output, "center")

@@ -1,42 +1,42 @@
-"""`kmeans`: check the call, open the points, and run the driver for each k."""
+"""`kmeans`: check the call, prepare the points, and run Lloyd's algorithm for each k."""
 
-import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+import hashlib
+import math
+import numbers
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import to_arrow
-from orebody._support.wording import counted
-from orebody.clusters.array_input import Columns
-from orebody.clusters.blocks import Block
-from orebody.clusters.inputs import as_input
+from orebody._support.arguments import option, whole_number
+from orebody._support.wording import counted, listed
+from orebody.clusters.block import LARGEST_VALUE, PointBlock
+from orebody.clusters.input import ColumnChoice, as_input
+from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit, lloyd
-from orebody.clusters.model import Model
-from orebody.clusters.points import K_MEANS, Partitioned, Points
-from orebody.clusters.result import Clusters, Held, Origin
-from orebody.clusters.samples import evenly
-from orebody.clusters.scaling import Scaling, standardized
-from orebody.clusters.settings import Settings
-from orebody.clusters.silhouette import Silhouette
-from orebody.clusters.starts import choose_start
-from orebody.clusters.survey import open_points
+from orebody.clusters.model import Model, predict
+from orebody.clusters.points import K_MEANS, Points
+from orebody.clusters.preparing import Scaling, copy_sample, open_points, refuse_ids, standardized
+from orebody.clusters.result import Clustered, Clusters
+from orebody.clusters.silhouette import suggest
+from orebody.clusters.starts import StartMethod, choose_start, evenly
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 
+_MOST_CHOICES = 1000
 _SAMPLED_ROWS, _SAMPLED_VALUES = 4000, 1 << 18
-_KEPT_VALUES = 1 << 21
 
 
 def kmeans(
     points: Any,
     k: int | str | Iterable[int] | None = None,
     *,
-    columns: Columns = None,
+    columns: ColumnChoice = None,
     weights: Any = None,
     standardize: bool = False,
     init: Any = "search",
@@ -48,88 +48,170 @@ def kmeans(
 ) -> Clusters:
     """Cluster points by exact Lloyd iterations over all the rows.
 
-    `points` is an array, a Table, a pandas, Polars, Arrow or Spark frame, or a path. `columns`
-    chooses its coordinates, and `weights` is a column's name or one number a row. Given several
-    `k`, such as `range(2, 21)`, the result has the best silhouette, and `scores` lists them all.
-
-    `init` is `"search"` (k-means++ and then local search), `"k-means++"`, `"random"`, or centers.
-    Iterations end when no label changes, when the centers' squared shifts add up to at most `tol`
-    times their mean variance, or at `max_iter`.
+    Args:
+        points: An array, a Table, a pandas, Polars, Arrow or Spark frame, or a path. For a file
+            that needs reading options, pass `read_table(path, ...)`.
+        k: The number of clusters. Given several, such as `range(2, 21)`, the result is the one
+            with the best silhouette, and its `scores` list them all.
+        columns: The coordinates, by name, selector or position. By default, all columns.
+        weights: How much each row counts: a column's name, or one number a row.
+        standardize: Give each column mean 0 and standard deviation 1. Centers keep their units.
+        init: `"search"` (k-means++, then local search), `"k-means++"`, `"random"`, or centers.
+        seed: Decides every random draw.
+        max_iter: The most iterations over all the rows.
+        tol: Stop when the centers' squared shifts add up to at most this share of their mean
+            variance. 0 runs until no label changes.
+        skip_missing: Leave out rows with a missing or infinite value, instead of refusing them.
+        engine: Where to run. By default, where the points are.
 
     >>> kmeans([0, 1, 10, 11], init=[0, 1]).centers.ravel().tolist()
     [0.5, 10.5]
     """
     given = as_input(points, columns, weights)
-    settings = Settings.checked(k, init, seed, max_iter, tol, given.names)
+    options = _KMeansOptions.checked(k, init, seed, max_iter, tol, given.names)
     engine = engine_for(None, engine or given.engine())
-    options = {
-        **settings.identity(),
+    identity = {
+        **options.identity(),
         "columns": given.names,
         "weights": given.weight_name,
         "standardize": standardize,
         "skip_missing": skip_missing,
     }
-    with engine.job(K_MEANS, options, given.source):
-        rows, scaling = open_points(given, engine, skip_missing), None
-        if settings.ks[-1] > rows.shape.rows:
+    with engine.job(K_MEANS, identity, given.source):
+        opened, skipped = open_points(given, engine, skip_missing)
+        rows, dims = opened.shape[:2]
+        if options.ks[-1] > rows:
             raise UsageError(
-                f"k is {settings.ks[-1]:,}, but the input has only "
-                f"{counted(rows.shape.rows, 'point')}.\nChoose k from 1 to {rows.shape.rows:,}."
+                f"k is {options.ks[-1]:,}, but the input has only {counted(rows, 'point')}.\n"
+                f"Choose k from 1 to {rows:,}."
             )
+        sample_size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // dims))
+        sample, scaling, scores = copy_sample(opened, sample_size, options.seed), None, None
+        refuse_ids(opened, given, sample)
         if standardize:
-            rows, scaling = standardized(rows)
-        origin = Origin(given, engine, skip_missing, _sampler(rows, settings.seed))
-        fits = (_fit(rows, one, settings, scaling) for one in settings.ks)
-        tried = [Clusters(Model(given.names, fit.centers, scaling), fit, origin) for fit in fits]
-    return tried[0] if len(tried) == 1 else _suggest(settings.ks, tried, origin)
+            opened, scaling = standardized(opened)
+            sample = sample._replace(values=scaling.apply(sample.values))
+        if len(options.ks) == 1:
+            fit, labels = _fit(opened, options.ks[0], options, scaling)
+        else:
+            fits = [_fit(opened, one, options, scaling)[0] for one in options.ks]
+            scored = evenly(opened, sample_size, np.random.default_rng([options.seed, 1]))
+            (fit, scores), labels = suggest(options.ks, fits, scored), []
+    model = Model(given.names, fit.centers, scaling)
+    if labels and not skipped:
+        return Clusters(model, fit, Clustered(sample, labels, scores))
+    if given.in_memory and 4 * (rows + skipped) <= engine.memory // 4:
+        # The caller may change these rows at any time, so their labels cannot wait.
+        labels = [predict(model, given, engine.driver, skip_missing)]
+        return Clusters(model, fit, Clustered(sample, labels, scores))
+    later = partial(predict, model, given, engine, skip_missing)
+    return Clusters(model, fit, Clustered(sample, [], scores, later))
 
 
-def _sampler(points: Partitioned, seed: int) -> Callable[[], Block]:
-    """Draws the sample for plots when asked, unless keeping the points until then costs much."""
-    rows, dims = points.shape.rows, points.shape.dims
-    size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // dims))
-    if points.engine.shares_memory and rows * dims <= _KEPT_VALUES:
-        return functools.cache(lambda: evenly(points, size, np.random.default_rng([seed, 1])))
-    sample = evenly(points, size, np.random.default_rng([seed, 1]))
-    return lambda: sample
-
-
-def _fit(points: Points, k: int, settings: Settings, scaling: Scaling | None) -> Fit:
-    if isinstance(settings.start, str):
-        start = choose_start(points, k, settings.start, settings.seed)
+def _fit(
+    points: Points, k: int, options: "_KMeansOptions", scaling: Scaling | None
+) -> tuple[Fit, list[NDArray[np.int32]]]:
+    """The clusters, and each block's labels if the last pass left them in this process."""
+    if isinstance(options.start, str):
+        start = choose_start(points, k, options.start, options.seed)
     else:
-        start = scaling.apply(settings.start) if scaling else settings.start
-    fit = lloyd(points, points.tracker(start), settings.max_iter, settings.tol)
-    if not fit.too_few_points:
-        return fit
-    kept = fit.masses > 0
-    progress.warn(
-        f"Only {counted(int(kept.sum()), 'point')} {'are' if kept.sum() > 1 else 'is'} distinct, "
-        f"so there cannot be {k:,} clusters."
-    )
-    return lloyd(points, points.tracker(fit.centers[kept]))._replace(
-        iterations=fit.iterations, converged=fit.converged
-    )
+        start = scaling.apply(options.start) if scaling else options.start
+    tracker = points.tracker(start)
+    fit = lloyd(points, tracker, options.max_iter, options.tol)
+    if fit.too_few_points:
+        kept = fit.masses > 0
+        progress.warn(
+            f"Only {counted(int(kept.sum()), 'point')} {'are' if kept.sum() > 1 else 'is'} "
+            f"distinct, so there cannot be {k:,} clusters."
+        )
+        tracker = points.tracker(fit.centers[kept])
+        fit = lloyd(points, tracker)._replace(iterations=fit.iterations, converged=fit.converged)
+    return fit, tracker.labels()
 
 
-def _suggest(ks: list[int], tried: list[Clusters], origin: Origin) -> Clusters:
-    """The clustering with the best silhouette, or the first if none has one."""
-    silhouette = Silhouette(origin.sample())
-    labels = (one.model.nearest_in_sample(silhouette.sample) for one in tried)
-    scores = np.array([silhouette.score(found) for found in labels], np.float64)
-    best = int(np.nan_to_num(scores, nan=-2).argmax())
-    columns = {
-        "k": to_arrow(np.array(ks)),
-        "cost": to_arrow(np.array([one.cost for one in tried])),
-        "silhouette": pc.if_else(to_arrow(~np.isnan(scores)), to_arrow(scores), pa.nulls(len(ks))),
-        "iterations": to_arrow(np.array([one.iterations for one in tried])),
-        "suggested": to_arrow(np.arange(len(ks)) == best),
-    }
-    tried[best].scores = Held(pa.Table.from_arrays(list(columns.values()), list(columns)))
-    progress.note(
-        f"Suggested k: {ks[best]}, with the best silhouette ({scores[best]:.3f}) on "
-        f"{counted(len(silhouette.sample.values), 'point')}."
-    )
-    if scores[best] < 0.25:
-        progress.note("A silhouette below 0.25 means that the points show little structure.")
-    return tried[best]
+class _KMeansOptions(NamedTuple):
+    """The options of a job, checked before any data is read."""
+
+    ks: list[int]
+    start: StartMethod | Doubles
+    seed: int
+    max_iter: int
+    tol: float
+
+    @staticmethod
+    def checked(
+        k: Any, init: Any, seed: Any, max_iter: Any, tol: Any, names: list[str]
+    ) -> "_KMeansOptions":
+        start = _start(init, names)
+        if k is None and isinstance(start, str):
+            raise UsageError("Say how many clusters to make: -k 8, or -k 2..20 to compare several.")
+        ks = [len(start)] if k is None else _ks(k)
+        if not isinstance(start, str) and (ks != [len(start)] or start.shape[1] != len(names)):
+            raise UsageError(
+                f"The start has {counted(len(start), 'center')} of "
+                f"{counted(start.shape[1], 'column')}, but k is {listed(ks)} and the points have "
+                f"{counted(len(names), 'column')}.\nGive one row for each center, with the "
+                f"columns {listed(names)}."
+            )
+        if isinstance(tol, bool) or not (
+            isinstance(tol, numbers.Real) and 0 <= float(tol) < math.inf
+        ):
+            raise UsageError(f"{option('tol')} must be a number of at least 0, not {tol!r}.")
+        return _KMeansOptions(
+            ks,
+            start,
+            whole_number(seed, option("seed"), 0),
+            whole_number(max_iter, option("max_iter"), 0),
+            float(tol),
+        )
+
+    def identity(self) -> dict[str, Any]:
+        """As JSON, for a checkpoint."""
+        start = self.start
+        named = start if isinstance(start, str) else hashlib.sha256(start.tobytes()).hexdigest()
+        return {**self._asdict(), "start": named}
+
+
+def _ks(k: Any) -> list[int]:
+    """The values of k to try, ascending.
+
+    >>> _ks(3), _ks("3"), _ks("2..4"), _ks("8, 4"), _ks(range(2, 4))
+    ([3], [3], [2, 3, 4], [4, 8], [2, 3])
+    """
+    choices = k
+    if isinstance(k, str):
+        if span := re.fullmatch(r"\s*(\d{1,18})\s*\.\.\s*(\d{1,18})\s*", k):
+            choices = range(int(span[1]), int(span[2]) + 1)
+        elif re.fullmatch(r"\s*-?\d{1,18}(\s*,\s*\d{1,18})*\s*", k):
+            choices = map(int, k.split(","))
+        else:
+            raise UsageError(f"Cannot read k from {k!r}.\nWrite it like 8, 2..20 or 4,8,16.")
+    if not isinstance(choices, Iterable):
+        choices = [k]
+    ks = [whole_number(one, "k") for one, _ in zip(choices, range(_MOST_CHOICES + 1), strict=False)]
+    if not 1 <= len(ks) <= _MOST_CHOICES:
+        raise UsageError(f"k must name from 1 to {_MOST_CHOICES:,} values, and {k!r} does not.")
+    return sorted(set(ks))
+
+
+def _start(init: Any, names: list[str]) -> StartMethod | Doubles:
+    if init is None:
+        return "search"
+    if isinstance(init, str) and init in get_args(StartMethod):
+        return cast(StartMethod, init)
+    if isinstance(init, str) and not re.search(r"[./\\]", init):
+        raise UsageError(
+            f"There is no start named {init!r}.\n"
+            f"Choose from {listed(get_args(StartMethod))}, or give centers or the path of their file."
+        )
+    if isinstance(init, Clusters):
+        init = init.centers if init.columns == names else init.to_arrow()
+    given = as_input(init, wanted=names, or_all=True)
+    engine = given.engine()
+    blocks = [PointBlock.of(part.table).values for part in engine.collect(given.blocks(engine))]
+    centers = np.vstack([np.empty((0, len(given.names))), *blocks])
+    if not len(centers) or not (np.abs(centers) <= LARGEST_VALUE).all():
+        raise UsageError(
+            "The start is empty, or has a value that is missing, infinite or over 1e100."
+        )
+    return centers

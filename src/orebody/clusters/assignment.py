@@ -1,39 +1,47 @@
-"""A partition's labels, bounds and sums, which carry over from one set of centers to the next."""
+"""Assigning points to their nearest centers, and keeping what speeds up the next assignment."""
 
+import functools
 import math
+import os
+import threading
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
 from orebody._support.simd import LANES, has_dot_bytes
-from orebody.clusters.blocks import Block
+from orebody.clusters.block import PointBlock
 from orebody.clusters.kernels import estimates
-from orebody.clusters.kernels.arrays import Doubles, Singles, Values
-from orebody.clusters.kernels.assign import Queue, Tally, assign
-from orebody.clusters.kernels.bounds import Bounds
-from orebody.clusters.kernels.estimates import ERROR, LENGTH, MOST_CODED_DIMS, Bytes, Coded, Targets
-from orebody.clusters.kernels.ranking import Tile
+from orebody.clusters.kernels.aliases import Doubles, Singles, Values
+from orebody.clusters.kernels.assign import ClusterSums, RowQueue, assign
+from orebody.clusters.kernels.bounds import DistanceBounds, measure_apart
+from orebody.clusters.kernels.estimates import ByteOperands, ByteVectors, Targets
+from orebody.clusters.kernels.tiles import Tile
+from orebody.engines.tasks import SharedState, Stopped
 
 _LEAST_SINGLE = 2.0**-126
 _UNMEASURED = np.empty((0, 0), np.float32)
+_FEW_CENTERS = 256
+_SMALL_TABLE_BYTES = 16 << 20
 
 
-class Frame(NamedTuple):
+class CoordinateFrame(NamedTuple):
     """Where estimates are made: see `kernels.estimates`. It changes speed, never an answer."""
 
     origin: Doubles
     scale: float
 
     @staticmethod
-    def around(centers: Doubles, greatest: float) -> "Frame":
+    def around(centers: Doubles, greatest: float) -> "CoordinateFrame":
         """For points whose coordinates are at most `greatest` in magnitude."""
         exponent = math.frexp(max(greatest, np.abs(centers).max()))[1]
         scale = math.ldexp(1, min(40 - exponent, 100))
         medians = np.sort(centers, axis=0)[len(centers) // 2]
         # In the frame the origin is a float32, so that float32 points need no widening.
-        return Frame((medians * scale).astype(np.float32).astype(np.float64) / scale, scale)
+        origin = (medians * scale).astype(np.float32).astype(np.float64) / scale
+        return CoordinateFrame(origin, scale)
 
     def targets(self, centers: Doubles, apart: Singles = _UNMEASURED) -> Targets:
         """Prepare a copy of centers for a pass."""
@@ -52,59 +60,155 @@ class Frame(NamedTuple):
 
 
 class Assignment:
-    """Follows centers over a fixed set of points. A new one gives the same results, more slowly."""
+    """One block's labels, distance bounds and cluster sums, which follow the centers as they move.
+
+    A new assignment gives the same results as one that has followed them, only more slowly.
+    """
 
     def __init__(self, shape: tuple[int, ...], k: int, rounders: Doubles) -> None:
         rows, dims = shape
-        self._bounds = Bounds(
+        self._bounds = DistanceBounds(
             centers=np.zeros((k, dims)),
             labels=np.full(rows, k, np.uint32),
             upper=np.zeros(rows, np.float32),
             lower=np.empty(rows, np.float32),
         )
-        self._queue, self._tile = Queue.empty(rows, k), Tile.empty(k, dims)
+        self._queue, self._tile = RowQueue.empty(rows, k), Tile.empty(k, dims)
         self._rounders = np.array(rounders)
         self._wants_bytes = _bytes_pay(dims, k)
-        self._coded: Coded | None = None
-        self._served: weakref.ref[Doubles] | None = None
+        self._coded: ByteVectors | None = None
+        self._centers: weakref.ref[Doubles] | None = None
         self.labels = self._bounds.labels
         self.sums = np.zeros((k * (len(rounders) - 1), dims + 1))
         arrays = (*self._bounds, *self._queue, *self._tile, self.sums)
         self.nbytes = sum(array.nbytes for array in arrays) + self._wants_bytes * rows * (dims + 19)
 
-    def update(self, block: Block, targets: Targets) -> None:
-        if self._served and self._served() is targets.exact:
+    def is_for(self, targets: Targets) -> bool:
+        return self._centers is not None and self._centers() is targets.exact
+
+    def update(self, block: PointBlock, targets: Targets) -> None:
+        """Assign the block to `targets`. If this raises, the assignment must be thrown away."""
+        if self.is_for(targets):
             return
-        self._served = weakref.ref(targets.exact)
         points, k = block.values, len(targets.exact)
         if targets.scale < _LEAST_SINGLE:
             points = frozen(points, np.float64)
         coded = self._bytes(points, targets) if self._wants_bytes else None
-        tally = Tally(self.sums, block.weights, self._rounders)
+        sums = ClusterSums(self.sums, block.weights, self._rounders)
         compared = assign(
-            points, coded, targets, self._bounds, tally, self._queue, self._tile, block.stop
+            points, coded, targets, self._bounds, sums, self._queue, self._tile, block.stop
         )
+        if block.stop[0]:
+            # The rows that the kernel did not reach may have the label k, which indexes nothing.
+            raise Stopped
+        self._centers = weakref.ref(targets.exact)
         if coded is not None and compared > len(points) * (1 + k / 16):
             # Bytes are too coarse for these points: float32 leaves less to settle.
             self._wants_bytes, self._coded = False, None
 
-    def _bytes(self, points: Values, targets: Targets) -> Bytes:
+    def _bytes(self, points: Values, targets: Targets) -> ByteOperands:
         self._coded = self._coded or _encode(points, targets)
         centers = _encode(targets.exact, targets)
-        errors, lengths = centers.facts[:, ERROR], centers.facts[:, LENGTH]
+        errors, lengths = centers.facts[:, estimates.ERROR], centers.facts[:, estimates.LENGTH]
         coarseness = (errors / np.maximum(lengths, np.finfo(np.float32).tiny)).max()
         tile = np.empty((centers.words.shape[1], LANES), np.int32)
-        return Bytes(self._coded, centers, coarseness, tile)
+        return ByteOperands(self._coded, centers, coarseness, tile)
 
 
 def _bytes_pay(dims: int, k: int) -> bool:
     """With fewer columns or centers, coding and settling cost more than bytes save."""
-    return 32 <= dims <= MOST_CODED_DIMS and k >= 64 and has_dot_bytes()
+    return 32 <= dims <= estimates.MOST_CODED_DIMS and k >= 64 and has_dot_bytes()
 
 
-def _encode(points: Values, targets: Targets) -> Coded:
+def _encode(points: Values, targets: Targets) -> ByteVectors:
     """One row longer than `points`, for the center that pads lists of rivals."""
     rows, words = len(points) + 1, -(-points.shape[1] // 4)
-    coded = Coded(np.zeros((rows, words), np.int32), np.zeros((rows, 4), np.float32))
+    coded = ByteVectors(np.zeros((rows, words), np.int32), np.zeros((rows, 4), np.float32))
     estimates.encode(points, targets.origin, targets.scale, coded.words.view(np.int8), coded.facts)
     return coded
+
+
+class TrackerSetup(NamedTuple):
+    """What stays the same while centers move."""
+
+    frame: CoordinateFrame
+    rounders: Doubles
+    rows: int
+    budget: int
+    """Bytes for assignments, in each process."""
+
+
+class Tracker(SharedState):
+    """The centers of the moment, and a cache of each block's assignment to earlier ones.
+
+    Blocks past the budget are assigned anew each time. Pickling sends only the centers, so each
+    worker process keeps assignments of its own.
+    """
+
+    def __init__(self, setup: TrackerSetup, centers: Doubles) -> None:
+        self.rounders, self.k = setup.rounders, len(centers)
+        self.targets = setup.frame.targets(centers)
+        self._setup, self._token = setup, os.urandom(16)
+        self._kept: dict[int, Assignment] = {}
+        self._admitted: set[int] = set()
+        self._free_bytes = setup.budget
+        self._lock = threading.Lock()
+
+    @property
+    def centers(self) -> Doubles:
+        return self.targets.exact
+
+    def aim(self, centers: Doubles) -> None:
+        """Move to new centers. No pass may be running."""
+        if centers.tobytes() == self.centers.tobytes():
+            return
+        apart, before = self.targets.apart, self.centers
+        if not len(apart) and self._gaps_pay():
+            apart = np.zeros((self.k, self.k), np.float32)
+        targets = self._setup.frame.targets(centers, apart)
+        measure_apart(targets.exact, before, targets.scale, apart)
+        self.targets = targets
+
+    def _gaps_pay(self) -> bool:
+        """Whether a table of the distances between centers fits, and is worth its making."""
+        k, dims = self.k, int(self.centers.shape[1])
+        fits = 4 * k * k <= max(_SMALL_TABLE_BYTES, self._setup.budget // 4)
+        return k <= _FEW_CENTERS or (fits and self._setup.rows >= k * max(8, dims // 2))
+
+    def assignment(self, block: PointBlock) -> Assignment:
+        # It is out of the cache while it changes, so an interrupted update is never seen again.
+        assignment = self._kept.pop(block.first_row, None)
+        assignment = assignment or Assignment(block.values.shape, self.k, self.rounders)
+        assignment.update(block, self.targets)
+        with self._lock:
+            if block.first_row not in self._admitted and assignment.nbytes <= self._free_bytes:
+                self._admitted.add(block.first_row)
+                self._free_bytes -= assignment.nbytes
+            if block.first_row in self._admitted:
+                self._kept[block.first_row] = assignment
+        return assignment
+
+    def labels(self) -> list[NDArray[np.int32]]:
+        """Each block's labels for the present centers; or none, unless this process has all."""
+        kept = (self._kept[first_row] for first_row in sorted(self._kept))
+        labels = [one.labels.view(np.int32) for one in kept if one.is_for(self.targets)]
+        return labels if sum(map(len, labels)) == self._setup.rows else []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_tracker, (self._token, self._setup, self.centers)
+
+
+@functools.lru_cache(maxsize=1)
+def _latest(token: bytes) -> list[Tracker]:
+    """Where a worker keeps its tracker, until one with another token arrives."""
+    return []
+
+
+def _unpickled_tracker(token: bytes, setup: TrackerSetup, centers: Doubles) -> Tracker:
+    place = _latest(token)
+    if not place:
+        # An unpickled array may be read-only, for which the kernels would compile again.
+        frame = setup.frame._replace(origin=setup.frame.origin.copy())
+        place.append(Tracker(setup._replace(frame=frame), centers))
+    place[0].aim(centers)
+    return place[0]

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
 from orebody.clusters.api import kmeans
-from orebody.clusters.inputs import as_input
+from orebody.clusters.input import as_input
 from orebody.clusters.kernels import exact
-from orebody.clusters.kernels.arrays import Doubles, Values
-from orebody.clusters.labels import predict
-from orebody.clusters.model import Model
+from orebody.clusters.kernels.aliases import Doubles, Values
+from orebody.clusters.model import Model, predict
 from orebody.engines.default import engine_for
 from orebody.errors import UsageError, import_extra
 
@@ -28,9 +27,12 @@ class KMeans(
     base.ClusterMixin,  # type: ignore[misc]
     base.BaseEstimator,  # type: ignore[misc]
 ):
-    """The parameters are those of `orebody.kmeans`, under scikit-learn's names.
+    """k-means for scikit-learn's pipelines and searches.
 
-    Fitting sets `cluster_centers_`, `labels_`, `inertia_` and `n_iter_`.
+    The parameters are those of `orebody.kmeans`, under scikit-learn's names.
+
+    >>> KMeans(2, init=[[0], [9]]).fit_predict([[0], [2], [9]]).tolist()
+    [0, 0, 1]
     """
 
     def __init__(
@@ -49,6 +51,11 @@ class KMeans(
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster `X`, and set `cluster_centers_`, `labels_`, `inertia_` and `n_iter_`.
+
+        >>> KMeans(2).fit([[0], [2], [9]]).inertia_
+        2.0
+        """
         X = validation.validate_data(self, X, dtype=[np.float64, np.float32], order="C")
         if isinstance(self.n_clusters, numbers.Integral) and len(X) < self.n_clusters:
             raise UsageError(f"n_samples={len(X)} should be >= n_clusters={self.n_clusters}.")
@@ -70,19 +77,32 @@ class KMeans(
         return self
 
     def predict(self, X: Any) -> NDArray[np.int32]:
+        """Each point's nearest center.
+
+        >>> KMeans(2, init=[[0], [9]]).fit([[0], [2], [9]]).predict([[8]]).tolist()
+        [1]
+        """
         X = self._checked(X)
         model = Model([f"x{i}" for i in range(X.shape[1])], self._centers(), None)
-        return predict(model, as_input(X), engine_for(X, None), skip_missing=False)
+        return predict(model, as_input(X), engine_for(X, None), skip=False)
 
     def transform(self, X: Any) -> Values:
-        """Each point's distance to each center."""
+        """Each point's distance to each center.
+
+        >>> KMeans(2, init=[[0], [9]]).fit([[0], [2], [9]]).transform([[8]]).tolist()
+        [[7.0, 1.0]]
+        """
         X = self._checked(X)
         squares = np.empty((len(X), len(self.cluster_centers_)))
         exact.all_distances(X, self._centers(), squares)
         return np.sqrt(squares, squares).astype(X.dtype, copy=False)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The cost of `X`, negated so that more is better."""
+        """The cost of `X`, negated so that more is better.
+
+        >>> KMeans(2).fit([[0], [2], [9]]).score([[7]])
+        -4.0
+        """
         labels = self.predict(X).view(np.uint32)
         squares = np.empty(len(labels))
         exact.own_distances(self._checked(X), self._centers(), labels, squares)

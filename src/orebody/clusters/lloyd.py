@@ -1,18 +1,17 @@
-"""Lloyd's algorithm: assign every point to its nearest center, move each center to the mean."""
+"""Lloyd's algorithm: assign every point to its nearest center, and move each center to the mean."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from orebody._support.arrays import frozen
 from orebody.clusters import passes
+from orebody.clusters.assignment import Tracker
 from orebody.clusters.kernels import exact
-from orebody.clusters.kernels.arrays import Doubles
+from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.passes import COORDINATES, DISTANCE, LABEL, WEIGHT
 from orebody.clusters.points import Points
 from orebody.clusters.sums import unfold
-from orebody.clusters.tracker import Tracker
 
 
 class Fit(NamedTuple):
@@ -21,6 +20,7 @@ class Fit(NamedTuple):
     centers: Doubles
     costs: Doubles
     masses: Doubles
+    """Each cluster's total weight."""
     sizes: Doubles
     iterations: int = 0
     converged: bool = False
@@ -33,11 +33,11 @@ class Fit(NamedTuple):
 
 
 def lloyd(points: Points, tracker: Tracker, max_iter: int = 0, tol: float = 0.0) -> Fit:
-    """Iterate from the tracker's centers. It is left at the last ones."""
+    """Iterate from the tracker's centers, and leave the tracker at the last ones."""
     iterations, converged, too_few_points = 0, False, False
     while iterations < max_iter and not converged:
         iterations += 1
-        sums = np.array(reduce(np.add, points.run(passes.add_up, tracker)))
+        sums = np.array(points.run(passes.add_up, tracker))
         centers, masses = tracker.centers.copy(), np.empty(tracker.k)
         too_few_points = exact.means(sums, tracker.rounders[0], centers, masses) > 0
         if too_few_points and _refill(points, tracker, sums, masses):
@@ -53,10 +53,8 @@ def lloyd(points: Points, tracker: Tracker, max_iter: int = 0, tol: float = 0.0)
 def _refill(points: Points, tracker: Tracker, sums: Doubles, masses: Doubles) -> bool:
     """In `sums`, move the farthest points to the empty clusters. False if none is off center."""
     empty = np.flatnonzero(masses == 0)
-    found = np.empty((0, COORDINATES + points.shape.dims))
-    for block in points.run(passes.farthest, tracker, np.array([len(empty)])):
-        found = np.vstack([found, block])
-        found = found[np.unique(-found[:, DISTANCE], return_index=True)[1][: len(empty)]]
+    found = points.run(passes.farthest, tracker, np.array([len(empty)]))
+    found = found[found[:, DISTANCE] > 0]
     for cluster, point in zip(empty, found, strict=False):
         donor, weight = int(point[LABEL]), point[WEIGHT]
         if masses[donor] > weight:

@@ -1,24 +1,30 @@
-"""What k-means asks of each block. Every answer is a small matrix, whatever the block's size."""
+"""Passes: what k-means asks of each block, and how the blocks' answers become one.
+
+Every answer is a small matrix, whatever the block's size. The combined answer has the same bits
+however the points were cut into blocks.
+"""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
-from orebody.clusters.blocks import Block, as_table
+from orebody.clusters.assignment import Tracker
+from orebody.clusters.block import PointBlock, as_table
 from orebody.clusters.kernels import exact
-from orebody.clusters.kernels.arrays import UNWEIGHTED, Doubles, Indices
+from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles, Indices
 from orebody.clusters.kernels.seeding import draw_rows
-from orebody.clusters.sums import folded_sums
-from orebody.clusters.tracker import Tracker
+from orebody.clusters.sums import add_folds, folded_sums
 from orebody.engines import tasks
 from orebody.engines.protocol import Partition
 
 Arguments = ParamSpec("Arguments")
-Visit = Callable[Concatenate[Block, Arguments], Doubles]
+Visit = Callable[Concatenate[PointBlock, Arguments], Doubles]
+AddUp = Callable[[Sequence[Doubles]], Doubles]
 
 DISTANCE, ROW, LABEL, WEIGHT, COORDINATES = range(5)
 """Columns of what `farthest` answers."""
@@ -29,49 +35,82 @@ class Pass(NamedTuple, Generic[Arguments]):
 
     visit: Visit[Arguments]
     task: tasks.Definition
+    add: AddUp | None
+    """Adds answers up, in any order and grouping. Without it, their rows are joined in order."""
 
 
-def _pass(stage: str) -> Callable[[Visit[Arguments]], Pass[Arguments]]:
+def _pass(stage: str, add: AddUp | None = None) -> Callable[[Visit[Arguments]], Pass[Arguments]]:
     def register(visit: Visit[Arguments]) -> Pass[Arguments]:
         @functools.wraps(visit)
         def run(part: Partition, context: tasks.Context) -> Iterator[pa.Table]:
             first_row = context.params["first_rows"][str(part.position)]
             arguments = [context.shared[name] for name in context.params["arguments"]]
             call: Callable[..., Doubles] = visit
-            yield as_table(call(Block.of(part.table, first_row, context.stop), *arguments))
+            yield as_table(call(PointBlock.of(part.table, first_row, context.stop), *arguments))
 
-        return Pass(visit, tasks.task(f"clusters:{visit.__name__}", stage=stage)(run))
+        return Pass(visit, tasks.task(f"clusters:{visit.__name__}", stage=stage)(run), add)
 
     return register
 
 
-def _distances(block: Block, tracker: Tracker) -> tuple[Indices, Doubles]:
+def _distances(block: PointBlock, tracker: Tracker) -> tuple[Indices, Doubles]:
     """Each point's cluster, and its squared distance to that center."""
     labels, distances = tracker.assignment(block).labels, np.empty(len(block.values))
     exact.own_distances(block.values, tracker.centers, labels, distances)
     return labels, distances
 
 
-@_pass("clustering")
-def add_up(block: Block, tracker: Tracker) -> Doubles:
-    """Each cluster's folded sum of points."""
+def _add_cells(answers: Sequence[Doubles]) -> Doubles:
+    """Folds on the same grids add up without rounding."""
+    return functools.reduce(np.add, answers)
+
+
+@_pass("clustering", _add_cells)
+def add_up(block: PointBlock, tracker: Tracker) -> Doubles:
+    """Each cluster's sum of points, as folds on the tracker's grids."""
     return tracker.assignment(block).sums.copy()
 
 
-@_pass("measuring")
-def measure(block: Block, tracker: Tracker) -> Doubles:
+@_pass("measuring", add_folds)
+def measure(block: PointBlock, tracker: Tracker) -> Doubles:
     """Folds of each cluster's cost, then of its weight, then of its number of rows."""
     labels, distances = _distances(block, tracker)
-    k = len(tracker.centers)
-    costs, masses = folded_sums(distances[:, None], labels, k, block.weights)
+    costs, masses = folded_sums(distances[:, None], labels, tracker.k, block.weights)
     sizes = np.zeros_like(masses)
-    sizes[:, 0] = np.bincount(labels, minlength=k) if block.weighted else masses.sum(axis=1)
+    sizes[:, 0] = np.bincount(labels, minlength=tracker.k) if block.weighted else masses.sum(axis=1)
     return np.vstack([costs, masses, sizes])
 
 
-@_pass("refilling empty clusters")
-def farthest(block: Block, tracker: Tracker, wanted: Doubles) -> Doubles:
-    """The first point at each of the `wanted[0]` greatest distances from a point's own center."""
+@_pass("measuring", add_folds)
+def weigh(block: PointBlock) -> Doubles:
+    """Folds of the total weight."""
+    one_cluster = np.zeros(len(block.weights), np.uint32)
+    return folded_sums(block.weights[:, None], one_cluster, 1, UNWEIGHTED)[0]
+
+
+@_pass("measuring", add_folds)
+def moment(block: PointBlock, origin: Doubles, power: Doubles) -> Doubles:
+    """Folds of each column's sum of (x - origin) ** power[0], and then of the weight."""
+    terms = block.values - origin
+    terms **= int(power[0])
+    return np.vstack(folded_sums(terms, np.zeros(len(terms), np.uint32), 1, block.weights))
+
+
+def _farthest_of(answers: Sequence[Doubles]) -> Doubles:
+    """As many rows as the first answer has: the earliest point at each distance, farthest first."""
+    found, best = np.vstack(answers), np.zeros_like(answers[0])
+    found = found[np.argsort(found[:, ROW], kind="stable")]
+    rows = np.unique(-found[:, DISTANCE], return_index=True)[1][: len(best)]
+    best[: len(rows)] = found[rows]
+    return best
+
+
+@_pass("refilling empty clusters", _farthest_of)
+def farthest(block: PointBlock, tracker: Tracker, wanted: Doubles) -> Doubles:
+    """The first point at each of the `wanted[0]` greatest distances from a point's own center.
+
+    If there are too few, the last rows have the distance 0.
+    """
     labels, distances = _distances(block, tracker)
     # A weighted mean of equal points can miss them by a rounding, which is no reason to split.
     rounding = (np.square(tracker.centers).sum(axis=1) * 2.0**-100)[labels]
@@ -79,16 +118,20 @@ def farthest(block: Block, tracker: Tracker, wanted: Doubles) -> Doubles:
     least = np.unique(distances)[-int(wanted[0]) :][0]
     rows = np.flatnonzero((distances >= least) & (distances > 0))
     rows = rows[np.unique(distances[rows], return_index=True)[1]]
-    facts: list[Any] = [
-        distances[rows],
-        block.first_row + rows,
-        labels[rows],
-        block.each_weight()[rows],
-    ]
-    return np.column_stack([*facts, block.values[rows]])
+    facts: list[Any] = [distances[rows], block.first_row + rows, labels[rows]]
+    found = np.column_stack([*facts, block.each_weight()[rows], block.values[rows]])
+    return _farthest_of([np.zeros((int(wanted[0]), found.shape[1])), found])
 
 
-def _drawn(block: Block, key: Doubles, chances: Doubles) -> Doubles:
+@_pass("sampling points")
+def take(block: PointBlock, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> Doubles:
+    """Some columns of some rows. Both ascend, and rows are numbered in the whole input."""
+    start, end = rows.searchsorted([block.first_row, block.first_row + len(block.values)])
+    taken: NDArray[Any] = block.values.take(rows[start:end] - block.first_row, axis=0)
+    return taken if len(columns) == taken.shape[1] else taken.take(columns, axis=1)
+
+
+def _drawn(block: PointBlock, key: Doubles, chances: Doubles) -> Doubles:
     """The rows that win their draw, each followed by the weight that it stands for."""
     chosen = np.empty(len(block.values), np.uint32)
     rows = chosen[: draw_rows(np.uint64(key[0]), block.first_row, frozen(chances), chosen)]
@@ -97,7 +140,7 @@ def _drawn(block: Block, key: Doubles, chances: Doubles) -> Doubles:
 
 
 @_pass("sampling points")
-def draw_evenly(block: Block, key: Doubles, rate: Doubles) -> Doubles:
+def draw_evenly(block: PointBlock, key: Doubles, rate: Doubles) -> Doubles:
     """Draw rows with a chance of `rate[0]` for each unit of weight."""
     if not block.weighted:
         return _drawn(block, key, rate)
@@ -106,26 +149,10 @@ def draw_evenly(block: Block, key: Doubles, rate: Doubles) -> Doubles:
 
 
 @_pass("sampling points")
-def draw_by_cost(block: Block, key: Doubles, tracker: Tracker, rates: Doubles) -> Doubles:
+def draw_by_cost(block: PointBlock, key: Doubles, tracker: Tracker, rates: Doubles) -> Doubles:
     """Draw with a chance of `rates[cluster] + rates[-1] * distance` for each unit of weight."""
     labels, chances = _distances(block, tracker)
     chances *= rates[-1]
     chances += rates[labels]
     chances *= block.each_weight()
     return _drawn(block, key, chances)
-
-
-@_pass("measuring")
-def weigh(block: Block) -> Doubles:
-    """Folds of the total weight."""
-    return folded_sums(
-        block.weights[:, None], np.zeros(len(block.weights), np.uint32), 1, UNWEIGHTED
-    )[0]
-
-
-@_pass("measuring")
-def moment(block: Block, origin: Doubles, power: Doubles) -> Doubles:
-    """Folds of each column's sum of (x - origin) ** power[0], and then of the weight."""
-    terms = block.values - origin
-    terms **= int(power[0])
-    return np.vstack(folded_sums(terms, np.zeros(len(terms), np.uint32), 1, block.weights))

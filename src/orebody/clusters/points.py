@@ -1,20 +1,20 @@
-"""Points that passes can run over: on an engine, or a sample held by the driver."""
+"""Points that passes run over: all the rows on an engine, or a sample that the driver holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from orebody._support.threads import each
 from orebody.clusters import passes
-from orebody.clusters.assignment import Frame
-from orebody.clusters.blocks import Block, as_matrix
-from orebody.clusters.kernels.arrays import Doubles, Indices
+from orebody.clusters.assignment import CoordinateFrame, Tracker, TrackerSetup
+from orebody.clusters.block import PointBlock, as_matrix, as_table
+from orebody.clusters.kernels.aliases import Doubles, Indices
 from orebody.clusters.passes import Arguments, Pass
 from orebody.clusters.sums import Extent, rounders_for, unfold
-from orebody.clusters.tracker import Setup, Tracker
 from orebody.engines.protocol import Engine, JobKind, Partitions
 
 K_MEANS = JobKind(
@@ -23,6 +23,9 @@ K_MEANS = JobKind(
     why_not_portable="each of its many short rounds would wait for the slowest volunteer, and "
     "volunteers would see the points",
 )
+_BRIEF_WORK = 250_000_000
+"""A pass of some milliseconds: no more than this needs neither progress nor a way to stop."""
+_WORTH_A_THREAD = 4_000_000
 
 
 class Shape(NamedTuple):
@@ -39,16 +42,11 @@ class Shape(NamedTuple):
         return self.rows * (self.dims * self.dtype.itemsize + 8)
 
 
-class Room(NamedTuple):
-    """What the driver's process has for work on points."""
+class DriverLimits(NamedTuple):
+    """What the driver's process may use for work on points."""
 
     memory: int
     threads: int
-
-
-_BRIEF_WORK = 250_000_000
-"""A pass of some milliseconds: no more than this needs neither progress nor a way to stop."""
-_WORTH_A_THREAD = 4_000_000
 
 
 def _work(rows: int, dims: int, k: int) -> int:
@@ -57,34 +55,35 @@ def _work(rows: int, dims: int, k: int) -> int:
 
 
 def is_brief(rows: int | None, dims: int, k: int) -> bool:
-    """No pass over an unknown number of rows is."""
+    """Whether a pass takes only milliseconds. None over an unknown number of rows does."""
     return rows is not None and _work(rows, dims, k) < _BRIEF_WORK
 
 
 class Points(ABC):
-    def __init__(self, shape: Shape, room: Room) -> None:
-        self.shape, self.room = shape, room
+    def __init__(self, shape: Shape, limits: DriverLimits) -> None:
+        self.shape, self.limits = shape, limits
 
     @abstractmethod
     def run(
-        self, visit: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Iterable[Doubles]:
-        """Each block's answer, in order."""
+        self, chosen: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Doubles:
+        """The pass's answer for all the points."""
 
     def _run_here(
-        self, visit: Callable[..., Doubles], blocks: list[Block], args: Sequence[Any]
-    ) -> list[Doubles]:
+        self, chosen: Pass[...], blocks: list[PointBlock], args: Sequence[Any]
+    ) -> Doubles:
         if len(blocks) == 1:
-            return [visit(blocks[0], *args)]
-        return each(lambda block: visit(block, *args), blocks, self.room.threads)
+            return chosen.visit(blocks[0], *args)
+        answers = each(lambda block: chosen.visit(block, *args), blocks, self.limits.threads)
+        return chosen.add(answers) if chosen.add else np.vstack(answers)
 
     @property
     def _budget(self) -> int:
-        return self.room.memory * 3 // 4
+        return self.limits.memory * 3 // 4
 
     def tracker(self, centers: Doubles) -> Tracker:
-        frame = Frame.around(centers, self.shape.values.greatest)
-        return Tracker(Setup(frame, self._rounders, self.shape.rows, self._budget), centers)
+        frame = CoordinateFrame.around(centers, self.shape.values.greatest)
+        return Tracker(TrackerSetup(frame, self._rounders, self.shape.rows, self._budget), centers)
 
     @cached_property
     def _rounders(self) -> Doubles:
@@ -104,13 +103,13 @@ class Points(ABC):
         return float(unfold(self.run(passes.weigh))[0])
 
 
-class Partitioned(Points):
+class EnginePoints(Points):
     """All the rows, wherever the engine keeps them."""
 
     def __init__(
         self, shape: Shape, engine: Engine, parts: Partitions, first_rows: dict[str, int]
     ) -> None:
-        super().__init__(shape, Room(engine.memory, engine.driver.slots))
+        super().__init__(shape, DriverLimits(engine.memory, engine.driver.slots))
         self.engine, self.parts, self.first_rows = engine, parts, first_rows
 
     @property
@@ -119,52 +118,59 @@ class Partitioned(Points):
 
     @property
     def fits_driver(self) -> bool:
-        return self.engine.driver is self.engine and self.shape.nbytes <= self.room.memory // 4
+        """Whether the driver may work on the points itself, which no checkpoint would record."""
+        return self.engine.driver is self.engine and self.shape.nbytes <= self.limits.memory // 4
 
     @cached_property
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[PointBlock]:
         parts = self.engine.collect(self.parts)
-        return [Block.of(table, self.first_rows[str(position)]) for position, table in parts]
+        return [PointBlock.of(table, self.first_rows[str(position)]) for position, table in parts]
 
     def run(
-        self, visit: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Iterable[Doubles]:
+        self, chosen: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Doubles:
         if self.fits_driver and is_brief(*self.shape[:2], _k_among(args)):
             # Packing arguments and answers for the engine would add half to such a pass.
-            return self._run_here(visit.visit, self._blocks, args)
+            return self._run_here(chosen, self._blocks, args)
         shared: dict[str, Any] = {str(number): value for number, value in enumerate(args)}
         params = {"first_rows": self.first_rows, "arguments": list(shared)}
         for value in args:
             if isinstance(value, Tracker):
                 # A checkpoint overlooks the tracker, and tells iterations apart by this.
                 shared["centers"] = value.centers
-        answers = self.engine.collect(self.engine.map(visit.task(params, shared), self.parts))
-        return (as_matrix(part.table) for part in answers)
+        task, engine = chosen.task(params, shared), self.engine
+        if chosen.add:
+            return as_matrix(engine.reduce(task, self.parts, partial(_add_tables, chosen.add)))
+        answers = engine.collect(engine.map(task, self.parts))
+        return np.vstack([as_matrix(answer.table) for answer in answers])
 
 
-class Sample(Points):
+def _add_tables(add: passes.AddUp, tables: Sequence[pa.Table]) -> pa.Table:
+    return as_table(add([as_matrix(table) for table in tables]))
+
+
+class SampledPoints(Points):
     """A few weighted rows in the driver's memory."""
 
-    def __init__(self, block: Block, room: Room) -> None:
+    def __init__(self, block: PointBlock, limits: DriverLimits) -> None:
         values, weights = block.values, block.weights
         rows, dims = values.shape
-        super().__init__(
-            Shape(rows, dims, values.dtype, Extent.of(values), Extent.of(weights)), room
-        )
+        shape = Shape(rows, dims, values.dtype, Extent.of(values), Extent.of(weights))
+        super().__init__(shape, limits)
         self.block = block
 
     def run(
-        self, visit: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Iterable[Doubles]:
-        return self._run_here(visit.visit, self._cut_for(_k_among(args)), args)
+        self, chosen: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Doubles:
+        return self._run_here(chosen, self._cut_for(_k_among(args)), args)
 
     def labels(self, tracker: Tracker) -> Indices:
         blocks = self._cut_for(tracker.k)
         return np.concatenate([tracker.assignment(block).labels for block in blocks])
 
-    def _cut_for(self, k: int) -> list[Block]:
+    def _cut_for(self, k: int) -> list[PointBlock]:
         """The same blocks for the same k, so that a tracker finds its assignments again."""
-        threads = min(self.room.threads, _work(*self.shape[:2], k) // _WORTH_A_THREAD)
+        threads = min(self.limits.threads, _work(*self.shape[:2], k) // _WORTH_A_THREAD)
         return self.block.cut(threads) if threads > 1 else [self.block]
 
 

@@ -1,26 +1,22 @@
-"""The result of k-means: a table of centers, and a model to predict with."""
+"""The result of k-means: a table of centers, and a model to label points with."""
 
 import json
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen, to_arrow
+from orebody._support.arrays import to_arrow
 from orebody._support.wording import counted, listed
-from orebody.clusters import labels
-from orebody.clusters.array_input import ArrayInput, Columns
-from orebody.clusters.blocks import Block
-from orebody.clusters.flaws import LARGEST_VALUE
-from orebody.clusters.inputs import Input, as_input
-from orebody.clusters.kernels.arrays import Doubles
+from orebody.clusters.block import PointBlock
+from orebody.clusters.input import ArrayInput, ColumnChoice, PointInput, as_input
+from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit
-from orebody.clusters.model import Model
-from orebody.clusters.scaling import Scaling
+from orebody.clusters.model import Model, predict, unused_name
+from orebody.clusters.saved import read_stored, stored_form
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
@@ -28,24 +24,171 @@ from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file
 from orebody.tables.result import PlainResult, Result, Size
 
-_FORMAT, _VERSION = "orebody-kmeans", 1
+if TYPE_CHECKING:
+    from orebody.tables.table import Table
 
 
-class Origin(NamedTuple):
-    """What the clusters were made from. A saved model keeps none of it."""
+class Clustered(NamedTuple):
+    """What a result keeps of the run that made it. A saved model has none of it."""
 
-    given: Input
-    engine: Engine
-    skip_missing: bool
-    sample: Callable[[], Block]
-    """An even draw of the points, in the space of the model's centers."""
+    sample: PointBlock
+    """A copy of some points, in the space of the model's centers, for pictures."""
+    labels: list[NDArray[np.int32]]
+    """Those of each block in turn. It is empty while they have yet to be computed."""
+    scores: pa.Table | None
+    compute_labels: Callable[[], NDArray[np.int32]] | None = None
+    """Reads the input again, which may have changed."""
 
 
-class Held(Result):
-    """A small result that is one Arrow table."""
+class Clusters(Result):
+    """One row a cluster: `cluster`, `size`, and its center in the input's units.
 
-    def __init__(self, table: pa.Table) -> None:
-        self._table = table
+    `where`, `sort_by` and `head` choose rows, and the attributes below follow those rows. Clusters
+    keep their numbers, and `labels`, `predict` and `label` still choose among all the centers.
+
+    Attributes:
+        k: The number of rows.
+        columns: The names of the coordinates.
+        centers: A k by d array.
+        sizes: The number of points in each cluster.
+        weights: Each cluster's total weight, which is its size unless the points were weighted.
+        costs: Each cluster's weighted sum of squared distances to its center.
+        cost: The sum of `costs`.
+        iterations: The number of iterations over all the points.
+        converged: Whether they stopped before `max_iter` had to stop them.
+
+    >>> import orebody as ob
+    >>> clusters = ob.kmeans([0, 10, 11, 12], init=[0, 10])
+    >>> list(clusters.where("size > 1"))
+    [{'cluster': 1, 'size': 3, 'x0': 11.0}]
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        fit: Fit,
+        clustered: Clustered | None = None,
+        shown: NDArray[np.int64] | None = None,
+    ) -> None:
+        self._model, self._fit, self._clustered = model, fit, clustered
+        self._numbers = rows = np.arange(len(model.centers)) if shown is None else shown
+        centers = model.centers[rows]
+        self.k, self.columns = len(rows), list(model.columns)
+        self.centers: Doubles = model.scaling.undo(centers) if model.scaling else centers
+        self.sizes: NDArray[np.int64] = fit.sizes[rows].astype(np.int64)
+        self.weights: Doubles = fit.masses[rows]
+        self.costs: Doubles = fit.costs[rows]
+        self.cost = float(self.costs.sum())
+        self.iterations, self.converged = fit.iterations, fit.converged
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        """The cluster of each row of the input, or -1 for a row that was left out.
+
+        >>> import orebody as ob
+        >>> ob.kmeans([0, 1, 10], init=[0, 10]).labels.tolist()
+        [0, 0, 1]
+        """
+        run = self._clustered
+        if run and not run.labels and run.compute_labels:
+            run.labels[:] = [self._checked(run.compute_labels())]
+        if not (run and run.labels):
+            raise UsageError("This copy of the model has no points.\nCall predict(points).")
+        if len(run.labels) > 1:
+            run.labels[:] = [np.concatenate(run.labels)]
+        return run.labels[0]
+
+    def _checked(self, labels: NDArray[np.int32]) -> NDArray[np.int32]:
+        sizes = np.bincount(labels + 1, minlength=len(self._fit.sizes) + 1)[1:]
+        if not np.array_equal(sizes, self._fit.sizes):
+            raise InputError(
+                "The input has changed since it was clustered, so its labels are lost.\n"
+                "Cluster it again, or label it as it is now with predict(points)."
+            )
+        return labels
+
+    @property
+    def scores(self) -> "Table | None":
+        """If several k were tried: `k`, `cost`, `silhouette`, `iterations` and `suggested`.
+
+        >>> import orebody as ob
+        >>> ob.kmeans([0, 1, 10, 11], [2, 3]).scores["cost"].to_pylist()
+        [1.0, 0.5]
+        """
+        if self._clustered is None or self._clustered.scores is None:
+            return None
+        from orebody.tables.table import Table
+
+        return Table(self._clustered.scores)
+
+    def predict(
+        self,
+        points: Any,
+        *,
+        columns: ColumnChoice = None,
+        skip_missing: bool = False,
+        engine: Engine | None = None,
+    ) -> NDArray[np.int32]:
+        """The nearest cluster to each point; with `skip_missing`, -1 where a value is missing.
+
+        A table's columns are matched to the model's by name, and an array's by position.
+
+        >>> import orebody as ob
+        >>> ob.kmeans([0, 1, 10], init=[0, 10]).predict([9, 2]).tolist()
+        [1, 0]
+        """
+        given = self._read(points, columns)
+        return predict(self._model, given, engine_for(None, engine or given.engine()), skip_missing)
+
+    def label(
+        self,
+        points: Any,
+        *,
+        columns: ColumnChoice = None,
+        skip_missing: bool = False,
+        engine: Engine | None = None,
+    ) -> "Table":
+        """A lazy table of all the columns of `points`, and each row's `cluster`.
+
+        >>> import orebody as ob
+        >>> people = {"age": [20, 22, 60], "spend": [1, 3, 90]}
+        >>> clusters = ob.kmeans(people, columns="age", init=[20, 60])
+        >>> list(clusters.label(people).group_by("cluster").agg("sum(spend)"))
+        [{'cluster': 0, 'spend_sum': 4}, {'cluster': 1, 'spend_sum': 90}]
+        """
+        from orebody.clusters.labelling import labelled
+
+        return labelled(self._model, self._read(points, columns), skip_missing, engine)
+
+    def _read(self, points: Any, columns: ColumnChoice) -> PointInput:
+        names = self._model.columns
+        given = as_input(points, columns, wanted=names)
+        if len(given.names) != len(names):
+            advice = "\nGive one row for each point." if isinstance(given, ArrayInput) else ""
+            raise InputError(
+                f"The points have {counted(len(given.names), 'column')}, but the model has "
+                f"{len(names)}: {listed(names)}.{advice}"
+            )
+        return given
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, for `load_clusters`.
+
+        >>> import orebody as ob, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ob.kmeans([0, 1, 10], 2).save(f"{folder}/model.json")
+        """
+        with atomic_file(path) as stream:
+            stream.write(json.dumps(self._metadata()).encode() + b"\n")
+
+    @cached_property
+    def _table(self) -> pa.Table:
+        names = ["cluster", "size"]
+        for name in self.columns:
+            clashes = name.casefold() in ("cluster", "size")
+            names.append(unused_name(name, [*names, *self.columns]) if clashes else name)
+        columns = [self._numbers, self.sizes, *self.centers.T]
+        return pa.Table.from_arrays([to_arrow(column.copy()) for column in columns], names)
 
     @property
     def schema(self) -> pa.Schema:
@@ -55,179 +198,41 @@ class Held(Result):
         yield from self._table.to_batches()
 
     def __len__(self) -> int:
-        return int(self._table.num_rows)
+        return self.k
 
     def _size(self) -> Size:
-        return Size(len(self))
-
-
-class Clusters(Held):
-    """One row a cluster: `cluster`, `size`, and its center in the input's units."""
-
-    scores: Result | None = None
-    """If several k were tried: `k`, `cost`, `silhouette`, `iterations` and `suggested`."""
-
-    def __init__(self, model: Model, fit: Fit, origin: Origin | None = None) -> None:
-        self.model, self.origin = model, origin
-        self.columns = list(model.columns)
-        self.k = len(model.centers)
-        self.centers: Doubles = np.array(
-            model.scaling.undo(model.centers) if model.scaling else model.centers
-        )
-        self.sizes: NDArray[np.int64] = fit.sizes.astype(np.int64)
-        """Rows in each cluster."""
-        self.weights: Doubles = fit.masses
-        """The total weight of each cluster: its size, unless the rows were weighted."""
-        self.costs: Doubles = fit.costs
-        self.cost = fit.cost
-        """The weighted sum, over all rows, of the squared distance to the nearest center."""
-        self.iterations, self.converged = fit.iterations, fit.converged
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy sent to another process leaves the points and their engine behind."""
-        return vars(self) | {"origin": None}
+        return Size(self.k)
 
     def _with_rows(self, rows: PlainResult) -> "Clusters":
-        """The model stays whole, so `predict` still chooses among all the centers."""
-        result = object.__new__(Clusters)
-        vars(result).update(vars(self), _table=rows.to_arrow())
-        return result
+        shown = np.array(rows["cluster"].to_pylist(), np.int64)
+        return Clusters(self._model, self._fit, self._clustered, shown)
 
-    @cached_property
-    def _table(self) -> pa.Table:
-        names = ["cluster", "size"]
-        for name in self.columns:
-            clashes = name.casefold() in ("cluster", "size")
-            names.append(labels.unused_name(name, [*names, *self.columns]) if clashes else name)
-        columns = [np.arange(self.k), self.sizes, *self.centers.T.copy()]
-        return pa.Table.from_arrays(list(map(to_arrow, columns)), names)
+    def _metadata(self) -> dict[str, Any]:
+        return stored_form(self._model, self._fit, self._numbers)
 
     def _title(self) -> str:
+        k = len(self._model.centers)
         ending = "converged in" if self.converged else "not converged after"
         return (
-            f"{counted(self.k, 'cluster')} of {counted(int(self.sizes.sum()), 'point')}, "
+            f"{'' if self.k == k else f'{self.k:,} of '}{counted(k, 'cluster')}"
+            f"{' of' if self.k == k else ', with'} {counted(int(self.sizes.sum()), 'point')}, "
             f"cost {self.cost:.9g}, {ending} {counted(self.iterations, 'iteration')}"
         )
 
-    @cached_property
-    def labels(self) -> NDArray[np.int32]:
-        """The cluster of each row that was clustered, or -1 for one that was left out."""
-        if self.origin is None:
-            raise UsageError("A loaded model has no points of its own.\nCall predict(points).")
-        given, engine, skip_missing, _ = self.origin
-        return labels.predict(self.model, given, engine, skip_missing)
-
-    def predict(
-        self,
-        points: Any,
-        *,
-        columns: Columns = None,
-        skip_missing: bool = False,
-        engine: Engine | None = None,
-    ) -> NDArray[np.int32]:
-        """The nearest cluster to each point; with `skip_missing`, -1 where a value is missing."""
-        given = self.read(points, columns)
-        return labels.predict(
-            self.model, given, engine_for(None, engine or given.engine()), skip_missing
-        )
-
-    def label(
-        self,
-        points: Any,
-        *,
-        columns: Columns = None,
-        skip_missing: bool = False,
-        engine: Engine | None = None,
-    ) -> Result:
-        """All the columns of `points`, and `cluster`. Call `write` to stream it to a file."""
-        from orebody.clusters.table_input import TableInput
-
-        given = TableInput.like(self.read(points, columns))
-        return labels.Labelled(
-            self.model, given, engine_for(None, engine or given.engine()), skip_missing
-        )
-
-    def read(self, points: Any, columns: Columns = None) -> Input:
-        """Match a table's columns to the model's by name, and an array's by position."""
-        given = as_input(points, columns, usual=self.columns)
-        if len(given.names) != len(self.columns):
-            advice = "\nGive one row for each point." if isinstance(given, ArrayInput) else ""
-            raise InputError(
-                f"The points have {counted(len(given.names), 'column')}, but the model has "
-                f"{len(self.columns)}: {listed(self.columns)}.{advice}"
-            )
-        return given
-
-    def _metadata(self) -> dict[str, Any]:
-        scaling = self.model.scaling
-        return {
-            "format": _FORMAT,
-            "version": _VERSION,
-            "columns": self.columns,
-            "centers": self.model.centers.tolist(),
-            "scaling": scaling and [scaling.means.tolist(), scaling.deviations.tolist()],
-            "sizes": self.sizes.tolist(),
-            "weights": self.weights.tolist(),
-            "costs": self.costs.tolist(),
-            "iterations": self.iterations,
-            "converged": self.converged,
-        }
-
-    def save(self, path: PathLike) -> None:
-        """Write the model as JSON, for `load_clusters`."""
-        with atomic_file(path) as stream:
-            stream.write(json.dumps(self._metadata()).encode() + b"\n")
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle leaves the input and its engine behind."""
+        clustered = self._clustered and self._clustered._replace(compute_labels=None)
+        return Clusters, (self._model, self._fit, clustered, self._numbers)
 
 
 def load_clusters(path: PathLike) -> Clusters:
-    """Read a model that `Clusters.save` wrote, or centers that were written as Parquet."""
-    try:
-        stored = _read_stored(Path(path).expanduser())
-        if stored["format"] != _FORMAT:
-            raise KeyError("format")
-        if stored["version"] == _VERSION:
-            return _restored(stored)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        raise InputError(
-            f"{path} is not an Orebody k-means model, or is damaged.\n"
-            "Make one with --save-model (in Python, Clusters.save)."
-        ) from None
-    raise InputError(
-        f"{path} has model format {stored['version']!r}, and this Orebody reads {_VERSION}.\n"
-        "Upgrade Orebody, or make the model again."
-    )
+    """Read a model that `Clusters.save` wrote, or centers that were written as Parquet.
 
-
-def _read_stored(path: Path) -> Any:
-    with path.open("rb") as stream:
-        start = stream.read(4)
-        if start == b"PAR1":
-            from orebody.files.result_files import read_saved
-
-            return saved.metadata if (saved := read_saved(path)) else {}
-        # Another kind of file may be huge, so it is not read.
-        return json.loads(start + stream.read()) if start.lstrip()[:1] in b"{" else {}
-
-
-def _restored(stored: dict[str, Any]) -> Clusters:
-    columns = [str(name) for name in stored["columns"]]
-    k = len(stored["centers"])
-
-    def array(values: Any, *shape: int, largest: float = LARGEST_VALUE**3) -> Doubles:
-        found = np.array(values, np.float64)
-        if found.shape != shape or not found.size or not (np.abs(found) <= largest).all():
-            raise ValueError("not finite numbers of the right shape")
-        return found
-
-    scaling = stored["scaling"] and Scaling(*array(stored["scaling"], 2, len(columns)))
-    if scaling and not (scaling.deviations > 0).all():
-        raise ValueError("a deviation is not positive")
-    centers = frozen(array(stored["centers"], k, len(columns), largest=LARGEST_VALUE))
-    costs, masses = array(stored["costs"], k), array(stored["weights"], k)
-    sizes = array(stored["sizes"], k, largest=2**53)
-    fit = Fit(centers, costs, masses, sizes, int(stored["iterations"]), bool(stored["converged"]))
-    return Clusters(Model(columns, centers, scaling or None), fit)
+    >>> import orebody as ob, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ob.kmeans([0, 1, 10], init=[0, 10]).save(f"{folder}/model.json")
+    ...     ob.load_clusters(f"{folder}/model.json").predict([9]).tolist()
+    [1]
+    """
+    model, fit, shown = read_stored(path)
+    return Clusters(model, fit, shown=shown)

@@ -1,19 +1,47 @@
-"""Rousseeuw's silhouette, on a sample: from -1, misplaced, to 1, tight and far from the rest."""
+"""Choosing k by Rousseeuw's silhouette, which runs from -1, misplaced, to 1, tight and apart."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen
-from orebody.clusters.blocks import Block
+from orebody._support import progress
+from orebody._support.arrays import frozen, to_arrow
+from orebody._support.wording import counted
+from orebody.clusters.block import PointBlock
 from orebody.clusters.kernels import exact
+from orebody.clusters.lloyd import Fit
+from orebody.clusters.model import nearest
 
 _MOST_ROWS = 2000
 
 
-class Silhouette:
+def suggest(ks: list[int], fits: list[Fit], sample: PointBlock) -> tuple[Fit, pa.Table]:
+    """The fit with the best silhouette, or the first if none has one; and the scores of all."""
+    silhouette = _Silhouette(sample)
+    labels = (nearest(silhouette.sample, fit.centers) for fit in fits)
+    scores = np.array([silhouette.score(found) for found in labels], np.float64)
+    best = int(np.nan_to_num(scores, nan=-2).argmax())
+    progress.note(
+        f"Suggested k: {ks[best]}, with the best silhouette ({scores[best]:.3f}) on "
+        f"{counted(len(silhouette.sample.values), 'point')}."
+    )
+    if scores[best] < 0.25:
+        progress.note("A silhouette below 0.25 means that the points show little structure.")
+    columns = {
+        "k": to_arrow(np.array(ks)),
+        "cost": to_arrow(np.array([fit.cost for fit in fits])),
+        "silhouette": pc.if_else(to_arrow(~np.isnan(scores)), to_arrow(scores), pa.nulls(len(ks))),
+        "iterations": to_arrow(np.array([fit.iterations for fit in fits])),
+        "suggested": to_arrow(np.arange(len(ks)) == best),
+    }
+    return fits[best], pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+class _Silhouette:
     """Scores labelings of one sample, whose distances it measures once."""
 
-    def __init__(self, sample: Block) -> None:
+    def __init__(self, sample: PointBlock) -> None:
         drawn = len(sample.values)
         kept = min(drawn, _MOST_ROWS)
         self.sample = sample.take(np.arange(kept) * drawn // kept)

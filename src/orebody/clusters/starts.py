@@ -1,59 +1,172 @@
-"""Where Lloyd's algorithm starts. Each method looks at a bounded sample, drawn from all rows."""
+"""Where Lloyd's algorithm starts: random points, k-means++, or k-means++ and then local search.
+
+Each method works on a bounded sample, drawn from all the rows. A sample depends on the seed and
+the rows, not on how the rows are partitioned.
+"""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from orebody._support.arrays import frozen
-from orebody.clusters.blocks import Block
-from orebody.clusters.kernels.arrays import Doubles
-from orebody.clusters.kernels.seeding import try_seeds
-from orebody.clusters.points import Points, Sample
-from orebody.clusters.samples import Random, coreset, distinct, evenly
-from orebody.clusters.search import MANY_CENTERS, improve
+from orebody.clusters import passes
+from orebody.clusters.block import PointBlock
+from orebody.clusters.kernels import seeding
+from orebody.clusters.kernels.aliases import Doubles, Indices
+from orebody.clusters.lloyd import Fit, lloyd
+from orebody.clusters.points import Points, SampledPoints
 
-Method = Literal["search", "k-means++", "random"]
+StartMethod = Literal["search", "k-means++", "random"]
+Random = np.random.Generator
 
 _MOST_SAMPLED_VALUES = 1 << 20
 """A constant, and no share of the memory limit, so that every limit gives the same clusters."""
+_SETTLE_SPLITS, _SETTLE_MERGES = 4, 6
+"""Iterations after a round's splits, and after its merges."""
+_TOLERANCE = 1e-3
+_WORTHWHILE = 0.1
+"""A round must save this share of an average cluster's cost for the next to split as many."""
+_MOST_ROUNDS = 30
+_MANY_CENTERS = 256
+"""Beyond this, one center matters too little to be worth rounds that each move them all."""
+_WORTHWHILE_FOR_MANY = 0.002
+"""A share of the whole cost."""
 
 
-def choose_start(points: Points, k: int, method: Method, seed: int) -> Doubles:
+def choose_start(points: Points, k: int, method: StartMethod, seed: int) -> Doubles:
     random = np.random.default_rng(seed)
     small = max(512, 12 * k)
     large = max(small, min(max(2048, 80 * k), _MOST_SAMPLED_VALUES // points.shape.dims))
     if points.shape.rows <= 2 * large:
-        points = Sample(distinct(evenly(points, 2 * large, random)), points.room)
+        points = SampledPoints(_distinct(evenly(points, 2 * large, random)), points.limits)
     if method == "random" or k == 1:
-        return _random_rows(evenly(points, small, random), k, random)
-    if points.shape.rows <= 2 * small and isinstance(points, Sample):
+        return _random_points(evenly(points, small, random), k, random)
+    if points.shape.rows <= 2 * small and isinstance(points, SampledPoints):
         sample = seeds_from = points
     else:
         rough = _plus_plus(evenly(points, small, random), k, 1, random)
-        sample = points if isinstance(points, Sample) else coreset(points, rough, large, random)
-        seeds_from = coreset(sample, rough, small, random) if method == "search" else sample
+        sample = (
+            points if isinstance(points, SampledPoints) else _coreset(points, rough, large, random)
+        )
+        seeds_from = _coreset(sample, rough, small, random) if method == "search" else sample
     # Among many centers, the search mends a poor seed for less than more trials would cost.
-    trials = 2 if method == "search" and k > MANY_CENTERS else 2 + int(math.log(k))
+    trials = 2 if method == "search" and k > _MANY_CENTERS else 2 + int(math.log(k))
     seeds = _plus_plus(seeds_from.block, k, trials, random)
-    return improve(sample, seeds, random) if method == "search" else seeds
+    return _improve(sample, seeds, random) if method == "search" else seeds
 
 
-def _random_rows(block: Block, k: int, random: Random) -> Doubles:
+def _random_points(block: PointBlock, k: int, random: Random) -> Doubles:
     """Distinct points, repeated only if there are too few."""
-    values, weights, *_ = distinct(block)
+    values, weights, *_ = _distinct(block)
     order = np.argsort(random.exponential(size=len(values)) / weights, kind="stable")
     return values[np.resize(order, k)].astype(np.float64)
 
 
-def _plus_plus(block: Block, k: int, trials: int, random: Random) -> Doubles:
+def _plus_plus(block: PointBlock, k: int, trials: int, random: Random) -> Doubles:
     """Greedy k-means++: each seed is the best of a few points, drawn in proportion to cost."""
     values, weights, *_ = block
     seeds, nearest = np.empty((k, values.shape[1])), np.full(len(values), np.inf)
-    room = np.empty((trials, len(values)))
+    scratch = np.empty((trials, len(values)))
     for index, draws in enumerate(random.random((k, trials))):
         costs = np.cumsum(weights * nearest if index else weights)
         rows = np.searchsorted(costs[:-1], draws[: trials if index else 1] * costs[-1], "right")
         candidates = frozen(values[rows], np.float64)
-        seeds[index] = candidates[try_seeds(values, weights, nearest, candidates, room)]
+        seeds[index] = candidates[seeding.try_seeds(values, weights, nearest, candidates, scratch)]
     return seeds
+
+
+def evenly(points: Points, size: int, random: Random) -> PointBlock:
+    """About `size` rows, drawn in proportion to their weights; or all, if there are no more."""
+    rate = size / points.mass if points.shape.rows > size else np.inf
+    return _as_block(points, points.run(passes.draw_evenly, _key(random), np.array([rate])))
+
+
+def _coreset(points: Points, rough: Doubles, size: int, random: Random) -> SampledPoints:
+    """About `size` weighted rows on which any centers cost about what they do on all the rows.
+
+    Half are spread over the `rough` clusters equally and half in proportion to cost, so that a
+    small, distant group is not missed as it would be by an even draw.
+    """
+    tracker = points.tracker(rough)
+    fit = lloyd(points, tracker)
+    shares = np.append(fit.masses * np.count_nonzero(fit.masses), fit.cost)
+    rates = np.divide(size / 2, shares, np.zeros_like(shares), where=shares > 1e-290)
+    drawn = points.run(passes.draw_by_cost, _key(random), tracker, rates)
+    return SampledPoints(_distinct(_as_block(points, drawn)), points.limits)
+
+
+def _distinct(block: PointBlock) -> PointBlock:
+    """Merge equal rows, and put them in an order that does not depend on the one they came in."""
+    bits = np.add(block.values, 0.0, dtype=np.float64).view(np.uint64)
+    bits ^= bits >> np.uint64(32)
+    bits *= np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    values, weights, *_ = block.take(np.argsort(bits.sum(axis=1), kind="stable"))
+    firsts = np.flatnonzero(np.append(True, (values[1:] != values[:-1]).any(axis=1)))
+    return PointBlock(frozen(values[firsts]), frozen(np.add.reduceat(weights, firsts)))
+
+
+def _key(random: Random) -> Doubles:
+    return np.array([random.integers(1 << 53)], np.float64)
+
+
+def _as_block(points: Points, rows: Doubles) -> PointBlock:
+    """Drawn rows, whose last column is their weight."""
+    return PointBlock(frozen(rows[:, :-1], points.shape.dtype), frozen(rows[:, -1]))
+
+
+class _Settled(NamedTuple):
+    fit: Fit
+    labels: Indices
+
+
+def _improve(sample: SampledPoints, seeds: Doubles, random: Random) -> Doubles:
+    """Local search, which takes centers out of the poor optima that Lloyd's algorithm stops in.
+
+    It follows Fritzke's breathing k-means. Each round adds centers where the cost is highest, lets
+    all settle, merges as many away where that costs least, and keeps the result if it is better.
+    """
+    k = len(seeds)
+    best = _settle(sample, seeds, _SETTLE_MERGES)
+    depth = min(max(4, k // 6), k - 1, sample.shape.rows - k)
+    many = k > _MANY_CENTERS
+    worthwhile, shallowest = (_WORTHWHILE_FOR_MANY, depth // 3) if many else (_WORTHWHILE / k, 0)
+    for _ in range(_MOST_ROUNDS):
+        if depth <= shallowest or not best.fit.cost:
+            break
+        wider = _settle(sample, _split(sample, best, depth, random), _SETTLE_SPLITS)
+        trial = _settle(sample, _merge(wider.fit, k), _SETTLE_MERGES)
+        if trial.fit.cost > best.fit.cost * (1 - worthwhile):
+            depth //= 2
+        best = min(best, trial, key=lambda settled: settled.fit.cost)
+    return best.fit.centers
+
+
+def _settle(sample: SampledPoints, start: Doubles, iterations: int) -> _Settled:
+    tracker = sample.tracker(start)
+    return _Settled(lloyd(sample, tracker, iterations, _TOLERANCE), sample.labels(tracker))
+
+
+def _split(sample: SampledPoints, settled: _Settled, count: int, random: Random) -> Doubles:
+    """Give each of the costliest clusters a twin, a little way towards one of its points."""
+    (values, weights, *_), (fit, labels) = sample.block, settled
+    clusters = np.argsort(-fit.costs, kind="stable")[:count]
+    clusters = clusters[fit.sizes[clusters] > 0]
+    goals, rows = np.full(len(fit.centers), -1.0), np.empty(len(fit.centers), np.uint32)
+    goals[clusters] = random.random(len(clusters)) * fit.costs[clusters]
+    seeding.draw_members(values, weights, fit.centers, labels, goals, rows)
+    parents = fit.centers[clusters]
+    return np.concatenate([fit.centers, parents + (values[rows[clusters]] - parents) / 64])
+
+
+def _merge(fit: Fit, k: int) -> Doubles:
+    """Merge the cheapest pairs of clusters until k are left."""
+    centers, masses = fit.centers.copy(), fit.masses.copy()
+    count = len(centers)
+    partners, costs = np.empty(count, np.uint32), np.empty(count)
+    states = np.full(count, seeding.CHANGED, np.uint8)
+    while count > k:
+        seeding.cheapest_merges(frozen(centers), masses, states, partners, costs)
+        cheapest = np.argsort(costs, kind="stable")[: count - k]
+        count -= seeding.merge_pairs(centers, masses, states, partners, cheapest)
+    return centers.compress(states != seeding.GONE, axis=0)

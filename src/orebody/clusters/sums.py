@@ -1,16 +1,20 @@
-"""Sums that do not depend on the order of their terms, and so not on threads or partitions."""
+"""Sums that do not depend on the order of their terms, and so not on threads or partitions.
+
+Such a sum is held as several floats, its *folds*, whose exact total it is: see `kernels.exact`.
+A matrix of folds has one sum in each row.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from orebody._support.arrays import frozen
 from orebody.clusters.kernels import exact
-from orebody.clusters.kernels.arrays import Doubles, Indices, Values
+from orebody.clusters.kernels.aliases import Doubles, Indices, Values
 
-_MOST_BLOCKS_HELD = 48
+_MOST_FOLDS = 128
 _WIDEST_SPAN = 320
 """Bits kept below the largest value. It bounds the folds when data holds, say, 1e-300."""
 
@@ -56,24 +60,18 @@ def folded_sums(
     return folds, sums[:, :, -1] / rounders[0]
 
 
-def unfold(blocks: Iterable[Doubles]) -> Doubles:
-    """The correctly rounded totals of many blocks' folds."""
-    held: list[Doubles] = []
-    for block in blocks:
-        held.append(block)
-        if len(held) > _MOST_BLOCKS_HELD:
-            held = _condensed(held)
-    return _totals(held)
+def add_folds(matrices: Sequence[Doubles]) -> Doubles:
+    """Folds whose totals are exactly those of all the matrices, which may have different grids."""
+    folds = np.hstack(matrices)
+    if folds.shape[1] <= _MOST_FOLDS:
+        return folds
+    # Each new fold is what rounding the ones before it left over.
+    fewer = unfold(folds)[:, None]
+    while fewer[:, -1].any():
+        fewer = np.column_stack([fewer, unfold(np.hstack([folds, -fewer]))])
+    return fewer
 
 
-def _totals(blocks: list[Doubles]) -> Doubles:
-    folds = np.concatenate(blocks, axis=1).T.tolist()
-    return np.array([*map(math.fsum, zip(*folds, strict=True))])
-
-
-def _condensed(blocks: list[Doubles]) -> list[Doubles]:
-    """A few folds with exactly the same totals: each is what rounding the ones before left over."""
-    folds = [_totals(blocks)[:, None]]
-    while folds[-1].any():
-        folds.append(_totals([*blocks, *(-fold for fold in folds)])[:, None])
-    return folds
+def unfold(folds: Doubles) -> Doubles:
+    """Each row's total, correctly rounded."""
+    return np.array([*map(math.fsum, zip(*folds.T.tolist(), strict=True))])

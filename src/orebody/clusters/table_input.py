@@ -1,6 +1,8 @@
-"""Points that are columns of a table."""
+"""Points that are columns of a table: which columns, and how their rows become blocks."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,31 +11,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orebody._support import progress
 from orebody._support.arrays import frozen, is_list, is_text, one_chunk, to_arrow, to_numpy
-from orebody._support.wording import listed, shortened
-from orebody.clusters.array_input import ArrayInput, Columns, check_weight_count, most_rows, numbers
-from orebody.clusters.blocks import Block
-from orebody.clusters.columns import (
-    chosen_columns,
-    coordinate_names,
-    default_columns,
-    is_row_label,
-    usual_columns,
-)
-from orebody.clusters.inputs import Input
+from orebody._support.wording import counted, listed, shortened
+from orebody.clusters import ids
+from orebody.clusters.block import PointBlock, check_weight_count, most_block_rows
+from orebody.engines.default import is_spark
 from orebody.engines.protocol import Engine, Partition, Partitions, Source
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
-from orebody.files.read.names import resolve, unique_names
+from orebody.files.read.names import folded, matching, resolve, unique_names
 from orebody.files.types.arrow import type_name
 from orebody.tables.in_memory import is_pandas
+from orebody.tables.partitioned import Partitioned
 from orebody.tables.reading import read_table
 from orebody.tables.table import Table
 
 _PLAIN_NUMBER = r"^\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
+"""The names that pandas makes up for an index that it saves."""
 
 
-class Reader(NamedTuple):
+class BlockReader(NamedTuple):
     """How a task makes blocks of a table's rows."""
 
     columns: list[str]
@@ -45,7 +44,7 @@ class Reader(NamedTuple):
         for start in range(0, table.num_rows, self.most_rows):
             yield table.slice(start, self.most_rows)
 
-    def block(self, table: pa.Table) -> Block:
+    def block(self, table: pa.Table) -> PointBlock:
         columns = [one_chunk(table.column(name)) for name in self.columns]
         if is_list(columns[0].type):
             values = _vectors(columns[0], self.dims, self.columns[0])
@@ -54,14 +53,14 @@ class Reader(NamedTuple):
             # One transposition is several times quicker than writing each column across the rows.
             values = np.array([*map(_floats, columns)], np.float32 if single else np.float64).T
         if self.weight is None:
-            return Block(frozen(values))
+            return PointBlock(frozen(values))
         weights = _floats(one_chunk(table.column(self.weight)))
-        return Block(frozen(values), frozen(weights, np.float64))
+        return PointBlock(frozen(values), frozen(weights, np.float64))
 
 
 def _floats(column: pa.Array) -> NDArray[Any]:
     """Numbers, with NaN for a missing one."""
-    if not (pa.types.is_integer(column.type) or column.type == pa.float32()):
+    if not (pa.types.is_integer(kind := column.type) or kind in (pa.float64(), pa.float32())):
         column = column.cast(pa.float64())
     values = to_numpy(column)
     return np.where(to_numpy(column.is_valid()), values, np.nan) if column.null_count else values
@@ -83,53 +82,61 @@ def _vectors(lists: pa.Array, dims: int, name: str) -> NDArray[Any]:
 
 @task("clusters:to_blocks", stage="reading points")
 def _to_blocks(part: Partition, context: Context) -> Iterator[pa.Table]:
-    reader = Reader(**context.params)
+    reader = BlockReader(**context.params)
     return (reader.block(rows).table() for rows in reader.pieces(part.table))
 
 
 class TableInput(NamedTuple):
     table: Table
+    header: list[str]
+    """All of the table's columns."""
     columns: list[str]
+    """Those that hold the coordinates."""
     names: list[str]
-    """The columns' names, or a numbered name for each place in one column of lists."""
+    """Of the coordinates: the columns, or a numbered name for each place in one column of lists."""
+    implied: Sequence[int] = ()
+    """The places in `names` of the columns that the caller did not name."""
     weight_name: str | None = None
+    in_memory: bool = False
+    """Whether the rows lie in the caller's own arrays, which the caller may change."""
+    rows: None = None
+    """Their number is not known without reading them."""
 
     @staticmethod
     def of(
-        data: Any, columns: Columns, weights: Any, usual: Sequence[str], or_all: bool
+        data: Any,
+        columns: str | int | Sequence[str | int] | None,
+        weights: str | NDArray[Any] | None,
+        wanted: Sequence[str],
+        or_all: bool,
     ) -> "TableInput":
-        is_paths = isinstance(
-            data[0] if isinstance(data, list | tuple) else data, str | os.PathLike
-        )
+        first = data[0] if isinstance(data, list | tuple) else data
+        is_paths = isinstance(first, str | os.PathLike)
         table = read_table(data) if is_paths else Table(data)
+        header = table.columns
         # A pandas frame's named index comes before its columns.
-        index = table.columns[: len(table.columns) - data.shape[1]] if is_pandas(data) else []
-        if weights is not None and not isinstance(weights, str):
-            table, weights = _with_weights(table, numbers(weights, "Weights", most_dims=1))
-        present = table.columns
-        weight = None if weights is None else resolve(weights, present)
+        index = header[: len(header) - data.shape[1]] if is_pandas(data) else []
+        if isinstance(weights, np.ndarray):
+            table = _with_weights(table, weights)
+            header = table.columns
+            weights = header[-1]
+        weight = None if weights is None else resolve(weights, header)
+        selectors = [] if columns is None else _selectors(columns, header)
         if columns is not None:
-            chosen = [name for name in chosen_columns(table, columns) if name != weight]
+            chosen = _selected(table, selectors, header)
+        elif wanted:
+            chosen = _matched(header, wanted, or_all)
         else:
-            chosen = usual_columns(present, usual, or_all) or default_columns(table, weight, index)
-        if not chosen:
+            chosen = _without_row_labels(header, {*index, *table._plan.unnamed})
+        if not (chosen := [name for name in chosen if name != weight]):
             raise UsageError("No column is left to cluster.\nChoose some with --columns.")
-        given = TableInput(table, chosen, coordinate_names(table, chosen), weight)
-        return (
-            given._replace(table=table.as_numbers(given._used)) if table._plan.from_text else given
-        )
-
-    @staticmethod
-    def like(given: Input) -> "TableInput":
-        if isinstance(given, ArrayInput):
-            table = Table(dict(zip(given.names, given.values.T, strict=True)))
-            return TableInput(table, given.names, given.names)
-        assert isinstance(given, TableInput)
+        names = _coordinate_names(table, chosen)
+        implied = _implied(chosen, selectors) if names == chosen else []
+        in_memory = not (is_paths or isinstance(data, Table) or is_spark(data))
+        given = TableInput(table, header, chosen, names, implied, weight, in_memory)
+        if table._plan.from_text:
+            return given._replace(table=table.as_numbers(given._used))
         return given
-
-    @property
-    def rows(self) -> None:
-        return None
 
     @property
     def source(self) -> Source:
@@ -138,76 +145,159 @@ class TableInput(NamedTuple):
     def engine(self) -> Engine:
         return self.table.engine
 
-    def reader(self, engine: Engine, parts: Partitions, schema: pa.Schema) -> Reader:
+    def blocks(self, engine: Engine) -> Partitions:
+        """Every row, in order, as tables that `PointBlock.of` reads. A missing value is NaN."""
+
+        def convert(rows: Partitioned) -> Partitions:
+            return engine.cache(engine.map(_to_blocks(self.reader(rows)._asdict()), rows.parts))
+
+        used = self.table if self._used == self.header else self.table.select(self._used)
+        return used._plan.consume(convert, engine)
+
+    def reader(self, rows: Partitioned) -> BlockReader:
         """Refuses columns that do not hold numbers."""
-        kinds = {name: schema.field(name).type for name in self._used}
+        kinds = {name: rows.schema.field(name).type for name in self._used}
         if is_list(first := kinds[self.columns[0]]) and len(self.columns) == 1:
             kinds[self.columns[0]] = first.value_type
-        if wrong := [name for name, kind in kinds.items() if not _is_number(kind)]:
-            example = _first_text(engine, parts, wrong[0]) if is_text(kinds[wrong[0]]) else ""
-            raise InputError(_not_numbers(wrong, kinds, example))
-        dims = len(self.names)
-        rows = max(1, min(most_rows(engine), engine.task_memory // (32 * dims)))
-        return Reader(self.columns, self.weight_name, dims, rows)
-
-    def blocks(self, engine: Engine) -> Partitions:
-        def convert(parts: Partitions, schema: pa.Schema) -> Partitions:
-            reader = self.reader(engine, parts, schema)
-            return engine.cache(engine.map(_to_blocks(reader._asdict()), parts))
-
-        return self.table.select(self._used)._plan.consume(
-            lambda rows: convert(rows.parts, rows.schema), engine
-        )
+        if wrong := {name: kind for name, kind in kinds.items() if not _is_number(kind)}:
+            raise self._not_numbers(rows, wrong)
+        dims, engine = len(self.names), rows.engine
+        most_rows = max(1, min(most_block_rows(engine), engine.task_memory // (32 * dims)))
+        return BlockReader(self.columns, self.weight_name, dims, most_rows)
 
     @property
     def _used(self) -> list[str]:
         return [*self.columns, *([self.weight_name] if self.weight_name else [])]
 
+    def _not_numbers(self, rows: Partitioned, wrong: dict[str, pa.DataType]) -> InputError:
+        found = listed([f"{name} ({type_name(kind)})" for name, kind in wrong.items()])
+        texts = [name for name, kind in wrong.items() if is_text(kind)]
+        example = _first_text(rows, texts[0]) if texts else ""
+        advice = "Choose others with --columns A,B, or the numeric ones with --columns type:number."
+        # Advice that led to the refusal of an id would cost the user a second try.
+        numeric = [name for name in self.columns if name not in wrong]
+        if numeric and self.implied:
+            first = self.table.select(numeric).head(ids.LEAST_SAMPLE).to_arrow()
+            values = np.array([_floats(one_chunk(column)) for column in first.columns], float).T
+            rest = [n for n, is_id in zip(numeric, ids.are_ids(values), strict=True) if not is_id]
+            if 0 < len(rest) < len(numeric):
+                advice = f"Choose the numbers that are not ids: {ids.choosing(rest, self.header)}"
+        if texts:
+            advice += (
+                "\nIf a text stands for a missing number, name it with --missing. "
+                "If all are numbers, add --type COLUMN=number."
+            )
+        return InputError(f"k-means needs numbers, and cannot use {found}.{example}\n{advice}")
 
-def frame_as_array(data: Any) -> ArrayInput | None:
-    """A pandas frame that wraps one array of coordinates, which spares converting each column."""
+
+def wrapped_array_names(data: Any) -> list[str] | None:
+    """The columns of a pandas frame that wraps one array of coordinates, or else None.
+
+    Such a frame is clustered as that array, which spares converting each column.
+    """
     if not is_pandas(data) or data.empty or any(name is not None for name in data.index.names):
         return None
     row, names = data.iloc[:1].to_numpy(), unique_names(map(str, data.columns))
     wraps = row.dtype.kind in "biuf" and np.may_share_memory(row, data.iloc[:1].to_numpy())
-    if not wraps or any(map(is_row_label, names)):
-        return None
-    return ArrayInput(data.to_numpy(), None, names)
+    return names if wraps and not any(map(_PANDAS_INDEX.fullmatch, names)) else None
 
 
-def _with_weights(table: Table, weights: NDArray[Any]) -> tuple[Table, str]:
+def _with_weights(table: Table, weights: NDArray[Any]) -> Table:
     """Weights that fit in memory come with a table that does."""
     rows = table.to_arrow()
     check_weight_count(len(weights), rows.num_rows)
     rows = rows.append_column("weight", to_arrow(weights.astype(np.float64)))
-    joined = Table(rows, engine=table.engine)
-    return joined, joined.columns[-1]
+    return Table(rows, engine=table.engine)
+
+
+def _selectors(columns: str | int | Sequence[str | int], header: list[str]) -> list[str]:
+    """The caller's choice as text, with each position replaced by its column's name."""
+    return [
+        header[one] if isinstance(one, int | np.integer) and 0 <= one < len(header) else str(one)
+        for one in ([columns] if isinstance(columns, str | int) else columns)
+    ]
+
+
+def _selected(table: Table, selectors: list[str], header: list[str]) -> list[str]:
+    chosen, present = table.select(selectors).columns if selectors else [], set(header)
+    if computed := [name for name in chosen if name not in present]:
+        raise UsageError(
+            f"{computed[0]} is not a column of the input.\n"
+            "Compute it first, with `orebody query --with` or Table.with_columns."
+        )
+    return chosen
+
+
+def _implied(chosen: list[str], selectors: list[str]) -> list[int]:
+    """The places of the chosen columns that no selector spells out, alone or as a range's end."""
+    pieces = (piece for text in selectors for piece in re.split(r'"([^"]*)"|,|\.\.', text))
+    spelled = {folded(name) for name in (*selectors, *pieces) if name}
+    return [place for place, name in enumerate(chosen) if folded(name) not in spelled]
+
+
+def _without_row_labels(header: list[str], known: set[str]) -> list[str]:
+    labels = [name for name in header if name in known or _PANDAS_INDEX.fullmatch(name)]
+    if labels:
+        progress.note(f"Leaving out the row labels in {listed(labels)} (--columns overrides).")
+    return [name for name in header if name not in labels]
+
+
+def _matched(header: list[str], wanted: Sequence[str], or_all: bool) -> list[str]:
+    """The columns that stand for a model's. A start may be a table of centers that we wrote."""
+    if or_all and header[:2] == ["cluster", "size"] and len(header) > 2:
+        header = header[2:]
+    stem = wanted[0].removesuffix("[0]")
+    if list(wanted) == _numbered(stem, len(wanted)) and matching(stem, header):
+        return [resolve(stem, header)]
+    spellings = defaultdict(list)
+    for name in header:
+        spellings[folded(name)].append(name)
+    if not (missing := [name for name in wanted if folded(name) not in spellings]):
+        return [resolve(name, spellings[folded(name)]) for name in wanted]
+    if or_all or (
+        len(header) == len(wanted) and (_are_positions(wanted) or _are_positions(header))
+    ):
+        return header
+    raise InputError(
+        f"The model needs {listed(missing)}, but the columns are {listed(header, 20)}.\n"
+        f"Name the {counted(len(wanted), 'column')} to use, in the model's order, with --columns."
+    )
+
+
+def _are_positions(names: Sequence[str]) -> bool:
+    """Whether these are the names that an array's or a headerless file's columns get."""
+    places = range(len(names))
+    return list(names) in ([f"x{i}" for i in places], [f"column{i + 1}" for i in places])
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}[{place}]" for place in range(count)]
+
+
+def _coordinate_names(table: Table, columns: list[str]) -> list[str]:
+    if len(columns) > 1 or table._plan.from_text:
+        return columns
+    if not is_list((only := table.select(columns)).schema.types[0]):
+        return columns
+    lists = only.limit(1000).to_arrow().column(0).drop_null()
+    if not len(lists) or not len(lists[0]):
+        raise InputError(f"Column {columns[0]} starts with no list of numbers.")
+    return _numbered(columns[0], len(lists[0]))
 
 
 def _is_number(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return kind == pa.null() or any(test(kind) for test in tests)
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(kind) for test in tests) or kind == pa.null()
 
 
-def _first_text(engine: Engine, parts: Partitions, name: str) -> str:
+def _first_text(rows: Partitioned, name: str) -> str:
     """Points to the value that makes a column text, which may be one among millions of numbers."""
-    rows = 0
-    for _, table in engine.collect(parts):
-        cells = one_chunk(table.column(name)).cast(pa.large_string())
+    before = 0
+    for batch in rows.batches():
+        cells = batch.column(name).cast(pa.large_string())
         odd = pc.indices_nonzero(pc.invert(pc.match_substring_regex(cells, _PLAIN_NUMBER)))
         if len(odd):
             row = odd[0].as_py()
-            return f" In row {rows + row + 1:,}, {name} is {shortened(cells[row].as_py())!r}."
-        rows += table.num_rows
+            return f" In row {before + row + 1:,}, {name} is {shortened(cells[row].as_py())!r}."
+        before += batch.num_rows
     return ""
-
-
-def _not_numbers(wrong: list[str], kinds: dict[str, pa.DataType], example: str) -> str:
-    found = listed([f"{name} ({type_name(kinds[name])})" for name in wrong])
-    advice = "Choose others with --columns A,B, or the numeric ones with --columns type:number."
-    if any(is_text(kinds[name]) for name in wrong):
-        advice += (
-            "\nIf a text stands for a missing number, name it with --missing. "
-            "If all are numbers, add --type COLUMN=number."
-        )
-    return f"k-means needs numbers, and cannot use {found}.{example}\n{advice}"

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from orebody._support.arrays import texts, to_arrow
 from orebody._support.wording import counted, listed, printable
-from orebody.clusters.kernels.arrays import Doubles
-from orebody.clusters.labels import unused_name
+from orebody.clusters.kernels.aliases import Doubles
+from orebody.clusters.model import unused_name
 from orebody.clusters.result import Clusters
 from orebody.errors import import_extra
 from orebody.files.read.inputs import PathLike
-from orebody.report.cluster_plot import cluster_colors, plot_clusters, sample_of
+from orebody.report.cluster_plot import cluster_colors, largest, plot_clusters, sample_of
 from orebody.report.page import Section, write_page
 
 _MOST_CHARTED, _MOST_LISTED, _MOST_COLUMNS = 50, 1000, 24
@@ -21,10 +21,14 @@ _NOTABLE = 0.5
 
 
 def clusters_report(clusters: Clusters, path: PathLike) -> None:
-    """Write one HTML page that works offline."""
+    """Write one HTML page that works offline.
+
+    >>> import orebody as ob, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ob.clusters_report(ob.kmeans([0, 1, 10], 2), f"{folder}/clusters.html")
+    """
     standing = _standing(clusters)
-    largest = np.argsort(-clusters.sizes, kind="stable")
-    charted, in_table = np.sort(largest[:_MOST_CHARTED]), np.sort(largest[:_MOST_LISTED])
+    charted, in_table = largest(clusters, _MOST_CHARTED), largest(clusters, _MOST_LISTED)
     separation = (clusters.weights[:, None] * standing**2).sum(axis=0)
     columns = np.sort(np.argsort(-separation, kind="stable")[:_MOST_COLUMNS])
     chosen = ""
@@ -46,15 +50,14 @@ def clusters_report(clusters: Clusters, path: PathLike) -> None:
             table=_table(clusters, standing, in_table, columns),
         ),
     ]
-    if clusters.scores is not None:
-        scores = clusters.scores.to_arrow()
+    if clusters._clustered and (scores := clusters._clustered.scores) is not None:
         note = "Cost always falls as k grows. The suggested k has the highest silhouette."
         sections.append(Section("Choice of k", note, _curves(scores), scores))
     write_page(path, "Clusters", _facts(clusters), sections)
 
 
 def _facts(clusters: Clusters) -> list[tuple[str, str]]:
-    scaled = " (standardized)" if clusters.model.scaling else ""
+    scaled = " (standardized)" if clusters._model.scaling else ""
     return [
         ("Points", f"{clusters.sizes.sum():,}"),
         ("Clusters", f"{clusters.k:,}"),
@@ -72,24 +75,25 @@ def _cut(shown: Any, clusters: Clusters) -> str:
 
 def _standing(clusters: Clusters) -> Doubles:
     """Each center's distance from the mean, column by column, in standard deviations."""
-    sample, centers = sample_of(clusters), clusters.model.centers
-    mean = np.average(centers, axis=0, weights=clusters.weights)
-    between = np.average((centers - mean) ** 2, axis=0, weights=clusters.weights)
-    sampled = np.average((sample.values - mean) ** 2, axis=0, weights=sample.weights)
+    sample, centers, weights = sample_of(clusters), clusters._model.centers, clusters._fit.masses
+    mean = np.average(centers, axis=0, weights=weights)
+    between = np.average((centers - mean) ** 2, axis=0, weights=weights)
+    sampled = np.average((sample.values - mean) ** 2, axis=0, weights=sample.each_weight())
     # A sample that misses a rare, far cluster shows less variance than the centers alone have.
     deviations = np.sqrt(np.maximum(between, sampled))
     constant = deviations <= 2.0**-40 * np.abs(mean)
-    return np.asarray((centers - mean) / np.where(constant, np.inf, deviations))
+    return np.asarray((centers[clusters._numbers] - mean) / np.where(constant, np.inf, deviations))
 
 
 def _sizes(clusters: Clusters, shown: Any) -> Any:
     alt = import_extra("altair", "report")
-    rows = [{"cluster": c, "size": int(clusters.sizes[c])} for c in shown.tolist()]
+    pairs = zip(clusters._numbers[shown].tolist(), clusters.sizes[shown].tolist(), strict=True)
+    rows = [{"cluster": cluster, "size": size} for cluster, size in pairs]
     bars = alt.Chart({"values": rows}, width=alt.Step(min(40, 800 // len(rows))), height=180)
     return bars.mark_bar().encode(
         alt.X("cluster:O", axis=alt.Axis(labelAngle=0)),
         alt.Y("size:Q", title="rows"),
-        cluster_colors(clusters.k),
+        cluster_colors(clusters),
     )
 
 
@@ -99,11 +103,11 @@ def _profiles(clusters: Clusters, standing: Doubles, shown: Any, columns: Any) -
         {
             "cluster": cluster,
             "column": (name := printable(clusters.columns[column])),
-            "standing": float(standing[cluster, column]),
-            "tip": f"Cluster {cluster}: {name} is {clusters.centers[cluster, column]:.5g}",
+            "standing": float(standing[row, column]),
+            "tip": f"Cluster {cluster}: {name} is {clusters.centers[row, column]:.5g}",
         }
         for column in columns.tolist()
-        for cluster in shown.tolist()
+        for row, cluster in zip(shown, clusters._numbers[shown].tolist(), strict=True)
     ]
     colors = alt.Scale(scheme="redblue", reverse=True, domain=[-2.5, 2.5], clamp=True)
     width = alt.Step(min(40, 800 // len(shown)))
@@ -122,9 +126,9 @@ def _profiles(clusters: Clusters, standing: Doubles, shown: Any, columns: Any) -
 def _table(clusters: Clusters, standing: Doubles, shown: Any, columns: Any) -> pa.Table:
     sizes, weights = clusters.sizes[shown], clusters.weights[shown]
     table = {
-        "cluster": to_arrow(shown),
+        "cluster": to_arrow(clusters._numbers[shown]),
         "size": to_arrow(sizes),
-        "% of rows": to_arrow(100 * sizes / clusters.sizes.sum()),
+        "% of rows": to_arrow(100 * sizes / clusters._fit.sizes.sum()),
         "radius": to_arrow(np.sqrt(clusters.costs[shown] / np.where(weights > 0, weights, 1))),
         "stands out for": texts([_traits(clusters.columns, row) for row in standing[shown]]),
     }

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orebody._support.wording import counted, printable
-from orebody.clusters.blocks import Block
-from orebody.clusters.kernels.arrays import Doubles
+from orebody.clusters.block import PointBlock
+from orebody.clusters.kernels.aliases import Doubles
+from orebody.clusters.model import nearest
 from orebody.clusters.result import Clusters
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
@@ -18,7 +19,7 @@ from orebody.report.page import chart_svg
 _MOST_NUMBERED, _MOST_CENTERS = 60, 2000
 
 
-class _View(NamedTuple):
+class _Projection(NamedTuple):
     """Points and centers in two dimensions."""
 
     points: Doubles
@@ -37,6 +38,10 @@ def plot_clusters(clusters: Clusters, path: PathLike | None = None) -> Any:
     """An Altair chart of the points and centers, also written to `path` as SVG or PNG if given.
 
     More than two columns are projected, and more than a few thousand points are sampled.
+
+    >>> import orebody as ob
+    >>> ob.plot_clusters(ob.kmeans([[0, 0], [0, 1], [9, 9]], 2)).title.text
+    '2 clusters of 3 points'
     """
     suffix = None if path is None else picture_format(path)
     chart = _chart(clusters)
@@ -49,29 +54,38 @@ def plot_clusters(clusters: Clusters, path: PathLike | None = None) -> Any:
     return chart
 
 
-def sample_of(clusters: Clusters) -> Block:
-    if clusters.origin is None:
+def sample_of(clusters: Clusters) -> PointBlock:
+    """Points of all the clusters, also of those that `where` or `head` left out."""
+    if clusters._clustered is None:
         raise UsageError("A loaded model has no points to draw.\nDraw the result of kmeans itself.")
-    return clusters.origin.sample()
+    if not clusters.k:
+        raise UsageError("There are no clusters to draw.\nChoose some with a wider condition.")
+    return clusters._clustered.sample
 
 
-def cluster_colors(k: int) -> Any:
+def largest(clusters: Clusters, most: int) -> Any:
+    """The rows of the `most` largest clusters, in order."""
+    return np.sort(np.argsort(-clusters.sizes, kind="stable")[:most])
+
+
+def cluster_colors(clusters: Clusters) -> Any:
     """One color for each cluster, the same in every chart."""
-    alt = import_extra("altair", "report")
+    alt, k = import_extra("altair", "report"), len(clusters._model.centers)
     scale = alt.Scale(domain=list(range(k)), scheme="tableau10" if k <= 10 else "tableau20")
     return alt.Color("cluster:N", scale=scale, legend=None)
 
 
 def _chart(clusters: Clusters) -> Any:
     alt, sample = import_extra("altair", "report"), sample_of(clusters)
-    labels = clusters.model.nearest_in_sample(sample)
-    view = _view(clusters, sample, labels)
+    labels = nearest(sample, clusters._model.centers)
+    view, drawn = _view(clusters, sample, labels), np.isin(labels, clusters._numbers)
+    places, labels = view.points[drawn], labels[drawn]
     x, y = (
         channel(f"{field}:Q", title=printable(title), scale=alt.Scale(zero=False))
         for channel, field, title in zip((alt.X, alt.Y), "xy", view.axes, strict=True)
     )
-    shown = np.sort(np.argsort(-clusters.sizes, kind="stable")[:_MOST_CENTERS])
-    points = alt.Chart(_marks(view.points, labels)).encode(x, y, cluster_colors(clusters.k))
+    shown = clusters._numbers[largest(clusters, _MOST_CENTERS)]
+    points = alt.Chart(_marks(places, labels)).encode(x, y, cluster_colors(clusters))
     centers = alt.Chart(_marks(view.centers[shown], shown)).encode(x, y)
     layers = [points.mark_circle(size=45 if len(labels) < 500 else 14, opacity=0.7, aria=False)]
     if clusters.k <= _MOST_NUMBERED:
@@ -95,18 +109,19 @@ def _marks(places: Doubles, labels: Any) -> dict[str, Any]:
     return {"values": [{"x": x, "y": y, "cluster": label} for (x, y), label in rows]}
 
 
-def _view(clusters: Clusters, sample: Block, labels: Any) -> _View:
-    names, scaling, values = clusters.columns, clusters.model.scaling, sample.values.astype(float)
+def _view(clusters: Clusters, sample: PointBlock, labels: Any) -> _Projection:
+    (names, centers, scaling), points = clusters._model, sample.values.astype(float)
     if len(names) > 2:
-        return _projected(values, clusters.model.centers)
-    points = scaling.undo(values) if scaling else values
+        return _projected(points, centers)
+    if scaling:
+        points, centers = scaling.undo(points), scaling.undo(centers)
     if len(names) == 2:
-        return _View(points, clusters.centers, names)
-    centers = np.column_stack([clusters.centers, np.arange(clusters.k)])
-    return _View(np.column_stack([points, labels]), centers, [names[0], "cluster"])
+        return _Projection(points, centers, names)
+    centers = np.column_stack([centers, np.arange(len(centers))])
+    return _Projection(np.column_stack([points, labels]), centers, [names[0], "cluster"])
 
 
-def _projected(values: Doubles, centers: Doubles) -> _View:
+def _projected(values: Doubles, centers: Doubles) -> _Projection:
     mean = values.mean(axis=0)
     # One thread, so that the picture's bytes do not depend on how many there are.
     with import_extra("threadpoolctl", "report").threadpool_limits(1):
@@ -118,4 +133,4 @@ def _projected(values: Doubles, centers: Doubles) -> _View:
     shares = spreads[:2] ** 2 / ((spreads**2).sum() or 1)
     titles = [f"Component {i} ({share:.0%} of the variance)" for i, share in enumerate(shares, 1)]
     note = f"{len(mean):,} columns, projected on their first two principal components."
-    return _View(points, centers, titles, note)
+    return _Projection(points, centers, titles, note)

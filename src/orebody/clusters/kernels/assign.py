@@ -22,11 +22,11 @@ from orebody._support.simd import (
     splat,
     store,
 )
-from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
+from orebody.clusters.kernels.aliases import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import (
     FAR,
     UP,
-    Bounds,
+    DistanceBounds,
     follow_centers,
     group,
     guess_radii,
@@ -37,13 +37,13 @@ from orebody.clusters.kernels.estimates import (
     LENGTH,
     QUAD,
     UNDERFLOW,
-    Bytes,
+    ByteOperands,
     Targets,
     score_bytes,
     score_singles,
 )
 from orebody.clusters.kernels.exact import add_row
-from orebody.clusters.kernels.ranking import (
+from orebody.clusters.kernels.tiles import (
     LABEL,
     LOWER,
     SPARE,
@@ -57,7 +57,7 @@ from orebody.clusters.kernels.ranking import (
 _UNGROUPED_BLOCK = 4096
 
 
-class Tally(NamedTuple):
+class ClusterSums(NamedTuple):
     """Each cluster's sum, kept up to date as points move. See `add_row`."""
 
     sums: Doubles
@@ -65,8 +65,8 @@ class Tally(NamedTuple):
     rounders: Doubles
 
 
-class Queue(NamedTuple):
-    """Room to line up one block's doubtful rows."""
+class RowQueue(NamedTuple):
+    """Scratch space to line up one block's doubtful rows."""
 
     doubtful: Indices
     """Two tiles longer than a block. Whatever is left over in it is some row's number."""
@@ -76,10 +76,10 @@ class Queue(NamedTuple):
     steps: Singles
 
     @staticmethod
-    def empty(rows: int, k: int) -> "Queue":
+    def empty(rows: int, k: int) -> "RowQueue":
         # A block's bounds stay in cache, yet each cluster has enough rows in it to fill tiles.
         block = min(rows, max(1 << 15, 256 * k))
-        return Queue(
+        return RowQueue(
             doubtful=np.zeros(block + 2 * LANES, np.uint32),
             grouped=np.zeros(block + 2 * LANES, np.uint32),
             ends=np.empty(k, np.uint32),
@@ -102,7 +102,7 @@ class _Batch(NamedTuple):
 @inline
 def _label_tile(
     points: Values,
-    coded: Bytes | None,
+    coded: ByteOperands | None,
     targets: Targets,
     tile: Tile,
     quads: int,
@@ -133,7 +133,12 @@ def _label_tile(
 
 @inline
 def _record(
-    points: Values, tile: Tile, rows: Indices, beyond: Any, bounds: Bounds, tally: Tally
+    points: Values,
+    tile: Tile,
+    rows: Indices,
+    beyond: Any,
+    bounds: DistanceBounds,
+    totals: ClusterSums,
 ) -> None:
     """Keep the tile's labels and bounds, and move the sums of the rows that changed cluster."""
     found, new = tile.found, tile.squares
@@ -149,21 +154,21 @@ def _record(
     for lane in found[SPARE, :moved]:
         row, label = rows[lane], found[LABEL, lane]
         old, bounds.labels[row] = bounds.labels[row], label
-        if not len(tally.sums):
+        if not len(totals.sums):
             continue
-        weight = tally.weights[row] if len(tally.weights) else 1.0
+        weight = totals.weights[row] if len(totals.weights) else 1.0
         for leaving in range(2 if old < len(bounds.centers) else 1):
             cluster, change = (old, -weight) if leaving else (label, weight)
-            add_row(tally.sums, cluster, points, row, change, tally.rounders)
+            add_row(totals.sums, cluster, points, row, change, totals.rounders)
 
 
 @helper
 def _search(
     points: Values,
-    coded: Bytes | None,
+    coded: ByteOperands | None,
     targets: Targets,
-    bounds: Bounds,
-    tally: Tally,
+    bounds: DistanceBounds,
+    totals: ClusterSums,
     tile: Tile,
     batch: _Batch,
 ) -> int:
@@ -180,22 +185,25 @@ def _search(
                 fetch_row(coded.points.words, row)
                 prefetch(coded.points.facts[row], 0)
         compared += _label_tile(points, coded, targets, tile, batch.quads, rows, live)
-        _record(points, tile, rows[:live], batch.beyond, bounds, tally)
+        _record(points, tile, rows[:live], batch.beyond, bounds, totals)
     return compared
 
 
 @lean_kernel
 def assign(
     points: Values,
-    coded: Bytes | None,
+    coded: ByteOperands | None,
     targets: Targets,
-    bounds: Bounds,
-    tally: Tally,
-    queue: Queue,
+    bounds: DistanceBounds,
+    totals: ClusterSums,
+    queue: RowQueue,
     tile: Tile,
     stop: NDArray[np.uint8],
 ) -> int:
-    """Bring labels, bounds and sums up to date. Returns the number of exact comparisons."""
+    """Bring labels, bounds and sums up to date. Returns the number of exact comparisons.
+
+    Once `stop` is set it returns early, and leaves all three unfit for any use.
+    """
     k, apart, compared = len(targets.exact), targets.apart, 0
     fresh = bounds.labels[0] == k
     if not fresh:
@@ -231,6 +239,6 @@ def assign(
             for padding in range(rivals, quads * QUAD):
                 tile.rivals[padding] = k
             batch = _Batch(rows[first:], end - first, quads, beyond)
-            compared += _search(points, coded, targets, bounds, tally, tile, batch)
+            compared += _search(points, coded, targets, bounds, totals, tile, batch)
             first = end
     return compared

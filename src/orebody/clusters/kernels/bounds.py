@@ -12,7 +12,7 @@ import numpy as np
 
 from orebody._support.jit import helper, kernel
 from orebody._support.simd import greater, if_less, lesser, multiply_add
-from orebody.clusters.kernels.arrays import Doubles, Indices, Singles
+from orebody.clusters.kernels.aliases import Doubles, Indices, Singles
 from orebody.clusters.kernels.exact import squared_distance
 
 UP, DOWN = np.float32(1 + 2.0**-20), np.float32(1 - 2.0**-20)
@@ -25,7 +25,7 @@ _PROBES_A_CLUSTER = 24
 _SQUARE = 64
 
 
-class Bounds(NamedTuple):
+class DistanceBounds(NamedTuple):
     """What a partition remembers from one iteration to the next."""
 
     centers: Doubles
@@ -66,7 +66,7 @@ def measure_apart(centers: Doubles, before: Doubles, scale: float, apart: Single
 
 
 @helper
-def guess_radii(bounds: Bounds, radii: Singles) -> None:
+def guess_radii(bounds: DistanceBounds, radii: Singles) -> None:
     """Each cluster's radius, from a few rows. It only chooses which centers count as nearby."""
     for cluster in range(len(radii)):
         radii[cluster] = 0
@@ -78,7 +78,12 @@ def guess_radii(bounds: Bounds, radii: Singles) -> None:
 
 @helper
 def follow_centers(
-    bounds: Bounds, centers: Doubles, scale: float, apart: Singles, radii: Singles, steps: Singles
+    bounds: DistanceBounds,
+    centers: Doubles,
+    scale: float,
+    apart: Singles,
+    radii: Singles,
+    steps: Singles,
 ) -> int:
     """Adopt new centers, and write to `steps` (4, k) how each cluster's bounds must give way.
 
@@ -106,7 +111,7 @@ def follow_centers(
 
 
 @helper
-def loosen(bounds: Bounds, steps: Singles, start: int, end: int, doubtful: Indices) -> int:
+def loosen(bounds: DistanceBounds, steps: Singles, start: int, end: int, doubtful: Indices) -> int:
     """Update the bounds of a range of rows. List and count those that might change cluster."""
     count = np.uint64(0)
     for row in range(np.uint64(start), np.uint64(end)):
@@ -122,7 +127,7 @@ def loosen(bounds: Bounds, steps: Singles, start: int, end: int, doubtful: Indic
 
 @helper
 def group(
-    bounds: Bounds, doubtful: Indices, grouped: Indices, ends: Indices, radii: Singles
+    bounds: DistanceBounds, doubtful: Indices, grouped: Indices, ends: Indices, radii: Singles
 ) -> None:
     """Sort doubtful rows by cluster. Note where each cluster's rows end, and how far they reach."""
     for cluster in range(len(ends)):

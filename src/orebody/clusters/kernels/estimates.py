@@ -25,12 +25,12 @@ from orebody._support.simd import (
     store,
     viewed_as_singles,
 )
-from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
+from orebody.clusters.kernels.aliases import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import UP
 from orebody.clusters.kernels.exact import squared_distance
 
 SQUARE, STEP, ERROR, LENGTH = range(4)
-"""Columns of `Coded.facts`: a vector's squared length, byte step, rounding error and length."""
+"""Columns of `ByteVectors.facts`: a vector's squared length, byte step, rounding error and length."""
 
 UNDERFLOW = np.float32(2.0**-100)
 """A margin for squares too small for float32."""
@@ -38,7 +38,7 @@ QUAD = 4
 """Rivals that are scored together. Their four rows of scores are followed by a row of minima."""
 
 # An int32 sum that starts at these bits reads as the float32 _OFFSET + sum, with no conversion,
-# while it stays below 2^22 in size. Coded vectors are kept short enough for that.
+# while it stays below 2^22 in size. ByteVectors vectors are kept short enough for that.
 _OFFSET_BITS, _OFFSET = np.int32(0x4B400000), np.float32(1.5 * 2**23)
 _LONGEST_CODE = 1800
 MOST_CODED_DIMS = 1 << 16
@@ -61,7 +61,7 @@ class Targets(NamedTuple):
     """(k, k): squared distances between the centers, or empty if they are not kept."""
 
 
-class Coded(NamedTuple):
+class ByteVectors(NamedTuple):
     """Vectors of the frame, rounded to signed bytes."""
 
     words: NDArray[np.int32]
@@ -151,18 +151,20 @@ def score_singles(
     return squares
 
 
-class Bytes(NamedTuple):
+class ByteOperands(NamedTuple):
     """Points and centers as bytes, which multiply four times as fast as float32."""
 
-    points: Coded
-    centers: Coded
+    points: ByteVectors
+    centers: ByteVectors
     coarseness: np.float32
     """The centers' greatest rounding error, relative to their length."""
     tile: NDArray[np.int32]
 
 
 @inline
-def _score(dots: Any, per_unit: Any, blur: Any, centers: Coded, bias: Singles, center: Any) -> Any:
+def _score(
+    dots: Any, per_unit: Any, blur: Any, centers: ByteVectors, bias: Singles, center: Any
+) -> Any:
     step = centers.facts[center, STEP]
     score = multiply_add(viewed_as_singles(dots), splat(-step), splat(_OFFSET * step))
     score = multiply_add(blur, splat(-centers.facts[center, LENGTH]), score)
@@ -171,7 +173,7 @@ def _score(dots: Any, per_unit: Any, blur: Any, centers: Coded, bias: Singles, c
 
 @inline
 def score_bytes(
-    coded: Bytes, rows: Indices, bias: Singles, rivals: Indices, scores: Singles
+    coded: ByteOperands, rows: Indices, bias: Singles, rivals: Indices, scores: Singles
 ) -> tuple[Any, Any, Any]:
     """As `score_singles`, from bytes. Returns |x|^2, the blur, and the unit of blur and scores."""
     facts, words, tile = coded.points.facts, coded.centers.words, coded.tile

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from orebody._support.jit import fused, inline, lean_kernel
 from orebody._support.simd import RUN, load_run, splat_run, store, total
-from orebody.clusters.kernels.arrays import Doubles, Indices, Values
+from orebody.clusters.kernels.aliases import Doubles, Indices, Values
 
 
 @inline

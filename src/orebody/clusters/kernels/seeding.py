@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import kernel, lean_kernel
-from orebody.clusters.kernels.arrays import Doubles, Indices, Values
+from orebody.clusters.kernels.aliases import Doubles, Indices, Values
 from orebody.clusters.kernels.exact import squared_distance
 
 States = NDArray[np.uint8]
@@ -36,7 +36,7 @@ def try_seeds(
     """A step of greedy k-means++: take the candidate that leaves the least cost.
 
     `nearest` holds each point's squared distance to the seeds so far, and is brought up to date.
-    `trials` is room for one such row a candidate.
+    `trials` is scratch space for one such row a candidate.
     """
     costs = np.zeros(len(candidates))
     for row in range(np.uint64(len(points))):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from orebody._support.jit import inline, lowest_bit, prefetch
 from orebody._support.simd import LANES, at_most, greater, if_less, lesser, load, splat, store
-from orebody.clusters.kernels.arrays import Doubles, Indices, Singles, Values
+from orebody.clusters.kernels.aliases import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import DOWN, FAR, UP
 from orebody.clusters.kernels.estimates import QUAD, UNDERFLOW, Targets
 from orebody.clusters.kernels.exact import squared_distance
@@ -22,7 +22,7 @@ _FEW_QUADS = 4
 
 
 class Tile(NamedTuple):
-    """Room to work on LANES points, one in each column."""
+    """Scratch space to work on LANES points, one in each column."""
 
     rivals: Indices
     """The centers to choose from, ascending, padded to whole quads."""

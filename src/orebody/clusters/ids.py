@@ -1,0 +1,93 @@
+"""Telling a column of ids from a coordinate by its values, in whatever order the rows come.
+
+Ids are whole numbers that were handed out, not measured. So they avoid repeats, or keep even steps,
+in a way that measurements would hardly ever do by chance.
+"""
+
+import math
+import re
+import shlex
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orebody._support.wording import listed
+from orebody.errors import InputError
+
+LEAST_SAMPLE = 20_000
+_LEAST_ROWS = 12
+"""Fewer numbers in a row, such as 0 to 9, are as likely to be a made-up coordinate."""
+_FALSE_ALARM = 1e-4
+"""The most that the chance may be of taking any of a table's measurements for ids."""
+_MOST_LISTED = 12
+
+
+def sample_size(rows: int) -> int:
+    """Enough random rows to hold some 900 pairs of neighbours among consecutive ids."""
+    return max(LEAST_SAMPLE, 30 * math.isqrt(rows))
+
+
+def may_be_ids(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """A quick first test of each column, on a few of the rows: whole numbers that hardly repeat."""
+    distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0) + 1
+    return np.asarray((values == np.rint(values)).all(axis=0) & (distinct >= 0.9 * len(values)))
+
+
+def are_ids(values: NDArray[Any], columns: int | None = None) -> NDArray[np.bool_]:
+    """Which columns of these rows hold ids. The more `columns` are tested, the surer it must be.
+
+    >>> are_ids(np.column_stack([np.arange(50), np.arange(50) ** 2])).tolist()
+    [True, False]
+    """
+    if len(values) < _LEAST_ROWS:
+        return np.zeros(values.shape[1], bool)
+    with np.errstate(all="ignore"):
+        gaps = np.diff(np.sort(values.astype(np.float64), axis=0), axis=0)
+        step = np.where(gaps > 0, gaps, np.inf).min(axis=0)
+        repeats, steps, count = (gaps == 0).sum(axis=0), (gaps == step).sum(axis=0), len(gaps)
+        # Each of these bounds the logarithm of the chance that measurements would look so.
+        # Where values crowd, there is a repeat for every two that lie one step apart.
+        few_repeats = (steps + repeats) * math.log(2 / 3) + repeats * np.log1p(steps + repeats)
+        # The gaps between random values are exponential, so some are far wider than the mean.
+        no_wide_gap = count * np.log1p(-np.exp(-gaps.max(axis=0) / gaps.mean(axis=0)))
+        # Draws from as many values as there are rows hardly ever hit each value once.
+        unbroken = np.where(steps == count, math.lgamma(count + 2) / (count + 1), np.inf)
+        unbroken = (unbroken - math.log(count + 1)) * (count + 1)
+        chance = np.minimum(few_repeats, np.where(repeats, 0, np.minimum(no_wide_gap, unbroken)))
+    limit = math.log(_FALSE_ALARM / (columns or values.shape[1]))
+    return np.asarray((chance < limit) & (values == np.rint(values)).all(axis=0))
+
+
+def refusal(found: list[str], names: list[str], header: list[str]) -> InputError:
+    """`found` are the ids among the coordinates, `names`, of a table with this `header`."""
+    ids = set(found)
+    subject = f"Column {found[0]} looks" if len(ids) == 1 else f"Columns {listed(found)} look"
+    return InputError(
+        f"{subject} like ids: whole numbers that run on without repeating. As a coordinate, an id "
+        "would group rows by their numbering.\n"
+        f"To leave ids out: {choosing([name for name in names if name not in ids], header)}\n"
+        f"To cluster by them too: {choosing(names, header, spelled=ids)}"
+    )
+
+
+def choosing(names: list[str], header: list[str], spelled: set[str] | None = None) -> str:
+    """The option that chooses these columns. Many are given as ranges, but never a `spelled` one.
+
+    >>> choosing(["age", "income (k$)"], ["id", "age", "income (k$)"])
+    "--columns 'age,income (k$)'"
+    """
+    pieces = [f'"{name}"' if re.search(r"[,']|\([^)]*$|^[^(]*\)", name) else name for name in names]
+    if len(names) > _MOST_LISTED:
+        places, alone = {name: place for place, name in enumerate(header)}, spelled or set()
+        plain = dict(zip(names, pieces, strict=True))
+
+        def run_of(entry: tuple[int, str]) -> int | str:
+            index, name = entry
+            fits = name not in alone and plain[name] == name and ".." not in name
+            return places[name] - index if fits else name
+
+        runs = [[plain[name] for _, name in run] for _, run in groupby(enumerate(names), run_of)]
+        pieces = [run[0] if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs]
+    return f"--columns {shlex.quote(','.join(pieces))}"

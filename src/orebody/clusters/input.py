@@ -1,0 +1,174 @@
+"""What a caller may give as points. Arrays are handled here, and tables in `table_input`."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody._support.arrays import frozen
+from orebody.clusters.block import PointBlock, check_weight_count, even_cuts, most_block_rows
+from orebody.engines.default import engine_for, is_spark
+from orebody.engines.protocol import Engine, Partitions, Source, Split
+from orebody.engines.sources import TableSplit
+from orebody.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from orebody.clusters.table_input import TableInput
+
+ColumnChoice = str | int | Sequence[str | int] | None
+PointInput: TypeAlias = "ArrayInput | TableInput"
+"""Rows, with the columns chosen that are their coordinates."""
+
+_WORTH_A_THREAD = 1 << 15
+"""Values in the smallest block that is worth handing to another thread."""
+
+
+def as_input(
+    data: Any,
+    columns: ColumnChoice = None,
+    weights: Any = None,
+    wanted: Sequence[str] = (),
+    or_all: bool = False,
+) -> PointInput:
+    """With no `columns`, a table gives the `wanted` ones; if it lacks them, it is refused, or with
+    `or_all` it gives all of its own."""
+    if hasattr(data, "toarray"):
+        raise InputError("k-means takes dense points, not a sparse matrix.\nPass its .toarray().")
+    if not _is_table(data):
+        return ArrayInput.of(data, columns, weights)
+    # Imported late, so that clustering an array does not load the query machinery.
+    from orebody.clusters.table_input import TableInput, wrapped_array_names
+
+    names = wrapped_array_names(data) if columns is None and weights is None else None
+    if names and list(wanted) in ([], names):
+        return ArrayInput(data.to_numpy(), None, names, implied=range(len(names)))
+    if weights is not None and not isinstance(weights, str):
+        weights = _numbers(weights, "Weights", most_dims=1)
+    return TableInput.of(data, columns, weights, wanted, or_all)
+
+
+def _is_table(data: Any) -> bool:
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    named = isinstance(first, str | os.PathLike | Mapping)
+    return named or is_spark(data) or any(hasattr(type(data), a) for a in ("schema", "columns"))
+
+
+class ArrayInput(NamedTuple):
+    """Points that are the rows of an array."""
+
+    values: NDArray[Any]
+    weights: NDArray[Any] | None
+    names: list[str]
+    """Of the coordinates: x0, x1 and so on, unless the array came in a frame."""
+    implied: Sequence[int] = ()
+    """The places in `names` of a frame's columns, which the caller did not name."""
+    weight_name: None = None
+    in_memory: bool = True
+
+    @staticmethod
+    def of(data: Any, columns: ColumnChoice, weights: Any) -> "ArrayInput":
+        values = _numbers(data, "Points", most_dims=2)
+        values = values[:, None] if values.ndim == 1 else values
+        places = {f"x{place}": place for place in range(values.shape[1])}
+        if columns is not None:
+            wanted = [columns] if isinstance(columns, str | int) else columns
+            names = [name if isinstance(name, str) else f"x{name}" for name in wanted]
+            if unknown := [name for name in names if name not in places]:
+                raise UsageError(
+                    f"The array has no column {unknown[0]}.\nIt has x0 to x{len(places) - 1}."
+                )
+            places = {name: places[name] for name in names}
+            values = values[:, list(places.values())]
+        if not values.size:
+            raise InputError(f"There are no points: the array's shape is {values.shape}.")
+        if weights is not None:
+            weights = _numbers(weights, "Weights", most_dims=1)
+            check_weight_count(len(weights), len(values))
+        return ArrayInput(values, weights, list(places))
+
+    @property
+    def header(self) -> list[str]:
+        return self.names
+
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+    @property
+    def source(self) -> Source:
+        return _ArraySource(self.values, self.weights)
+
+    def engine(self) -> Engine:
+        return engine_for(None, None)
+
+    def blocks(self, engine: Engine) -> Partitions:
+        """Every row, in order, as tables that `PointBlock.of` reads. A missing value is NaN."""
+        return engine.load(_ArraySource(self.values, self.weights, engine))
+
+
+def _numbers(data: Any, what: str, most_dims: int) -> NDArray[Any]:
+    """An array of real numbers, or a refusal. None and masked entries become NaN."""
+    try:
+        array = np.asanyarray(data)
+        if array.dtype.kind == "O" or np.ma.is_masked(array):
+            array = np.ma.filled(array.astype(np.float64), np.nan)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} must be numbers, in rows of one length: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} must be real numbers, not {array.dtype.name} values.")
+    if not 1 <= array.ndim <= most_dims:
+        expected = "rows of numbers" if most_dims == 2 else "one number a row"
+        raise InputError(f"{what} must be {expected}, not an array of shape {array.shape}.")
+    return np.asarray(array)
+
+
+class _ArraySplit(NamedTuple):
+    """Rows of an array, which are copied only if their type or layout does not suit the kernels."""
+
+    values: NDArray[Any]
+    weights: NDArray[Any] | None
+
+    def table(self) -> pa.Table:
+        single = self.values.dtype.kind == "f" and self.values.itemsize <= 4
+        values = frozen(self.values, np.float32 if single else np.float64)
+        if self.weights is None:
+            return PointBlock(values).table()
+        return PointBlock(values, frozen(self.weights, np.float64)).table()
+
+    def read(self) -> Iterable[pa.Table]:
+        return [self.table()]
+
+
+class _ArraySource(NamedTuple):
+    values: NDArray[Any]
+    weights: NDArray[Any] | None
+    engine: Engine | None = None
+    """Blocks may suit its threads, because no answer depends on where they are cut."""
+
+    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[Split]:
+        values, weights, engine = self
+        ready = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous
+        count = -(-8 * values.size // partition_bytes)
+        if engine is not None:
+            if ready and engine.shares_memory:
+                count = -(-values.nbytes // (engine.task_memory // 4))
+            count = max(count, -(-len(values) // most_block_rows(engine)))
+            threads = max(1, min(engine.slots, values.size // _WORTH_A_THREAD))
+            count = -(-count // threads) * threads
+        splits = [
+            _ArraySplit(values[start:end], None if weights is None else weights[start:end])
+            for start, end in even_cuts(len(values), max(count, partitions or 1))
+        ]
+        return [TableSplit(split.table()) for split in splits] if ready else splits
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(f"{self.values.shape} {self.values.dtype}".encode())
+        for split in self._replace(engine=None).splits(8 << 20, None):
+            for block in map(PointBlock.of, split.read()):
+                digest.update(block.values.data)
+                digest.update(block.weights.data)
+        return digest.hexdigest()

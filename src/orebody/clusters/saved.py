@@ -1,0 +1,106 @@
+"""The stored form of clusters: JSON, in a file of its own or in the metadata of Parquet centers."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orebody._support.arrays import frozen
+from orebody.clusters.block import LARGEST_VALUE
+from orebody.clusters.kernels.aliases import Doubles
+from orebody.clusters.lloyd import Fit
+from orebody.clusters.model import Model
+from orebody.clusters.preparing import Scaling
+from orebody.errors import InputError
+from orebody.files.read.inputs import PathLike
+
+_FORMAT, _VERSION = "orebody-kmeans", 1
+
+
+def stored_form(model: Model, fit: Fit, shown: NDArray[np.int64]) -> dict[str, Any]:
+    """`shown` are the clusters that are the result's rows. The model is stored whole."""
+    scaling = model.scaling
+    stored = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "columns": model.columns,
+        "centers": model.centers.tolist(),
+        "scaling": scaling and [scaling.means.tolist(), scaling.deviations.tolist()],
+        "sizes": fit.sizes.astype(np.int64).tolist(),
+        "weights": fit.masses.tolist(),
+        "costs": fit.costs.tolist(),
+        "iterations": fit.iterations,
+        "converged": fit.converged,
+        "shown": shown.tolist(),
+    }
+    return stored | {"checksum": _checksum(stored)}
+
+
+def _checksum(stored: dict[str, Any]) -> str:
+    """Of the values, so that a model still opens after its JSON has been laid out anew."""
+    return hashlib.sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()
+
+
+def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
+    """What `stored_form` was given. Files from before 0.3 have no `shown` and no `checksum`."""
+    try:
+        stored = _read_json(Path(path).expanduser())
+        if stored["format"] != _FORMAT:
+            raise KeyError("format")
+        if "checksum" in stored and stored.pop("checksum") != _checksum(stored):
+            raise InputError(
+                f"{path} is damaged or was edited: it does not match its checksum.\n"
+                "Restore it from a copy, or make the model again."
+            )
+        if stored["version"] == _VERSION:
+            return _restored(stored)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        raise InputError(
+            f"{path} is not an Orebody k-means model, or is damaged.\n"
+            "Make one with --save-model (in Python, Clusters.save)."
+        ) from None
+    raise InputError(
+        f"{path} has model format {stored['version']!r}, and this Orebody reads {_VERSION}.\n"
+        "Upgrade Orebody, or make the model again."
+    )
+
+
+def _read_json(path: Path) -> Any:
+    with path.open("rb") as stream:
+        start = stream.read(4)
+        if start == b"PAR1":
+            from orebody.files.result_files import read_saved
+
+            return saved.metadata if (saved := read_saved(path)) else {}
+        # Another kind of file may be huge, so it is not read.
+        return json.loads(start + stream.read()) if start.lstrip()[:1] in b"{" else {}
+
+
+def _restored(stored: dict[str, Any]) -> tuple[Model, Fit, NDArray[np.int64]]:
+    columns = [str(name) for name in stored["columns"]]
+    k = len(stored["centers"])
+
+    def array(values: Any, *shape: int, largest: float = LARGEST_VALUE**3) -> Doubles:
+        found = np.array(values, np.float64)
+        if found.shape != shape or not found.size or not (np.abs(found) <= largest).all():
+            raise ValueError("not finite numbers of the right shape")
+        return found
+
+    scaling = stored["scaling"] and Scaling(*array(stored["scaling"], 2, len(columns)))
+    if scaling and not (scaling.deviations > 0).all():
+        raise ValueError("a deviation is not positive")
+    shown = stored.get("shown", range(k))
+    if not set(shown) <= set(range(k)):
+        raise ValueError("a cluster that the model does not have")
+    centers = frozen(array(stored["centers"], k, len(columns), largest=LARGEST_VALUE))
+    costs, masses = array(stored["costs"], k), array(stored["weights"], k)
+    sizes = array(stored["sizes"], k, largest=2**53)
+    fit = Fit(centers, costs, masses, sizes, int(stored["iterations"]), bool(stored["converged"]))
+    return Model(columns, centers, scaling or None), fit, np.array(shown, np.int64)
