@@ -1,5 +1,7 @@
 """One seed gives the same bits on any engine, partitioning and memory limit."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -83,3 +85,43 @@ def test_calls_from_several_threads():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(cost, range(2, 10))) == list(map(cost, range(2, 10)))
+
+
+UNTOUCHED = """
+import csv, gc, os, random, signal
+import duckdb, numba, numpy as np, pandas as pd, pyarrow as pa, scipy.linalg, threadpoolctl
+import orebody as ob
+
+def state():
+    return {
+        "environment": dict(os.environ),
+        "signals": [signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)],
+        "arrow": [pa.default_memory_pool().backend_name, pa.cpu_count(), pa.io_thread_count()],
+        "numba": {name: value for name, value in vars(numba.config).items() if name.isupper()},
+        "numpy": [np.geterr(), np.random.get_state()[1].tolist()],
+        "python": [csv.field_size_limit(), gc.get_freeze_count(), gc.isenabled(), os.getcwd()],
+        "random": random.getstate(),
+        "threads": [pool["num_threads"] for pool in threadpoolctl.threadpool_info()],
+    }
+
+frame = pd.DataFrame(np.random.default_rng(0).random((500, 3)), columns=list("abc"))
+frame.to_csv("points.csv", index=False)
+before = state()
+clusters = ob.kmeans("points.csv", "2..3", standardize=True, engine=ob.Local("1GB"))
+clusters.label("points.csv").write("labels.parquet")
+ob.kmeans(frame, 3).predict(frame)
+after = state()
+assert not (changed := [name for name in before if before[name] != after[name]]), changed
+"""
+
+
+def test_the_callers_process_is_left_as_it_was(tmp_path):
+    subprocess.run([sys.executable, "-c", UNTOUCHED], cwd=tmp_path, check=True)
+
+
+def test_sums_of_many_partitions_have_the_same_bits():
+    """So many that their folds are condensed on the way."""
+    points = POINTS[:2000] * 10.0 ** np.random.default_rng(0).integers(-9, 9, (2000, 1))
+    options = {"init": points[:3], "standardize": True, "max_iter": 1}
+    many = ob.kmeans(points, engine=ob.Local(partitions=150), **options)
+    assert many._metadata() == ob.kmeans(points, **options)._metadata()

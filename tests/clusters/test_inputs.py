@@ -1,5 +1,6 @@
 """What `kmeans` takes, and what it refuses."""
 
+import time
 from decimal import Decimal
 
 import numpy as np
@@ -135,6 +136,22 @@ def test_a_type_that_widens_late_in_a_file(tmp_path):
 def test_refusals(points, options, error, message):
     with pytest.raises(error, match=message):
         ob.kmeans(points, **{"k": 3} | options)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_time_grows_in_proportion_to_the_columns(tmp_path, suffix):
+    def seconds(columns):
+        values = np.random.default_rng(0).random((4, columns)).round(2)
+        path = tmp_path / f"{columns}.{suffix}"
+        getattr(pd.DataFrame(values).add_prefix("c"), f"to_{suffix}")(path, index=False)
+        started = time.process_time()
+        clusters = ob.kmeans(path, 2)
+        shouted = dict(zip(map(str.upper, clusters.columns), values.T, strict=True))
+        assert clusters.predict(shouted).tolist() == clusters.labels.tolist()
+        return time.process_time() - started
+
+    seconds(10)
+    assert seconds(4000) < 30 * seconds(400)
 
 
 def test_a_saved_index_is_no_coordinate(tmp_path):

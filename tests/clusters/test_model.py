@@ -39,12 +39,36 @@ def test_a_model_survives_every_round_trip(clusters, tmp_path):
         ({"centers": [[float("nan"), 0]] * 4}, "damaged"),
         ({"scaling": [[0, 0], [0, 1]]}, "damaged"),
         ({"sizes": None}, "damaged"),
+        ({"shown": [4]}, "damaged"),
     ],
 )
 def test_a_damaged_model_is_refused(clusters, tmp_path, change, message):
-    (tmp_path / "model.json").write_text(json.dumps(clusters._metadata() | change))
+    stored = clusters._metadata() | change
+    del stored["checksum"]
+    (tmp_path / "model.json").write_text(json.dumps(stored))
     with pytest.raises(ob.InputError, match=message):
         ob.load_clusters(tmp_path / "model.json")
+
+
+def test_a_flipped_bit_gives_the_same_model_or_a_refusal(tmp_path):
+    path, clusters = tmp_path / "model.json", ob.kmeans([0.5, 1.25, 9], 2, standardize=True)
+    clusters.save(path)
+    saved, refused = path.read_bytes(), 0
+    for bit in range(8 * len(saved)):
+        damaged = bytearray(saved)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        try:
+            assert ob.load_clusters(path)._metadata() == clusters._metadata()
+        except ob.InputError as error:
+            assert "model.json" in str(error)
+            refused += 1
+    assert refused > 7 * len(saved)
+
+
+def test_a_model_opens_after_its_json_is_laid_out_anew(clusters, tmp_path):
+    (tmp_path / "model.json").write_text(json.dumps(clusters._metadata(), indent=2, sort_keys=True))
+    assert ob.load_clusters(tmp_path / "model.json").centers.tolist() == clusters.centers.tolist()
 
 
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"{", b"PAR1", pickle.dumps({})])

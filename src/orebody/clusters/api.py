@@ -202,7 +202,7 @@ def _start(init: Any, names: list[str]) -> StartMethod | Doubles:
     if isinstance(init, str) and not re.search(r"[./\\]", init):
         raise UsageError(
             f"There is no start named {init!r}.\n"
-            f"Choose from {listed(get_args(StartMethod))}, or give centers or the path of their file."
+            f"Choose from {listed(get_args(StartMethod))}, or give centers, or a file of them."
         )
     if isinstance(init, Clusters):
         init = init.centers if init.columns == names else init.to_arrow()

@@ -17,7 +17,7 @@ from orebody.engines.tasks import Context, task
 from orebody.files.read.reader import WrongGuess
 from orebody.tables.partitioned import Partitioned
 from orebody.tables.relation import Relation
-from orebody.tables.run import Run, Step
+from orebody.tables.run import QueryRun, Step
 from orebody.tables.table import Table
 
 
@@ -56,7 +56,7 @@ class LabelStep:
     given: TableInput = field(repr=False)
     """Left out of a checkpoint's fingerprint, to which the other fields say as much."""
 
-    def bind(self, run: Run) -> Relation:
+    def bind(self, run: QueryRun) -> Relation:
         run.guesses.append(_NoFlaws(self, run.engine))
         relation = self.source.bind(run)
         final, parts = run.final(relation), None

@@ -30,7 +30,7 @@ from orebody.clusters.kernels.bounds import UP
 from orebody.clusters.kernels.exact import squared_distance
 
 SQUARE, STEP, ERROR, LENGTH = range(4)
-"""Columns of `ByteVectors.facts`: a vector's squared length, byte step, rounding error and length."""
+"""Columns of `ByteVectors.facts`: squared length, byte step, rounding error and length."""
 
 UNDERFLOW = np.float32(2.0**-100)
 """A margin for squares too small for float32."""
