@@ -10,7 +10,7 @@ import orebody as ob
 from orebody._support import progress, threads
 from orebody.engines.checkpoint import events
 from orebody.patterns.jobs import MINING
-from tests.engines import probes
+from tests.engines import probes, programs
 from tests.engines.probes import numbers
 
 
@@ -80,4 +80,13 @@ def test_threads_keep_order_and_listeners_and_read_little_ahead():
         assert [next(outputs) for _ in range(20)] == [10 // (20 - n) for n in range(20)]
         with pytest.raises(ZeroDivisionError):
             next(outputs)
-    assert len(read) <= 23 and sorted(map(int, heard.notes)) == read
+    assert len(read) <= 23 and set(range(21)) <= set(map(int, heard.notes))
+
+
+def test_a_stream_left_half_read_does_not_hold_up_the_exit(tmp_path):
+    program = """
+        from orebody._support.threads import in_order
+        outputs = in_order(time.sleep, [0, 0.3, 0.3, 0.3])
+        print(next(outputs))
+    """
+    assert programs.run(program, tmp_path) == "None"

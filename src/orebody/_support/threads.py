@@ -4,10 +4,12 @@ Work runs in a copy of its caller's context, so its messages reach its caller's 
 are reused, since starting one costs as much as a small unit of work.
 """
 
+import atexit
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, wait
 from contextvars import copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -21,9 +23,11 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 Inbox = SimpleQueue[Callable[[], None]]
 _idle: list[Inbox] = []
+_unfinished: set[Future[Any]] = set()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_unfinished.clear)
 
 
 def start(work: Callable[[], None]) -> None:
@@ -68,40 +72,45 @@ def in_order(
 ) -> Generator[Output, None, None]:
     """Stream `function` of each item, in order, reading only one item ahead of the threads.
 
-    There are as many threads as Arrow may use, up to `most_threads`. However the stream ends,
-    no call of `function` is running by then.
+    There are as many threads as Arrow may use, up to `most_threads`.
 
     >>> list(in_order(abs, [-1, 2, -3]))
     [1, 2, 3]
     """
     workers = min(pa.cpu_count(), most_threads)
     turns = threading.Semaphore(workers)
-    pending: deque[SimpleQueue[tuple[Any, BaseException | None]]] = deque()
+    pending: deque[Future[Output]] = deque()
 
-    def work(item: Item, ending: SimpleQueue[tuple[Any, BaseException | None]]) -> None:
+    def work(item: Item, output: Future[Output]) -> None:
         with turns:
             try:
-                ending.put((function(item), None))
+                if output.set_running_or_notify_cancel():
+                    output.set_result(function(item))
             except BaseException as error:
-                ending.put((None, error))
-
-    def earliest() -> Any:
-        output, error = pending.popleft().get()
-        if error is not None:
-            raise error
-        return output
+                output.set_exception(error)
+            finally:
+                _unfinished.discard(output)
 
     try:
         for item in items:
-            start(partial(work, item, ending := SimpleQueue[Any]()))
-            pending.append(ending)
+            pending.append(Future())
+            _unfinished.add(pending[-1])
+            start(partial(work, item, pending[-1]))
             if len(pending) > workers:
-                yield earliest()
+                yield pending.popleft().result()
         while pending:
-            yield earliest()
+            yield pending.popleft().result()
     finally:
-        for ending in pending:
-            ending.get()
+        _abandon(pending)
+
+
+def _abandon(outputs: Iterable[Future[Any]]) -> None:
+    """Cancel the calls that have not begun, and give the others time to end."""
+    wait([output for output in list(outputs) if not output.cancel()], _IDLE_SECONDS)
+
+
+# A thread that is still inside Arrow when the interpreter ends would abort the process.
+atexit.register(_abandon, _unfinished)
 
 
 def in_own_context(generator: Generator[Item, None, None]) -> Generator[Item, None, None]:

@@ -4,6 +4,7 @@ Two commits may share a version number, yet cut the input elsewhere or give a ta
 meanings. So work passes between runs and machines only when their source is the same.
 """
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -45,16 +46,20 @@ def function_digest(function: Callable[..., Any]) -> str:
 
 
 def _meaning(function: Callable[..., Any], seen: set[object]) -> Iterator[object]:
+    """The function's instructions and constants, then those of its neighbours that it calls."""
     if function in seen:
         return
     seen.add(function)
-    named = inspect.getclosurevars(function).nonlocals
-    values = [*named.values(), *(function.__defaults__ or ()), function.__code__]
-    for value in values:
+    enclosed = inspect.getclosurevars(function).nonlocals
+    values = [*enclosed.values(), *(function.__defaults__ or ()), function.__code__]
+    for value in values:  # the list grows as nested values are found
         value = getattr(value, "py_func", value)  # Numba's wrapper
         if isinstance(value, CodeType):
             yield value.co_code, value.co_names
-            values += [*value.co_consts, *map(function.__globals__.get, value.co_names)]
+            names = [i.argval for i in dis.get_instructions(value) if i.opname == "LOAD_GLOBAL"]
+            values += [*value.co_consts, *map(function.__globals__.get, names)]
+        elif isinstance(value, frozenset):  # what `x in {1, 2}` compiles to
+            values += sorted(value, key=repr)
         elif isinstance(value, tuple):
             values += value
         elif isinstance(value, str | bytes | int | float):
