@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support import progress
 from orebody._support.wording import size_text
 from orebody.engines.local.engine import Local
 from orebody.engines.protocol import Engine
@@ -169,7 +170,10 @@ def association_rules(
 
 def _mine(df: Any, min_support: float, use_colnames: bool, max_len: int | None, kind: Kind) -> Any:
     levels: dict[int, list[NDArray[Any]]] = {}
-    with _Budget("itemsets", "Raise min_support, or set max_len.") as budget:
+    with (
+        _Budget("itemsets", "Raise min_support, or set max_len.") as budget,
+        progress.listening(_NoWarnings()),
+    ):
         found = frequent_itemsets(
             _one_hot(df),
             min_support,
@@ -250,6 +254,13 @@ class _Budget:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, TooLargeError):
             raise self._refusal from None
+
+
+class _NoWarnings(progress.Listener):
+    """The miner's advice names options that these functions lack."""
+
+    def warn(self, text: str) -> None:
+        self.note(text)
 
 
 @cache

@@ -70,6 +70,7 @@ def test_supports_that_are_no_fractions():
     assert rules["confidence"].tolist() == pytest.approx([0.6**0.5])
 
 
+@pytest.mark.filterwarnings("error::orebody.OrebodyWarning")
 def test_empty_results_keep_their_columns():
     assert list(ours.fpgrowth(FRAME, 1.0).columns) == ["support", "itemsets"]
     rules = ours.association_rules(ours.apriori(FRAME, 0.3), min_threshold=1.5)

@@ -49,7 +49,7 @@ class RuleBuilder:
         if not item_counts.all():
             # A loaded file may have no row for an item.
             item_counts = itemsets.recount(*single_items(item_counts)[:2])
-        pieces = _read(itemsets, limits, RuleCapacity(engine.memory))
+        pieces = _read(itemsets, limits, RuleCapacity(engine))
         table, _ = build_table([single_items(item_counts), *pieces], n_items)
         sizes = np.diff(table.offsets)
         self.wholes = np.flatnonzero(sizes >= max(2, min_size)).astype(np.int32)

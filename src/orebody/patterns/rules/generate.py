@@ -127,7 +127,7 @@ class Splitter:
 
     def __init__(self, engine: Engine, space: Workspace, recount: Recount | None) -> None:
         self.engine, self.space, self._recount = engine, space, recount
-        self._capacity = RuleCapacity(engine.memory)
+        self._capacity = RuleCapacity(engine)
 
     def find(self, wholes: NDArray[np.int32]) -> FoundRules:
         """The rules of these rows, in their order."""

@@ -1,22 +1,20 @@
 """Refusing, before the work is done, rules that have nowhere to go."""
 
 import math
-import shutil
-import tempfile
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.wording import counted, size_text
+from orebody.engines.protocol import Engine
 from orebody.errors import TooLargeError
+from orebody.patterns.items.answer import storable_patterns
 from orebody.patterns.itemsets.packed import CodedSets
 from orebody.patterns.rules.kernels.split import ANTECEDENT, CONSEQUENT, Limits
 from orebody.patterns.rules.request import ADVICE
 
 ALWAYS_ALLOWED = 10_000_000
-_RULE_BYTES = 100
-"""About the least that a rule takes as text, or in memory."""
 _BYTES_PER_SET, _BYTES_PER_CODE = 72, 8
 """What the table of itemsets takes while it is being built."""
 _LONGEST_COUNTED = 300
@@ -51,13 +49,13 @@ def least_rules(sets: CodedSets, item_counts: NDArray[np.int64], limits: Limits)
 class RuleCapacity:
     """What this machine has space for."""
 
-    def __init__(self, memory: int) -> None:
-        self.memory = memory
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.memory = engine, engine.memory
 
     @cached_property
     def rules(self) -> int:
-        free = max(shutil.disk_usage(folder).free for folder in (".", tempfile.gettempdir()))
-        return max(max(free, 2 * self.memory) // _RULE_BYTES, ALWAYS_ALLOWED)
+        """A rule's row is about twice as long as an itemset's."""
+        return storable_patterns(self._engine) // 2
 
     def holds(self, rules: float) -> bool:
         return rules <= ALWAYS_ALLOWED or rules <= self.rules
