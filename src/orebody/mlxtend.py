@@ -233,6 +233,13 @@ def _split(
         yield places[rules]
 
 
+class _NoWarnings(progress.Listener):
+    """The miner's warnings advise options that mlxtend's functions do not take."""
+
+    def warn(self, text: str) -> None:
+        self.note(text)
+
+
 class _Budget:
     """The memory that an answer may take. Any refusal within its block names mlxtend's options."""
 

@@ -24,7 +24,7 @@ constraints = st.fixed_dictionaries(
     },
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:No basket holds")
+pytestmark = pytest.mark.filterwarnings("ignore::orebody.OrebodyWarning")
 
 
 @settings(max_examples=300)
@@ -47,6 +47,7 @@ def test_top_k_keeps_ties_and_comes_sorted(baskets, top, kind, constraints, engi
     assert list(found) == sorted(found, key=lambda items: (-found[items], len(items), items))
 
 
+@pytest.mark.kernels
 @given(baskets, st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=5)))
 def test_counting_given_sets(baskets, sets):
     expected = [sum(set(items) <= set(basket) for basket in baskets) for items in sets]
@@ -54,13 +55,14 @@ def test_counting_given_sets(baskets, sets):
 
 
 def shop(seed, baskets, items, size):
-    """Enough rows and items to reach nested streams, wide bitsets and ranks past 64 and 4096."""
+    """Enough rows and items to reach nested row lists, wide bitsets and ranks past 64 and 4096."""
     rng = np.random.default_rng(seed)
     weights = 1 / np.arange(3, items + 3)
     drawn = rng.choice(items, (baskets, size), p=weights / weights.sum())
     return [row[: rng.integers(size + 1)].tolist() for row in drawn]
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("kind", ["all", "closed", "maximal"])
 @pytest.mark.parametrize(
     ("shape", "min_count"), [((6000, 300, 7), 2), ((9000, 9000, 6), 1), ((5000, 12, 9), 3)]
@@ -79,6 +81,7 @@ def test_larger_shops(shape, min_count, kind):
         assert oracle.rows(found) == expected
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("kind", ["all", "closed", "maximal"])
 @pytest.mark.parametrize("algorithm", ["auto", "apriori", "eclat"])
 def test_tiny_memory_splits_units_again_and_keeps_the_rows(kind, algorithm):
@@ -102,6 +105,7 @@ def test_a_dictionary_beyond_memory_is_counted_by_a_shuffle(spell):
         ob.frequent_itemsets(baskets, min_count=1, engine=engine)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("kind", ["all", "closed", "maximal"])
 def test_bitsets_at_the_root(monkeypatch, kind):
     monkeypatch.setattr("orebody.patterns.itemsets.search._SMALL_BYTES", 0)
@@ -113,6 +117,7 @@ def test_bitsets_at_the_root(monkeypatch, kind):
         assert oracle.rows(found) == oracle.itemsets(baskets, 5, kind)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("asked", [{"min_count": 3}, {"top": 900}, {"top": 90, "with_items": [3]}])
 def test_near_duplicates_are_merged_without_their_rare_items(monkeypatch, asked):
     monkeypatch.setattr("orebody.patterns.itemsets.plans.eclat._SHORT_JOB_BYTES", 0)

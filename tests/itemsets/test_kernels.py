@@ -48,6 +48,7 @@ def test_compacting_wide_bitsets_of_several_planes(seed, kind):
     assert by_mask == dict(zip(wanted.tolist(), counts[wanted].tolist(), strict=True))
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weight", [1, 5, 40_000])
 def test_links_keep_every_frequent_pair_at_any_weight(kind, weight):
@@ -68,7 +69,7 @@ def test_links_keep_every_frequent_pair_at_any_weight(kind, weight):
 SOUND = next(pack(CodedSets(np.array([0, 1, 3]), np.array([0, 0, 2]), np.array([5, 3]))))
 
 
-def test_a_sound_piece_passes_and_impossible_ones_do_not():
+def test_a_sound_pack_passes_and_impossible_ones_do_not():
     assert could_be_packed(SOUND.to_table(), Goal(2), np.arange(3), 5)
     assert not could_be_packed(SOUND.to_table(), Goal(4), np.arange(3), 5)
     assert not could_be_packed(SOUND.to_table(), Goal(2), np.arange(3), 4)
@@ -76,10 +77,11 @@ def test_a_sound_piece_passes_and_impossible_ones_do_not():
     assert not could_be_packed(SOUND._replace(items=2).to_table(), Goal(2), np.arange(3), 5)
 
 
+@pytest.mark.kernels
 @given(
     st.lists(st.tuples(st.integers(0, 23), st.integers(-4, 9) | st.integers(-(2**31), 2**31 - 1)))
 )
-def test_a_damaged_piece_that_passes_is_safe_to_spell(edits):
+def test_a_damaged_pack_that_passes_is_safe_to_expand(edits):
     words = values_of(SOUND.to_table()).copy()
     for place, value in edits:
         words.view(np.int32)[place] = value

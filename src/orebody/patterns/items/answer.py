@@ -170,7 +170,7 @@ def _joined(packs: Sequence[Pack]) -> Pack:
     return Pack(np.concatenate(records), np.concatenate(counts), *sizes)
 
 
-@task("items:measure_pack", stage="searching")
+@task("items:measure_pack", stage="sizing the answer", kept=False)
 def _measure(part: Partition, context: Context) -> Iterator[pa.Table]:
     pack = Pack.from_table(part.table)
     yield pack._replace(records=pack.records[:0], counts=pack.counts[:0]).to_table()

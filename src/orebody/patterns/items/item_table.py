@@ -26,7 +26,11 @@ from orebody.tables.letter_case import caseless, commonest
 
 @dataclass(frozen=True, repr=False)
 class ItemTable:
-    """Text arrays side by side. An item with no name or no category stands for itself."""
+    """Items' names and categories, as text. An item with no name or no category stands for itself.
+
+    >>> ItemTable.of(names={1: "Tea"}, categories={2: "Food"})
+    ItemTable of 2 items
+    """
 
     items: pa.Array
     names: pa.Array | None
@@ -36,7 +40,11 @@ class ItemTable:
 
     @staticmethod
     def of(names: Mapping[Any, str] = {}, categories: Mapping[Any, str] = {}) -> "ItemTable":
-        """From dicts that are keyed by item."""
+        """From dicts that are keyed by item.
+
+        >>> ItemTable.of(names={1: "Tea", 2: "Jam"}).names.to_pylist()
+        ['Tea', 'Jam']
+        """
         items = list(dict.fromkeys([*names, *categories]))
         columns = [
             pa.array([known.get(item) for item in items], pa.string()) if known else None
@@ -47,13 +55,18 @@ class ItemTable:
     def __repr__(self) -> str:
         return f"ItemTable of {counted(len(self.items), 'item')}"
 
-    def ignoring_case(self, ignore: bool = True) -> "ItemTable":
+    def _ignoring_case(self, ignore: bool = True) -> "ItemTable":
         return replace(self, ignore_case=self.ignore_case or ignore)
 
     def names_of(self, items: pa.Array) -> pa.Array:
+        """Each item's name.
+
+        >>> ItemTable.of(names={1: "Tea"}).names_of(pa.array([1, 2])).to_pylist()
+        ['Tea', '2']
+        """
         return self._look_up(items, self.names)
 
-    def items_meant(self, typed: Sequence[str]) -> list[str]:
+    def _items_meant(self, typed: Sequence[str]) -> list[str]:
         """Each text as it is, unless it is no item but the name of some."""
         if self.names is None or not typed:
             return list(typed)
@@ -64,22 +77,22 @@ class ItemTable:
             meant += named if named and not is_item else [word]
         return meant
 
-    def as_shown(self, typed: Sequence[str]) -> list[str]:
+    def _as_shown(self, typed: Sequence[str]) -> list[str]:
         """Items, or their names, as `by_name` spells them."""
         shown = self._distinct_names()
         words = texts(typed)
         by_item = self._look_up(words, shown)
         return list(pc.if_else(pc.is_in(words, shown), words, by_item).to_pylist())
 
-    def name_lists(self, lists: pa.ListArray) -> pa.ListArray:
+    def _name_lists(self, lists: pa.ListArray) -> pa.ListArray:
         members, offsets = lists.flatten().dictionary_encode(), to_numpy(lists.offsets)
         names = self.names_of(members.dictionary).take(members.indices)
         return pa.ListArray.from_arrays(to_arrow(offsets - offsets[0]), names)
 
-    def categories_of(self, items: pa.Array) -> pa.Array:
+    def _categories_of(self, items: pa.Array) -> pa.Array:
         return self._look_up(items, self.categories)
 
-    def check_covers(self, items: pa.Array, by_category: bool, by_name: bool = False) -> None:
+    def _check_covers(self, items: pa.Array, by_category: bool, by_name: bool = False) -> None:
         """Warn of a result's items that are not in the table. They may be categories or names."""
         known = self._distinct_names() if by_name else self.items
         known = self.categories if by_category else known
@@ -91,13 +104,25 @@ class ItemTable:
             )
 
     def by_category(self, baskets: Any) -> Baskets:
-        """The baskets with each item replaced by its category."""
+        """The baskets with each item replaced by its category.
+
+        >>> import orebody as ob
+        >>> baskets = ItemTable.of(categories={1: "Food", 2: "Food"}).by_category([[1], [2]])
+        >>> list(ob.frequent_itemsets(baskets))
+        [{'items': ['Food'], 'count': 2, 'support': 1.0}]
+        """
         if self.categories is None:
             raise UsageError("--by-category needs categories: give --item-category COLUMN.")
         return self._renamed(baskets, self.categories)
 
     def by_name(self, baskets: Any) -> Baskets:
-        """The baskets with each item replaced by its name. Items that share one stay apart."""
+        """The baskets with each item replaced by its name. Items that share one stay apart.
+
+        >>> import orebody as ob
+        >>> baskets = ItemTable.of(names={1: "Tea", 2: "Tea"}).by_name([[1], [2]])
+        >>> ob.frequent_itemsets(baskets)["items"].to_pylist()
+        [['Tea (1)'], ['Tea (2)']]
+        """
         return self._renamed(baskets, self._distinct_names())
 
     def _distinct_names(self) -> pa.Array:
@@ -112,7 +137,7 @@ class ItemTable:
 
     def _renamed(self, data: Any, new: pa.Array) -> Baskets:
         baskets = as_baskets(data)
-        table = self.ignoring_case(baskets.ignore_case)
+        table = self._ignoring_case(baskets.ignore_case)
         params = {"ignore_case": table.ignore_case}
         return baskets.mapped(rename_items(params, {"old": table.items, "new": new}))
 
@@ -154,10 +179,10 @@ def with_item_table(
     """The baskets with their items' categories, or else names. `request` is reworded to match."""
     if by_category:
         return table.by_category(baskets)
-    request.with_items = item_names(table.as_shown(request.with_items))
-    request.without_items = item_names(table.as_shown(request.without_items))
+    request.with_items = item_names(table._as_shown(request.with_items))
+    request.without_items = item_names(table._as_shown(request.without_items))
     if request.only_items is not None:
-        request.only_items = item_names(table.as_shown(request.only_items))
+        request.only_items = item_names(table._as_shown(request.only_items))
     return table.by_name(baskets)
 
 

@@ -53,7 +53,10 @@ def _narrowest(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def item_lookup(items: pa.Array) -> dict[str, Any]:
-    """Integers stand for themselves in a row; other items are codes into a dictionary."""
+    """What rows hold for each code: its `values`, and the `names` that those point into, if any.
+
+    Integers stand for themselves, in their narrowest type.
+    """
     if pa.types.is_integer(items.type) and items.type != pa.uint64():
-        return {"labels": _narrowest(to_numpy(items))}
-    return {"labels": _narrowest(np.arange(len(items))), "names": items}
+        return {"values": _narrowest(to_numpy(items))}
+    return {"values": _narrowest(np.arange(len(items))), "names": items}

@@ -73,9 +73,11 @@ def frequent_itemsets(
             raise UsageError("--by-category needs --item-category COLUMN (item_table=).")
         found = mine(engine, baskets, request)
     else:
-        table = checked_table(item_table).ignoring_case(baskets.ignore_case)
+        table = checked_table(item_table)._ignoring_case(baskets.ignore_case)
         found = mine(engine, with_item_table(table, by_category, baskets, request), request)
-        table.check_covers(found.items, by_category, by_name=not by_category)
+        table._check_covers(found.items, by_category, by_name=not by_category)
+        if by_category:
+            found.settings["by_category"] = True
     if not request.top:
         return Itemsets(found)
     in_order = found.sorted_by_count()

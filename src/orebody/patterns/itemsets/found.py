@@ -37,7 +37,7 @@ _INLINE_BYTES = 32 << 20
 @task("itemsets:expand_rows", stage="writing out itemsets", kept=False)
 def expand_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
     goal, n_baskets = Goal(*context.params["goal"]), context.params["n_baskets"]
-    rows = expand(Pack.from_table(part.table), context.shared["labels"], goal, n_baskets)
+    rows = expand(Pack.from_table(part.table), context.shared["values"], goal, n_baskets)
     items = to_arrow(rows.items)
     if "names" in context.shared:
         items = pa.DictionaryArray.from_arrays(items, context.shared["names"], safe=False)
@@ -59,6 +59,8 @@ def pack_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 @dataclass(frozen=True)
 class FoundItemsets:
+    """Packed itemsets, with the frequent items that their codes stand for."""
+
     answer: Answer
     goal: Goal
     frequent: FrequentItems
@@ -126,8 +128,8 @@ class FoundItemsets:
         return self._collected(self.rows())
 
     def coded(self) -> Iterator[CodedSets]:
-        labels = np.arange(len(self.items), dtype=np.int32)
-        for batch in self._collected(self._expanded({"labels": labels})):
+        values = np.arange(len(self.items), dtype=np.int32)
+        for batch in self._collected(self._expanded({"values": values})):
             sets, counts = batch.column("items"), to_numpy(batch.column("count"))
             yield CodedSets(to_numpy(sets.offsets).astype(np.int64), to_numpy(sets.values), counts)
 
@@ -135,8 +137,9 @@ class FoundItemsets:
         """The counts of any sets of codes, in the baskets that were mined."""
         if self.baskets is None:
             raise UsageError(
-                "These itemsets were loaded from a file that lacks some of their subsets.\n"
-                "Mine the baskets again, or save all frequent itemsets with no constraints."
+                "These itemsets lack some of their subsets, and were loaded without the baskets "
+                "to count them in.\nMake the rules before saving, mine the baskets again, or "
+                "save all frequent itemsets with no constraints."
             )
         with self.engine.job(MINING, {}):
             return count_codes(self.engine, self.baskets, offsets, codes)

@@ -1,4 +1,4 @@
-"""Packed itemsets, and their expansion into rows. `kernels.search` describes the records."""
+"""Packed itemsets, and their expansion into rows. `kernels.depth_first` describes the records."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple

@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 class Itemsets(Result):
     """Frequent itemsets, with the columns `items`, `count` and `support`.
 
-    They are held compactly, and expanded each time that they are read.
+    They are held compactly, and expanded each time that they are read. `where`, `sort_by` and
+    `head` give itemsets again, with the same settings.
+
+    >>> import orebody as ob
+    >>> sets = ob.frequent_itemsets([["a", "b"], ["a"]], min_count=1)
+    >>> sets.where("length(items) = 2")["items"].to_pylist(), sets.n_baskets
+    ([['a', 'b']], 2)
     """
 
     _advice = ADVICE
@@ -31,8 +37,7 @@ class Itemsets(Result):
     def __init__(self, found: FoundItemsets) -> None:
         self._found = found
         self.settings = found.settings
-        """The thresholds and constraints that were mined with."""
-        self.engine: Engine = found.engine
+        """The thresholds and constraints that were mined with, and the `algorithm` that ran."""
         self._engine = found.engine
         self.n_baskets = found.n_baskets
         self.min_count = found.min_count
@@ -44,7 +49,7 @@ class Itemsets(Result):
     @property
     def schema(self) -> pa.Schema:
         shared = item_lookup(self.items)
-        item = pa.from_numpy_dtype(shared["labels"].dtype)
+        item = pa.from_numpy_dtype(shared["values"].dtype)
         if "names" in shared:
             item = pa.dictionary(item, self.items.type)
         return pa.schema({"items": pa.list_(item), "count": pa.int64(), "support": pa.float64()})
@@ -53,7 +58,12 @@ class Itemsets(Result):
         return len(self._found)
 
     def size(self) -> Size:
-        """The number of sets, and of items in them all."""
+        """The number of sets, and of items in them all, known without expanding any.
+
+        >>> import orebody as ob
+        >>> tuple(ob.frequent_itemsets([["a", "b"]], min_count=1).size())
+        (3, 4)
+        """
         return self._found.size()
 
     _size = size
@@ -91,7 +101,13 @@ class Itemsets(Result):
         return best
 
     def rules(self, **options: Any) -> "Rules":
-        """The rules whose two sides together are one of these sets. See `association_rules`."""
+        """The rules whose two sides together are one of these sets. See `association_rules`.
+
+        >>> import orebody as ob
+        >>> sets = ob.frequent_itemsets([["a", "b"], ["a"]], min_count=1)
+        >>> sets.rules(min_confidence=0.9)["antecedent"].to_pylist()
+        [['b']]
+        """
         from orebody.patterns.rules.api import rules_from
 
         return rules_from(self._found, **options)

@@ -15,10 +15,10 @@ from orebody.patterns.items.answer import PACK_PATTERNS, Pack
 from orebody.patterns.items.array_tables import empty, table_of, values_of
 from orebody.patterns.itemsets.kernels import state as kernels
 from orebody.patterns.itemsets.kernels.bitsets import PLANES
+from orebody.patterns.itemsets.kernels.depth_first import search
 from orebody.patterns.itemsets.kernels.expansion import MOST_OPTIONAL
 from orebody.patterns.itemsets.kernels.pairs import MOST_PAIRS
 from orebody.patterns.itemsets.kernels.ranking import END, Ints, Longs, Words
-from orebody.patterns.itemsets.kernels.search import search
 from orebody.patterns.itemsets.kernels.state import ENTRY, SearchIndex, Stacks
 from orebody.patterns.itemsets.ranked_baskets import (
     RankedBaskets,
@@ -56,7 +56,7 @@ def bitsets_of_partition(part: Partition, context: Context) -> Iterator[pa.Table
 
 
 @dataclass
-class _Blocks(SharedState):
+class _IndexBlocks(SharedState):
     """Each partition's share of the index."""
 
     at: dict[Position, Ints]
@@ -88,7 +88,7 @@ def shared_index(engine: Engine, baskets: RankedBaskets) -> SearchIndex:
         return _index(codes, counts, np.concatenate(columns, axis=1))
     bases = np.cumsum([0, *(index_room(length, items) for length in lengths.values())])
     ints = empty(bases[-1], np.int32)
-    blocks = _Blocks(dict(zip(lengths, np.split(ints, bases[1:-1]), strict=True)))
+    blocks = _IndexBlocks(dict(zip(lengths, np.split(ints, bases[1:-1]), strict=True)))
     indexing = index_partition(
         {"items": items}, {"blocks": blocks}, inline=baskets.most_bytes < _SMALL_BYTES
     )

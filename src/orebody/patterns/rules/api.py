@@ -92,9 +92,9 @@ def association_rules(
         consequent_items=_spelled(checked.consequent_items, baskets, names),
     )
     if names:
-        request.with_items = names.items_meant(request.with_items)
-        request.without_items = names.items_meant(request.without_items)
-        request.only_items = request.only_items and names.items_meant(request.only_items)
+        request.with_items = names._items_meant(request.with_items)
+        request.without_items = names._items_meant(request.without_items)
+        request.only_items = request.only_items and names._items_meant(request.only_items)
     # The smaller sets are the rules' sides, so they are mined whatever the least size.
     sides = [n for n in (checked.antecedent_items, checked.consequent_items) if n is not None]
     mining = _narrowed(replace(request, min_size=1), sides, baskets)
@@ -118,13 +118,17 @@ def association_rules(
 
 def rules_from(itemsets: FoundItemsets, **options: Unpack[RuleKeywords]) -> Rules:
     """The rules whose two sides together are one of these sets."""
-    return RuleBuilder(itemsets, check_options(options)).all_rules()
+    return RuleBuilder(itemsets, check_options(options)).all_rules(
+        "by_category" in itemsets.settings
+    )
 
 
 def _spelled(
     typed: list[str] | None, baskets: Baskets, names: ItemTable | None
 ) -> list[str] | None:
-    return typed and item_names(map(baskets.spelling, names.items_meant(typed) if names else typed))
+    return typed and item_names(
+        map(baskets.spelling, names._items_meant(typed) if names else typed)
+    )
 
 
 def _narrowed(request: Request, sides: list[list[str]], baskets: Baskets) -> Request:

@@ -37,7 +37,7 @@ class RuleBuilder:
 
     def __init__(self, itemsets: FoundItemsets, options: RuleOptions, min_size: int = 2) -> None:
         if options.item_table and itemsets.settings.get("ignore_case"):
-            options = options._replace(item_table=options.item_table.ignoring_case())
+            options = options._replace(item_table=options.item_table._ignoring_case())
         self._itemsets, self._options = itemsets, options
         engine, n_items = itemsets.engine.driver, len(itemsets.items)
         limits = Limits(
@@ -55,7 +55,7 @@ class RuleBuilder:
         self.wholes = np.flatnonzero(sizes >= max(2, min_size)).astype(np.int32)
         categories = None
         if options.cross_category and options.item_table:
-            coded = options.item_table.categories_of(itemsets.items).dictionary_encode()
+            coded = options.item_table._categories_of(itemsets.items).dictionary_encode()
             categories = to_numpy(coded.indices)
         longest = int(sizes.max(initial=1))
         space = Workspace(
@@ -101,7 +101,7 @@ class RuleBuilder:
         self._check_sides()
         if options.item_table is None:
             return rules
-        options.item_table.check_covers(self._itemsets.items, provenance.by_category)
+        options.item_table._check_covers(self._itemsets.items, provenance.by_category)
         return rules.named(options.item_table)
 
     def _check_sides(self) -> None:

@@ -40,7 +40,7 @@ class Expander(NamedTuple):
         space: Workspace, items: pa.Array, measures: tuple[str, ...], comparisons: int
     ) -> "Expander":
         made = item_lookup(items)
-        return Expander(space, items, made["labels"], made.get("names"), measures, comparisons)
+        return Expander(space, items, made["values"], made.get("names"), measures, comparisons)
 
     def rows(self, rules: NDArray[np.int32]) -> pa.Table:
         table = self.figures(rules)

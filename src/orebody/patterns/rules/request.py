@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from orebody._support import progress
 from orebody.errors import UsageError
-from orebody.patterns.items.item_table import ItemTable
+from orebody.patterns.items.item_table import ItemTable, checked_table
 from orebody.patterns.items.lookup import item_names
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules.measures import COUNTS, EXTRA, STANDARD, measure_names
@@ -124,15 +124,6 @@ def check_options(given: RuleKeywords) -> RuleOptions:
         item_table=table,
         cross_category=crossing,
     )
-
-
-def checked_table(given: object) -> ItemTable:
-    if not isinstance(given, ItemTable):
-        raise UsageError(
-            f"item_table must be an ItemTable, not {type(given).__name__}.\n"
-            "Make one with ob.read_item_table(FILE), or ob.ItemTable.of(names={...})."
-        )
-    return given
 
 
 def _limit(value: int | None, name: str) -> int | None:

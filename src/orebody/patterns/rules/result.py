@@ -11,12 +11,12 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import TooLargeError, UsageError
 from orebody.patterns.baskets import as_baskets
-from orebody.patterns.items.item_table import ItemTable
+from orebody.patterns.items.item_table import ItemTable, checked_table
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules import masks, rank
 from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.packed import PackedRules
-from orebody.patterns.rules.request import ADVICE, Provenance, checked_table
+from orebody.patterns.rules.request import ADVICE, Provenance
 from orebody.patterns.rules.sides import NamedRules, for_reading
 from orebody.tables.result import PlainResult, Result, Size
 
@@ -142,7 +142,7 @@ class Rules(Result):
         """
         if checked_table(item_table).names is None or self._provenance.by_category:
             return self
-        names = item_table.ignoring_case(self._provenance.ignore_case)
+        names = item_table._ignoring_case(self._provenance.ignore_case)
         return self._same_order(NamedRules(self._rows, names), self._provenance)
 
     def evaluate(

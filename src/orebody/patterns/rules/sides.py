@@ -114,7 +114,7 @@ class NamedRules(Result):
 
     def _named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         schema = self.schema
-        names = [self._item_table.name_lists(batch.column(side)) for side in SIDES]
+        names = [self._item_table._name_lists(batch.column(side)) for side in SIDES]
         return pa.RecordBatch.from_arrays(
             [*batch.select(schema.names[:-2]).columns, *names], schema=schema
         )

@@ -1,4 +1,4 @@
-"""The steps that make a child's entries and baskets from its parent's. See `search`."""
+"""The steps that make a child's entries and baskets from its parent's. See `depth_first`."""
 
 from typing import Any
 

@@ -20,7 +20,7 @@ from orebody.patterns.baskets.items import tidy
 from orebody.patterns.baskets.line_files import with_spaces_in_items
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.counts import drop_large
-from orebody.patterns.items.item_table import ItemTable, rename_items
+from orebody.patterns.items.item_table import ItemTable, checked_table, rename_items
 from orebody.patterns.items.lookup import places_in
 from orebody.patterns.itemsets.candidates import SetList
 from orebody.patterns.rules.kernels.match import (
@@ -32,7 +32,7 @@ from orebody.patterns.rules.kernels.match import (
     list_matches,
     mark_baskets,
 )
-from orebody.patterns.rules.request import Provenance, checked_table
+from orebody.patterns.rules.request import Provenance
 from orebody.patterns.rules.sides import Places
 from orebody.tables.letter_case import caseless
 from orebody.tables.result import Result
@@ -67,7 +67,7 @@ def like_the_mined(
     if not read_alike:
         baskets = baskets.mapped(tidy_items({"ignore_case": ignore_case}))
     if categories:
-        baskets = categories.ignoring_case(ignore_case).by_category(baskets)
+        baskets = categories._ignoring_case(ignore_case).by_category(baskets)
         if not ignore_case:
             return baskets
         baskets = baskets.mapped(tidy_items({"ignore_case": True}))

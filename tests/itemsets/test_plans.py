@@ -1,0 +1,86 @@
+"""A result says which plan made it, and Python users hear what changes its meaning."""
+
+import warnings
+
+import pandas as pd
+import pytest
+
+import orebody as ob
+from orebody.mlxtend import fpgrowth
+from orebody.patterns.itemsets import candidates, search
+from tests.itemsets import oracle
+from tests.itemsets.test_against_oracle import shop
+
+BASKETS = shop(1, 600, 25, 7)
+
+
+@pytest.mark.parametrize(
+    ("asked", "ran"), [("auto", "eclat"), ("son", "son"), ("apriori", "apriori")]
+)
+def test_the_settings_name_the_plan_that_ran(asked, ran):
+    with warnings.catch_warnings(action="error"):
+        found = ob.frequent_itemsets(BASKETS, min_count=5, algorithm=asked)
+    assert found.settings["algorithm"] == ran
+
+
+@pytest.mark.parametrize("algorithm", ["son", "apriori"])
+def test_a_plan_that_gives_way_to_eclat_warns_and_says_so_when_saved(
+    algorithm, make_engine, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("orebody.patterns.itemsets.plans.levels._MOST_CANDIDATES", 100)
+    with pytest.warns(ob.OrebodyWarning, match=f"The {algorithm} plan .* eclat runs in its place"):
+        found = ob.frequent_itemsets(
+            BASKETS, min_count=5, algorithm=algorithm, engine=make_engine(partitions=2)
+        )
+    assert oracle.rows(found) == oracle.itemsets(BASKETS, 5)
+    found.write(tmp_path / "sets.parquet")
+    assert ob.load(tmp_path / "sets.parquet").settings["algorithm"] == "eclat"
+
+
+def by_size(sets):
+    return sorted(sets, key=lambda items: (len(items), items))
+
+
+def test_apriori_partition_counts_candidates_a_size_at_a_time(monkeypatch):
+    counted, count_sets = [], candidates.count_sets
+
+    def spy(block, length, items, offsets, *rest):
+        counted.append(int(offsets[1]))
+        count_sets(block, length, items, offsets, *rest)
+
+    monkeypatch.setattr(candidates, "count_sets", spy)
+    monkeypatch.delattr(search, "search")  # Eclat's kernel
+    found = ob.apriori_partition(BASKETS, min_count=5)
+    assert found == by_size(oracle.itemsets(BASKETS, 5))
+    assert counted == list(range(2, len(counted) + 2)) and counted[-1] >= len(found[-1])
+
+
+def test_apriori_partition_goes_on_past_the_budget_up_to_its_own_limit(monkeypatch):
+    monkeypatch.setattr("orebody.patterns.itemsets.plans.levels._MOST_CANDIDATES", 100)
+    expected = by_size(oracle.itemsets(BASKETS, 5))
+    assert ob.apriori_partition(BASKETS, min_count=5, max_itemsets=len(expected)) == expected
+    with pytest.raises(ob.TooLargeError, match="max_size="):
+        ob.apriori_partition(BASKETS, min_count=5, max_itemsets=len(expected) - 1)
+
+
+@pytest.mark.parametrize("baskets", [[], [[]], [["a"], ["b"]]])
+def test_apriori_partition_of_nothing_frequent(baskets):
+    assert ob.apriori_partition(baskets, 0.9) == []
+
+
+def test_rules_warn_of_giant_baskets_too():
+    with pytest.warns(ob.OrebodyWarning, match=r"1 basket of over 2 items .*max_basket_size="):
+        ob.association_rules([[1, 2]] * 99 + [range(50)], min_count=2)
+
+
+def test_mlxtend_is_not_advised_of_options_that_it_lacks():
+    frame = pd.DataFrame([[True] * 2 + [False] * 48] * 99 + [[True] * 50])
+    with warnings.catch_warnings(action="error"):
+        assert len(fpgrowth(frame, 0.5)) == 3
+
+
+def test_top_k_comes_most_frequent_first_beyond_memory(monkeypatch):
+    monkeypatch.setattr("orebody.patterns.itemsets.found._SORTING_BYTES", 2**50)
+    found = oracle.rows(ob.frequent_itemsets(BASKETS, top=200))
+    assert found == oracle.itemsets(BASKETS, top=200)
+    assert list(found.values()) == sorted(found.values(), reverse=True)
