@@ -82,7 +82,7 @@ def test_what_would_be_changed_or_guessed_stays_text(tmp_path, texts):
         ("5", "1,7", [5.0, 1.7]),
         ("5", "007", ["5", "007"]),
         ("5", "12345678901234567890", ["5", "12345678901234567890"]),
-        ("1.50", "n/a", ["1.50", "n/a"]),
+        ("1.50", "soon", ["1.50", "soon"]),
         ("", "3", [None, 3]),
         ("01/02/2024", "02/13/2024", [date(2024, 1, 2), date(2024, 2, 13)]),
     ],
@@ -122,8 +122,8 @@ def test_a_type_mistake_is_checked_against_the_whole_file(tmp_path):
     content = "code,n\n" + "5,1\n" * MANY + "A7,2\n"
     assert rows(read(tmp_path, content).where("code = 'A7'")) == [("A7", 2)]
     assert read(tmp_path, content).select("type:text").columns == ["code"]
-    with pytest.warns(ob.OrebodyWarning, match="leaves out code"):
-        assert read(tmp_path, content).select("type:number").to_arrow().column_names == ["n"]
+    with pytest.raises(ob.InputError, match="would leave out code"):
+        read(tmp_path, content).select("type:number").to_arrow()
     with pytest.raises(ob.UsageError, match=r"holds 'A7'(.|\n)*--missing"):
         read(tmp_path, content).agg("sum(code)").to_arrow()
 
@@ -305,8 +305,9 @@ def test_points_between_semicolons_could_be_thousands(tmp_path):
         with pytest.raises(ob.UsageError, match=r"1.500 could be a fraction or thousands"):
             read(tmp_path, content, types=types).agg("sum(n)")
     assert rows(read(tmp_path, content, types={"n": "number:,"}).agg("sum(n)")) == [(4500,)]
-    for sep in ", \t":
-        assert rows(read(tmp_path, content.replace(";", sep)).agg("sum(n)")) == [(753.75,)]
+    for sep in ", ":
+        decimals = content.replace(";", sep).replace("750", "7.500")
+        assert rows(read(tmp_path, decimals).agg("sum(n)")) == [(11.25,)]
     assert rows(read(tmp_path, content + "D;0.250\n").agg("sum(n)")) == [(754,)]
     assert rows(read(tmp_path, "a;b\n1.500;2.5\n")) == [(1.5, 2.5)]
 
@@ -324,7 +325,13 @@ def test_points_between_semicolons_could_be_thousands(tmp_path):
 )
 def test_advice_on_units_keeps_the_amounts(tmp_path, values, sums):
     table = read(tmp_path, "a;p\n" + "".join(f"x;{value}\n" for value in values), header=True)
-    with pytest.raises(ob.UsageError, match="have a unit") as refusal:
+    with pytest.raises(ob.UsageError, match="p is text") as refusal:
         table.agg("sum(p)")
-    advice = re.findall(r'--with "p=(.*?)"', str(refusal.value))
-    assert [rows(table.with_columns(p=fix).agg("sum(p)"))[0][0] for fix in advice] == sums
+    advice = re.findall(r"--type 'p=(number.*?)'", str(refusal.value))
+    tables = [ob.read_table(tmp_path / "table.csv", types={"p": kind}) for kind in advice]
+    assert [rows(table.agg("sum(p)"))[0][0] for table in tables] == sums
+
+
+def test_a_stray_unit_is_not_dropped_from_a_declared_number(tmp_path):
+    with pytest.raises(ob.InputError, match="line 4, has '5k'"):
+        read(tmp_path, "x\n1\n2\n5k\n", types={"x": "number"}).to_arrow()

@@ -1,5 +1,7 @@
 """Data in memory, in the forms that users hold it, as an Arrow table."""
 
+import datetime
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +12,8 @@ from orebody._support.arrays import to_arrow
 from orebody.errors import InputError, UsageError
 from orebody.files.read.names import unique_names
 from orebody.files.types.arrow import conformed, is_ordered, usable
+
+_SINGLE_VALUES = (str, numbers.Number, np.bool_, datetime.date, datetime.time, type(None))
 
 
 def arrow_table(data: Any, keep_order: bool = False) -> pa.Table:
@@ -42,7 +46,10 @@ def _converted(data: Any) -> pa.Table:
         named = any(name is not None and name not in data.columns for name in data.index.names)
         frame = data.reset_index() if named else data
         frame = frame.set_axis(unique_names(map(str, frame.columns)), axis=1)
-        return pa.Table.from_pandas(frame, preserve_index=False)
+        try:
+            return pa.Table.from_pandas(frame, preserve_index=False)
+        except (pa.ArrowException, OverflowError):
+            return pa.table({name: _column(values) for name, values in frame.items()})
     if isinstance(data, Mapping):
         return pa.Table.from_arrays([_column(v) for v in data.values()], [str(key) for key in data])
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
@@ -66,4 +73,16 @@ def _column(values: Any) -> pa.Array:
             return to_arrow(values)
         if values.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(to_arrow(values.ravel()), values.shape[1])
-    return pa.array(values)
+    try:
+        return pa.array(values)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        return _as_text(values)
+
+
+def _as_text(values: Any) -> pa.Array:
+    """A column that mixes numbers, dates and text, as a sheet that pandas has read often does."""
+    absent = values.isna() if hasattr(values, "isna") else [value is None for value in values]
+    cells = [None if gap else value for value, gap in zip(values, absent, strict=True)]
+    if not all(isinstance(cell, _SINGLE_VALUES) for cell in cells):
+        raise TypeError("a column mixes lists or other objects with single values")
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())

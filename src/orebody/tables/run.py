@@ -14,6 +14,7 @@ from orebody.errors import InputError, UsageError
 from orebody.files.read.names import UnknownColumnError
 from orebody.files.read.reader import WrongGuess
 from orebody.files.types.arrow import usable
+from orebody.files.types.lookalikes import LookalikeError
 from orebody.tables.dialects import FORMS
 from orebody.tables.relation import (
     IDS,
@@ -233,7 +234,7 @@ def evaluate(
             if (ids := set(IDS.findall(str(error))[:1])) <= big:
                 raise InputError("An integer is too large.\nCast it to a number.") from error
             big |= ids
-        except (WrongGuess, TypeMismatchError, UnknownColumnError) as error:
+        except (WrongGuess, LookalikeError, TypeMismatchError, UnknownColumnError) as error:
             if not sum(guess.reconsider(error) for guess in run.guesses):
                 raise
             big.clear()

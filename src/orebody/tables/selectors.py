@@ -10,6 +10,7 @@ from orebody.errors import UsageError
 from orebody.files.read.names import UnknownColumnError, folded
 from orebody.files.types.arrow import TYPES, type_name
 from orebody.files.types.formats import type_word
+from orebody.files.types.lookalikes import LookalikeError
 from orebody.tables.relation import Column, Relation
 from orebody.tables.run import QueryRun, TypeMismatchError
 
@@ -100,8 +101,9 @@ def _of_type(run: QueryRun, relation: Relation, word: str) -> list[Column]:
             lookalike and lookalike.kind == "codes" and word == "number"
         ):
             found.append(column)
-        elif lookalike:
-            run.warnings[f"type:{word} leaves out {column.name}. {lookalike.reason}"] = None
+        elif lookalike and lookalike.kind != "codes" and word in lookalike.types:
+            run.mentioned.append(column)
+            raise LookalikeError(f"type:{word} would leave out {column.name}.\n{lookalike.reason}")
     if found:
         return found
     run.mentioned += relation.columns

@@ -1,64 +1,80 @@
 """Table files, and what is known so far about their columns."""
 
 import operator
+import shlex
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import pyarrow as pa
 
 from orebody._support import progress
 from orebody._support.arrays import one_chunk, texts
 from orebody._support.wording import counted, listed
-from orebody.errors import InputError, UsageError
+from orebody.errors import InputError
 from orebody.files.read.delimited import Delimited
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.names import matching, resolve
 from orebody.files.read.options import ReadOptions
 from orebody.files.read.reader import FileReader
 from orebody.files.read.scan import Findings, Output, Scan, readable
-from orebody.files.types.codes import code_formats
 from orebody.files.types.formats import (
+    Ambiguous,
     AsIs,
     DeclaredNumber,
     Empty,
-    Number,
+    OnlyMarks,
+    OrMissing,
     Parsed,
     ValueFormat,
+    WholeId,
     declared_format,
 )
-from orebody.files.types.inference import completed, hides_decimal_mark, infer_formats, infer_time
-from orebody.files.types.lookalikes import Lookalike, lookalike_of, which_mark
+from orebody.files.types.inference import completed, infer_formats, infer_time, without_marks
+from orebody.files.types.lookalikes import Lookalike, LookalikeError, lookalike_of, rounded_id
+from orebody.files.types.numbers import decimals
+from orebody.files.types.strings import reads_all
 
 
 class Dataset:
-    """Types come from a sample, and widen when a survey finds a value that they cannot hold.
+    """Types are guessed from a sample, and revised when a survey finds a counter-example.
 
-    Each column's evidence only grows, and each witness rules out a format, so revising ends.
+    Counter-examples are kept, and each rules out a format, so revising comes to an end.
     """
 
     def __init__(
         self, files: Sequence[InputFile], options: ReadOptions, shares_types: bool = False
     ) -> None:
         """With `shares_types`, the options may give types to another table's columns as well."""
-        self.files, self.options, self._shares_types = files, options, shares_types
-        self.reader = _reader(files, options)
-        self.from_text = isinstance(self.reader, Delimited)
+        self.options, self._shares_types = options, shares_types
         self.revision = 0
         self._lock = threading.Lock()
+        self._open(files)
+
+    def refresh(self) -> None:
+        """Start afresh if a file has been saved again, since its columns may have changed."""
+        files = [file.refreshed() for file in self.files]
+        if any(map(operator.is_not, files, self.files)):
+            with self._lock:
+                self._open(files)
+                self.revision += 1
+
+    def _open(self, files: Sequence[InputFile]) -> None:
+        self.reader = _reader(files, self.options)
+        self.from_text = isinstance(self.reader, Delimited)
         self._counter_examples: dict[str, list[str]] = {}
+        self._ids: set[str] = set()
         self._verified: set[str] = set()
-        self._counted = not options.skip_bad_rows
+        self._counted = not self.options.skip_bad_rows
         self.sample, self._complete, clean = self.reader.sample()
         self._infer()
+        self.files = files
         if self._complete and clean and not self._declared:
             self._verified, self._counted = set(self.formats), True
         elif files[0].format in ("parquet", "arff"):
-            self._verified, self._counted = (
-                self.formats.keys() - self._declared,
-                self._counted or not self._declared,
-            )
+            self._verified = self.formats.keys() - self._declared
+            self._counted = self._counted or not self._declared
         progress.note(self._summary())
 
     @property
@@ -100,37 +116,71 @@ class Dataset:
             and self.formats[name].type == pa.float64()
         )
 
+    def check_key(self, name: str) -> None:
+        """Refuse to tell rows apart by a column whose ids have lost digits."""
+        free = self.from_text and name in self.formats and name not in self._declared
+        if free and (example := rounded_id(self._evidence[name])):
+            raise LookalikeError(
+                f"Column {name} holds {example}, an id that a spreadsheet has rounded, so "
+                "different ids have become one.\nExport it again with that column as text. To "
+                f"use the ids as they are, add --type {shlex.quote(f'{name}=text')}."
+            )
+
+    def use_as_id(self, name: str) -> None:
+        """Take note that a column names baskets or items."""
+        self.check_key(name)
+        with self._lock:
+            if name in self.formats and name not in self._ids:
+                self._ids.add(name)
+                self._verified -= {name} if isinstance(self._strictest(name), WholeId) else set()
+
+    def spelling(self, name: str) -> ValueFormat:
+        """How to read a column of decimals as text."""
+        strictest = self._strictest(name)
+        return strictest if isinstance(strictest, WholeId) else OrMissing(AsIs())
+
+    def _strictest(self, name: str) -> ValueFormat:
+        """The column's format, with the further guess that its ids are all whole numbers."""
+        if name in self._ids and self.may_hide_names(name):
+            whole = WholeId(self.formats[name])
+            if reads_all(whole.parse, self._evidence[name]):
+                return whole
+        return self.formats[name]
+
     def levels(self, name: str) -> pa.Array | None:
         """The values of an ordered categorical, from the least."""
         stored: Mapping[str, pa.Array] = getattr(self.reader, "levels", {})
         return None if name in self._declared else stored.get(name)
 
     def confirm(self, scan: Scan) -> None:
-        """Take note that a scan has read every row without a surprise."""
+        """Take note that a scan has read every row with no counter-example."""
         formats = {output.column: output.format for output in scan.outputs} | dict(scan.checks)
         with self._lock:
-            self._verified |= {name for name in formats if formats[name] == self.formats[name]}
+            self._verified |= {name for name in formats if formats[name] == self._strictest(name)}
 
     def verified(self, names: Iterable[str]) -> bool:
         return self._verified.issuperset(names) and self._counted
 
     def lookalike(self, name: str) -> Lookalike | None:
-        if name in self._declared:
+        if name in self._declared or name not in self.formats:
             return None
-        doubt = lookalike_of(name, self._evidence[name], self.formats[name])
-        # JSON says which values are numbers, but not which are dates.
-        return doubt if self.from_text or (doubt and doubt.kind == "ambiguous") else None
+        if self.from_text:
+            return lookalike_of(name, self._evidence[name], self.formats[name])
+        # JSON says which values are numbers, but a column that also holds words becomes text.
+        found = lookalike_of(name, self._evidence[name], self.formats[name])
+        return found if found and not reads_all(decimals, self._evidence[name]) else None
 
     def scan(self, outputs: Sequence[Output], checked: Iterable[str] = ()) -> Scan:
-        read = {output.column for output in outputs if output.format == self.formats[output.column]}
+        read = {o.column for o in outputs if o.format == self._strictest(o.column)}
         names = [name for name in [*checked, self._spare] if name is not None and name not in read]
-        checks = {name: self.formats[name] for name in names}
+        checks = {name: self._strictest(name) for name in names}
         fixed = {
             name: self.formats[name]
             for name, how in self._declared.items()
             if not isinstance(how, Parsed)
         }
-        return Scan(self.files, self.reader, outputs, checks, fixed, self.options.skip_bad_rows)
+        skip, keep = self.options.skip_bad_rows, self.options.keep_totals
+        return Scan(self.files, self.reader, outputs, checks, fixed, skip, keep_totals=keep)
 
     def survey(self, names: Iterable[str]) -> Scan:
         return replace(self.scan([], names), survey=True)
@@ -153,7 +203,7 @@ class Dataset:
                 first_fault or findings.first_fault,
             )
         with self._lock:
-            before = self.formats
+            before = {name: self._strictest(name) for name in self.formats}
             for name, values in counter_examples.items():
                 self._counter_examples.setdefault(name, []).extend(values)
             if reader != survey.reader:
@@ -162,10 +212,10 @@ class Dataset:
             if reader == survey.reader:
                 self._verified |= survey.checks.keys() - counter_examples.keys()
                 self._report_skipped(bad_rows, first_fault)
-            changed = {name for name in self.formats if self.formats[name] != before.get(name)}
+            changed = {name for name in self.formats if self._strictest(name) != before.get(name)}
             self._verified -= changed
             self.revision += bool(changed) or reader != survey.reader
-            stuck = [n for n in counter_examples if self.formats[n] == survey.checks.get(n)]
+            stuck = [n for n in counter_examples if self._strictest(n) == survey.checks.get(n)]
         if stuck:
             raise InputError(f"No one type fits the values of {listed(stuck)}.\nGive it a --type.")
 
@@ -177,21 +227,35 @@ class Dataset:
 
     def _infer(self) -> None:
         names = self.sample.column_names
-        self._declared = {
-            (column := resolve(name, names)): declared_format(column, declared)
-            for name, declared in self.options.types.items()
+        declared = {
+            (column := resolve(name, names)): declared_format(column, kind)
+            for name, kind in self.options.types.items()
             if matching(name, names) or not self._shares_types
         }
-        # Other threads read these while they are revised, so each is replaced whole.
-        self._evidence = {
+        seen = {
             name: self._seen(name, one_chunk(column))
             for name, column in zip(names, self.sample.columns, strict=True)
         }
-        free = {
-            name: values for name, values in self._evidence.items() if name not in self._declared
-        }
-        formats = self._text_formats(free) if self.from_text else self._stored_formats(free)
-        formats |= {name: self._completed(name, format) for name, format in self._declared.items()}
+        marked = without_marks(
+            {n: values for n, values in seen.items() if values.type == pa.string()}
+        )
+        evidence = seen | (marked if self.from_text else {})
+        formats = self._guessed(evidence, declared)
+        for name in marked if self.from_text else ():
+            if formats[name] != AsIs():
+                formats[name] = (
+                    OnlyMarks() if formats[name] == Empty() else OrMissing(formats[name])
+                )
+        for name, format in declared.items():
+            values = readable(seen[name], format)
+            if isinstance(format, Parsed):
+                formats[name] = replace(format, type=format.results(values).type)
+            elif isinstance(format, AsIs):
+                formats[name] = format
+            else:
+                formats[name] = OrMissing(completed(format, marked.get(name, values)))
+        # Other threads read these while they are revised, so each is replaced whole.
+        self._declared, self._evidence = declared, evidence
         self.formats: dict[str, ValueFormat] = {name: formats[name] for name in names}
         spare = isinstance(self.reader, Delimited) and self.reader.layout.spare
         self._spare = names[-1] if spare and self.formats[names[-1]] == Empty() else None
@@ -202,39 +266,34 @@ class Dataset:
             return values
         return pa.concat_arrays([readable(values, AsIs()), texts(self._counter_examples[name])])
 
-    def _text_formats(self, columns: dict[str, pa.Array]) -> dict[str, ValueFormat]:
-        semicolons = isinstance(self.reader, Delimited) and self.reader.layout.sep == ";"
-        for name, format in self._declared.items():
-            # Declaring that 1.500 is a number does not say which.
-            unmarked = isinstance(format, DeclaredNumber) and format.decimal is None
-            if unmarked and hides_decimal_mark(name, self._evidence, semicolons):
-                raise UsageError(f"In column {name}, {which_mark(name, self._evidence[name])}")
-        formats = infer_formats(columns, semicolons)
-        plain = Number(pa.float64())
-        decimals = {name: columns[name] for name, format in formats.items() if format == plain}
-        return formats | code_formats(decimals, self._complete)
-
-    def _stored_formats(self, columns: dict[str, pa.Array]) -> dict[str, ValueFormat]:
-        return {
-            name: infer_time(values) if values.type == pa.string() else AsIs(values.type)
-            for name, values in columns.items()
+    def _guessed(
+        self, columns: dict[str, pa.Array], declared: Mapping[str, ValueFormat]
+    ) -> dict[str, ValueFormat]:
+        if not isinstance(self.reader, Delimited):
+            return {
+                name: infer_time(values) if values.type == pa.string() else AsIs(values.type)
+                for name, values in columns.items()
+            }
+        numbers = {
+            n: format for n, format in declared.items() if isinstance(format, DeclaredNumber)
         }
-
-    def _completed(self, name: str, format: ValueFormat) -> ValueFormat:
-        """What a declaration leaves open comes from the values: a parser's type, a date's form."""
-        values = readable(self._evidence[name], format)
-        if isinstance(format, Parsed):
-            return replace(format, type=format.results(values).type)
-        return completed(format, values)
+        mark = next((format.decimal for format in numbers.values() if format.decimal), None)
+        free = {n: values for n, values in columns.items() if n not in declared or n in numbers}
+        formats = infer_formats(free, self.reader.layout.sep, self._complete, mark)
+        for name, format in numbers.items():
+            # Declaring that 1.500 is a number does not say which.
+            two_ways = not format.decimal and isinstance(formats[name], Ambiguous)
+            if two_ways and (found := lookalike_of(name, columns[name], formats[name])):
+                raise LookalikeError(found.reason)
+        return dict.fromkeys(declared, AsIs()) | formats
 
     def _summary(self) -> str:
         first, count = self.files[0].name, len(self.files)
         files = first if count == 1 else f"{first} and {count - 1:,} more"
         columns = counted(len(self.names), "column")
-        doubts = [
-            d.reason.partition("\n")[0] for name in self.names[:100] if (d := self.lookalike(name))
-        ]
-        return " ".join([f"Reading {files}: {columns}, {self.reader.describe()}.", *doubts[:3]])
+        found = filter(None, map(self.lookalike, self.names[:100]))
+        causes = [each.reason.partition("\n")[0] for each in islice(found, 3)]
+        return " ".join([f"Reading {files}: {columns}, {self.reader.describe()}.", *causes])
 
 
 def _reader(files: Sequence[InputFile], options: ReadOptions) -> FileReader:

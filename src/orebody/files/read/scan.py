@@ -65,6 +65,7 @@ class Scan:
     survey: bool = False
     enough_rows: int | None = None
     """Stop after the block that reaches so many."""
+    keep_totals: bool = field(default=False, repr=False)
 
     def splits(self, partition_bytes: int, partitions: int | None) -> list["ScanSplit"]:
         if self.enough_rows is not None:
@@ -76,7 +77,9 @@ class Scan:
         return [ScanSplit(self, pieces, block) for pieces in self.reader.pieces(block, partitions)]
 
     def fingerprint(self) -> str:
-        return f"{fingerprint(self.files)} {self}"
+        """Stored checkpoint keys hold this text, with its classes' and fields' names."""
+        totals = " with totals" if self.keep_totals else ""
+        return f"{fingerprint(self.files)} {self}{totals}"
 
 
 class ScanSplit(NamedTuple):

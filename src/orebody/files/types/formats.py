@@ -14,7 +14,13 @@ from orebody._support.wording import listed
 from orebody.errors import UsageError, UserFunctionError
 from orebody.files.types import dates, numbers
 from orebody.files.types.arrow import TYPES, conformed, type_name
-from orebody.files.types.strings import by_distinct
+from orebody.files.types.strings import by_distinct, without
+
+NO_VALUE = (
+    *("NA", "N/A", "n/a", "na", "N.A.", "n.a.", "<NA>", "NaT", "NULL", "null", "Null", "None"),
+    *("nil", "\\N", "?", ".", "-", "--", "\u2013", "\u2014", "#N/A", "#NV", "#DIV/0!", "#VALUE!"),
+)
+"""How programs and people write a missing number or date. Among other text, these are text."""
 
 
 class ValueFormat(Protocol):
@@ -79,13 +85,16 @@ class DeclaredNumber:
     type: pa.DataType
     decimal: str | None = None
     """Only a named decimal mark lets the other mark stand between thousands."""
+    unit: str = ""
 
     def parse(self, values: pa.Array) -> pa.Array:
         if self.decimal != ",":
             with suppress(ValueError):
                 return values.cast(self.type)
         group = {".": ", ", ",": ". ", None: " "}[self.decimal]
-        plain = numbers.unstyled(values, self.decimal or ".", group)
+        plain = numbers.unstyled(
+            numbers.without_unit(values, self.unit), self.decimal or ".", group
+        )
         if self.type == pa.int64():
             plain = pc.replace_substring_regex(plain, r"\.0*$", "")
         return plain.cast(self.type)
@@ -114,6 +123,46 @@ class Ambiguous:
         self.one.parse(values)
         self.other.parse(values)
         return values
+
+
+@dataclass(frozen=True)
+class OrMissing:
+    """Another format, among whose values some are marks such as NA."""
+
+    inner: ValueFormat
+
+    @property
+    def type(self) -> pa.DataType:
+        return self.inner.type
+
+    def parse(self, values: pa.Array) -> pa.Array:
+        return self.inner.parse(without(values, NO_VALUE))
+
+
+def bare(format: ValueFormat) -> ValueFormat:
+    return format.inner if isinstance(format, OrMissing) else format
+
+
+@dataclass(frozen=True)
+class OnlyMarks:
+    """Text for as long as every value is a mark such as NA. A number would make them missing."""
+
+    type: pa.DataType = pa.string()  # noqa: RUF009
+
+    def parse(self, values: pa.Array) -> pa.Array:
+        Empty().parse(without(values, NO_VALUE))
+        return values
+
+
+@dataclass(frozen=True)
+class WholeId:
+    """Ids that are all whole numbers, so that 3.0 is spelled 3."""
+
+    number: ValueFormat
+    type: pa.DataType = pa.string()  # noqa: RUF009
+
+    def parse(self, values: pa.Array) -> pa.Array:
+        return self.number.parse(values).cast(pa.int64()).cast(self.type)
 
 
 @dataclass(frozen=True)

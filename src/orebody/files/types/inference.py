@@ -7,9 +7,13 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._support.arrays import texts
+from orebody.files.types import numbers
 from orebody.files.types.arrow import type_name
+from orebody.files.types.codes import code_formats
 from orebody.files.types.dates import shape_of
 from orebody.files.types.formats import (
+    NO_VALUE,
     Ambiguous,
     AsIs,
     Boolean,
@@ -19,7 +23,7 @@ from orebody.files.types.formats import (
     Time,
     ValueFormat,
 )
-from orebody.files.types.strings import WIDE, all_matching, reads_all
+from orebody.files.types.strings import WIDE, all_matching, matches, reads_all
 
 _INTEGER, _DECIMAL = Number(pa.int64()), Number(pa.float64())
 _SIGNED_INTEGER = Number(pa.int64(), "")
@@ -41,43 +45,61 @@ _DAYS = [
     *([day] for day in ["%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y"]),
     *([day] for day in ["%d %B %Y", "%b %d, %Y", "%B %d, %Y"]),
 ]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M", "T%H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+CLOCKS = ["", " %H:%M", " %H:%M:%S", "T%H:%M", "T%H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 _NUMBER_LIKE = re.compile(
     r"[-+\u2212]?(?:[\d.][\d.,eE+\u00a0\u202f\u2009\u2019'-]*|(?i:inf|infinity|nan))"
 )
 
 
-def infer_formats(columns: Mapping[str, pa.Array], semicolons: bool) -> dict[str, ValueFormat]:
-    """`semicolons` between the values hint that the file's writer uses decimal commas."""
+def without_marks(columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    """Those columns of text that hold marks such as NA, less the marks."""
+    marks = texts(NO_VALUE)
+    if not pc.is_in(pa.concat_arrays([texts([]), *columns.values()]), marks).true_count:
+        return {}
+    marked = {name: pc.is_in(values, marks) for name, values in columns.items()}
+    return {
+        n: columns[n].filter(pc.invert(found)) for n, found in marked.items() if found.true_count
+    }
+
+
+def infer_formats(
+    columns: Mapping[str, pa.Array], sep: str, complete: bool, mark: str | None = None
+) -> dict[str, ValueFormat]:
+    """`mark` is the decimal mark, if the user has named it for another column."""
     formats = _plain_numbers(columns) if len(columns) >= WIDE else {}
     for name, values in columns.items():
         if name not in formats:
             formats[name] = _first_fit(values, _candidates(values))
     # 1,234 and 1.234 could be either a fraction or a thousand, unless another column tells.
-    commas = _COMMA_DECIMAL in formats.values()
+    commas = mark == "," or _COMMA_DECIMAL in formats.values()
     points = not commas and any(
-        chosen == _POINT_DECIMAL
-        or (chosen == _DECIMAL and not (semicolons and _may_be_thousands(columns[name])))
+        mark
+        or chosen == _POINT_DECIMAL
+        or (chosen == _DECIMAL and not _suspect(columns[name], sep))
         for name, chosen in formats.items()
     )
     for name, chosen in formats.items():
         if chosen == _EITHER_COMMA and (commas or points):
             formats[name] = _COMMA_DECIMAL if commas else _COMMA_THOUSANDS
         elif chosen == _DECIMAL and not points and _may_be_thousands(columns[name]):
-            formats[name] = _EITHER_POINT
-    return formats
+            formats[name] = _POINT_THOUSANDS if mark == "," else _EITHER_POINT
+    decimals = {name: columns[name] for name, chosen in formats.items() if chosen == _DECIMAL}
+    return formats | code_formats(decimals, complete)
 
 
 def _may_be_thousands(values: pa.Array) -> bool:
     return _first_fit(values, [_EITHER_POINT]) == _EITHER_POINT
 
 
-def hides_decimal_mark(name: str, columns: Mapping[str, pa.Array], semicolons: bool) -> bool:
-    """Whether nothing in the table tells if the column's 1.500 is a fraction or thousands."""
-    return (
-        _may_be_thousands(columns[name])
-        and infer_formats(columns, semicolons)[name] == _EITHER_POINT
-    )
+def _suspect(values: pa.Array, sep: str) -> bool:
+    """Whether there is cause to think that a column's points stand between thousands.
+
+    Where commas or spaces separate, it takes values like 980 or 12.500 beside a whole number.
+    """
+    if not _may_be_thousands(values):
+        return False
+    whole, telling = (matches(values, each).true_count for each in (r"-?\d+", r"-?\d{3}|.*\..*0"))
+    return sep not in ", " or bool(whole and telling)
 
 
 def infer_time(values: pa.Array) -> ValueFormat:
@@ -87,18 +109,19 @@ def infer_time(values: pa.Array) -> ValueFormat:
 
 def completed(declared: ValueFormat, values: pa.Array) -> ValueFormat:
     """A declared type, in the form that the values show if the user has named none."""
-    if not (isinstance(declared, Time) and declared.pattern is None) and not (
-        isinstance(declared, DeclaredNumber) and declared.decimal is None
-    ):
-        return declared
-    found = _first_fit(values, _candidates(values))
     if isinstance(declared, DeclaredNumber):
+        unit = next(iter(numbers.units(values)), "")
+        values = numbers.without_unit(values, unit)
         marks: dict[ValueFormat, str] = {
             _COMMA_DECIMAL: ",",
             _COMMA_THOUSANDS: ".",
             _POINT_DECIMAL: ".",
         }
-        return replace(declared, decimal=marks.get(found))
+        mark = declared.decimal or marks.get(_first_fit(values, _candidates(values)))
+        return replace(declared, decimal=mark, unit=unit)
+    if not isinstance(declared, Time) or declared.pattern:
+        return declared
+    found = _first_fit(values, _candidates(values))
     if not isinstance(found, Time):
         return declared
     return (
@@ -156,7 +179,7 @@ def _times(first: str) -> Iterator[ValueFormat]:
 
 def _dates(first: str) -> Iterator[ValueFormat]:
     for days in _DAYS:
-        for clock in _CLOCKS if re.match(shape_of(days[0]) or "", first) else []:
+        for clock in CLOCKS if re.match(shape_of(days[0]) or "", first) else []:
             if re.fullmatch(shape_of(days[0] + clock) or "", first):
                 kind = pa.timestamp("us") if clock else pa.date32()
                 readings = [Time(kind, day + clock) for day in days]

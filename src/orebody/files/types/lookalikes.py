@@ -1,101 +1,149 @@
-"""What to tell a user whose column is text, though it looks like numbers or dates."""
+"""Columns that are text, though they look like numbers or dates, and the options that settle it."""
 
+import re
+import shlex
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.wording import shortened
+from orebody.errors import InputError, UsageError
+from orebody.files.types import numbers
 from orebody.files.types.codes import Codes, twins
-from orebody.files.types.formats import Ambiguous, Number, Time, ValueFormat
-from orebody.files.types.inference import infer_formats
-from orebody.files.types.strings import all_match, misfits
+from orebody.files.types.formats import Ambiguous, DeclaredNumber, Time, ValueFormat, bare
+from orebody.files.types.inference import CLOCKS
+from orebody.files.types.strings import all_match, matches, reads_all
 
-_DATE_LIKE = r"\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?(?:[ T].*)?|\d\d?\.\d\d\.\d\d(?:\d\d)?(?: .*)?"
-_WITH_UNIT = r"-?\p{Sc} ?[\d.,]+|-?[\d.,]+(?: ?[%\p{Sc}]| \pL{1,3})"
-_NEAR_MISSES: dict[str, ValueFormat] = {
-    r"[-+]?[\d.,]+": Number(pa.float64()),
-    r"\d{4}-\d\d-\d\d.*": Time(pa.timestamp("us")),
-}
+_DATE = (
+    r"\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\d\d(?:\d\d)?(?:[ T].*)?"
+    r"|\d\d?\.\d\d\.\d\d(?:\d\d)?(?: .*)?|\d{4}[-/]\d\d[-/]\d\d.*"
+)
+_DATE_PARTS = re.compile(r"(\d+)(\W)(\w+)\W(\d+)")
+_ROUNDED = r"\d[.,]\d+[eE]\+1[1-4]|\d[.,\d]*[eE]\+(?:1[5-9]|[2-9]\d)"
+_FEW = 3
+
+
+class LookalikeError(InputError, UsageError):
+    """The use of a column would be wrong if its text stands for numbers or dates."""
 
 
 class Lookalike(NamedTuple):
     reason: str
+    """The cause, and on a second line the fix."""
     kind: Literal["ambiguous", "codes", "untidy"]
-    """Ambiguous values are numbers or dates with two readings, so no use of them as such is safe.
+    """Ambiguous values have two readings as numbers or dates, and codes have one.
 
-    Codes have one reading as numbers. An untidy column has values that are neither.
+    An untidy column has a unit, or holds some values that are neither.
     """
+    types: tuple[str, ...] = ("number", "integer")
+    """The types that the column could have."""
 
 
 def lookalike_of(name: str, values: pa.Array, chosen: ValueFormat) -> Lookalike | None:
+    """`values` are those that the format was chosen on, with none missing."""
     if chosen.type != pa.string() or not len(values):
         return None
-    if isinstance(chosen, Codes):
+    if isinstance(bare(chosen), Codes):
         example = " and ".join(twins(values) or ("1.1", "1.10"))
         return Lookalike(
             f"Column {name} is text, so that values like {example} stay apart.\n"
-            f"If they are amounts, add --type '{name}=number'.",
+            f"If they are amounts, add {_option(name, 'number')}.",
             "codes",
         )
-    first = shortened(values[0].as_py())
-    if all_match(values, _DATE_LIKE):
-        reading = chosen.one if isinstance(chosen, Ambiguous) else None
-        pattern = reading.pattern if isinstance(reading, Time) else "%d/%m/%y"
-        word = "timestamp" if ":" in first else "date"
-        return Lookalike(
-            f"Column {name} is text, because dates like {first} do not show the order of their "
-            f"parts.\nGive it, as in --type '{name}={word}:{pattern}', or say that they are text "
-            f"with --type '{name}=text'.",
-            "ambiguous",
-        )
-    if isinstance(chosen, Ambiguous):
-        return Lookalike(f"Column {name} is text, because {which_mark(name, values)}", "ambiguous")
-    for pattern, expected in _NEAR_MISSES.items():
-        alike = pc.match_substring_regex(values, f"^{pattern}$")
-        if alike.true_count >= len(values) / 2:
-            others = values.filter(pc.invert(alike))
-            index = next(misfits(expected.parse, values), 0)
-            culprit = shortened((others[0] if len(others) else values[index]).as_py())
-            if culprit.isdecimal():
-                return None
-            fix = f"If that stands for a missing value, add --missing {culprit!r}."
-            if culprit == name:
-                fix = f"If the header is repeated, add --type '{name}=number' --skip-bad-rows."
-            return Lookalike(
-                f"Column {name} is text, because it holds {culprit!r}.\n{fix}", "untidy"
+    for pattern, explain in [
+        (_DATE, _dates),
+        (numbers.AMOUNT, _amounts),
+        (numbers.MEASURE, _amounts),
+    ]:
+        found = matches(values, pattern)
+        if not found.true_count:
+            continue
+        alike, others = values.filter(found).unique(), values.filter(pc.invert(found)).unique()
+        mostly = 2 * found.true_count >= len(values) or len(alike) >= _FEW * len(others)
+        if mostly and (explained := explain(name, alike, others)):
+            cause, fix = explained
+            fix = f"{fix}. If it is text" if fix else "To use it as text"
+            reason = f"Column {name} is text, because {cause}.\n{fix}, add {_option(name, 'text')}."
+            two_ways = isinstance(bare(chosen), Ambiguous) or (pattern == _DATE and not len(others))
+            lookalike = Lookalike(reason, "ambiguous" if two_ways else "untidy")
+            return (
+                lookalike._replace(types=("date", "timestamp")) if pattern == _DATE else lookalike
             )
-    if all_match(values, _WITH_UNIT):
-        return Lookalike(
-            f"Column {name} is text, because values like {first!r} have a unit.\n"
-            + _without_unit(name, values),
-            "untidy",
-        )
     return None
 
 
-def which_mark(name: str, values: pa.Array) -> str:
-    example = values.filter(pc.match_substring_regex(values, "[.,]"))[0].as_py()
-    return (
-        f"{example} could be a fraction or thousands.\nName the decimal mark, "
-        f"with --type '{name}=number:.' or --type '{name}=number:,'."
-    )
+def _dates(name: str, alike: pa.Array, others: pa.Array) -> tuple[str, str]:
+    first = alike[0].as_py()
+    kind = "timestamp" if ":" in first else "date"
+    fitting = [
+        p for p in _date_patterns(first) if reads_all(Time(pa.timestamp("us"), p).parse, alike)
+    ]
+    if len(others):
+        return _strays(name, others, [f"{kind}:{pattern}" for pattern in fitting] or [kind])
+    if not fitting:
+        skip = f"To skip the rows that differ, add {_option(name, kind)} --skip-bad-rows"
+        return "its dates are not all valid and of one form", skip if first[:4].isdecimal() else ""
+    options = " or ".join(_option(name, f"{kind}:{pattern}") for pattern in fitting)
+    return f"dates like {first} do not show the order of their parts", f"Give it, with {options}"
 
 
-def _without_unit(name: str, values: pa.Array) -> str:
-    """Advice that keeps the amounts: it must spare the decimal mark, and not mix units."""
-    units = pc.replace_substring_regex(values, "[-0-9., ]", "").unique().to_pylist()
+def _date_patterns(date: str) -> list[str]:
+    """Each `strptime` pattern that a date of this shape could have."""
+    if not (parts := _DATE_PARTS.match(date)):
+        return []
+    first, sep, middle, last = parts.groups()
+    year, month = "%Y" if 4 in (len(first), len(last)) else "%y", "%m" if middle.isdigit() else "%b"
+    orders = [("%d", month, year), (month, "%d", year), (year, month, "%d")]
+    return [sep.join(order) + clock for order in orders for clock in CLOCKS]
+
+
+def _amounts(name: str, alike: pa.Array, others: pa.Array) -> tuple[str, str] | None:
+    units = numbers.units(alike)
+    if not units and all_match(alike, r"\+?\d+") and _are_ids(alike, others):
+        return None
     if len(units) > 1:
-        return f"The units differ ({units[0]}, {units[1]}), so convert the values to one first."
-    point, comma = (
-        f'--with "{name}=cast({digits} as number)"'
-        for digits in (
-            f"regexp_replace({name}, '[^0-9.-]', '')",
-            f"replace(regexp_replace({name}, '[^0-9,-]', ''), ',', '.')",
+        return f"its units differ ({units[0]}, {units[1]})", ""
+    unit = "".join(units)
+    marks = [m for m in ".," if reads_all(DeclaredNumber(pa.float64(), m, unit).parse, alike)]
+    marked = pc.match_substring_regex(numbers.without_unit(alike, unit), "[.,]")
+    types = [f"number:{mark}" for mark in marks] if marked.true_count else ["number"]
+    if len(others):
+        return _strays(name, others, types)
+    options = " or ".join(_option(name, kind) for kind in types)
+    example = (alike.filter(marked) if marked.true_count else alike)[0].as_py()
+    if len(types) > 1:
+        return (
+            f"{example} could be a fraction or thousands",
+            f"Name the decimal mark, with {options}",
         )
-    )
-    amounts = pc.replace_substring_regex(values, "[^-0-9.,]", "")
-    found = infer_formats({name: amounts}, semicolons=True)[name]
-    if isinstance(found, Number):
-        return f"Take it off, as in {comma if found.decimal == ',' else point}."
-    return f"Take it off, with {point} if the decimal mark is a point, or {comma} if it is a comma."
+    cause = "have a unit" if unit else "are not written as plain numbers"
+    return f"values like {example!r} {cause}", options and f"To read the numbers, add {options}"
+
+
+def _are_ids(digits: pa.Array, others: pa.Array) -> bool:
+    """Whole numbers that are kept as text for their spelling, or that stand among codes."""
+    one_length = all_match(digits, rf"\d{{{min(max(4, len(digits[0].as_py())), 99)}}}")
+    spelled = matches(digits, r"0\d+|\+\d{8,}|\d{19,}").true_count
+    return bool(spelled or (one_length and pc.match_substring_regex(others, r"\d").true_count))
+
+
+def _strays(name: str, others: pa.Array, types: list[str]) -> tuple[str, str]:
+    """The advice for a column that holds some values of another kind."""
+    strays = others[: _FEW + 1].to_pylist()
+    cause = f"it holds {shortened(strays[0])!r}"
+    declared = _option(name, types[0]) if len(types) == 1 else ""
+    if len(strays) > _FEW or name in strays or max(map(len, strays)) > 60:
+        return cause, declared and f"To skip such rows, add {declared} --skip-bad-rows"
+    missing = " ".join(f"--missing {shlex.quote(stray)}" for stray in strays)
+    return cause, f"If that stands for a missing value, add {missing} {declared}".strip()
+
+
+def rounded_id(values: pa.Array) -> str | None:
+    """A value such as 4.68769E+17, which is how a spreadsheet saves a long id."""
+    rounded = values.filter(matches(values, _ROUNDED))
+    return rounded[0].as_py() if len(rounded) else None
+
+
+def _option(name: str, kind: str) -> str:
+    return "--type '{}'".format(f"{name}={kind}".replace("'", "'\\''"))

@@ -1,15 +1,27 @@
 """Text to numbers. Each function raises `ValueError` rather than change what a value says."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arrays import to_arrow, to_numpy
-from orebody.files.types.strings import all_match, bytes_and_offsets
+from orebody.files.types.strings import all_match, bytes_and_offsets, matches
 
 _ZERO, _NINE, _MINUS, _PLUS, _X = b"09-+x"
 _EXACT = 2.0**53
 _THIN_SPACES = "\u00a0\u202f\u2009\u2019'"
+_DIGITS = (
+    r"(?:(?:\d{1,3}(?:[.,'\x{2019}\pZ]\d{2,3})*[.,'\x{2019}\pZ]\d{3}|\d+)(?:[.,]\d*)?|[.,]\d+)"
+)
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|Rs|Rp|kr"
+_SIGN = r"[-+(\x{2212}]?"
+_NUMBER = rf"{_DIGITS}(?:[eE][-+]?\d+)?"
+AMOUNT = rf"{_SIGN}(?:(?:{_CURRENCY})\pZ?{_SIGN})?{_NUMBER}(?:\pZ?(?:%|{_CURRENCY}))?[-)]?"
+"""A number as people write it, perhaps with a currency or as a percentage."""
+MEASURE = rf"{_SIGN}{_NUMBER}(?:\pZ?(?:\p{{Ll}}{{1,3}}|°[CF]?)|\pZ\pL{{1,3}})"
+"""A number and its unit. Among plain numbers it is a stray value, since 5k is not 5."""
 
 
 def integers(values: pa.StringArray) -> pa.Array:
@@ -61,3 +73,17 @@ def unstyled(values: pa.StringArray, decimal: str, group: str) -> pa.StringArray
         if mark.encode() in data:
             values = pc.replace_substring(values, mark, plain)
     return pc.replace_substring(values, ",", ".") if decimal == "," else values
+
+
+def units(values: pa.StringArray) -> list[str]:
+    """The currencies or other units that stand beside the numbers."""
+    amounts = max((values.filter(matches(values, kind)) for kind in (AMOUNT, MEASURE)), key=len)
+    rest = pc.replace_substring_regex(amounts, r"\d[eE][-+]?\d|[-+()\x{2212}\d.,'\x{2019}\pZ]", "")
+    return [unit for unit in rest.unique().to_pylist() if unit]
+
+
+def without_unit(values: pa.StringArray, unit: str) -> pa.StringArray:
+    """The amounts alone, with a leading minus where accountants write (5) or 5-."""
+    if unit:
+        values = pc.replace_substring_regex(values, rf"\pZ?{re.escape(unit)}\pZ?", "")
+    return pc.replace_substring_regex(values, r"^\((.+)\)$|^(.+)-$", r"-\1\2")

@@ -1,4 +1,4 @@
-"""Operations on whole columns that every format needs."""
+"""Operations on whole columns of text."""
 
 import codecs
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -52,9 +52,14 @@ def without(values: pa.StringArray, missing: Sequence[str]) -> pa.StringArray:
     """Null in place of the empty text, and of those that mean missing."""
     data, offsets = bytes_and_offsets(values)
     present = offsets[1:] != offsets[:-1]
-    # Hashing every value is slow, and needless where no such text can start.
-    if any((data == np.uint8(text.encode()[0]).view(np.int8)).any() for text in missing if text):
-        present &= ~to_numpy(pc.is_in(values, texts(missing)))
+    if missing:
+        # Hashing every value is slow, so only those that end as such a text does are looked up.
+        endings = np.zeros(256, bool)
+        endings[[text.encode()[-1] for text in missing if text]] = True
+        suspects = endings[data.take(offsets[1:] - 1, mode="clip").view(np.uint8)]
+        if suspects.any():
+            found = pc.is_in(values.filter(to_arrow(suspects)), texts(missing))
+            present[suspects] &= ~to_numpy(found)
     if present.all():
         return values
     if values.null_count:
@@ -83,14 +88,17 @@ def misfits(parse: Callable[[pa.Array], Any], values: pa.Array, first: int = 0) 
         yield from misfits(parse, values[half:], first + half)
 
 
+def matches(values: pa.StringArray, pattern: str) -> pa.BooleanArray:
+    return pc.match_substring_regex(values, f"^(?:{pattern})$")
+
+
 def all_match(values: pa.StringArray, pattern: str) -> bool:
-    return not pc.match_substring_regex(values, f"^(?:{pattern})$").false_count
+    return not matches(values, pattern).false_count
 
 
 def all_matching(columns: Mapping[str, pa.StringArray], pattern: str) -> dict[str, pa.StringArray]:
     """The columns whose values all match, found with the pattern compiled only once."""
-    values = pa.concat_arrays([texts([]), *columns.values()])
-    found = pc.match_substring_regex(values, f"^(?:{pattern})$")
+    found = matches(pa.concat_arrays([texts([]), *columns.values()]), pattern)
     bounds = pairwise(accumulate(map(len, columns.values()), initial=0))
     return {
         name: columns[name]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from orebody._support.wording import listed
+from orebody.files.types.lookalikes import LookalikeError
 from orebody.tables.expressions.values import Value, from_text
 from orebody.tables.run import QueryRun, TypeMismatchError
 from orebody.tables.sql_types import RANK
@@ -13,7 +14,7 @@ from orebody.tables.sql_types import RANK
 def unambiguous(value: Value, user: str) -> None:
     """Refuse text that stands for numbers or dates, but does not show which."""
     if value.column and (lookalike := value.column.lookalike) and lookalike.kind == "ambiguous":
-        raise TypeMismatchError(f"{user} cannot use {value}.\n{lookalike.reason}")
+        raise LookalikeError(f"{user} cannot use {value}.\n{lookalike.reason}")
 
 
 def ordered(run: QueryRun, values: Sequence[Value], user: str) -> list[Value]:
@@ -23,7 +24,9 @@ def ordered(run: QueryRun, values: Sequence[Value], user: str) -> list[Value]:
             raise TypeMismatchError(f"{user} cannot order {value}.")
         unambiguous(value, user)
         if value.column and (lookalike := value.column.lookalike) and lookalike.kind == "untidy":
-            run.warnings[f"{user} orders {value.column.name} as text. {lookalike.reason}"] = None
+            raise LookalikeError(
+                f"{user} would order {value.column.name} as text.\n{lookalike.reason}"
+            )
     return [(v.column and from_text(run, v, "number")) or v for v in values]
 
 

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES, common_type, type_name
+from orebody.files.types.lookalikes import LookalikeError
 from orebody.tables.dialects import TYPE_NAMES
 from orebody.tables.expressions.time_zones import instant, zone_of
 from orebody.tables.relation import Column
@@ -61,12 +63,12 @@ def literal(run: QueryRun, value: str | int | float | bool, kind: pa.DataType) -
     return Value(cast_sql(run, run.parameter(str(value) if huge else value), kind), kind, value)
 
 
-def mismatch(problem: str, values: Sequence[Value], fix: str) -> TypeMismatchError:
+def mismatch(problem: str, values: Sequence[Value], fix: str) -> UsageError:
     """If a column was kept as text against appearances, that is the cause to name."""
-    lookalikes = [
-        lookalike.reason for v in values if v.column and (lookalike := v.column.lookalike)
-    ]
-    return TypeMismatchError(f"{problem}\n{lookalikes[0] if lookalikes else fix}")
+    for value in values:
+        if value.column and (lookalike := value.column.lookalike):
+            return LookalikeError(f"{problem}\n{lookalike.reason}")
+    return TypeMismatchError(f"{problem}\n{fix}")
 
 
 def required(run: QueryRun, value: Value, kind: str, user: str) -> Value:

@@ -31,6 +31,8 @@ class Aggregate:
         keyed = projected(run, rows, self.keys) if self.keys else rows._replace(columns=[])
         keys = [column._replace(verbatim=None) for column in keyed.columns]
         run.mentioned += keys
+        for dataset, name in (key.origin for key in keys if key.origin):
+            dataset.check_key(name)
         rows = rows._replace(node=keyed.node)
         ids = list(dict.fromkeys(column.id for column in keys))
         aggregation = Aggregation(run, rows, ids)

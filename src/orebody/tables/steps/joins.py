@@ -24,6 +24,8 @@ def _pairs(run: QueryRun, left: Relation, right: Relation, keys: Sequence[str]) 
         one, _, other = (key, "", "") if left.matching(key) else key.partition("=")
         pairs.append((left.column(one), right.column(other or one)))
         run.mentioned += pairs[-1]
+        for dataset, name in (column.origin for column in pairs[-1] if column.origin):
+            dataset.check_key(name)
     return pairs
 
 

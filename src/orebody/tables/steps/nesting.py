@@ -114,6 +114,8 @@ class NestIgnoringCase(Nest):
 
 def _as_name(column: Column) -> Column:
     """Codes like 1.1 and 1.10 are two names, though they are one number."""
+    if column.origin:
+        column.origin[0].use_as_id(column.origin[1])
     return column._replace(type=pa.string()) if column.type == pa.null() else column.as_written
 
 

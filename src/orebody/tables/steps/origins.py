@@ -25,12 +25,13 @@ class Files:
 
     def bind(self, run: QueryRun) -> Relation:
         if not run.only_looking:
+            self.dataset.refresh()
             while self.dataset.must_survey:
                 _survey(run.engine, self.dataset, self.dataset.names)
-        reading = _TypeGuess(run, self.dataset)
-        run.guesses.append(reading)
-        relation = run.relation_over(reading.columns, reading.open, self.dataset.most_rows)
-        return with_start(relation, reading.open)
+        guess = _TypeGuess(run, self.dataset)
+        run.guesses.append(guess)
+        relation = run.relation_over(guess.columns, guess.open, self.dataset.most_rows)
+        return with_start(relation, guess.open)
 
 
 def _survey(engine: Engine, dataset: Dataset, names: list[str]) -> None:
@@ -45,6 +46,7 @@ class _TypeGuess:
         self._run, self._dataset, self._revision = run, dataset, dataset.revision
         self._scans: list[Scan] = []
         self._outputs: dict[str, Output] = {}
+        self._spelled: dict[str, str] = {}
         self.columns: list[Column] = []
         formats = dataset.formats
         for name in dataset.names:
@@ -54,16 +56,22 @@ class _TypeGuess:
             self._outputs[column.id] = Output("", name, formats[name])
             if dataset.may_hide_names(name):
                 column = column._replace(verbatim=(id := run.new_id()))
-                self._outputs[id] = Output("", name, AsIs())
+                self._spelled[id] = name
             self.columns.append(column)
 
     def open(self, wanted: Mapping[str, str], rows: int | None = None) -> Partitions:
-        outputs = [self._outputs[id]._replace(name=name) for name, id in wanted.items()]
+        outputs = [self._output(id)._replace(name=name) for name, id in wanted.items()]
         # A column that was not picked by its type must be checked to have that type, too.
         checked = self._dataset.names if self._run.picks_by_type else []
         scan = self._dataset.scan(outputs, [n for n in checked if not self._dataset.verified([n])])
         self._scans.append(scan := replace(scan, enough_rows=rows))
         return self._run.engine.load(scan)
+
+    def _output(self, id: str) -> Output:
+        """A column's spelling is chosen late, as it depends on whether a step uses it as an id."""
+        if name := self._spelled.get(id):
+            return Output("", name, self._dataset.spelling(name))
+        return self._outputs[id]
 
     def _scanned(self) -> list[str]:
         names = (
@@ -93,8 +101,8 @@ class _TypeGuess:
             names = [
                 n for n in dataset.names if (dataset, n) in origins and dataset.formats[n] != AsIs()
             ]
-        doubtful = isinstance(error, WrongGuess) or not dataset.verified(names)
-        if names and doubtful and dataset.revision == self._revision:
+        unsure = isinstance(error, WrongGuess) or not dataset.verified(names)
+        if names and unsure and dataset.revision == self._revision:
             _survey(self._run.engine, dataset, names)
         return dataset.revision != self._revision
 
