@@ -107,6 +107,11 @@ def test_codes_and_words_sort_as_text(tmp_path, values):
     assert columns(table.sort_by("x"))["x"] == sorted(values)
 
 
+def test_describe_gives_no_range_in_the_order_of_text(tmp_path):
+    facts = read(tmp_path, "name,x\na,$9.00\nb,$100.00\n").describe()
+    assert rows(facts.select("min", "max")) == [("a", "b"), (None, None)]
+
+
 def test_one_named_decimal_mark_settles_every_column(tmp_path):
     content = "a\tb\n1.234\t2.500\n"
     assert rows(read(tmp_path, content, types={"a": "number:."})) == [(1.234, 2.5)]

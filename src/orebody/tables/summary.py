@@ -52,6 +52,13 @@ def summary(engine: Engine, parts: Partitions, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_pylist(rows, _SCHEMA)
 
 
+def without_ranges(facts: pa.Table, columns: list[str]) -> pa.Table:
+    """Text that stands for numbers or dates has no least and greatest value worth showing."""
+    blank, names = {"min": None, "max": None}, set(columns)
+    rows = [row | blank if row["column"] in names else row for row in facts.to_pylist()]
+    return pa.Table.from_pylist(rows, _SCHEMA)
+
+
 def _facts(batch: pa.Table) -> Iterator[tuple[int, _Facts]]:
     for index, column in enumerate(batch.columns):
         facts = _Facts(len(column) - column.null_count, column.null_count)

@@ -18,7 +18,7 @@ from orebody.tables.result import PlainResult, column_named
 from orebody.tables.run import Step
 from orebody.tables.selectors import Names, as_list, one_text
 from orebody.tables.steps import column_steps, groups, joins, nesting, origins, row_steps, user_code
-from orebody.tables.summary import summary
+from orebody.tables.summary import summary, without_ranges
 
 USER_CODE = JobKind(
     "users' functions",
@@ -308,7 +308,12 @@ class Table(LazyResult):
         >>> Table({"x": [3, 1, 2]}).describe()["mean"].to_pylist()
         [2.0]
         """
-        return Table(self._plan.consume(lambda rows: summary(*rows)))
+        facts = self._plan.consume(lambda rows: summary(*rows))
+        looked = self._plan.look()
+        lookalikes = (
+            [column.name for column in looked.columns if column.lookalike] if looked else []
+        )
+        return Table(without_ranges(facts, lookalikes))
 
 
 class Grouped:
