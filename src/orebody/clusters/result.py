@@ -16,7 +16,7 @@ from orebody.clusters.input import ArrayInput, ColumnChoice, PointInput, as_inpu
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit
 from orebody.clusters.model import Model, predict, unused_name
-from orebody.clusters.saved import read_stored, stored_form
+from orebody.clusters.model_file import read_stored, stored_form
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
