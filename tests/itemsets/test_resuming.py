@@ -77,17 +77,22 @@ def test_units_are_not_reused_for_other_baskets_with_the_same_item_counts(tmp_pa
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
-@pytest.mark.parametrize("job", range(len(ASKED)))
+@pytest.mark.parametrize("job", [*range(len(ASKED)), "orders"])
 def test_searches_that_an_earlier_release_finished_are_reused(tmp_path, monkeypatch, release, job):
-    """The archive has `baskets.txt`, and each release's checkpoints of `ASKED` on 2 threads."""
+    """The archive has each release's checkpoints, on 2 threads, of `ASKED` on `baskets.txt`, and
+    of the first of them on the same baskets as order lines."""
     with tarfile.open(Path(__file__).with_name("checkpoints.tar.xz")) as tar:
         tar.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     lines = Path("baskets.txt").read_text("utf-8").splitlines()
-    expected = oracle.itemsets([list(map(int, line.split())) for line in lines], **ASKED[job])
+    if job == "orders":
+        baskets, asked = ob.read_baskets("orders.csv", basket="order", item="item"), ASKED[0]
+    else:
+        baskets, asked = ob.read_baskets("baskets.txt"), ASKED[job]
+    expected = oracle.itemsets([list(map(int, line.split())) for line in lines], **asked)
     folder = tmp_path / f"{release}-{job}"
     before = searches(folder)
-    rows, states = mine(ob.read_baskets("baskets.txt"), folder, ASKED[job], threads=1)
+    rows, states = mine(baskets, folder, asked, threads=1)
     assert rows == expected
     assert states["searching"].count("reused") >= 4
     assert searches(folder) == before

@@ -7,6 +7,7 @@ import numpy as np
 
 from orebody.engines.default import engine_for
 from orebody.patterns.baskets import as_baskets
+from orebody.patterns.items.answer import storable_patterns
 from orebody.patterns.items.counts import count_items
 from orebody.patterns.items.lookup import find_named
 from orebody.patterns.items.thresholds import Share
@@ -45,7 +46,8 @@ def apriori_partition(
         if request.top:
             goal = goal._replace(min_count=job.count_of_top(request.top, goal))
         frequent, ranked = job.rank(goal.min_count)
-        limit = goal.limit(max_itemsets)._replace(advice="Raise the threshold, or set max_size=.")
+        limit = goal.limit(request.max_itemsets or storable_patterns(engine))
+        limit = limit._replace(advice="Raise the threshold, or set max_size=.")
         levels = [level.sets for level in apriori(engine, ranked, goal, limit).by_size]
     limit.check(sum(map(len, levels)))
     items = np.fromiter(frequent.items.to_pylist(), object)

@@ -10,9 +10,7 @@ from orebody.engines.protocol import Engine, Partitions
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.items.request import Kind
 from orebody.patterns.itemsets.found import FoundItemsets
-from orebody.patterns.itemsets.packed import (
-    most_frequent,
-)
+from orebody.patterns.itemsets.packed import most_frequent
 from orebody.patterns.itemsets.request import ADVICE
 from orebody.tables.result import PlainResult, Result, Size
 

@@ -122,14 +122,14 @@ class ItemsetSearch:
 
     def __init__(
         self,
-        root: SearchIndex,
+        index: SearchIndex,
         ranks: range,
         goal: Goal,
         prefix: Sequence[int],
         stop: NDArray[np.uint8],
     ) -> None:
-        self._root, self._goal, self._prefix, self._stop = root, goal, prefix, stop
-        items = len(root.entries)
+        self._index, self._goal, self._prefix, self._stop = index, goal, prefix, stop
+        items = len(index.entries)
         longest = len(prefix) + items + 1
         self._work = work = Stacks(
             state=np.zeros(1, kernels.STATE),
@@ -151,7 +151,7 @@ class ItemsetSearch:
         node = work.nodes[0]
         node["entries"], node["length"] = items, len(prefix)
         node["next"], node["end"] = ranks.start, ranks.stop
-        node["width"] = len(root.words) // (items + 1)
+        node["width"] = len(index.words) // (items + 1)
         self._state = state = work.state[0]
         state["kind"], state["min_count"] = goal.kind, goal.min_count
         state["min_size"], state["max_size"] = goal.min_size, goal.max_size
@@ -170,7 +170,7 @@ class ItemsetSearch:
         for chance in (0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.38, 0.47):
             samples = []
             for seed in range(4):
-                search = ItemsetSearch(self._root, ranks, self._goal, self._prefix, self._stop)
+                search = ItemsetSearch(self._index, ranks, self._goal, self._prefix, self._stop)
                 if (sample := search._sample(chance, seed)) is None:
                     return estimate
                 samples.append(sample)
@@ -198,7 +198,7 @@ class ItemsetSearch:
 
     def __iter__(self) -> Iterator[Pack]:
         while True:
-            status = search(self._root, self._work, self._stop)
+            status = search(self._index, self._work, self._stop)
             if self._stop[0]:  # The kernel then says that it is done, though it is not.
                 raise Stopped
             if status in _STACKS:

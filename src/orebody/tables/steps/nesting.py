@@ -191,7 +191,7 @@ def count_left_out(part: Partition, context: Context) -> Tables:
     yield counts_table(counts)
 
 
-@task("tables:keyed", stage="making baskets")
+@task("tables.steps.nesting:keyed", stage="making baskets")
 def keyed(part: Partition, context: Context) -> Tables:
     table = part.table.remove_column(part.table.num_columns - 1)
     yield table.slice(0, table.num_rows - table.column(0).null_count)

@@ -57,9 +57,8 @@ def run_plan(
             return PlanReport(algorithm, levels.passes, levels.candidates)
 
     added = 0
-    for parts in (eclat.in_memory if in_memory else eclat.by_shuffle)(
-        engine, baskets, goal, options
-    ):
+    search = eclat.in_memory if in_memory else eclat.by_shuffle
+    for parts in search(engine, baskets, goal, options):
         answer.add(parts)
         added += 1
     return PlanReport("eclat", 1 if in_memory else 2 * added)

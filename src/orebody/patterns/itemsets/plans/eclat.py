@@ -37,8 +37,8 @@ from orebody.patterns.itemsets.search import shared_index
 _SHORT_JOB_BYTES = 32 << 20
 _UNIT_COPIES = 5
 """A unit holds its rows, their index, one item's rows, and theirs."""
-_LARGEST_STREAM = 3 << 30
-"""Positions in a ranked and its index are 32-bit."""
+_LARGEST_ARRAY = 3 << 30
+"""Positions in an array of ranked baskets and in its index are 32-bit."""
 
 
 class SearchOptions(NamedTuple):
@@ -51,7 +51,7 @@ class SearchOptions(NamedTuple):
 
 def fits_in_memory(engine: Engine, baskets: RankedBaskets) -> bool:
     """Whether all threads can share one index, with room beside it for the answer."""
-    room = min(engine.memory * 3 // 8, _LARGEST_STREAM)
+    room = min(engine.memory * 3 // 8, _LARGEST_ARRAY)
     if not engine.shares_memory or baskets.most_bytes <= room:
         return engine.shares_memory
     sizes = accumulate(4 * len(part.table) for part in engine.collect(baskets.parts))
@@ -100,10 +100,8 @@ def by_shuffle(
     if not baskets.extensions:
         return
     surveyed = survey(engine, baskets.parts, len(baskets.codes), goal.guarded)
-    volumes, room = (
-        surveyed.volumes[: baskets.extensions],
-        min(engine.task_memory // _UNIT_COPIES, _LARGEST_STREAM),
-    )
+    volumes = surveyed.volumes[: baskets.extensions]
+    room = min(engine.task_memory // _UNIT_COPIES, _LARGEST_ARRAY)
     chunks = engine.partitions or max(8, 2 * engine.slots)
     if surveyed.nbytes <= room:
         room = int(volumes.sum())  # No chunk can get more than every row once.

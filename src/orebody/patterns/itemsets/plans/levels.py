@@ -19,12 +19,7 @@ from orebody.patterns.itemsets.candidates import Level, SetList, subset_rows
 from orebody.patterns.itemsets.kernels.ranking import Longs
 from orebody.patterns.itemsets.kernels.routing import measure_items
 from orebody.patterns.itemsets.kernels.state import ALL, CLOSED
-from orebody.patterns.itemsets.packed import (
-    CodedSets,
-    could_be_packed,
-    expand,
-    pack,
-)
+from orebody.patterns.itemsets.packed import CodedSets, could_be_packed, expand, pack
 from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, ranked_in
 from orebody.patterns.itemsets.request import Goal
 from orebody.patterns.itemsets.search import ItemsetSearch, index_of
@@ -84,11 +79,9 @@ def search_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     counts, volumes = np.zeros((2, items), np.int64)
     measure_items(ranked, False, counts, volumes)
     density = counts.sum() / (-ranked[ranked < 0].sum() * items)
-    root = index_of(ranked, np.arange(items, dtype=np.int32), counts, density)
-    packs, sets = [], 0
-    for packed in ItemsetSearch(
-        root, range(items), Goal(*context.params["goal"]), (), context.stop
-    ):
+    index = index_of(ranked, np.arange(items, dtype=np.int32), counts, density)
+    goal, packs, sets = Goal(*context.params["goal"]), [], 0
+    for packed in ItemsetSearch(index, range(items), goal, (), context.stop):
         sets += packed.patterns
         if max(sets, packed.at_least) > context.params["budget"]:
             yield _OVER_BUDGET
