@@ -84,6 +84,13 @@ def test_standardized_centers_keep_the_inputs_units():
     np.testing.assert_array_equal(found.predict(points), oracle.nearest(scaled, centers))
 
 
+@pytest.mark.parametrize("other", ["int16", "int32", "int64", "float32", "float64"])
+def test_integers_keep_every_digit_beside_any_column(other):
+    table = {"a": pa.array([2**30 + 1, None], "int32"), "b": pa.array([1, 2], other)}
+    with pytest.warns(ob.OrebodyWarning, match="Left out 1 row"):
+        assert ob.kmeans(table, 1, skip_missing=True).centers.tolist() == [[2**30 + 1, 1]]
+
+
 def test_a_column_named_like_the_results_own():
     table = {"size": [1, 2, 9], "cluster": [0, 0, 0]}
     found = ob.kmeans(table, 2)

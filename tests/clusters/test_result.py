@@ -42,7 +42,7 @@ def clusters():
 )
 def test_changing_the_points_changes_no_label_or_picture(form, options):
     values, skip = POINTS.copy(), options.get("skip_missing", False)
-    values[7, 0] = np.nan if skip else values[7, 0]
+    values[[0, 7, 8, -1], 0] += np.nan if skip else 0
     expected, points = ob.kmeans(form(values.copy()), **options), form(values.copy())
     found = ob.kmeans(points, **options)
     labelled = found.label(points, skip_missing=skip)

@@ -78,7 +78,7 @@ def kmeans(
         "skip_missing": skip_missing,
     }
     with engine.job(K_MEANS, identity, given.source):
-        opened, skipped = open_points(given, engine, skip_missing)
+        opened, left_out = open_points(given, engine, skip_missing)
         rows, dims = opened.shape[:2]
         if options.ks[-1] > rows:
             raise UsageError(
@@ -98,14 +98,24 @@ def kmeans(
             scored = evenly(opened, sample_size, np.random.default_rng([options.seed, 1]))
             (fit, scores), labels = suggest(options.ks, fits, scored), []
     model = Model(given.names, fit.centers, scaling)
-    if labels and not skipped:
-        return Clusters(model, fit, Clustered(sample, labels, scores))
-    if given.in_memory and 4 * (rows + skipped) <= engine.memory // 4:
+    labels, later = _with_gaps(labels, left_out), None
+    if not labels and given.in_memory and 4 * rows <= engine.memory // 4:
         # The caller may change these rows at any time, so their labels cannot wait.
         labels = [predict(model, given, engine.driver, skip_missing)]
-        return Clusters(model, fit, Clustered(sample, labels, scores))
-    later = partial(predict, model, given, engine, skip_missing)
-    return Clusters(model, fit, Clustered(sample, [], scores, later))
+    elif not labels:
+        later = partial(predict, model, given, engine, skip_missing)
+    return Clusters(model, fit, Clustered(sample, labels, scores, later))
+
+
+def _with_gaps(
+    labels: list[NDArray[np.int32]], left_out: NDArray[np.int64] | None
+) -> list[NDArray[np.int32]]:
+    """The points' labels, with -1 for each row that was left out. Empty if either is unknown."""
+    if not labels or left_out is None:
+        return []
+    if not len(left_out):
+        return labels
+    return [np.insert(np.concatenate(labels), left_out - np.arange(len(left_out)), -1)]
 
 
 def _fit(

@@ -80,7 +80,10 @@ class PointBlock(NamedTuple):
 
     def usable(self) -> NDArray[np.bool_]:
         """Which rows have nothing missing or infinite."""
-        return np.asarray(np.isfinite(self.values).all(axis=1) & np.isfinite(self.each_weight()))
+        usable = np.isfinite(self.weights) if self.weighted else np.ones(len(self.values), bool)
+        # For narrow points this is several times quicker than a reduction along each row.
+        usable[np.flatnonzero(~np.isfinite(self.values)) // self.values.shape[1]] = False
+        return usable
 
     def first_flaw(self) -> Flaw:
         """Call it only for a block that has one. Rows count from the block's first."""

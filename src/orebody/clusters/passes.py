@@ -123,6 +123,12 @@ def farthest(block: PointBlock, tracker: Tracker, wanted: Doubles) -> Doubles:
     return _farthest_of([np.zeros((int(wanted[0]), found.shape[1])), found])
 
 
+@_pass("reading points")
+def unusable(block: PointBlock) -> Doubles:
+    """The numbers of the rows with a missing or infinite value, in one column."""
+    return np.flatnonzero(~block.usable())[:, None] + float(block.first_row)
+
+
 @_pass("sampling points")
 def take(block: PointBlock, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> Doubles:
     """Some columns of some rows. Both ascend, and rows are numbered in the whole input."""

@@ -74,7 +74,9 @@ class Points(ABC):
     ) -> Doubles:
         if len(blocks) == 1:
             return chosen.visit(blocks[0], *args)
-        answers = each(lambda block: chosen.visit(block, *args), blocks, self.limits.threads)
+        # Picking a few rows takes less time than waking a thread.
+        threads = 1 if chosen.task is passes.take.task else self.limits.threads
+        answers = each(lambda block: chosen.visit(block, *args), blocks, threads)
         return chosen.add(answers) if chosen.add else np.vstack(answers)
 
     @property

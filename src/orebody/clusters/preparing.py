@@ -28,8 +28,13 @@ _SMALL_BLOCK_BYTES = 256 << 10
 _ID_VALUES_AT_ONCE = 1 << 20
 
 
-def open_points(given: PointInput, engine: Engine, skip_missing: bool) -> tuple[EnginePoints, int]:
-    """The points, kept on the engine, and the number of rows that were left out."""
+def open_points(
+    given: PointInput, engine: Engine, skip_missing: bool
+) -> tuple[EnginePoints, NDArray[np.int64] | None]:
+    """The points, kept on the engine, and the numbers of the rows that were left out.
+
+    Those are None if they could be too many for the driver to hold.
+    """
     if len(given.names) > _MOST_DIMS:
         raise InputError(
             f"The points have {len(given.names):,} columns, and k-means takes {_MOST_DIMS:,}.\n"
@@ -38,7 +43,9 @@ def open_points(given: PointInput, engine: Engine, skip_missing: bool) -> tuple[
     parts = engine.cache(given.blocks(engine))
     points, flaw = _surveyed(engine, parts, len(given.names), given.rows)
     rows = points.shape.rows
+    left_out: NDArray[np.int64] | None = np.empty(0, np.int64)
     if flaw and skip_missing:
+        left_out = points.run(passes.unusable)[:, 0].astype(int) if points.fits_driver else None
         parts = engine.cache(engine.map(_drop_missing(), parts))
         points, flaw = _surveyed(engine, parts, len(given.names), rows)
     if flaw:
@@ -49,7 +56,7 @@ def open_points(given: PointInput, engine: Engine, skip_missing: bool) -> tuple[
         raise InputError("There are no points to cluster.")
     if points.shape.weights and not points.shape.weights.greatest:
         raise InputError("All weights are zero.\nAt least one must be positive.")
-    return points if isinstance(given, ArrayInput) else _recut(points), skipped
+    return points if isinstance(given, ArrayInput) else _recut(points), left_out
 
 
 @task("clusters:survey", stage="reading points")
@@ -106,18 +113,15 @@ def _recut(points: EnginePoints) -> EnginePoints:
 
 
 def copy_sample(points: EnginePoints, size: int, seed: int) -> PointBlock:
-    """A copy of about `size` points. Unweighted rows are picked by number, which takes no pass."""
+    """A copy of about `size` points, or of all if there are no more."""
+    (rows, dims, *_), random = points.shape, np.random.default_rng([seed, 1])
     if points.shape.weights:
-        return evenly(points, size, np.random.default_rng([seed, 1]))
-    rows = _random_rows(points.shape.rows, size, seed)
-    return PointBlock(frozen(points.run(passes.take, rows, np.arange(points.shape.dims))))
-
-
-def _random_rows(rows: int, size: int, seed: int) -> NDArray[np.int64]:
-    """The numbers of `size` different rows, ascending; or of all, if there are no more."""
-    if rows <= size:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng([seed, 1]).choice(rows, size, False, shuffle=False))
+        return evenly(points, size, random)
+    # One row from each of equal stretches, so that the other rows need not be looked at.
+    size = min(size, rows)
+    starts = np.arange(size + 1) * rows // size
+    picked = starts[:-1] + (random.random(size) * np.diff(starts)).astype(int)
+    return PointBlock(frozen(points.run(passes.take, picked, np.arange(dims))))
 
 
 def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> None:
@@ -128,8 +132,9 @@ def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> N
     suspects = np.intersect1d(np.flatnonzero(ids.may_be_ids(few)), given.implied)
     if not len(suspects):
         return
-    # The verdict must not depend on the caller's seed.
-    rows = _random_rows(points.shape.rows, ids.sample_size(points.shape.rows), seed=0)
+    # Evenly spread rows would make a sorted column look evenly spaced, so these are random.
+    size = min(points.shape.rows, ids.sample_size(points.shape.rows))
+    rows = np.sort(np.random.default_rng(0).choice(points.shape.rows, size, replace=False))
     found: list[str] = []
     width = 1 + _ID_VALUES_AT_ONCE // len(rows)
     for columns in np.split(suspects, range(width, len(suspects), width)):

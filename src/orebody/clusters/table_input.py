@@ -39,23 +39,31 @@ class BlockReader(NamedTuple):
     weight: str | None
     dims: int
     most_rows: int
+    plain: bool
+    """Whether Arrow can make a matrix of the columns in one call, as wide tables need."""
 
     def pieces(self, table: pa.Table) -> Iterator[pa.Table]:
         for start in range(0, table.num_rows, self.most_rows):
             yield table.slice(start, self.most_rows)
 
     def block(self, table: pa.Table) -> PointBlock:
-        columns = [one_chunk(table.column(name)) for name in self.columns]
-        if is_list(columns[0].type):
-            values = _vectors(columns[0], self.dims, self.columns[0])
-        else:
-            single = all(column.type == pa.float32() for column in columns)
+        coordinates = table.select(self.columns)
+        if is_list(coordinates.field(0).type):
+            values = _vectors(one_chunk(coordinates.column(0)), self.dims, self.columns[0])
+        elif self.plain:
+            (batch,) = coordinates.combine_chunks().to_batches()
             # One transposition is several times quicker than writing each column across the rows.
-            values = np.array([*map(_floats, columns)], np.float32 if single else np.float64).T
+            values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        else:
+            values = _matrix(coordinates)
         if self.weight is None:
             return PointBlock(frozen(values))
         weights = _floats(one_chunk(table.column(self.weight)))
         return PointBlock(frozen(values), frozen(weights, np.float64))
+
+
+def _matrix(table: pa.Table) -> NDArray[np.float64]:
+    return np.array([_floats(one_chunk(column)) for column in table.columns], np.float64).T
 
 
 def _floats(column: pa.Array) -> NDArray[Any]:
@@ -163,7 +171,10 @@ class TableInput(NamedTuple):
             raise self._not_numbers(rows, wrong)
         dims, engine = len(self.names), rows.engine
         most_rows = max(1, min(most_block_rows(engine), engine.task_memory // (32 * dims)))
-        return BlockReader(self.columns, self.weight_name, dims, most_rows)
+        # Arrow would make float32 of narrow integers, and only float32 columns are kept so.
+        used = {kinds[name] for name in self.columns}
+        plain = used <= {pa.int32(), pa.int64(), pa.float64()} or used == {pa.float32()}
+        return BlockReader(self.columns, self.weight_name, dims, most_rows, plain)
 
     @property
     def _used(self) -> list[str]:
@@ -177,8 +188,7 @@ class TableInput(NamedTuple):
         # Advice that led to the refusal of an id would cost the user a second try.
         numeric = [name for name in self.columns if name not in wrong]
         if numeric and self.implied:
-            first = self.table.select(numeric).head(ids.LEAST_SAMPLE).to_arrow()
-            values = np.array([_floats(one_chunk(column)) for column in first.columns], float).T
+            values = _matrix(self.table.select(numeric).head(ids.LEAST_SAMPLE).to_arrow())
             rest = [n for n, is_id in zip(numeric, ids.are_ids(values), strict=True) if not is_id]
             if 0 < len(rest) < len(numeric):
                 advice = f"Choose the numbers that are not ids: {ids.choosing(rest, self.header)}"
