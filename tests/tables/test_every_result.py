@@ -4,12 +4,14 @@ import copy
 import pickle
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import orebody as ob
+from orebody._support import progress
 from orebody.tables.result import Result
 
 BASKETS = [list(basket) for basket in ["abc", "ab", "abd", "ac", "a", "bcd", "abc"]]
@@ -112,3 +114,14 @@ def test_itemsets_are_chosen_by_their_items(baskets, item):
     chosen = sets.where(f"{item!r} in items and length(items) = 2")
     assert list(chosen.sort_by("items")) == sorted(expected, key=lambda row: row["items"])
     assert len(expected) == 3
+
+
+def test_a_result_larger_than_its_memory_is_sorted_on_disk():
+    events = []
+    listener = Mock(event=lambda name, *_, **__: events.append(name))
+    sets = ob.frequent_itemsets([range(20), range(3)], min_count=1, engine=ob.Local(memory="400MB"))
+    with progress.listening(listener):
+        ordered = sets.sort_by("count desc")
+    assert "spill" in events
+    assert (len(ordered), ordered.size()) == (2**20 - 1, sets.size())
+    assert ordered.head(8)["count"].to_pylist() == [2] * 7 + [1]

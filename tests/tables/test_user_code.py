@@ -120,3 +120,16 @@ def test_a_fingerprint_follows_the_plan_and_its_input(tmp_path):
     same = ("n\n1\n", "n > 0", 1)
     others = [("n\n2\n", "n > 0", 1), ("n\n1\n", "n > 1", 1), ("n\n1\n", "n > 0", 2)]
     assert len({fingerprint(*arguments) for arguments in [same, same, *others]}) == 4
+
+
+def every_step():
+    table = ob.Table({"k": ["a", "b"], "x": [1, 2]})
+    rows = table.where("x > 0").rows(0, 1).limit(5).sort_by("x").distinct()
+    named = rows.with_columns(y="x").rename(y="z").drop("z").select("k", "x").as_numbers("x")
+    joined = named.join(table, "k").join_asof(table, "x", suffix="2").concat(table).cache()
+    return joined.group_by("k").agg(x="sum(x)").baskets("k", "x")
+
+
+def test_plans_keep_the_fingerprints_that_checkpoints_of_0_2_0_hold():
+    stored = "d8692158c732a390cd5f69081c91a8e0d54857fd311df6a0742f1b1abd2ce247"
+    assert every_step()._plan.source.fingerprint() == stored

@@ -25,7 +25,7 @@ from orebody.files.read.names import resolve
 from orebody.files.write import batches as streams
 from orebody.files.write.output import Outgoing, write_file
 from orebody.files.write.output import Size as Size
-from orebody.tables.partitioned import Partitioned, size_of
+from orebody.tables.partitioned import Partitioned
 
 if TYPE_CHECKING:
     from orebody.tables.run import Step
@@ -129,7 +129,7 @@ class Result(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the rows and the settings, but not the input or its engine."""
-        held = self._keeping(PlainResult.of(self.to_arrow())._rows, self._sorted)
+        held = self._keeping(plain_result(self.to_arrow())._rows, self._sorted)
         if isinstance(held, PlainResult):
             return held.__reduce__()
         return _blank, (type(held),), held.__getstate__()
@@ -304,13 +304,6 @@ class PlainResult(Result):
     def __init__(self, rows: Partitioned) -> None:
         self._rows, self._engine = rows, rows.engine
 
-    @staticmethod
-    def of(table: pa.Table) -> "PlainResult":
-        engine = engine_for(None, None)
-        result = PlainResult(Partitioned(engine, engine.load(Units([table])), table.schema))
-        result._measured = size_of(table)
-        return result
-
     @property
     def schema(self) -> pa.Schema:
         return self._rows.schema
@@ -339,12 +332,17 @@ class PlainResult(Result):
         return _unpickled, (ipc.encode(self.to_arrow()).to_pybytes(),)
 
 
+def plain_result(table: pa.Table) -> PlainResult:
+    engine = engine_for(None, None)
+    return PlainResult(Partitioned(engine, engine.load(Units([table])), table.schema))
+
+
 def _blank(kind: type[Result]) -> Result:
     return object.__new__(kind)
 
 
 def _unpickled(data: bytes) -> PlainResult:
-    return PlainResult.of(ipc.decode(data))
+    return plain_result(ipc.decode(data))
 
 
 def column_named(name: object, names: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from orebody.files.types.arrow import common_schema
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.lazy_result import LazyResult
 from orebody.tables.plan import Plan
-from orebody.tables.result import PlainResult, column_named
+from orebody.tables.result import column_named, plain_result
 from orebody.tables.run import Step
 from orebody.tables.selectors import Names, as_list, one_text
 from orebody.tables.steps import column_steps, groups, joins, nesting, origins, row_steps, user_code
@@ -61,7 +61,7 @@ class Table(LazyResult):
         return self.select(column_named(name, self.columns)).to_arrow().column(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (PlainResult.of(self.to_arrow()),)
+        return Table, (plain_result(self.to_arrow()),)
 
     def __deepcopy__(self, memo: object = None) -> "Table":
         """A table never changes, so it serves as its own copy."""

@@ -1,4 +1,4 @@
-"""Parquet, with ordinary item types and the result's own facts in the footer."""
+"""Parquet, with ordinary item types and a result's settings in the footer."""
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +22,8 @@ _MOST_THREADS = 4
 _DICTIONARY_BYTES = 256 << 10
 """Arrow tries a dictionary on every column. This makes it give up early on one of unique values."""
 _SAMPLE_ROWS = 8192
+_ENCODING_BATCH = 8192
+"""Arrow encodes lists a little faster in batches larger than its default."""
 
 
 def write_parquet(
@@ -78,6 +80,7 @@ def _encoded(table: pa.Table, store_schema: bool = False) -> _Encoded:
         store_schema=store_schema,
         write_page_index=False,
         write_page_checksum=True,
+        write_batch_size=_ENCODING_BATCH,
     ) as writer:
         if table.num_rows:
             writer.write_table(table)

@@ -18,7 +18,7 @@ from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.packed import PackedRules
 from orebody.patterns.rules.request import ADVICE, Provenance
 from orebody.patterns.rules.sides import NamedRules, for_reading
-from orebody.tables.result import PlainResult, Result, Size
+from orebody.tables.result import PlainResult, Result, Size, plain_result
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.apply.recommending import Recommender
@@ -330,4 +330,4 @@ class Rules(Result):
 
 def held(table: pa.Table) -> PlainResult:
     """Rows in memory, in batches of a size that suits the writers."""
-    return PlainResult.of(pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
+    return plain_result(pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
