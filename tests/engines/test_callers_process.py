@@ -59,14 +59,14 @@ def calls(folder):
     yield ob.rules_report(rules, folder / "rules.html")
     yield (spooled := ob.as_baskets(iter([["a", "b"]] * 9)))
     yield ob.frequent_itemsets(spooled, min_count=1).to_pandas()
-    rows = ob.Table(probes.table(x=np.arange(50) % 7, y=np.arange(50.0)))
+    rows = ob.Table(probes.table(x=np.arange(50) % 7, y=np.sqrt(np.arange(50))))
     for suffix in ("csv", "parquet", "jsonl", "xlsx"):
         yield rows.write(folder / f"rows.{suffix}")
         yield (read := ob.read_table(folder / f"rows.{suffix}"))
         yield read.sort_by("x").to_polars()
     yield ob.kmeans(folder / "rows.csv", 3)
     yield ob.KMeans(2).fit(np.arange(20.0).reshape(10, 2))
-    yield mlxtend.fpgrowth(rows.with_columns(x="x > 2", y="y > 9").to_pandas(), 0.1)
+    yield mlxtend.fpgrowth(rows.with_columns(x="x > 2", y="y > 3").to_pandas(), 0.1)
 
 
 def changes(folder):
