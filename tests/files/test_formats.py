@@ -188,6 +188,18 @@ def test_xlsx_writes_times_that_it_would_cut_as_text(tmp_path):
     ]
 
 
+def test_wide_tables_keep_each_cell_in_its_place(tmp_path):
+    kinds = [lambda n: [n, None], lambda n: [None, n + 0.5], lambda n: [f"a,{n}", "b"]]
+    table = pa.table({f"c{n}": kinds[n % 3](n) for n in range(900)})
+    Held(table).write(tmp_path / "out.csv")
+    Held(table).write(tmp_path / "out.jsonl")
+    rows = table.to_pylist()
+    assert list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == rows
+    assert list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))[1:] == [
+        ["" if value is None else str(value) for value in row.values()] for row in rows
+    ]
+
+
 def test_json_lines_warn_of_infinity_in_a_list(tmp_path):
     with pytest.warns(ob.OrebodyWarning, match="null in 1 cell"):
         Held({"x": [[1.5, math.inf]]}).write(tmp_path / "out.jsonl")

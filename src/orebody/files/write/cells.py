@@ -2,7 +2,8 @@
 
 import functools
 import json
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import is_list, is_text, text, text_bytes, texts, to_arrow, to_numpy
+from orebody.files.types.strings import together
 
 _SMALL_NUMBERS = 1 << 17
 _FORMULA = "|".join(
@@ -22,6 +24,25 @@ _FORMULA = "|".join(
         r"^\s*[-+][-+(\s]*[\d.][\d.,%)\s]*([+*^&=<>]|[-/\d.,%()\s]*[-/][(\s]*[\pL_$])",  # -2+3
     ]
 )
+
+
+def by_type(
+    function: Callable[[pa.Array], pa.Array], columns: Sequence[pa.Array]
+) -> dict[int, pa.Array]:
+    """`function` of the columns by their place, except lists of which none is missing.
+
+    Many columns of one type share a call, or a wide table would be all overhead.
+    """
+    places: dict[object, list[int]] = defaultdict(list)
+    for place, column in enumerate(columns):
+        if column.null_count or not is_list(column.type):
+            # Joining dictionaries could overflow their codes.
+            alone = pa.types.is_nested(column.type) or pa.types.is_dictionary(column.type)
+            places[place if alone else column.type].append(place)
+    made: dict[int, pa.Array] = {}
+    for group in places.values():
+        made.update(zip(group, together(function, [columns[n] for n in group]), strict=True))
+    return made
 
 
 def plain_text(column: pa.Array) -> pa.StringArray:

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from orebody._support.arrays import is_list, is_text, texts
+from orebody._support.arrays import is_text, texts
 from orebody.files.write import cells
 from orebody.files.write.line_formats import Lines
 
@@ -22,16 +22,20 @@ class DelimitedFormat:
         self.header = Lines.of(texts([sep.join(names.to_pylist()) + "\n"]), changed)
 
     def lines(self, batch: pa.RecordBatch) -> Lines:
-        pieces: list[str | pa.StringArray] = []
         changed = 0
-        for column, joiner in zip(batch.columns, self.joiners, strict=True):
-            if is_list(column.type) and not column.null_count:
-                pieces += ['"[', joiner(column), ']"', self._sep]
-            else:
-                spelled, count = self._cells(column)
-                # A row of one missing value would be a blank line, which readers skip.
-                pieces += [cells.or_else(spelled, '""' * (batch.num_columns == 1)), self._sep]
-                changed += count
+
+        def as_cells(column: pa.Array) -> pa.StringArray:
+            nonlocal changed
+            spelled, count = self._cells(column)
+            changed += count
+            # A row of one missing value would be a blank line, which readers skip.
+            return cells.or_else(spelled, '""' * (batch.num_columns == 1))
+
+        columns, pieces = batch.columns, []
+        made = cells.by_type(as_cells, columns)
+        for place, joiner in enumerate(self.joiners):
+            pieces += [made[place]] if place in made else ['"[', joiner(columns[place]), ']"']
+            pieces.append(self._sep)
         return Lines.of(cells.join(*pieces[:-1], "\n"), changed)
 
     def _cells(self, column: pa.Array) -> tuple[pa.StringArray, int]:

@@ -20,19 +20,27 @@ class JsonLinesFormat:
         self.header = Lines.of(texts([]))
 
     def lines(self, batch: pa.RecordBatch) -> Lines:
-        pieces: list[str | pa.StringArray] = []
         changed = 0
-        for key, column, joiner in zip(self._keys, batch.columns, self.joiners, strict=True):
-            if is_list(column.type) and not column.null_count:
-                pieces += [key, "[", joiner(column), "]", ","]
-            else:
-                pieces += [key, cells.json_text(column), ","]
+
+        def as_json(column: pa.Array) -> pa.StringArray:
+            nonlocal changed
             changed += _not_finite(column)
+            return cells.json_text(column)
+
+        columns, pieces = batch.columns, []
+        made = cells.by_type(as_json, columns)
+        for place, (key, joiner) in enumerate(zip(self._keys, self.joiners, strict=True)):
+            if place in made:
+                pieces += [key, made[place], ","]
+            else:
+                pieces += [key, "[", joiner(columns[place]), "]", ","]
+                changed += _not_finite(columns[place])
         return Lines.of(cells.join("{", *pieces[:-1], "}\n"), changed)
 
 
 def _not_finite(column: pa.Array) -> int:
     """The infinities and NaNs in a column, or in its lists."""
     if is_list(column.type):
-        return _not_finite(column.flatten())
+        item = column.type.value_type
+        return _not_finite(column.flatten()) if pa.types.is_floating(item) or is_list(item) else 0
     return int(pc.is_finite(column).false_count) if pa.types.is_floating(column.type) else 0
