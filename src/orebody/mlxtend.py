@@ -263,13 +263,6 @@ class _Budget:
             raise self._refusal from None
 
 
-class _NoWarnings(progress.Listener):
-    """The miner's advice names options that these functions lack."""
-
-    def warn(self, text: str) -> None:
-        self.note(text)
-
-
 @cache
 def _frozenset_bytes(size: int) -> int:
     return sys.getsizeof(frozenset(range(size)))

@@ -78,7 +78,7 @@ class RuleBuilder:
         if len(self._itemsets) and found.is_empty():
             bars = "--min-confidence" + " or --min-lift" * bool(options.min_lift)
             blocked = bars if len(self.wholes) else "--min-support"
-            progress.note(f"No rule meets these thresholds. Try a lower {blocked}.")
+            progress.warn(f"No rule meets these thresholds. Try a lower {blocked}.")
         corrected = options.significance is not None or "p_adjusted" in options.measures
         if corrected and options.correction == "bonferroni":
             comparisons = max(1, found.total)
