@@ -26,7 +26,11 @@ def order_lines(
 
     if source.layout:
         raise UsageError(f"--layout {source.layout} has no order lines to take columns from.")
-    table = table_of(find_inputs(inputs), ReadOptions(**reading.keywords()), engine)
+    table = table_of(
+        find_inputs(inputs, reading.encoding, engine.limit),
+        ReadOptions(**reading.keywords()),
+        engine,
+    )
     for condition in source.where:
         table = table.where(condition)
     return table

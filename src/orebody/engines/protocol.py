@@ -94,6 +94,10 @@ class Engine(Protocol):
     """Runs tasks. Constructing one is cheap: it starts nothing until a job needs it."""
 
     @property
+    def limit(self) -> int:
+        """Bytes that the whole process may take."""
+
+    @property
     def memory(self) -> int:
         """Bytes that the driver may hold, besides what the engine keeps or tasks use."""
 

@@ -44,7 +44,9 @@ def read_table(
         sheet=sheet,
         keep_totals=keep_totals,
     )
-    return table_of(find_inputs(paths, options.encoding), options, engine)
+    return table_of(
+        find_inputs(paths, options.encoding, engine.limit if engine else None), options, engine
+    )
 
 
 def table_of(
@@ -56,7 +58,7 @@ def table_of(
 def tables_of(groups: Sequence[Paths], options: ReadOptions, engine: Engine) -> list[Table]:
     """Tables read with the same options. A type applies in each one that has its column."""
     datasets = [
-        Dataset(find_inputs(paths, options.encoding), options, shares_types=True)
+        Dataset(find_inputs(paths, options.encoding, engine.limit), options, shares_types=True)
         for paths in groups
     ]
     names = list(dict.fromkeys(name for dataset in datasets for name in dataset.formats))

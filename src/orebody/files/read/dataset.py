@@ -36,6 +36,10 @@ from orebody.files.types.lookalikes import Lookalike, LookalikeError, lookalike_
 from orebody.files.types.numbers import decimals
 from orebody.files.types.strings import reads_all
 
+_VERY_WIDE, _LEAST_ROWS = 4000, 64
+_COST_OF_COLUMN = 30_000
+"""The most memory that one column of a very wide table has been seen to take."""
+
 
 class Dataset:
     """Types are guessed from a sample, and revised when a survey finds a counter-example.
@@ -101,8 +105,12 @@ class Dataset:
             file.size * (20 if file.compression or file.format == "xlsx" else 1)
             for file in self.files
         )
+        return int(size / self._row_bytes)
+
+    @property
+    def _row_bytes(self) -> float:
         columns, sampled = self.sample.num_columns, max(1, self.sample.num_rows)
-        return int(size / max(columns, self.sample.nbytes / sampled - 3.5 * columns))
+        return float(max(columns, self.sample.nbytes / sampled - 3.5 * columns))
 
     @property
     def may_gain_columns(self) -> bool:
@@ -174,13 +182,25 @@ class Dataset:
         read = {o.column for o in outputs if o.format == self._strictest(o.column)}
         names = [name for name in [*checked, self._spare] if name is not None and name not in read]
         checks = {name: self._strictest(name) for name in names}
+        if (width := len(outputs) + len(checks)) > _VERY_WIDE:
+            self.files[0].require(_COST_OF_COLUMN * width, counted(width, "column"))
         fixed = {
             name: self.formats[name]
             for name, how in self._declared.items()
             if not isinstance(how, Parsed)
         }
+        block = int(_LEAST_ROWS * self._row_bytes) if len(self.formats) > _VERY_WIDE else 0
         skip, keep = self.options.skip_bad_rows, self.options.keep_totals
-        return Scan(self.files, self.reader, outputs, checks, fixed, skip, keep_totals=keep)
+        return Scan(
+            self.files,
+            self.reader,
+            outputs,
+            checks,
+            fixed,
+            skip,
+            keep_totals=keep,
+            least_block=block,
+        )
 
     def survey(self, names: Iterable[str]) -> Scan:
         return replace(self.scan([], names), survey=True)

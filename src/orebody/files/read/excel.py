@@ -27,8 +27,7 @@ def sheet_as_text(file: InputFile, sheet: str | None) -> InputFile:
     """A private copy, which is made again only after nothing has held on to the result."""
     if (path := _copies.get((file, sheet))) is None:
         path = _copies[file, sheet] = private_copy(partial(_write_sheet, file, sheet))
-    status = Path(path).stat()
-    return InputFile(path, file.name, status.st_size, None, "xlsx", "utf-8", status.st_mtime_ns)
+    return file._replace(path=path, size=Path(path).stat().st_size, encoding="utf-8")
 
 
 def _write_sheet(file: InputFile, sheet: str | None, target: str) -> None:

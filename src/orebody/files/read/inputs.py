@@ -7,6 +7,7 @@ import codecs
 import glob
 import hashlib
 import io
+import math
 import os
 import re
 import shutil
@@ -20,8 +21,8 @@ from typing import IO, Literal, NamedTuple, TypeAlias
 import pyarrow as pa
 
 from orebody._support import progress
-from orebody._support.wording import listed
-from orebody.errors import InputError, UsageError
+from orebody._support.wording import listed, size_text
+from orebody.errors import InputError, TooLargeError, UsageError
 from orebody.files.read import conversions
 from orebody.files.read.copies import private_copy
 
@@ -56,6 +57,7 @@ _TEXT_START = re.compile(
     rb"|(?P<arff>(?:\s*+%[^\r\n]*+)*+\s*+(?i:@relation)\s)"
 )
 _HEAD_BYTES = 1024
+_COST_OF_LIBRARIES = 250 * 10**6
 _NOT_DATA = re.compile(
     r"([._]|~\$).*|(readme|license)(\.txt)?|.*\.md|thumbs\.db|desktop\.ini", re.IGNORECASE
 )
@@ -74,9 +76,11 @@ class InputFile(NamedTuple):
     encoding: str | None = None
     """Set where the file itself shows it, and then used in place of the option."""
     modified: int = 0
+    memory: int | None = None
+    """The limit under which it is to be read, if the user has chosen an engine."""
 
     def __repr__(self) -> str:
-        """Stored checkpoint keys hold this text, so it leaves out the last two fields."""
+        """Stored checkpoint keys hold this text, so it leaves out the later fields."""
         shown = zip(self._fields[:5], self, strict=False)
         return f"InputFile({', '.join(f'{field}={value!r}' for field, value in shown)})"
 
@@ -85,12 +89,23 @@ class InputFile(NamedTuple):
         try:
             status = os.stat(self.path)
             same = (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
-            return self if same else _identify(self.path, self.name, "utf-8")
+            return self if same else _identify(self.path, self.name)._replace(memory=self.memory)
         except OSError as error:
             raise _unreadable(self.name, error) from error
 
+    def require(self, size: int, cause: str) -> None:
+        """Refuse now if reading takes `size` bytes, and the memory limit leaves fewer."""
+        if self.memory and (needed := _COST_OF_LIBRARIES + size) > self.memory:
+            enough = math.ceil(needed / 5e7) * 50
+            raise TooLargeError(
+                f"{self.name} has {cause}, which cannot be read in {size_text(self.memory)} "
+                f"of memory.\nUse --memory {enough}MB or more."
+            )
 
-def find_inputs(paths: Paths, encoding: str = "utf-8") -> list[InputFile]:
+
+def find_inputs(
+    paths: Paths, encoding: str = "utf-8", memory: int | None = None
+) -> list[InputFile]:
     """The files in the order named, each once. A folder's or a glob's files are sorted by name."""
     if isinstance(paths, Mapping) or hasattr(type(paths), "columns"):
         raise UsageError(
@@ -110,7 +125,7 @@ def find_inputs(paths: Paths, encoding: str = "utf-8") -> list[InputFile]:
         found.setdefault(path if path == "-" else real, path)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
-    return [_inspect(path, encoding) for path in found.values()]
+    return [_inspect(path, encoding)._replace(memory=memory) for path in found.values()]
 
 
 def expand(name: str) -> list[str]:
@@ -157,7 +172,7 @@ def _inspect(name: str, encoding: str) -> InputFile:
         raise _unreadable(name, error) from error
 
 
-def _identify(path: str, name: str, encoding: str) -> InputFile:
+def _identify(path: str, name: str, encoding: str = "utf-8") -> InputFile:
     """Tell a file's compression and format by its first bytes, or else by its name."""
     with open(path, "rb", buffering=0) as stream:
         status = os.fstat(stream.fileno())

@@ -9,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.wording import size_text
 from orebody.errors import InputError
 from orebody.files.read.inputs import InputFile, not_text, open_input, read_plain
 
 MAX_LINE_BYTES = 64 << 20
+_COST_OF_LINE = 32
+"""The most memory that a byte of a long line has been seen to take, over all threads."""
 _EXPANSION = 4
 _SMALL_FILE_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -47,6 +50,7 @@ class LineRange(NamedTuple):
             while offset < self.end:
                 stop = self._line_start(stream, min(offset + block_bytes, self.end))
                 self._check_size(stream.size())
+                check_length(self.file, stop - offset - block_bytes)
                 yield self._checked(stream.read_at(stop - offset, offset), offset)
                 offset = stop
 
@@ -56,9 +60,12 @@ class LineRange(NamedTuple):
 
     def _line_start(self, stream: pa.NativeFile, at: int) -> int:
         """Where the first line starts that does so at `at` or later."""
-        if at == 0:
-            return 0
-        return int(stream.seek(at - 1)) + len(self._finish_line(stream, b"")[0])
+        position, size = at - 1, 4096
+        while at and (data := stream.read_at(size, position)):
+            if end := _line_end(data, final=len(data) < size):
+                return position + end
+            position, size = position + len(data) - 1, min(2 * size, 1 << 20)
+        return 0 if at == 0 else int(stream.size())
 
     def _streamed(self, stream: pa.NativeFile, block_bytes: int) -> Iterator[LineBlock]:
         offset, ahead = 0, b""
@@ -66,6 +73,7 @@ class LineRange(NamedTuple):
             head, ahead = ahead[: block_bytes - 1], ahead[block_bytes - 1 :]
             body = stream.read(block_bytes - 1 - len(head))
             tail, ahead = self._finish_line(stream, ahead)
+            check_length(self.file, len(tail))
             data = b"".join([head, body, tail])
             del body
             if not data:
@@ -75,22 +83,13 @@ class LineRange(NamedTuple):
 
     def _finish_line(self, stream: pa.NativeFile, ahead: bytes) -> tuple[bytes, bytes]:
         """The bytes through the next line end, and those that were read beyond it."""
-        while True:
-            # `find` is twenty times as fast as a search, which tells on long lines.
-            starts = [at for at in map(ahead.find, b"\r\n") if at >= 0]
-            found = _LINE_END.match(ahead, min(starts)) if starts else None
-            # A final carriage return may be the first half of a Windows line end.
-            if found and (found.end() < len(ahead) or ahead.endswith(b"\n")):
-                return ahead[: found.end()], ahead[found.end() :]
-            check_length(self.file, len(ahead))
-            more = stream.read(max(4096, min(len(ahead), MAX_LINE_BYTES - len(ahead))))
-            if not more:
+        while not (end := _line_end(ahead, final=False)):
+            if len(ahead) > MAX_LINE_BYTES or not (more := stream.read(max(4096, len(ahead) // 2))):
                 return ahead, b""
             ahead += more
+        return ahead[:end], ahead[end:]
 
     def _checked(self, data: bytes, offset: int) -> LineBlock:
-        if len(data) > MAX_LINE_BYTES:  # Only its last line can take a block this far.
-            check_length(self.file, len(data) - 1 - max(data.rfind(end, 0, -2) for end in b"\r\n"))
         # UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
         fault = data.find(b"\0")
         if fault < 0 and not data.isascii():
@@ -103,12 +102,25 @@ class LineRange(NamedTuple):
         return LineBlock(data, offset)
 
 
+def _line_end(data: bytes, final: bool) -> int:
+    """Where the first line ends, or 0 if more bytes are needed to tell."""
+    # `find` is twenty times as fast as a search, which tells on long lines.
+    starts = [at for at in map(data.find, b"\r\n") if at >= 0]
+    found = _LINE_END.match(data, min(starts)) if starts else None
+    # A carriage return at the very end may be the first half of a Windows line end.
+    if found and (found.end() < len(data) or data.endswith(b"\n")):
+        return found.end()
+    return len(data) if final else 0
+
+
 def check_length(file: InputFile, length: int, what: str = "a line") -> None:
     if length > MAX_LINE_BYTES:
         raise InputError(
             f"{file.name} has {what} of over {MAX_LINE_BYTES >> 20} MB.\n"
             "Check that it is a text file with line ends."
         )
+    if length > _SMALL_FILE_BYTES:
+        file.require(_COST_OF_LINE * length, f"{what} of {size_text(length)}")
 
 
 def _first_invalid_byte(data: bytes) -> int:

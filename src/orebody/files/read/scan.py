@@ -66,6 +66,8 @@ class Scan:
     enough_rows: int | None = None
     """Stop after the block that reaches so many."""
     keep_totals: bool = field(default=False, repr=False)
+    least_block: int = field(default=0, repr=False)
+    """Each column of a block has a cost of its own, which enough rows must share."""
 
     def splits(self, partition_bytes: int, partitions: int | None) -> list["ScanSplit"]:
         if self.enough_rows is not None:
@@ -74,6 +76,7 @@ class Scan:
             pieces = [piece for split in splits for piece in split]
             return [ScanSplit(self, pieces, _MAX_BLOCK_BYTES // 2)]
         block = max(1 << 10, min(_MAX_BLOCK_BYTES, partition_bytes // 4))
+        block = max(block, self.least_block)
         return [ScanSplit(self, pieces, block) for pieces in self.reader.pieces(block, partitions)]
 
     def fingerprint(self) -> str:
