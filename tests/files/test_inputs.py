@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import tempfile
 import zipfile
 
@@ -176,3 +177,27 @@ def test_a_long_value_leaves_the_csv_module_alone(tmp_path):
 def test_records_are_cut_as_the_csv_module_writes_them(table):
     csv.writer(text := io.StringIO()).writerows(table)
     assert [record.cells for record in records_of(text.getvalue().encode(), ",")] == table
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b\n" + "1,x\n" * 100_000 + f"2,{'y' * 9_000_000}\n", "a line of"),
+        (",".join(f"c{n}" for n in range(6000)) + ("\n1" + ",1" * 5999) * 3, "6,000 columns"),
+    ],
+    ids=["long", "wide"],
+)
+def test_what_memory_cannot_hold_is_refused_with_a_limit_that_can(tmp_path, content, cause, pack):
+    path = saved(tmp_path, pack(content.encode()))
+    with pytest.raises(ob.TooLargeError, match=cause) as refusal:
+        ob.read_table(path, engine=ob.Local(memory="400MB")).to_arrow()
+    enough = ob.Local(memory=re.search(r"--memory (\w+)", str(refusal.value))[1])
+    assert ob.read_table(path, engine=enough).to_arrow().num_rows == len(content.splitlines()) - 1
+
+
+def test_a_very_wide_table_is_read_in_blocks_of_many_rows(tmp_path):
+    header = ",".join(f"c{n}" for n in range(20_000))
+    path = saved(tmp_path, header + ("\n1" + ",1" * 19_999) * 128)
+    table = ob.read_table(path, engine=ob.Local(memory="400MB"))
+    assert len(list(table.select("c7").batches())) <= 4

@@ -73,7 +73,7 @@ def test_untidy_files_give_the_clean_table(tmp_path, form, partitions):
             {"column1": [*"xyz"], "column2": [None, 1, 3], "column3": [None, 2, 4]},
         ),
         ("a,b\n", {"a": [], "b": []}),
-        ("1,?\n2,5\n3,6\n", {"column1": [1, 2, 3], "column2": ["?", "5", "6"]}),
+        ("1,?\n2,5\n3,6\n", {"column1": [1, 2, 3], "column2": [None, 5, 6]}),
         ("# made by a script\n1 2\n3 4\n", {"column1": [1, 3], "column2": [2, 4]}),
         ("Sales report,,\n,,\na,b,c\nx,y,z\n", {"a": ["x"], "b": ["y"], "c": ["z"]}),
         (

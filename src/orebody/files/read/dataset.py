@@ -37,7 +37,7 @@ from orebody.files.types.numbers import decimals
 from orebody.files.types.strings import reads_all
 
 _VERY_WIDE, _LEAST_ROWS = 4000, 64
-_COST_OF_COLUMN = 30_000
+_COST_OF_COLUMN = 40_000
 """The most memory that one column of a very wide table has been seen to take."""
 
 
@@ -72,6 +72,8 @@ class Dataset:
         self._verified: set[str] = set()
         self._counted = not self.options.skip_bad_rows
         self.sample, self._complete, clean = self.reader.sample()
+        width, rows = self.sample.num_columns, self.sample.num_rows
+        self._row_bytes = max(width, self.sample.nbytes / rows - 3.5 * width) if rows else 8 * width
         self._infer()
         self.files = files
         if self._complete and clean and not self._declared:
@@ -106,11 +108,6 @@ class Dataset:
             for file in self.files
         )
         return int(size / self._row_bytes)
-
-    @property
-    def _row_bytes(self) -> float:
-        columns, sampled = self.sample.num_columns, max(1, self.sample.num_rows)
-        return float(max(columns, self.sample.nbytes / sampled - 3.5 * columns))
 
     @property
     def may_gain_columns(self) -> bool:

@@ -17,7 +17,7 @@ MAX_LINE_BYTES = 64 << 20
 _COST_OF_LINE = 32
 """The most memory that a byte of a long line has been seen to take, over all threads."""
 _EXPANSION = 4
-_SMALL_FILE_BYTES = 1 << 20
+_SMALL_FILE_BYTES = _LONG_LINE_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -50,7 +50,8 @@ class LineRange(NamedTuple):
             while offset < self.end:
                 stop = self._line_start(stream, min(offset + block_bytes, self.end))
                 self._check_size(stream.size())
-                check_length(self.file, stop - offset - block_bytes)
+                if stop - offset - block_bytes > _LONG_LINE_BYTES:  # Refuse it before it is read.
+                    check_length(self.file, stop - offset)
                 yield self._checked(stream.read_at(stop - offset, offset), offset)
                 offset = stop
 
@@ -73,7 +74,6 @@ class LineRange(NamedTuple):
             head, ahead = ahead[: block_bytes - 1], ahead[block_bytes - 1 :]
             body = stream.read(block_bytes - 1 - len(head))
             tail, ahead = self._finish_line(stream, ahead)
-            check_length(self.file, len(tail))
             data = b"".join([head, body, tail])
             del body
             if not data:
@@ -90,6 +90,8 @@ class LineRange(NamedTuple):
         return ahead[:end], ahead[end:]
 
     def _checked(self, data: bytes, offset: int) -> LineBlock:
+        if len(data) > _LONG_LINE_BYTES:  # Only its last line can be longer than the block size.
+            check_length(self.file, len(data) - 1 - max(data.rfind(end, 0, -2) for end in b"\r\n"))
         # UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
         fault = data.find(b"\0")
         if fault < 0 and not data.isascii():
@@ -119,7 +121,7 @@ def check_length(file: InputFile, length: int, what: str = "a line") -> None:
             f"{file.name} has {what} of over {MAX_LINE_BYTES >> 20} MB.\n"
             "Check that it is a text file with line ends."
         )
-    if length > _SMALL_FILE_BYTES:
+    if length > _LONG_LINE_BYTES:
         file.require(_COST_OF_LINE * length, f"{what} of {size_text(length)}")
 
 

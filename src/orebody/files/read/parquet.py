@@ -117,15 +117,14 @@ class Parquet:
             for batch in parquet.iter_batches(
                 rows, piece.groups, stored or own[:1], use_threads=False
             ):
-                columns = {
-                    name: batch.column(as_stored)
-                    for name, as_stored in zip(inside, stored, strict=True)
-                }
+                table = pa.Table.from_batches([batch]).select(stored).rename_columns(inside)
                 for key in set(names).intersection(self.from_folders):
                     value = _folder_values(piece.file)[key]
                     one = pa.nulls(1) if value is None else texts([value])
-                    columns[key] = pa.repeat(one.cast(schema.field(key).type)[0], len(batch))
-                table = pa.Table.from_arrays(list(columns.values()), list(columns))
+                    values = pa.repeat(one.cast(schema.field(key).type)[0], len(batch))
+                    table = pa.Table.from_arrays(
+                        [*table.columns, values], [*table.column_names, key]
+                    )
                 try:
                     table = conformed_table(table, schema)
                 except ValueError as error:
