@@ -50,7 +50,7 @@ class LineRange(NamedTuple):
             while offset < self.end:
                 stop = self._line_start(stream, min(offset + block_bytes, self.end))
                 self._check_size(stream.size())
-                if stop - offset - block_bytes > _LONG_LINE_BYTES:  # Refuse it before it is read.
+                if stop - offset - block_bytes > MAX_LINE_BYTES:  # Refuse it before it is read.
                     check_length(self.file, stop - offset)
                 yield self._checked(stream.read_at(stop - offset, offset), offset)
                 offset = stop
