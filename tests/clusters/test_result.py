@@ -61,6 +61,12 @@ def test_changing_the_weights_changes_no_picture():
     assert len(ob.plot_clusters(found).layer[0].data["values"]) == len(POINTS)
 
 
+def test_a_pictures_sample_follows_no_pattern_in_the_rows():
+    clusters = ob.kmeans(np.tile([0.0, 1, 2, 3], 8000), 4)
+    drawn = [point["cluster"] for point in ob.plot_clusters(clusters).layer[0].data["values"]]
+    assert np.bincount(drawn) == pytest.approx([1000] * 4, abs=50)
+
+
 def test_labels_survive_a_change_on_every_engine(make_engine, clusters):
     points = POINTS.copy()
     found = ob.kmeans(points, init=clusters, max_iter=0, engine=make_engine(partitions=2))

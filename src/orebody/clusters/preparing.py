@@ -26,6 +26,7 @@ _MOST_DIMS = 250_000
 """Float32 estimates of a distance have no useful error bound far beyond this."""
 _SMALL_BLOCK_BYTES = 256 << 10
 _ID_VALUES_AT_ONCE = 1 << 20
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 def open_points(
@@ -114,13 +115,15 @@ def _recut(points: EnginePoints) -> EnginePoints:
 
 def copy_sample(points: EnginePoints, size: int, seed: int) -> PointBlock:
     """A copy of about `size` points, or of all if there are no more."""
-    (rows, dims, *_), random = points.shape, np.random.default_rng([seed, 1])
     if points.shape.weights:
-        return evenly(points, size, random)
-    # One row from each of equal stretches, so that the other rows need not be looked at.
-    size = min(size, rows)
-    starts = np.arange(size + 1) * rows // size
-    picked = starts[:-1] + (random.random(size) * np.diff(starts)).astype(int)
+        return evenly(points, size, np.random.default_rng([seed, 1]))
+    rows, dims = points.shape[:2]
+    picked = np.arange(min(size, rows))
+    if rows > size:
+        # One row from each of equal stretches, so that no other row is looked at. Its place there
+        # steps by the golden ratio, which keeps in time with no pattern in the rows.
+        offsets = (np.modf(picked * _GOLDEN_RATIO)[0] * (rows // size)).astype(int)
+        picked = picked * rows // size + offsets
     return PointBlock(frozen(points.run(passes.take, picked, np.arange(dims))))
 
 
