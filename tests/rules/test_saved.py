@@ -37,7 +37,7 @@ def test_itemsets_come_back_and_give_rules(path):
 @pytest.mark.parametrize("options", [{"kind": "maximal"}, {"min_size": 2}])
 def test_loaded_itemsets_without_their_subsets_give_no_rules(options, path):
     ob.frequent_itemsets(BASKETS, min_count=5, **options).write(path)
-    with pytest.raises(ob.UsageError, match="lacks some of their subsets"):
+    with pytest.raises(ob.UsageError, match="lack some of their subsets"):
         ob.load(path).rules()
 
 
