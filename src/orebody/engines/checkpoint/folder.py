@@ -24,6 +24,8 @@ class Checkpoint:
         self.folder = folder
         self.history = folder / "history.jsonl"
         self.stages = folder / "stages"
+        self.new_slots = 1
+        """What `slots` will be if this run begins the folder."""
         self._lock = filelock.FileLock(folder / _LOCK, thread_local=False)
 
     def acquire(self, job: Mapping[str, Any]) -> None:
@@ -82,13 +84,13 @@ class Checkpoint:
             job["options"]["engine"] = "Boinc"
         return dict(job)
 
-    def shares_memory(self) -> bool:
-        """False if a release before 0.3.0 began it. Those cut a checkpointed job for engines that
-        share no memory, and their finished units are found only by cutting it the same way."""
+    def slots(self) -> int | None:
+        """How many tasks at once its job is cut for. None if a release before 0.3.0 began it."""
         try:
-            return "shares_memory" in json.loads((self.folder / _MANIFEST).read_bytes())
-        except (OSError, ValueError, TypeError):  # It is new, or `acquire` will refuse it.
-            return True
+            slots = json.loads((self.folder / _MANIFEST).read_bytes()).get("slots")
+        except (OSError, ValueError, AttributeError):  # It is new, or `acquire` will refuse it.
+            return self.new_slots
+        return slots if type(slots) is int and slots > 0 else None
 
     def check(self, job: Mapping[str, Any]) -> None:
         """Refuse a job other than the folder's own, and say what differs."""
@@ -132,7 +134,7 @@ class Checkpoint:
         manifest = self.folder / _MANIFEST
         if not manifest.exists():
             draft = self.folder / f".{_MANIFEST}"
-            fields = {"format": FORMAT, "job": _described(job), "shares_memory": True}
+            fields = {"format": FORMAT, "job": _described(job), "slots": self.new_slots}
             draft.write_text(json.dumps(fields, indent=2))
             draft.replace(manifest)
         self.check(job)

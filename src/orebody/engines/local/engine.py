@@ -39,6 +39,8 @@ from orebody.files.read.inputs import PathLike
 
 Output = TypeVar("Output")
 Reader = Callable[[], Iterable[Partition]]
+_FEWEST_KEPT_SLOTS = 4
+"""So that a crash loses little even on one thread, and more threads can share what is left."""
 
 
 class Pipeline(NamedTuple):
@@ -79,20 +81,23 @@ class Local(BaseEngine):
     ) -> None:
         super().__init__(memory, threads, partitions, checkpoint, log)
         self._workers = min(self.threads or cores(), self._shares.lanes)
+        if self._journal.checkpoint:
+            self._journal.checkpoint.new_slots = max(self._workers, _FEWEST_KEPT_SLOTS)
         self._log = log
         self._storage = Storage(self._shares.kept)
 
     @property
     def shares_memory(self) -> bool:
+        """Releases before 0.3.0 cut a checkpointed job as for a cluster, and their finished units
+        are found only by cutting it the same way."""
         checkpoint = self._journal.checkpoint
-        return checkpoint is None or checkpoint.shares_memory()
+        return checkpoint is None or checkpoint.slots() is not None
 
     @property
     def slots(self) -> int:
-        """A checkpointed job is cut for the most threads that its memory allows, so that it can
-        resume on any number."""
-        resumable = self._journal.checkpoint and self.shares_memory
-        return self._shares.lanes if resumable else self._workers
+        """A checkpointed job stays cut as it began, so that it resumes on any number of threads."""
+        checkpoint = self._journal.checkpoint
+        return (checkpoint and checkpoint.slots()) or self._workers
 
     @property
     def driver(self) -> "Local":
