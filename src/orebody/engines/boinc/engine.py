@@ -96,6 +96,7 @@ class Boinc:
         # Absolute paths let the printed `boinc cancel` command run from any folder.
         self._key_file = None if key_file is None else Path(key_file).expanduser().absolute()
         self._local = Local(memory, threads, partitions, checkpoint, log)
+        self.limit = self._local.limit
         self.memory, self.partitions = self._local.memory, self._local.partitions
         self.task_memory = min(self._local.task_memory, _VOLUNTEER_TASK_BYTES)
         self.slots = whole_number(slots, "slots")
