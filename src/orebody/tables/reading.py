@@ -29,10 +29,27 @@ def read_table(
     keep_totals: bool = False,
     engine: Engine | None = None,
 ) -> Table:
-    """A lazy table over CSV, TSV, space-separated, Parquet, JSON Lines or xlsx files.
+    """A lazy table over text, Parquet, Feather, JSON or ARFF files, or workbooks.
 
-    `types` gives a column a type such as `"text"` or `"date:%d/%m/%Y"`, or a function that parses
-    each value. `missing` names texts that stand for a missing value, besides the empty cell.
+    Args:
+        paths: Files, folders, globs, or `"-"` for standard input.
+        sep: The text between values, if it cannot be told from the file.
+        encoding: The files' text encoding.
+        header: Whether the first line names the columns, if that cannot be told from the file.
+        missing: Texts that stand for a missing value in every column, besides the empty cell.
+        types: For each column, a type such as `"text"` or `"date:%d/%m/%Y"`, or a function that
+            parses one value.
+        skip_bad_rows: Skip and count the rows that cannot be read, instead of refusing them.
+        sheet: The sheet of a workbook. By default, the first visible one.
+        keep_totals: Read a last row as data, though its numbers are the sums of those above.
+        engine: Where the table is computed.
+
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "sales.csv")
+    ...     _ = path.write_text("shop;price\\nnorth;2,5\\nsouth;NA\\n")
+    ...     read_table(path)["price"].to_pylist()
+    [2.5, None]
     """
     options = ReadOptions(
         sep=sep,

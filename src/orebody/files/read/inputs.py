@@ -37,7 +37,6 @@ _COMPRESSION = re.compile(
     rb"|(?P<xz>\xfd7zXZ\x00)"
     rb"|(?P<zip>PK\x03\x04)"
 )
-_COMPRESSED_NAME = re.compile(r"\.(gz|zst|bz2|xz|zip)$")
 _SHORTEST_COMPRESSED = 9
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _EXTENSIONS: dict[str, FileFormat] = {
@@ -115,14 +114,14 @@ def find_inputs(
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise UsageError("Name the input by one or more paths: a file, a folder, a glob or '-'.")
-    found: dict[str, str] = {}
+    found: dict[object, str] = {}
     named = [path for name in names for path in expand(os.fspath(name))]
     real_folder = cache(os.path.realpath)
     for path in named:
-        folder, base = os.path.split(path)
-        linked = os.path.islink(path)
-        real = os.path.realpath(path) if linked else os.path.join(real_folder(folder), base)
-        found.setdefault(path if path == "-" else real, path)
+        folder, slash, base = (os.path.realpath(path) if os.path.islink(path) else path).rpartition(
+            os.sep
+        )
+        found.setdefault(path if path == "-" else (real_folder(folder + slash), base), path)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
     return [_inspect(path, encoding)._replace(memory=memory) for path in found.values()]
@@ -179,7 +178,9 @@ def _identify(path: str, name: str, encoding: str = "utf-8") -> InputFile:
         if not stat.S_ISREG(status.st_mode):
             return _identify(_copy_of(stream), name, encoding)
         head = stream.read(_HEAD_BYTES)
-    plain, packed = _COMPRESSED_NAME.subn("", name.lower())
+    plain = name.lower()
+    if packed := plain.endswith((".gz", ".zst", ".bz2", ".xz", ".zip")):
+        plain = plain.rpartition(".")[0]
     if packed and status.st_size < _SHORTEST_COMPRESSED:
         raise _truncated(name)
     compression = magic.lastgroup if (magic := _COMPRESSION.match(head)) else None

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from orebody._support.arrays import texts, to_numpy
 from orebody.files.read.quotes import records_of, strict_records
@@ -17,7 +18,7 @@ from orebody.files.read.quotes import records_of, strict_records
 ReadColumns = Callable[[Sequence[int], int], Iterable[Sequence[pa.Array]]]
 """Takes columns' places and an offset in the tail, and yields blocks of the rows above that."""
 
-_NOTES, _NEARBY_ROWS = 8, 200
+_NOTES, _NEARBY_ROWS, _GLANCE_BYTES = 8, 200, 2048
 _AMOUNT = r"[-+(\x{2212}]*[^\d\pL]{0,2}[\d.,][\d.,'\x{2019}\pZ]*[^\d\pL]{0,3}"
 _NUMBER = re.compile(r"[^\w.,]{0,3}([.,]?\d[\d.,'\u2019\s]*)[^\w.,]{0,3}")
 _LABEL = re.compile(
@@ -29,6 +30,8 @@ _LABEL = re.compile(
 
 def total_offset(tail: bytes, sep: str, width: int, read: ReadColumns) -> int | None:
     """Where a row of totals starts in a table's last lines. Notes with no numbers may follow it."""
+    if _plainly_data(tail, sep.encode()):
+        return None
     rows = (row for row in _from_last(tail, sep) if any(row[1]))
     for offset, cells in islice(rows, _NOTES):
         sizes = {place: size for place, cell in enumerate(cells) if (size := _size(cell))}
@@ -39,6 +42,23 @@ def total_offset(tail: bytes, sep: str, width: int, read: ReadColumns) -> int | 
         if len(cells) == width and (width == 1 or all(cells)):
             break
     return None
+
+
+def _plainly_data(tail: bytes, sep: bytes) -> bool:
+    """A shortcut for folders of many files: the last row is filled like the two above it, and one
+    of its integers is less than their sum."""
+    lines = tail[-_GLANCE_BYTES:].rstrip().rsplit(b"\n", 3)
+    if len(lines) < 4 or b'"' in lines[3] or _LABEL.search(lines[3].decode()):
+        return False
+    small = False
+    for one, other, last in zip(*[line.split(sep) for line in lines[1:]], strict=False):
+        if last.isdigit():
+            small = small or (
+                one.isdigit() and other.isdigit() and float(last) < float(one) + float(other)
+            )
+        elif not last or last[:1].isdigit() != other[:1].isdigit():
+            return False
+    return small and lines[3].count(sep) == lines[2].count(sep)
 
 
 def _from_last(tail: bytes, sep: str) -> Iterator[tuple[int, list[str]]]:
@@ -118,7 +138,7 @@ def _compare(cells: list[str], blocks: Iterable[Sequence[pa.Array]]) -> tuple[in
     return int(equal.any(axis=0).sum()), int(counts[equal].max(initial=0)), bool(greatest)
 
 
-def _amounts(values: pa.Array) -> np.ndarray:
+def _amounts(values: pa.Array) -> NDArray[np.float64]:
     """The values with a decimal point, and with a decimal comma. Other text counts as 0."""
     amounts = np.zeros((2, len(values)))
     negative = to_numpy(pc.match_substring_regex(values, r"^\D*[-(\x{2212}]"))

@@ -51,6 +51,8 @@ def lookalike_of(name: str, values: pa.Array, chosen: ValueFormat) -> Lookalike 
             f"If they are amounts, add {_option(name, 'number')}.",
             "codes",
         )
+    if not pc.match_substring_regex(values, r"^[^a-z]*\d|^\W?(?:Rs|Rp|kr)").true_count:
+        return None  # The patterns below are slow to compile, and words need none of them.
     for pattern, explain in [
         (_DATE, _dates),
         (numbers.AMOUNT, _amounts),
