@@ -17,6 +17,8 @@ from orebody._support.arguments import whole_number
 from orebody._support.wording import counted, size_text
 from orebody.engines import ipc
 from orebody.engines.default import engine_for
+from orebody.engines.local.engine import Local
+from orebody.engines.memory import SMALLEST
 from orebody.engines.protocol import Engine, Partitions
 from orebody.engines.sources import Units
 from orebody.errors import TooLargeError, UsageError, import_extra
@@ -142,7 +144,10 @@ class Result(ABC):
         from orebody.tables.plan import Plan
         from orebody.tables.steps.origins import ResultRows
 
-        plan = Plan(step(ResultRows(self.schema, self.batches)), self._driver)
+        # The query shares the memory limit with the tasks that make this result's rows.
+        driver = cast(Local, self._driver)
+        engine = Local(max(SMALLEST, driver.limit * 2 // 3), driver.threads)
+        plan = Plan(step(ResultRows(self.schema, self.batches)), engine)
         return self._keeping(plan.consume(Partitioned.cached), sorted)
 
     def _keeping(self, rows: Partitioned, sorted: bool) -> Self:
