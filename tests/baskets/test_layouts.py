@@ -82,7 +82,7 @@ def test_parquet_lists(tmp_path):
 
 def test_parquet_order_lines_name_the_options(tmp_path):
     pq.write_table(pa.table({"id": [1], "item": ["a"]}), path := tmp_path / "orders.parquet")
-    with pytest.raises(ob.InputError, match=r"(?s)id, item.*--basket"):
+    with pytest.raises(ob.InputError, match=r"(?s)id, item.*--basket id --item item"):
         ob.read_baskets(path)
 
 

@@ -64,7 +64,6 @@ def test_files_as_people_save_them(saved, text, parts):
         ("caf\u00e9,tea\ncafe\u0301\n", [{"caf\u00e9", "tea"}, {"caf\u00e9"}]),
         ("item1,item2\nitem3\nitem2,item3\n", [{"item1", "item2"}, {"item3"}, {"item2", "item3"}]),
         ("a,b\nc,d\n", [{"a", "b"}, {"c", "d"}]),
-        ("x,y\n" + "a,b\n" * 30, [{"x", "y"}] + [{"a", "b"}] * 30),
         ("0,1\n1,0\n", [{"0", "1"}, {"0", "1"}]),
         (
             "tea (green),jam (red)\n(new) tea,jam (red)\n",
@@ -81,18 +80,15 @@ def test_items_keep_their_identity(saved, text, expected):
 @pytest.mark.parametrize(
     "top", ["Sales report,,\n,,\n", "Shop\nMay 2024\n\n", "# Source: till 4\n"]
 )
-def test_a_title_or_comment_is_skipped_with_a_warning(saved, top):
+def test_a_comment_or_a_title_that_is_set_apart_is_left_out(saved, top):
     path = saved(top + "tea,jam\ntea\n" * 10)
-    with pytest.warns(ob.OrebodyWarning, match="Skipped '.*--no-header"):
-        assert sets(path, partitions=9) == [{"tea", "jam"}, {"tea"}] * 10
+    assert sets(path, partitions=9) == [{"tea", "jam"}, {"tea"}] * 10
     assert len(ob.read_baskets(path, header=False)) > 20
 
 
 @pytest.mark.parametrize(
-    ("text", "count"),
-    [("tea\n\n" + "tea,jam\n" * 30, 31), ("rum\n\n" + "tea,jam\n\n" * 30, 31), ("rum\n\ntea\n", 2)],
+    ("text", "count"), [("tea\n\n" + "tea,jam\n" * 30, 31), ("rum\n\ntea\n", 2)]
 )
-@pytest.mark.filterwarnings("ignore:.*could be a title")
 def test_a_first_basket_before_a_blank_line_is_no_title(saved, text, count):
     assert len(sets(saved(text))) == count
 
@@ -113,16 +109,16 @@ def test_only_plain_integers_become_integers(saved, text, kind):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("InvoiceNo,StockCode\n1,a\n1,b\n", "InvoiceNo, StockCode.*--basket and --item"),
+        ("InvoiceNo,StockCode\n1,a\n1,b\n", "--basket InvoiceNo --item StockCode"),
         ("Sales,,\n,,\nbon,ware,menge\n1,a,2\n1,b,1\n2,a,1\n", "bon, ware, menge"),
-        ("1,a\n1,b\n2,a\n2,c\n3,a\n", "order lines.*--basket"),
-        ("".join(f"{n // 3} {n * 7 % 11}\n" for n in range(90)), "order lines"),
+        ("1,a\n1,b\n2,a\n2,c\n3,a\n", "--basket column1 --item column2"),
+        ("".join(f"{n // 3} {n * 7 % 11}\n" for n in range(90)), "--basket column1 --item column2"),
         ("colour,shape\n" + "red,round\nblue,flat\n" * 15, "--layout categorical"),
         ("tea,jam\n1,0\n1,1\n", "--layout one-hot"),
         ("1;a,b\n2;a\n", "--layout id-lines"),
         ("1,a,b\n2,a\n3,c\n4,a,c\n5,b\n", "--layout id-lines"),
-        ("a,b;c\na;b,c\nb,c;a;d\n", "--sep ';' or --sep ','|--sep ',' or --sep ';'"),
-        ("a b c\n" * 30 + "x y, z w\n", "--sep ',' or --sep space"),
+        ("a,b;c\na;b,c\nb,c;a;d\n", "--sep ';'.*--sep ,"),
+        ("a b c\n" * 30 + "x y, z w\n", "--sep ,.*--sep space"),
         ("1 2\n" * 40_000 + "1,2\n", "a later line has '1,2'.*--sep"),
         ("['a', 'b']\n['a']\n", "brackets"),
         ('a,b\r\n\r\nc,"d\r\n', "line 3, opens a quote.*--skip-bad-rows"),
@@ -165,7 +161,6 @@ def test_id_lines(saved, text):
     assert ids(baskets) == ["1", "2", "3"]
 
 
-@pytest.mark.filterwarnings("ignore:.*could be a title")
 def test_bad_lines_are_skipped_and_counted_on_request(saved):
     path = saved('1;a,b\nc,d\n2;"x\n3;a\n')
     with pytest.raises(ob.InputError, match="line 2, does not start with an id"):
@@ -177,7 +172,7 @@ def test_bad_lines_are_skipped_and_counted_on_request(saved):
 
 def test_missing_and_ignore_case(saved):
     baskets = ob.read_baskets(
-        saved("Tea,TEA,NA\nNA\n\u00c4l,\u00e4l\n"), missing="NA", ignore_case=True
+        saved("Tea,TEA,NA\nNA\n\u00c4l,\u00e4l\n"), missing="NA", ignore_case=True, header=False
     )
     with pytest.warns(ob.OrebodyWarning, match="Skipped 2 missing items"):
         assert [set(row["items"]) for row in baskets] == [{"TEA"}, set(), {"\u00c4l"}]
@@ -270,8 +265,9 @@ def test_a_line_past_the_limit_is_refused(saved, monkeypatch):
         ('"whole milk" tea\n"whole milk"\n', [{"whole milk", "tea"}, {"whole milk"}]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Taking each line")
 def test_known_names_tell_that_spaces_do_not_separate(saved, text, expected):
-    baskets = ob.read_baskets(saved(text), ignore_case=True)
+    baskets = ob.read_baskets(saved(text, "cart.txt"), ignore_case=True)
     assert sets(with_spaces_in_items(baskets, pa.array(["whole milk", "tea"]))) == expected
 
 

@@ -136,23 +136,16 @@ CELLS = ["tea,jam", "tea", "ham,jam,tea", "ham,tea", "jam"]
         ("Sales report\n1,tea,jam\n2,tea\n", "id-lines"),
     ],
 )
-def test_a_title_directly_above_the_baskets_is_named(saved, text, layout):
-    with pytest.warns(ob.OrebodyWarning, match="could be a title.*--header"):
-        every = len(ob.read_baskets(saved(text), layout=layout))
+def test_a_title_directly_above_the_baskets_is_refused(saved, text, layout):
+    with pytest.raises(ob.InputError, match=r"(?s)a title.*--header.*--no-header"):
+        ob.read_baskets(saved(text), layout=layout)
+    every = text.count("\n")
     assert len(ob.read_baskets(saved(text), layout=layout, header=False)) == every
     assert len(ob.read_baskets(saved(text), layout=layout, header=True)) == every - 1
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (BODY + "Total: 3 baskets\n", "'Total: 3 baskets'.*footer"),
-        ("tea\n# Source: till 4\n# Day: 7\n" + BODY, "'# Source: till 4'.*title"),
-    ],
-)
-def test_other_stray_lines_are_named(saved, text, cause):
-    with pytest.warns(ob.OrebodyWarning, match=cause):
-        ob.read_baskets(saved(text))
+def test_comments_are_left_out_wherever_they_stand(saved):
+    assert sets(saved("tea\n# Source: till 4\n# Day: 7\n" + BODY)) == [{"tea"}, *CLEAN]
 
 
 @pytest.mark.parametrize(
@@ -180,8 +173,7 @@ def test_clean_files_raise_no_doubt(saved, text):
     ],
 )
 def test_a_title_above_a_header_is_skipped(saved, text, layout):
-    with pytest.warns(ob.OrebodyWarning, match="Skipped '(Sales report|Values)"):
-        assert sets(ob.read_baskets(saved(text), layout=layout)) == CLEAN
+    assert sets(ob.read_baskets(saved(text), layout=layout)) == CLEAN
 
 
 @pytest.mark.parametrize(
@@ -202,14 +194,14 @@ def test_a_spreadsheets_additions(saved, text, layout):
 @pytest.mark.parametrize(
     ("text", "layout", "cause"),
     [
-        ("```csv\n" + BODY + "```\n", None, "Markdown"),
-        ("Here it is:\n\n```\n1,tea\n```\n", "id-lines", "Markdown"),
-        ("Item 1,Item 2,Remarks\ntea,jam,checked\ntea,,\n", None, "'Remarks'"),
-        ("Item(s),Item 1,Item 2\n2,tea,jam\n1,tea\n2,ham,tea\n", None, r"'Item\(s\)'"),
-        ("id\titems\tRemarks\n1\ttea,jam\tchecked\n", "id-lines", "'Remarks'"),
-        ('items,id\n"tea,jam",1\ntea,2\n', "id-lines", "id first"),
+        ("```csv\n" + BODY + "```\n", None, "a title"),
+        ("Here it is:\n\n```\n1,tea\n2,tea,jam\n3,jam\n```\n", "id-lines", "a title|a footer"),
+        ("Item 1,Item 2,Remarks\ntea,jam,checked\ntea,,\n", None, "under Remarks"),
+        ("Item(s),Item 1,Item 2\n2,tea,jam\n1,tea\n2,ham,tea\n", None, r"under Item\(s\)"),
+        ("id\titems\tRemarks\n1\ttea,jam\tchecked\n", "id-lines", "under Remarks"),
+        ('items,id\n"tea,jam",1\ntea,2\n', "id-lines", "--basket id --item items"),
         ("".join(f'{n},"{x}",ok\n' for n, x in enumerate(CELLS)), "id-lines", "whole baskets"),
-        ("".join(f"{cell}\tchecked\n" for cell in CELLS), None, "whole baskets"),
+        ("".join(f"{cell}\tchecked\n" for cell in CELLS), None, "--item column1 --item-sep ,"),
     ],
 )
 def test_fences_and_other_columns_are_refused(saved, text, layout, cause):
@@ -221,16 +213,17 @@ def test_fences_and_other_columns_are_refused(saved, text, layout, cause):
     "text",
     ["1,tea,jam\n2,tea\n", "T7 tea\nT9 jam\nT4 tea jam\n", "1 5 7\n2 5\n3 1 5\n4 7\n5 2 7\n"],
 )
-def test_ids_that_could_be_items_are_named(saved, text):
-    with pytest.warns(ob.OrebodyWarning, match="--layout id-lines"):
-        as_items = sets(saved(text))
+def test_ids_that_could_be_items_are_refused(saved, text):
+    with pytest.raises(ob.InputError, match="--layout id-lines"):
+        ob.read_baskets(saved(text))
+    as_items = [set(re.findall(r"\w+", line)) for line in text.splitlines()]
     assert sets(ob.read_baskets(saved(text), layout="lines")) == as_items
     assert ids(ob.read_baskets(saved(text), layout="id-lines")) == re.findall(r"(?m)^\w+", text)
 
 
 @pytest.mark.parametrize("options", [{"min_count": 1}, {"top": 50}, {"top": 99, "min_size": 2}])
-def test_itemsets_saved_as_text_are_named(tmp_path, options):
+def test_itemsets_saved_as_text_are_refused(tmp_path, options):
     baskets = [[item for item in range(16) if (item + 1) * n % 7 > 1] for n in range(9)]
     ob.frequent_itemsets(baskets, **options).write(path := tmp_path / "sets.txt")
-    with pytest.warns(ob.OrebodyWarning, match="saved itemsets"):
+    with pytest.raises(ob.InputError, match="saved itemsets"):
         ob.read_baskets(path)

@@ -182,7 +182,7 @@ def damaged_matrix():
         (scipy.sparse.csr_array([[1, np.nan]]), "holds nan"),
         (damaged_matrix(), "damaged"),
         (pd.DataFrame({"order": [1, 2], "tea": [1, 0]}), "'order' holds 2"),
-        (pd.DataFrame({"order": [1], "item": ["a"]}), r"order, item(?s:.*)\.baskets\("),
+        (pd.DataFrame({"order": [1], "item": ["a"]}), 'as_baskets.*basket="order", item="item"'),
         (pd.DataFrame({"x": [[1]], "y": [[2]]}), "several list columns: x, y"),
         (pl.DataFrame({"x": [[1]], "y": [[2]]}), "several list columns: x, y"),
     ],

@@ -4,16 +4,24 @@ import atexit
 import gc
 import io
 import os
+import shlex
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
 
 from orebody._support.wording import printable
-from orebody.errors import InputError, OrebodyError, OutputError, UsageError
+from orebody.errors import (
+    AmbiguousError,
+    InputError,
+    OrebodyError,
+    OutputError,
+    UsageError,
+    as_option,
+)
 
 _SECONDS_TO_UNWIND = 0.6
 _signals: list[int] = []
@@ -27,8 +35,11 @@ def run(arguments: Sequence[str]) -> int:
 
         dispatch(arguments)
         sys.stdout.flush()
+    except AmbiguousError as error:
+        return _refuse(error.worded(lambda keywords: _command_with(arguments, keywords)), 1)
     except OrebodyError as error:
-        return _refuse(str(error), 2 if isinstance(error, UsageError) else 1)
+        misused = isinstance(error, UsageError) and not isinstance(error, InputError)
+        return _refuse(str(error), 2 if misused else 1)
     except BrokenPipeError:
         # The reader, such as `head`, has all that it wants.
         return 0
@@ -45,6 +56,19 @@ def run(arguments: Sequence[str]) -> int:
             1,
         )
     return 0
+
+
+def _command_with(arguments: Sequence[str], keywords: Mapping[str, Any]) -> str:
+    """The user's command, with the options for `keywords` in place of any that it gave."""
+    words = list(arguments)
+    for keyword in {"layout", "basket", "item", "item_sep", "columns", "sep"} & set(keywords):
+        option = as_option(keyword, True)[0]
+        if option in words:
+            del words[words.index(option) : words.index(option) + 2]
+        words = [word for word in words if not word.startswith(f"{option}=")]
+    end = words.index("--") if "--" in words else len(words)
+    words[end:end] = [word for keyword in keywords.items() for word in as_option(*keyword)]
+    return shlex.join(["orebody", *words])
 
 
 def _refuse(message: str, status: int) -> int:

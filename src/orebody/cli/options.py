@@ -129,10 +129,17 @@ class BasketInput:
     """For order lines: the column, or columns joined by commas, that identify a basket."""
     item: str | None = None
     """For order lines: the column of items."""
+    item_sep: Text = None
+    """What separates the items, if each cell of --item holds a whole basket."""
     where: Texts = ()
     """Use only the rows that meet this SQL condition. May repeat."""
-    layout: Literal["lines", "id-lines", "one-hot", "categorical"] | None = None
-    """A basket a line; id;item,item; a column an item; or each cell as column=value."""
+    layout: Literal["lines", "id-lines", "one-hot", "quantities", "categorical"] | None = None
+    """A basket a line; id;item,item; a column an item, with 0 and 1 or with any numbers; or each
+    cell as column=value."""
+    columns: Text = None
+    """With --layout: the columns that give items, as names or selectors such as c..f."""
+    bins: int | None = None
+    """With --layout categorical: cut numbers and dates into so many ranges of about equal count."""
 
     def read(self, inputs: list[str], reading: Reading, engine: "Engine") -> "Baskets":
         from orebody.patterns.baskets import read_baskets
@@ -143,6 +150,9 @@ class BasketInput:
             layout=self.layout,
             basket=comma_separated(self.basket),
             item=self.item,
+            item_sep=self.item_sep,
+            columns=self.columns,
+            bins=self.bins,
             where=" and ".join(f"({part}\n)" if several else part for part in self.where) or None,
             engine=engine,
             **reading.keywords(),

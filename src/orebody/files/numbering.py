@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, text_bytes, to_arrow, to_numpy
-from orebody.files.kernels import names
+from orebody.files.kernels import name_table
 from orebody.files.kernels.words import WORD, Bytes, Ints
 
 _MANY_TEXTS = 1 << 15
@@ -21,15 +21,15 @@ _FIRST_SLOTS = 1 << 16
 
 def number_spans(text: Bytes, spans: Ints, lengths: Ints) -> pa.StringArray:
     """The distinct spans of a padded text. Each start in `spans` becomes its span's number."""
-    letters, keys = np.empty(len(text), np.uint8), np.empty(names.AHEAD, np.int64)
-    size = min(_FIRST_SLOTS, 4 << (len(spans) + names.AHEAD).bit_length())
-    ends, earlier = np.zeros(len(spans) + names.AHEAD + 1, np.int32), np.empty(0, np.int64)
+    letters, keys = np.empty(len(text), np.uint8), np.empty(name_table.AHEAD, np.int64)
+    size = min(_FIRST_SLOTS, 4 << (len(spans) + name_table.AHEAD).bit_length())
+    ends, earlier = np.zeros(len(spans) + name_table.AHEAD + 1, np.int32), np.empty(0, np.int64)
     done = count = 0
     while done < len(spans):
         # A sparse table saves probes, while it is small enough to stay in the cache.
         room = size // 4 if size <= _FIRST_SLOTS else size * 5 // 8
-        table = names.Names(letters, ends[:room], np.zeros(2 * size, np.int64), keys)
-        done, count = names.number_spans(text, spans, lengths, table, earlier, done, count)
+        table = name_table.Names(letters, ends[:room], np.zeros(2 * size, np.int64), keys)
+        done, count = name_table.number_spans(text, spans, lengths, table, earlier, done, count)
         earlier, size = table.slots, 2 * size
     return strings(ends[: count + 1].copy(), shrunk(letters, ends[count]))
 
@@ -91,7 +91,7 @@ def groups_of(values: pa.Array, count: int) -> NDArray[Any]:
     """A group under `count` for each value, which depends on its spelling alone."""
     ends, text = _padded(values.cast(pa.string()))
     groups = np.empty(len(values), np.int32)
-    names.scatter(text, ends.copy(), count, groups)
+    name_table.scatter(text, ends.copy(), count, groups)
     return groups.astype(np.min_scalar_type(-count))  # NumPy sorts narrow keys in linear time.
 
 

@@ -24,7 +24,7 @@ class Syntax(NamedTuple):
     """The byte that ends each line's id, or 0 if lines have none."""
 
 
-class Found(NamedTuple):
+class Tokens(NamedTuple):
     starts: Ints
     lengths: Ints
     """Per item: its span of the text."""
@@ -75,7 +75,7 @@ def _closing_quote(text: Bytes, at: int, kinds: Bytes) -> int:
 
 
 @lean_kernel
-def scan(text: Bytes, syntax: Syntax, found: Found, at: int, baskets: int) -> tuple[int, int, int]:
+def scan(text: Bytes, syntax: Syntax, found: Tokens, at: int, baskets: int) -> tuple[int, int, int]:
     """Add the lines from `at` on to `found`, which holds `baskets` baskets.
 
     `text` ends with more than WORD line ends. Items keep their quotes and trailing spaces.

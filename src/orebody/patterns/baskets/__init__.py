@@ -2,6 +2,6 @@
 
 from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.conversion import as_baskets
-from orebody.patterns.baskets.reading import read_baskets
+from orebody.patterns.baskets.from_files import read_baskets
 
 __all__ = ["Baskets", "as_baskets", "read_baskets"]

@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import is_text, one_chunk, texts, to_arrow, to_numpy
+from orebody._support.arrays import is_list, is_text, one_chunk, texts, to_arrow, to_numpy
 from orebody._support.wording import counted
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
 from orebody.files.numbering import numbered
 from orebody.files.write import cells
-from orebody.patterns.baskets.items import item_type, tidy
+from orebody.patterns.baskets.items import item_type, items_within, tidy
 from orebody.tables.letter_case import caseless
 
 Ints = NDArray[np.int32]
@@ -64,6 +64,14 @@ class Coded(NamedTuple):
         codes = np.where(to_numpy(items.is_valid()), to_numpy(distinct.indices), -1)[self.codes]
         merged = self._replace(codes=codes, items=distinct.dictionary)
         return merged.keeping(codes >= 0) if items.null_count else merged
+
+    def expanded(self, lists: pa.ListArray) -> Self:
+        """Put the items of a list in the place of each dictionary entry."""
+        taken = lists.take(to_arrow(self.codes))
+        codes, items = encode(taken.flatten())
+        return self._replace(
+            offsets=to_numpy(taken.offsets)[self.offsets], codes=codes, items=items
+        )
 
     def keeping(self, entries: NDArray[np.bool_]) -> Self:
         """Only the chosen entries of `codes`. Every basket stays, if only as an empty one."""
@@ -174,7 +182,13 @@ def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Code the list column `column`. Text from files is tidied, and may spell a missing item."""
     params = context.params
     lists = part.table.column(params["column"])
-    coded = from_lists(lists)
+    if "item_sep" not in params or is_list(lists.type):
+        coded = from_lists(lists)
+    else:
+        coded = Coded(np.arange(len(lists) + 1, dtype=np.int32), *encode(lists))
+    if "item_sep" in params:
+        coded = coded.without_missing(coded.items)
+        coded = coded.expanded(items_within(cells.plain_text(coded.items), params["item_sep"]))
     if params["ids"] and params["keys"]:
         ids = basket_ids(part.table.select(params["keys"]))
         coded = coded._replace(ids=None if ids is None else ids.filter(one_chunk(lists.is_valid())))

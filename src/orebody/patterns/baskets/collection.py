@@ -25,6 +25,7 @@ from orebody.patterns.baskets.coded import (
 )
 from orebody.patterns.baskets.cutting import SMALL_BYTES
 from orebody.patterns.baskets.items import all_integers, tidy
+from orebody.patterns.baskets.text import TextFiles
 from orebody.tables.letter_case import with_commonest_spellings
 from orebody.tables.result import Result
 
@@ -65,8 +66,18 @@ class Baskets(Result):
         return getattr(self.origin, "nbytes", SMALL_BYTES) < SMALL_BYTES
 
     def partitions(self, engine: Engine, ids: bool = False) -> Partitions:
-        """Partitions in the form of `coded`. With `ids`, input that has them adds `basket`."""
+        """Partitions in the form of `coded`. With `ids`, input that has them adds `basket`.
+
+        A mining algorithm starts from these.
+
+        >>> import orebody as ob
+        >>> parts = ob.as_baskets([["tea", "jam"], ["tea"]]).partitions(engine := ob.Local())
+        >>> [part.table["items"].to_pylist() for part in engine.collect(parts)]
+        [[['tea', 'jam'], ['tea']]]
+        """
         origin = self.origin
+        if isinstance(origin, TextFiles):
+            origin = origin.within(engine.limit)
         parts = (
             origin._plan.partitions(engine) if isinstance(origin, Result) else engine.load(origin)
         )
@@ -85,7 +96,7 @@ class Baskets(Result):
         params = self.coding.params if self.coding else {}
         return bool(params.get("from_file", "ignore_case" in params))
 
-    def ignoring_case(self, missing: Sequence[str] = ()) -> "Baskets":
+    def _ignoring_case(self, missing: Sequence[str] = ()) -> "Baskets":
         """These baskets with letter case ignored, in the items and in the texts for `missing`."""
         steps = (drop_in_any_case({"missing": list(missing)}),) if missing else ()
         return replace(self, ignore_case=True, steps=(*steps, *self.steps))

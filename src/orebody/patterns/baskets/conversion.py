@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,21 +10,21 @@ import numpy as np
 import pyarrow as pa
 
 from orebody._support.arrays import is_list, texts, to_arrow
-from orebody._support.wording import listed
 from orebody.engines.default import source_of
 from orebody.engines.protocol import Source
 from orebody.engines.sources import TableSource
-from orebody.errors import InputError, UsageError
+from orebody.errors import AmbiguousError, InputError, UsageError
 from orebody.files.read.options import ReadOptions
 from orebody.patterns.baskets import wide
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.columns import key_columns, list_column
 from orebody.patterns.baskets.cutting import ListTables
+from orebody.patterns.baskets.evidence import refuse_results
+from orebody.patterns.baskets.from_files import read_baskets
 from orebody.patterns.baskets.items import item_type
 from orebody.patterns.baskets.matrices import DenseRows, SparseRows, sparse_rows
 from orebody.patterns.baskets.python_lists import arrow_chunks, arrow_items
-from orebody.patterns.baskets.reading import read_baskets
-from orebody.patterns.baskets.shapes import refuse_results
+from orebody.patterns.baskets.request import BasketLayout, BasketRequest, Names
 from orebody.patterns.baskets.spooling import hold, spool
 from orebody.tables.result import Result
 
@@ -32,23 +32,55 @@ if TYPE_CHECKING:
     from orebody.tables.table import Table
 
 
-def as_baskets(data: Any, *, ignore_case: bool = False) -> Baskets:
-    """Take a path, an iterable of iterables, a 0/1 matrix, or a table that is one-hot or has one
-    list column. A matrix's items are its column numbers.
+def as_baskets(
+    data: Any,
+    *,
+    layout: BasketLayout | None = None,
+    basket: Names = None,
+    item: str | None = None,
+    item_sep: str | None = None,
+    columns: Names = None,
+    bins: int | None = None,
+    ignore_case: bool = False,
+) -> Baskets:
+    """Baskets from a path, an iterable of iterables, a matrix, or a frame.
+
+    A frame must be one-hot or have one list column, unless the keywords, which are those of
+    `read_baskets`, name its layout. A matrix's items are its column numbers.
 
     >>> [row["items"] for row in as_baskets([["Tea"], ["TEA"], ["Tea"]], ignore_case=True)]
     [['Tea'], ['Tea'], ['Tea']]
-
-    Args:
-        ignore_case: Count items that differ only in letter case as one, in their most common
-            spelling.
+    >>> list(as_baskets({"size": ["S"], "colour": ["red"]}, layout="categorical"))
+    [{'items': ['size=S', 'colour=red']}]
     """
-    if ignore_case:
-        return as_baskets(data).ignoring_case()
+    request = BasketRequest(layout, basket, item, item_sep, columns, bins)
+    if isinstance(data, str | os.PathLike):
+        return read_baskets(data, **vars(request), ignore_case=ignore_case)
+    try:
+        baskets = _as_they_are(data) if request == BasketRequest() else _in_layout(data, request)
+    except AmbiguousError as error:
+        raise AmbiguousError(error.cause, error.readings, "ob.as_baskets") from None
+    return baskets._ignoring_case() if ignore_case else baskets
+
+
+def _in_layout(data: Any, request: BasketRequest) -> Baskets:
+    from orebody.patterns.baskets.from_tables import table_baskets
+    from orebody.tables.table import Table
+
+    request.check_columns()
+    if isinstance(data, np.ndarray) or _is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
+        if request in (BasketRequest("quantities"), BasketRequest("one-hot")):
+            return _as_they_are(data > 0 if request.layout == "quantities" else data)
+        if isinstance(data, np.ndarray) and data.ndim == 2:
+            data = {f"column{number}": column for number, column in enumerate(data.T, 1)}
+    table = Table(data)
+    baskets = table_baskets(table, request, None)
+    return replace(baskets, engine=table._plan.engine, ignore_case=table._plan.ignore_case)
+
+
+def _as_they_are(data: Any) -> Baskets:
     if isinstance(data, Baskets):
         return data
-    if isinstance(data, str | os.PathLike):
-        return read_baskets(data)
     if _is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         return Baskets(sparse_rows(data))
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf":
@@ -56,7 +88,7 @@ def as_baskets(data: Any, *, ignore_case: bool = False) -> Baskets:
     if isinstance(data, Result) and hasattr(data, "baskets"):
         return _from_table(cast("Table", data))
     if on_cluster := source_of(data):
-        return _from_columns(*on_cluster)
+        return _from_columns(data, *on_cluster)
     if _is_instance(data, "pandas", "DataFrame"):
         return _from_pandas(data)
     if _is_instance(data, "polars", "LazyFrame"):
@@ -85,13 +117,12 @@ def _is_instance(data: Any, module: str, *classes: str) -> bool:
 
 
 def _from_table(table: "Table") -> Baskets:
-    from orebody.patterns.baskets.blank_rows import check_blank_rows
+    from orebody.patterns.baskets.from_tables import check_blank_rows
 
     schema = table._plan.guessed_schema
-    baskets = _from_columns(table, schema, ReadOptions() if table._plan.from_text else None)
+    baskets = _from_columns(table, table, schema, ReadOptions() if table._plan.from_text else None)
     if not any(map(is_list, schema.types)):
-        for dataset in table._plan.datasets:
-            check_blank_rows(dataset.files, dataset.options)
+        check_blank_rows(table)
     return replace(baskets, engine=table.engine, ignore_case=table._plan.ignore_case)
 
 
@@ -109,26 +140,21 @@ def _from_arrow(data: Any) -> Baskets:
                 f"Each basket must be a list of items, and this column holds {column.type}.\n"
                 "Split each value into its items, or group the items by basket."
             )
-    if name := _basket_column(table.schema):
-        return _from_columns(ListTables(table, name), table.schema)
-    return _from_columns(TableSource(table), table.schema)
+    if name := list_column(table.schema):
+        return _from_columns(table, ListTables(table, name), table.schema)
+    return _from_columns(table, TableSource(table), table.schema)
 
 
 def _from_columns(
-    origin: "Source | Table", schema: pa.Schema, file: ReadOptions | None = None
+    frame: Any, origin: "Source | Table", schema: pa.Schema, file: ReadOptions | None = None
 ) -> Baskets:
-    if name := _basket_column(schema):
+    if name := list_column(schema):
         keys = key_columns(schema, name)
         return Baskets(origin, list_coding(name, keys, file), file is not None, "a table")
-    _check_one_hot(schema.names, [_is_flag(kind) for kind in schema.types])
+    if not all(map(_is_flag, schema.types)):
+        raise _no_baskets(frame)
     coding = wide.code_one_hot({"keys": []}, {"labels": texts(schema.names)})
     return Baskets(origin, coding, file is not None, "a one-hot table")
-
-
-def _basket_column(schema: pa.Schema) -> str | None:
-    if any(map(is_list, schema.types)):
-        refuse_results("The table", schema.names)
-    return list_column(schema)
 
 
 def _is_flag(kind: pa.DataType) -> bool:
@@ -136,27 +162,25 @@ def _is_flag(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _check_one_hot(names: Sequence[Any], flags: Sequence[bool]) -> None:
-    if not all(flags):
-        raise InputError(
-            f"The table has no list column and is not one-hot. Its columns are {listed(names)}.\n"
-            "For order lines, one row per item bought, pass "
-            'ob.Table(frame).baskets(basket="COLUMN", item="COLUMN").\n'
-            "If each row is a basket and its cells are the items, pass `frame.values.tolist()`."
-        )
+def _no_baskets(frame: Any) -> AmbiguousError:
+    from orebody.patterns.baskets.from_tables import no_baskets
+    from orebody.tables.table import Table
+
+    return no_baskets("The table", Table(frame), None)
 
 
 def _from_pandas(frame: Any) -> Baskets:
     columns = [column for _, column in frame.items()]
     lists = [column for column in columns if _holds_collections(column)]
     if lists:
-        refuse_results("The frame", frame.columns)
+        refuse_results("The frame", list(frame.columns))
     if len(lists) > 1:
         list_column(pa.schema([(str(column.name), pa.list_(pa.null())) for column in lists]))
     if lists:
         return as_baskets(lists[0].array.__arrow_array__() if _arrow_type(lists[0]) else lists[0])
     columns = [column.infer_objects() if column.dtype == object else column for column in columns]
-    _check_one_hot(list(frame.columns), [_holds_flags(column) for column in columns])
+    if not all(map(_holds_flags, columns)):
+        raise _no_baskets(frame.head(1000).rename(columns=str))
     labels = arrow_items(list(frame.columns))
     coded = wide.one_hot(
         list(map(_marked_rows, columns)), len(frame), labels.cast(item_type(labels.type))

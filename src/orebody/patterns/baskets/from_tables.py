@@ -1,77 +1,232 @@
-"""Baskets from files with columns: order lines, one-hot tables and categorical ones."""
+"""Baskets from tables: order lines, lists in cells, and tables with a row a basket."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from orebody._support.arrays import texts
-from orebody._support.wording import counted, listed
-from orebody.engines.protocol import Engine
-from orebody.errors import UsageError
-from orebody.files.read.inputs import InputFile
+import pyarrow as pa
+
+from orebody._support import progress
+from orebody._support.arrays import one_chunk, texts
+from orebody._support.wording import counted, listed, shortened
+from orebody.errors import AmbiguousError, InputError, UsageError
+from orebody.files.read.dataset import Dataset
+from orebody.files.read.delimited import Delimited
+from orebody.files.read.excel import sheet_as_text
+from orebody.files.read.grid import NO_VALUE, Values, excerpt, kind_of
+from orebody.files.read.lines import LineRange
 from orebody.files.read.options import ReadOptions
-from orebody.patterns.baskets import wide
-from orebody.patterns.baskets.blank_rows import check_blank_rows
+from orebody.files.write.cells import or_else, plain_text
+from orebody.patterns.baskets import evidence, wide
+from orebody.patterns.baskets.bins import ranges_of
 from orebody.patterns.baskets.collection import Baskets, list_coding
-from orebody.patterns.baskets.columns import list_column
-from orebody.patterns.baskets.items import tidy
-from orebody.patterns.baskets.shapes import refuse_results
+from orebody.patterns.baskets.columns import key_columns, list_column
+from orebody.patterns.baskets.items import BRACKETS, tidy
+from orebody.patterns.baskets.request import BasketRequest
 from orebody.tables.reading import table_of
 from orebody.tables.table import Table
 
-
-class Columns(NamedTuple):
-    keys: list[str]
-    item: str | None
-    where: str | None
+_ROWS, _CELLS = 500, 20_000
+_BLANK_ROW = re.compile(rb'[\r\n][ "]*+[\t;,|][\t;,| "]*+(?![^\r\n])')
+_SPELLED_OUT = {"space": " ", "tab": "\t", "\\t": "\t"}
 
 
-def table_baskets(
-    files: list[InputFile],
-    options: ReadOptions,
-    layout: str | None,
-    columns: Columns,
-    engine: Engine | None,
-) -> Baskets:
-    if layout is None:
-        return _order_lines(table_of(files, options, engine), options, columns)
-    if columns.item:
-        raise UsageError(f"With --layout {layout}, every column gives items. Leave out --item.")
-    table = table_of(files, options, engine)
-    if layout == "categorical" and table._plan.from_text:
-        # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
-        condition = (columns.where or "").casefold()
-        as_typed = {name: "text" for name in table.columns if name.casefold() not in condition}
-        table = table_of(files, replace(options, types={**as_typed, **options.types}), engine)
-    table = table.where(columns.where) if columns.where else table
-    keys = table.select(*columns.keys).columns if columns.keys else []
-    names = [name for name in table.columns if name not in keys]
-    if layout == "one-hot":
+def table_baskets(table: Table, request: BasketRequest, file: ReadOptions | None) -> Baskets:
+    """`file` is how the table was read, if it is a file's and has been through no step."""
+    if request.layout is None:
+        return _listed(table, request, file)
+    keys = table.select(*request.keys).columns if request.keys else []
+    keys = keys or table.columns[: request.layout == "id-lines"]
+    picked = table.select(request.columns).columns if request.columns else table.columns
+    names = [name for name in picked if name not in keys]
+    params = {"keys": keys, "ignore_case": False}
+    if request.layout in ("one-hot", "quantities"):
         if not keys:
-            check_blank_rows(files, options)
-        labels = tidy(texts(names))
-        coding = wide.code_one_hot({"keys": keys, "ignore_case": False}, {"labels": labels})
+            check_blank_rows(table)
+        if request.layout == "quantities":
+            params["quantities"] = True
+        elif file and file.missing and (mark := _only_mark(_sample(table, names, file))):
+            params["present"] = mark
+        if file and table._plan.from_text and not request.where:
+            _check_marks(_first(table, names[:_ROWS], file), request.layout, params.get("present"))
+        coding = wide.code_one_hot(params, {"labels": tidy(texts(names))})
+    elif request.layout == "categorical":
+        if not request.bins:
+            _refuse_continuous(_sample(table, names, file), names, file)
+        ranges = ranges_of(_rows(table, request), names, request.bins) if request.bins else {}
+        if file and table._plan.from_text:
+            # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
+            condition = (request.where or "").casefold()
+            free = (x for x in table.columns if x.casefold() not in condition and x not in ranges)
+            options = replace(file, types={**dict.fromkeys(free, "text"), **file.types})
+            table = table_of(table._plan.datasets[0].files, options, table._plan.engine)
+        table = table.as_numbers(list(ranges)) if ranges else table
+        shared = {
+            f"{x} {part}": getattr(ranges[x], part) for x in ranges for part in ranges[x]._fields
+        }
+        coding = wide.code_categories(params | ({"bins": request.bins} if ranges else {}), shared)
     else:
-        coding = wide.code_categories({"keys": keys, "ignore_case": False})
-    return Baskets(table, coding, True, f"a {layout} table of {counted(len(names), 'column')}")
+        coding = wide.code_categories(params | {"bare": True})
+    table = _rows(table, request)
+    table = table.select(*keys, *names) if request.columns else table
+    description = f"a {request.layout} table of {counted(len(names), 'column')}"
+    return Baskets(table, coding, file is not None or table._plan.from_text, description)
 
 
-def _order_lines(table: Table, options: ReadOptions, columns: Columns) -> Baskets:
-    table = table.where(columns.where) if columns.where else table
-    if not columns.item:
-        refuse_results("The table", table.columns)
-    if name := list_column(table._plan.guessed_schema):
-        keys = table.select(*columns.keys).columns if columns.keys else []
-        return Baskets(
-            table, list_coding(name, keys, options), table._plan.from_text, f"lists in {name}"
+def _rows(table: Table, request: BasketRequest) -> Table:
+    return table.where(request.where) if request.where else table
+
+
+def _listed(table: Table, request: BasketRequest, file: ReadOptions | None) -> Baskets:
+    """A list column's lists, the baskets within a column's cells, or order lines."""
+    rows, schema = _rows(table, request), table._plan.guessed_schema
+    from_text = table._plan.from_text
+    keys = table.select(*request.keys).columns if request.keys else []
+    if name := list_column(schema, request.item):
+        keys = keys if file else keys or key_columns(schema, name)
+        return Baskets(rows, list_coding(name, keys, file), from_text, f"lists in {name}")
+    if not request.item:
+        if keys or request.where or not file:
+            raise _need_both(table)
+        raise no_baskets(table._plan.datasets[0].files[0].name, table, file)
+    item = table.select(request.item).columns[0]
+    sep = _item_separator(_sample(table, [item, *keys], file), request)
+    if not (sep or keys):
+        raise _need_both(table)
+    if sep and file and from_text:  # `1,2` is two items here, and no number.
+        options = replace(file, types={item: "text", **file.types})
+        rows = _rows(table_of(table._plan.datasets[0].files, options, table._plan.engine), request)
+    description = f"a basket in each cell of {item}"
+    if keys:
+        rows, item = rows.baskets(basket=request.keys, item=request.item), "items"
+        keys = [name for name in rows.columns if name != "items"]
+        description = (
+            f"order lines, with {request.item} as the item and a basket for each {', '.join(keys)}"
         )
-    if not (columns.keys and columns.item):
-        raise UsageError(
-            f"Order lines take both --basket and --item.\n"
-            f"The columns are {listed(table.columns, 20)}."
-        )
-    grouped = table.baskets(basket=columns.keys, item=columns.item)
-    keys = [name for name in grouped.columns if name != "items"]
-    description = (
-        f"order lines, with {columns.item} as the item and a basket for each {', '.join(keys)}"
+    coding = list_coding(item, keys, file or (ReadOptions() if sep else None))
+    if sep:
+        coding = coding._replace(params={**coding.params, "item_sep": sep})
+    return Baskets(rows if keys else rows.select(item), coding, from_text or bool(sep), description)
+
+
+def _need_both(table: Table) -> UsageError:
+    return UsageError(
+        "Order lines take both --basket and --item, and a cell of several items takes --item-sep."
+        f"\nThe columns are {listed(table.columns, 20)}."
     )
-    return Baskets(grouped, list_coding("items", keys, options), table._plan.from_text, description)
+
+
+def _item_separator(sample: dict[str, Values], request: BasketRequest) -> str:
+    """What separates the items within a cell of the first column, or "" if each is one item."""
+    (name, cells), *keys = sample.items()
+    alone = all(key.variety == 1 for _, key in keys[:1]) and len(keys) < 2 and len(cells) > 1
+    found = evidence.item_separator_of(cells, ",;|" + " " * alone)
+    if found == BRACKETS and request.item_sep != "":
+        return found
+    if request.item_sep is not None:
+        return _SPELLED_OUT.get(request.item_sep, request.item_sep)
+    if alone and not found:  # Baskets of one item each would not be worth mining.
+        found = next((x for x in ",;|" if 2 * sum(x in c for c in cells.cells) > len(cells)), None)
+    if not found:
+        return ""
+    raise AmbiguousError(
+        f"The cells of {name} look like whole baskets.{excerpt(cells.cells)}",
+        {
+            "To cut them into items": {"item_sep": found.strip() or "space"},
+            "If each is one item": {"item_sep": ""},
+        },
+    )
+
+
+def _first(table: Table, names: Sequence[str], file: ReadOptions | None) -> pa.Table:
+    """The first rows. A text file's are at hand, as they are spelled."""
+    rows = max(10, min(_ROWS, _CELLS // max(1, len(names))))
+    if file and table._plan.from_text:
+        return table._plan.datasets[0].sample.select(names).slice(0, rows)
+    return table.limit(rows).select(*names).to_arrow()
+
+
+def _cells(sample: pa.Table) -> list[list[str]]:
+    return [or_else(plain_text(one_chunk(column)), "").to_pylist() for column in sample.columns]
+
+
+def _sample(table: Table, names: Sequence[str], file: ReadOptions | None) -> dict[str, Values]:
+    names = list(dict.fromkeys(names))
+    return dict(zip(names, map(Values, _cells(_first(table, names, file))), strict=True))
+
+
+def no_baskets(name: str, table: Table, file: ReadOptions | None) -> AmbiguousError:
+    """The refusal of a table that has no list of items, and whose layout has not been named."""
+    columns = _cells(_first(table, names := table.columns, file))
+    rows = list(zip(*columns, strict=True))
+    readings = evidence.table_readings(names, list(map(Values, columns)), rows)
+    readings.setdefault("If each cell is the item column=value", {"layout": "categorical"})
+    readings["If each row is a basket, and its cells are the items"] = {"layout": "lines"}
+    shown = excerpt(map(", ".join, [names, *rows[:3]]))
+    return AmbiguousError(f"{name} has no column of lists, and is not one-hot.{shown}", readings)
+
+
+def _check_marks(sample: pa.Table, layout: str, present: object) -> None:
+    """Refuse at once what the first rows show, so that no such reading is ever advised."""
+    for name, cells in zip(sample.column_names, _cells(sample), strict=True):
+        if layout == "quantities":
+            cells = [x for x in cells if kind_of(x) == "text" and not NO_VALUE.fullmatch(x)]
+        wide.rows_with_item(name, texts(cells), layout == "quantities", str(present or "1"))
+
+
+def _only_mark(sample: dict[str, Values]) -> str | None:
+    """Once the spelling of absence is named as missing, any one other spelling marks an item."""
+    marks = {cell.lower() for column in sample.values() for cell in column.counts}
+    return marks.pop() if len(marks) == 1 and marks.isdisjoint(evidence.FLAGS) else None
+
+
+def _refuse_continuous(
+    sample: dict[str, Values], names: Sequence[str], file: ReadOptions | None
+) -> None:
+    declared = {name.casefold() for name in (file.types if file else ())}
+    odd = [x for x in names if x.casefold() not in declared and evidence.is_continuous(sample[x])]
+    if not odd:
+        return
+    readings: evidence.Readings = {"To cut numbers and dates into 4 ranges each": {"bins": 4}}
+    if len(odd) < len(names):
+        wanted = evidence.selectors(names, [name not in odd for name in names])
+        readings["To leave those columns out"] = {"columns": wanted}
+    if file and len(odd) <= 3:
+        readings["To keep each value as an item"] = {"types": dict.fromkeys(odd, "text")}
+    example = shortened(f"{odd[0]}={sample[odd[0]].cells[0]}")
+    raise AmbiguousError(
+        f"The values of {listed(odd)} are continuous: each would be an item, as in {example}.",
+        readings,
+    )
+
+
+def check_blank_rows(table: Table) -> None:
+    """The table reader leaves out rows such as `,,`. Where a blank spells absence in a one-hot
+    file, they may as well be empty baskets."""
+    for dataset in table._plan.datasets:
+        for name, count in _blank_rows(dataset).items():
+            if dataset.options.skip_bad_rows:
+                progress.warn(f"Skipped {counted(count, 'blank row')} in {name}.")
+                continue
+            raise InputError(
+                f"{name} has {counted(count, 'blank row')}, which could be empty baskets or "
+                "padding.\nTo count them, put 0 in a cell of each, or add an id column. "
+                "To leave them out, use --skip-bad-rows (skip_bad_rows=True)."
+            )
+
+
+def _blank_rows(dataset: Dataset) -> dict[str, int]:
+    if not isinstance(dataset.reader, Delimited):
+        return {}
+    sample = dataset.sample.select(dataset.names[:_ROWS]).slice(0, _CELLS // _ROWS)
+    marks = {cell.lower() for column in _cells(sample) for cell in column}
+    # A row without its id, or without the zeros that the others have, is padding.
+    if not marks <= evidence.FLAGS or ("" not in marks and not marks <= set(evidence.PRESENT)):
+        return {}
+    counts = {}
+    for file in dataset.files:
+        text = sheet_as_text(file, dataset.options.sheet) if file.format == "xlsx" else file
+        blocks = LineRange(text, dataset.options.encoding).blocks(1 << 22)
+        found = sum(len(_BLANK_ROW.findall(b"\n" + data)) for data, _ in blocks)
+        counts[file.name] = found - len(_BLANK_ROW.findall(b"\n" + dataset.reader.head))
+    return {name: count for name, count in counts.items() if count > 0}

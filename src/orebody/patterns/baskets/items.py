@@ -1,14 +1,21 @@
 """What can be an item, and what makes two pieces of text the same one."""
 
+import ast
+import json
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import is_text, text_bytes
+from orebody._support.arrays import is_text, text_bytes, texts, to_arrow
 from orebody.errors import InputError
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
+WHOLE_NUMBER = r"^(0|-?[1-9][0-9]*)(\.0)?$"
+BRACKETS = "[]"
+"""Stands for the separator of cells that are lists in brackets."""
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -28,6 +35,34 @@ def tidy(items: pa.Array) -> pa.Array:
 def _has_blank_edges(ends: NDArray[np.int32], letters: NDArray[np.uint8]) -> bool:
     edges = (letters.take(places, mode="clip") for places in (ends[:-1], ends[1:] - 1))
     return any(edge.min() <= ord(" ") for edge in edges)
+
+
+def items_within(cells: pa.StringArray, sep: str) -> pa.ListArray:
+    """The items of cells that each hold a whole basket."""
+    if sep != BRACKETS:
+        return pc.split_pattern(cells, sep)
+    lists = list(map(_listed, cells.to_pylist()))
+    ends = to_arrow(np.cumsum([0, *map(len, lists)], dtype=np.int32))
+    return pa.ListArray.from_arrays(ends, texts([item for items in lists for item in items]))
+
+
+def _listed(cell: str) -> list[str]:
+    """The items of a list as JSON, Python or R writes it: `["a", 1]`, `('a',)` or `{a,b}`."""
+    cell = cell.strip().removeprefix("frozenset(").removeprefix("set(")
+    closing = {"[": "]", "{": "}", "(": ")"}.get(cell[:1])
+    if closing is None or closing not in cell:
+        if cell in ("", ")"):
+            return []
+        raise InputError(f"Most baskets are lists in brackets, but one is {cell[:60]!r}.\nMend it.")
+    inside = cell[1 : cell.rindex(closing)]
+    if '"' not in inside and "'" not in inside:
+        return inside.split(",") if inside.strip() else []
+    for load in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, RecursionError):
+            # NumPy writes no commas.
+            items = load("[" + inside.replace("' '", "', '").replace("'\n '", "', '") + "]")
+            return ["" if item is None else str(item) for item in items]
+    return inside.split(",")
 
 
 def all_integers(items: pa.Array) -> bool:

@@ -1,7 +1,8 @@
 """From a block of lines to coded baskets. Everything but the scan works on distinct items only."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +11,15 @@ import pyarrow.compute as pc
 from orebody._support.arrays import frozen, text_bytes, texts, to_arrow
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
-from orebody.errors import InputError
+from orebody.errors import AmbiguousError, InputError
 from orebody.files.kernels import tokens
 from orebody.files.numbering import number_spans, shrunk, strings
 from orebody.files.read.options import separator_name
+from orebody.files.read.quotes import delimiter
+from orebody.files.read.separators import MARKS, SPACED_NUMBERS, without_quoted
 from orebody.patterns.baskets.coded import Coded, nulled
 from orebody.patterns.baskets.dialect import Dialect, unwrap
-from orebody.patterns.baskets.items import tidy
-from orebody.patterns.baskets.sampling import SEPARATORS, hide_quoted, is_spaced_numbers
+from orebody.patterns.baskets.items import WHOLE_NUMBER, tidy
 from orebody.patterns.baskets.text import TextBlock
 
 _LINE_END = re.compile(rb"[\r\n]")
@@ -31,56 +33,100 @@ _FAULTS = {
 def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     params, block = context.params, TextBlock.of(part.table)
     dialect = Dialect(*params["dialect"])
-    coded = _scan(block, dialect, params["skip_bad_rows"], params["ids"])
+    coded = _scan(block, dialect, params)
     if dialect.guessed:
         _check_separator(block, dialect, coded.items, params["several_files"])
     items = tidy(_unquoted(coded.items))
-    if not items.equals(coded.items):
-        coded = coded.renamed(nulled(items, pc.is_in(items, texts([""]))))
+    if len(dialect.sep) > 1:
+        items = pc.replace_substring(items, delimiter(dialect.sep), dialect.sep)
+    if not items.equals(coded.items) or "padding" in params:
+        coded = coded.renamed(
+            nulled(items, pc.is_in(items, texts(["", params.get("padding", "")])))
+        )
         coded = coded if dialect.id_sep else coded.without_empty()
     if params["missing"]:
         coded = coded.tidied(params["missing"])
+    if params.get("whole_numbers"):
+        coded = coded.renamed(_as_whole_numbers(coded.items))
+    if context.shared:  # SPMF's names for its numbers.
+        names = context.shared["names"].take(pc.index_in(coded.items, context.shared["numbers"]))
+        coded = coded.renamed(pc.coalesce(tidy(names), coded.items))
     yield coded.table()
 
 
+def _as_whole_numbers(items: pa.StringArray) -> pa.StringArray:
+    others = items.filter(pc.invert(pc.match_substring_regex(items, WHOLE_NUMBER)))
+    if len(others):
+        raise AmbiguousError(
+            "The first items are whole numbers, some spelled like 3.0, "
+            f"but a later one is {others[0].as_py()[:60]!r}.",
+            {"To keep each item as it is spelled": {"types": {"items": "text"}}},
+            "ob.read_baskets",
+        )
+    return pc.replace_substring(items, ".0", "")
+
+
+def _plain(data: pa.Buffer, dialect: Dialect, wanted: Sequence[bool]) -> pa.Buffer | bytes:
+    """The text with one byte between its items, and only the `wanted` cells of each line."""
+    if not (dialect.wrapped or wanted or len(dialect.sep) > 1):
+        return data
+    text, sep = data.to_pybytes(), delimiter(dialect.sep).encode()
+    text = unwrap(text) if dialect.wrapped else text
+    text = text.replace(dialect.sep.encode(), sep)
+    if all(wanted):
+        return text
+    ends = [delimiter(dialect.id_sep or dialect.sep).encode(), *[sep] * (len(wanted) - 1)]
+    pattern = rb"(?<![^\r\n])"
+    for keep, end in zip(wanted, ends, strict=True):
+        gap = rb"[ \t]" if end == b" " else re.escape(end)
+        cell = rb' *(?:"(?:[^"\r\n]|"")*")?(?:(?!%b)[^\r\n])*+%b?' % (gap, gap)
+        pattern += b"(%b)" % cell if keep else cell
+    pattern += b"" if wanted[-1] else rb"[^\r\n]*"
+    return re.sub(pattern, lambda found: b"".join(found.groups()), text)
+
+
 def _syntax(dialect: Dialect) -> tokens.Syntax:
+    sep, id_sep = delimiter(dialect.sep), delimiter(dialect.id_sep or "\0")
     kinds = np.full(256, tokens.ORDINARY, np.uint8)
     kinds[ord('"')] = tokens.QUOTE
     kinds[list(b" \t\x1a")] = tokens.BLANK
     if dialect.guessed and dialect.sep == " ":
         kinds[list(b",;")] = tokens.BLANK  # A spreadsheet's empty rows.
     if dialect.id_sep:
-        kinds[ord(dialect.id_sep)] = tokens.ORDINARY
-    kinds[list(b" \t" if dialect.sep == " " else dialect.sep.encode())] = tokens.SEPARATOR
+        kinds[ord(id_sep)] = tokens.ORDINARY
+    kinds[list(b" \t" if sep == " " else sep.encode())] = tokens.SEPARATOR
     kinds[list(b"\r\n")] = tokens.LINE_END
-    return tokens.Syntax(kinds, ord(dialect.sep), ord(dialect.id_sep or "\0"))
+    return tokens.Syntax(kinds, ord(sep), ord(id_sep))
 
 
-def _scan(block: TextBlock, dialect: Dialect, skip_bad_rows: bool, ids: bool) -> Coded:
-    data = unwrap(block.data.to_pybytes()) if dialect.wrapped else block.data
+def _scan(block: TextBlock, dialect: Dialect, params: Mapping[str, Any]) -> Coded:
+    data = _plain(block.data, dialect, params.get("columns", ()))
     text = frozen(np.frombuffer(data, np.uint8))
     # These are the most that the text could need. Pages that are never written cost nothing.
     most = len(text) // 2 + 2
     spans = np.empty(2 * most * bool(dialect.id_sep), np.int32)
     starts, lengths, ends = (np.empty(most, np.int32) for _ in range(3))
-    found = tokens.Found(starts, lengths, ends, spans)
+    found = tokens.Tokens(starts, lengths, ends, spans)
     ends[0] = at = baskets = skipped = 0
     syntax = _syntax(dialect)
     while True:
         status, at, baskets = tokens.scan(text, syntax, found, at, baskets)
         if status == tokens.DONE:
             break
-        if skip_bad_rows and (end := _LINE_END.search(data, at)):
+        if params["skip_bad_rows"] and (end := _LINE_END.search(data, at)):
             skipped, at = skipped + 1, end.end()
         else:
+            # Rewriting the text moves its bytes, but keeps its line ends.
             line = np.count_nonzero(syntax.kinds[text[:at]] == tokens.LINE_END)
+            original = syntax.kinds[np.frombuffer(block.data, np.uint8)] == tokens.LINE_END
+            start = int(np.flatnonzero(original)[line - 1]) + 1 if line else 0
             raise InputError(
-                f"{block.place(int(line))}, {_FAULTS[status]}.\n"
+                f"{block.place(start)}, {_FAULTS[status]}.\n"
                 "Mend the line, or skip and count such lines with --skip-bad-rows."
             )
     codes, offsets = shrunk(starts, ends[baskets]), shrunk(ends, baskets + 1)
     coded = Coded(offsets, codes, number_spans(text, codes, lengths)).counting(lines=skipped)
-    if ids and dialect.id_sep:
+    if params["ids"] and dialect.id_sep:
         # The spans cut the text into ids and what lies between them.
         pieces = strings(np.append(spans[: 2 * baskets], np.int32(len(text))), text)
         coded = coded._replace(ids=tidy(_unquoted(pieces.take(to_arrow(2 * np.arange(baskets))))))
@@ -108,14 +154,18 @@ def _check_separator(block: TextBlock, dialect: Dialect, items: pa.Array, severa
         for piece in block.pieces:
             head = block.data[piece.start : min(piece.end, piece.start + 4096)].to_pybytes()
             if dialect.sep.encode() not in head:
-                lines = [
-                    hide_quoted(line).strip() for line in head.decode(errors="ignore").splitlines()
-                ]
-                unlike = [
-                    line for line in lines if is_spaced_numbers(line) or set(SEPARATORS) & set(line)
-                ]
-                if unlike and 5 * len(unlike) >= len(lines):
-                    raise _other_separator(dialect, f"{piece.file.name} has {unlike[0][:60]!r}")
+                lines = head.decode(errors="ignore").splitlines()
+                check_same_separator(dialect, piece.file.name, lines)
+
+
+def check_same_separator(dialect: Dialect, name: str, lines: Sequence[str]) -> None:
+    """Refuse one file among several if it never uses their separator, but often another."""
+    if dialect.sep == " " or any(dialect.sep in line for line in lines):
+        return
+    bare = [without_quoted(line).strip() for line in lines]
+    unlike = [x for x in bare if SPACED_NUMBERS.fullmatch(x) or any(mark in x for mark in MARKS)]
+    if unlike and 5 * len(unlike) >= len(lines):
+        raise _other_separator(dialect, f"{name} has {unlike[0][:60]!r}")
 
 
 def _other_separator(dialect: Dialect, evidence: str) -> InputError:

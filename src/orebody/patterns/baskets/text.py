@@ -1,15 +1,18 @@
 """Text files as partitions. Splits only read, so that even one .gz is parsed on all threads."""
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from orebody._support.arrays import texts
+from orebody.files.read.ends import last_lines
 from orebody.files.read.inputs import InputFile, fingerprint
-from orebody.files.read.lines import LineRange, line_number, line_splits, text_size
+from orebody.files.read.lines import LineBlock, LineRange, line_number, line_splits, text_size
 from orebody.files.read.options import ReadOptions
 
 _PADDING = b"\n" * 16
@@ -44,10 +47,8 @@ class TextBlock(NamedTuple):
         text = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, self.data])
         return pa.Table.from_arrays([text, texts([json.dumps(self.pieces)])], ["text", "pieces"])
 
-    def place(self, line: int) -> str:
-        """The file and line number of the block's line that has `line` line-end bytes before it."""
-        data = np.frombuffer(self.data, np.uint8)
-        at = int(np.flatnonzero((data == 10) | (data == 13))[line - 1]) + 1 if line else 0
+    def place(self, at: int) -> str:
+        """The file and line number of a byte."""
         piece = next(piece for piece in self.pieces if at < piece.end)
         number = line_number(piece.file, piece.offset + at - piece.start, piece.encoding)
         return f"{piece.file.name}, line {number:,}"
@@ -55,17 +56,16 @@ class TextBlock(NamedTuple):
 
 class TextSplit(NamedTuple):
     ranges: Sequence[LineRange]
-    bodies: Sequence[int]
-    """For each range, where its file's baskets start: after any header."""
     block_bytes: int
+    source: "TextFiles"
+    """With only this split's spans, and none of its files."""
 
     def read(self) -> Iterator[pa.Table]:
         parts: list[bytes] = []
         pieces: list[Piece] = []
         size = 0
-        for lines, body in zip(self.ranges, self.bodies, strict=True):
-            for data, offset in lines.blocks(self.block_bytes):
-                data, offset = data[max(0, body - offset) :], max(body, offset)
+        for lines in self.ranges:
+            for data, offset in self._baskets(lines):
                 pieces.append(Piece(lines.file, lines.encoding, offset, size, size + len(data)))
                 parts += [data, b"\n"]
                 size += len(data) + 1
@@ -75,6 +75,28 @@ class TextSplit(NamedTuple):
                     size = 0
         if parts:
             yield _join(parts, pieces)
+
+    def _baskets(self, lines: LineRange) -> Iterator[LineBlock]:
+        """The range's blocks, without what lies above and below the baskets."""
+        start, end = self.source.spans.get(lines.file.path, (0, None))
+        check_tail = self.source.check_tail if lines.end is None else None
+        tail, skipped = list[LineBlock](), self.source.skipped
+        for data, offset in lines.blocks(self.block_bytes):
+            data = data[max(0, start - offset) : None if end is None else max(0, end - offset)]
+            if skipped:
+                data = re.sub(b"(?:%b)(?![^\r\n])" % skipped, _blanked, data)
+            held = [LineBlock(data, max(start, offset))]
+            del data
+            tail = [last_lines(tail + held)] if check_tail else []
+            yield held.pop()  # A paused split must not hold the text twice.
+        if check_tail and tail:
+            check_tail(lines.file, tail[0])
+
+
+def _blanked(found: re.Match[bytes]) -> bytes:
+    """Spaces for a match that is a whole line, so that later lines keep their places."""
+    before = found.string[max(0, found.start() - 4) : found.start()].removesuffix(BOM_UTF8)
+    return b" " * len(found[0]) if before[-1:] in b"\r\n" else found[0]
 
 
 def _join(parts: list[bytes], pieces: list[Piece]) -> pa.Table:
@@ -88,11 +110,22 @@ def _join(parts: list[bytes], pieces: list[Piece]) -> pa.Table:
 class TextFiles(NamedTuple):
     files: Sequence[InputFile]
     encoding: str
-    bodies: dict[str, int]
+    spans: Mapping[str, tuple[int, int | None]]
+    """By path, where the baskets start and end, unless that is with the file."""
+    skipped: bytes = b""
+    """A pattern for the lines that are no baskets, wherever they stand."""
+    check_tail: Callable[[InputFile, LineBlock], None] | None = None
+    """Takes the last lines of each file that must be read from its start."""
 
     @property
     def nbytes(self) -> int:
         return sum(map(text_size, self.files))
+
+    def within(self, memory: int) -> "TextFiles":
+        """The same files, in which a line that is too long for this limit is refused."""
+        if self.files[0].memory == memory:
+            return self
+        return self._replace(files=[file._replace(memory=memory) for file in self.files])
 
     def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[TextSplit]:
         total = self.nbytes
@@ -101,15 +134,17 @@ class TextFiles(NamedTuple):
         )
         # Parsed, a file of one-digit items takes twice its size.
         block_bytes = max(1, min(partition_bytes // 2, share))
-        return [
-            TextSplit(
-                ranges, [self.bodies.get(lines.file.path, 0) for lines in ranges], block_bytes
-            )
-            for ranges in line_splits(self.files, block_bytes, None, self.encoding)
-        ]
+        splits = []
+        for ranges in line_splits(self.files, block_bytes, None, self.encoding):
+            paths = self.spans.keys() & {lines.file.path for lines in ranges}
+            own = self._replace(files=(), spans={path: self.spans[path] for path in paths})
+            splits.append(TextSplit(ranges, block_bytes, own))
+        return splits
 
     def fingerprint(self) -> str:
-        return f"{fingerprint(self.files)} {self.encoding} {sum(self.bodies.values())}"
+        starts = sum(start for start, _ in self.spans.values())
+        ends = "".join(f" {end}" for _, end in self.spans.values() if end is not None)
+        return f"{fingerprint(self.files)} {self.encoding} {starts}{ends}"
 
 
 def text_params(options: ReadOptions) -> dict[str, Any]:
