@@ -20,8 +20,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
+from orebody.files.read.dataset import Dataset
+from orebody.files.read.inputs import find_inputs
 from orebody.files.read.jsonl import read_lists
+from orebody.files.read.options import ReadOptions
 from orebody.files.read.quotes import records_of
+from orebody.files.read.scan import Output
 from tests.tables.common import columns, read, rows, saved
 
 ROWS = [{"n": n, "name": f"Zoë {n}"} for n in range(900)]
@@ -201,3 +205,20 @@ def test_a_very_wide_table_is_read_in_blocks_of_many_rows(tmp_path):
     path = saved(tmp_path, header + ("\n1" + ",1" * 19_999) * 128)
     table = ob.read_table(path, engine=ob.Local(memory="400MB"))
     assert len(list(table.select("c7").batches())) <= 4
+
+
+def test_a_scan_keeps_the_fingerprint_that_stored_checkpoints_hold(tmp_path):
+    path = saved(tmp_path, "tea\n1\n")
+    dataset = Dataset(find_inputs(path), ReadOptions())
+    scan = dataset.scan([Output("tea", "tea", dataset.formats["tea"])])
+    file = f"InputFile(path={str(path)!r}, name={str(path)!r}, size=6, compression=None, "
+    file += "format='text')"
+    assert scan.fingerprint().partition(" ")[2] == (
+        f"Scan(files=[{file}], reader=Delimited(files=({file},), options=ReadOptions(sep=None, "
+        "encoding='utf-8', header=None, missing=(), types={}, skip_bad_rows=False, "
+        "skip_missing=False, ignore_case=False, sheet=None), layout=Layout(sep=',', "
+        "names=('tea',), header=True, title_lines=0, lines_before_rows=1, spare=False, "
+        "multiline=False, header_cells=('tea',)), head=b'tea\\n'), outputs=[Output(name='tea', "
+        "column='tea', format=Number(type=DataType(int64), decimal=None, group=''))], checks={}, "
+        "declared={}, skip_bad_rows=False, survey=False, enough_rows=None)"
+    )
