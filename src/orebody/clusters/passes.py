@@ -126,7 +126,7 @@ def farthest(block: PointBlock, tracker: Tracker, wanted: Doubles) -> Doubles:
 @_pass("reading points")
 def unusable(block: PointBlock) -> Doubles:
     """The numbers of the rows with a missing or infinite value, in one column."""
-    return np.flatnonzero(~block.usable())[:, None] + float(block.first_row)
+    return (block.first_row + np.flatnonzero(~block.usable())).astype(np.float64)[:, None]
 
 
 @_pass("sampling points")
