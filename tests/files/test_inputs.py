@@ -23,8 +23,8 @@ import orebody as ob
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.inputs import find_inputs
 from orebody.files.read.jsonl import read_lists
-from orebody.files.read.options import ReadOptions
 from orebody.files.read.quotes import records_of
+from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.scan import Output
 from tests.tables.common import columns, read, rows, saved
 

@@ -21,7 +21,7 @@ def order_lines(
 ) -> "Table":
     """The input as a table, before it is made into baskets."""
     from orebody.files.read.inputs import find_inputs
-    from orebody.files.read.options import ReadOptions
+    from orebody.files.read.read_options import ReadOptions
     from orebody.tables.reading import table_of
 
     if source.layout:

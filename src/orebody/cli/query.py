@@ -109,7 +109,7 @@ def query(
 
 def read(groups: list[list[str]], reading: Reading, engine: "Engine") -> list["Table"]:
     """A table for each group of inputs."""
-    from orebody.files.read.options import ReadOptions
+    from orebody.files.read.read_options import ReadOptions
     from orebody.tables.reading import tables_of
 
     if reading.ignore_case:

@@ -20,7 +20,7 @@ from orebody.engines.default import is_spark
 from orebody.engines.protocol import Engine, Partition, Partitions, Source
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
-from orebody.files.read.names import folded, matching, resolve, unique_names
+from orebody.files.read.column_names import folded, matching, resolve, unique_names
 from orebody.files.types.arrow import type_name
 from orebody.tables.in_memory import is_pandas
 from orebody.tables.partitioned import Partitioned

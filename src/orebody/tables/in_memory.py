@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from orebody._support.arrays import to_arrow
 from orebody.errors import InputError, UsageError
-from orebody.files.read.names import unique_names
+from orebody.files.read.column_names import unique_names
 from orebody.files.types.arrow import conformed, is_ordered, usable
 
 _SINGLE_VALUES = (str, numbers.Number, np.bool_, datetime.date, datetime.time, type(None))

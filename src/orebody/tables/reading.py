@@ -7,10 +7,10 @@ import numpy as np
 
 from orebody._support.arguments import whole_number
 from orebody.engines.protocol import Engine
+from orebody.files.read.column_names import matching, resolve
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.inputs import InputFile, Paths, find_inputs
-from orebody.files.read.names import matching, resolve
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.tables.steps.origins import Files
 from orebody.tables.steps.user_code import Generate
 from orebody.tables.table import Table, checked

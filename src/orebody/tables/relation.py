@@ -13,8 +13,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from orebody.engines.protocol import Partitions
+from orebody.files.read.column_names import matching, resolve
 from orebody.files.read.dataset import Dataset
-from orebody.files.read.names import matching, resolve
 from orebody.files.types.lookalikes import Lookalike
 from orebody.tables.sql_types import OrderedCategories
 

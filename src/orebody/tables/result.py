@@ -22,8 +22,8 @@ from orebody.engines.memory import SMALLEST
 from orebody.engines.protocol import Engine, Partitions
 from orebody.engines.sources import Units
 from orebody.errors import TooLargeError, UsageError, import_extra
+from orebody.files.read.column_names import resolve
 from orebody.files.read.inputs import PathLike
-from orebody.files.read.names import resolve
 from orebody.files.write import batches as streams
 from orebody.files.write.output import Outgoing, write_file
 from orebody.files.write.output import Size as Size

@@ -11,7 +11,7 @@ from orebody._support import progress
 from orebody.engines.protocol import Engine, Partition, Partitions, Query, SqlInput
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
-from orebody.files.read.names import UnknownColumnError
+from orebody.files.read.column_names import UnknownColumnError
 from orebody.files.read.reader import WrongGuess
 from orebody.files.types.arrow import usable
 from orebody.files.types.lookalikes import LookalikeError

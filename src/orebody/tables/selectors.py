@@ -7,7 +7,7 @@ from typing import Any
 
 from orebody._support.wording import listed
 from orebody.errors import UsageError
-from orebody.files.read.names import UnknownColumnError, folded
+from orebody.files.read.column_names import UnknownColumnError, folded
 from orebody.files.types.arrow import TYPES, type_name
 from orebody.files.types.formats import type_word
 from orebody.files.types.lookalikes import LookalikeError

@@ -13,10 +13,10 @@ from orebody._support import progress
 from orebody._support.arrays import one_chunk, texts
 from orebody._support.wording import counted, listed
 from orebody.errors import InputError
+from orebody.files.read.column_names import matching, resolve
 from orebody.files.read.delimited import Delimited
 from orebody.files.read.inputs import InputFile
-from orebody.files.read.names import matching, resolve
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import FileReader
 from orebody.files.read.scan import Findings, Output, Scan, readable
 from orebody.files.types.formats import (

@@ -16,8 +16,8 @@ from orebody.files.read.fields import fields_of
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.layout import Layout, detect_layout
 from orebody.files.read.lines import LineBlock, LineRange, check_length, line_number, line_splits
-from orebody.files.read.options import ReadOptions, separator_name
 from orebody.files.read.quotes import records_of, strict_records
+from orebody.files.read.read_options import ReadOptions, separator_name
 from orebody.files.read.reader import (
     SAMPLE_BYTES,
     Cells,

@@ -18,7 +18,7 @@ from orebody._support.arrays import one_chunk, texts, to_arrow
 from orebody.errors import InputError
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.lines import LineBlock, LineRange, line_number, line_splits
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import MAX_COLUMNS, SAMPLE_BYTES, Cells, FirstRows
 from orebody.files.types.arrow import common_type, conformed_table
 from orebody.files.types.strings import without

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from orebody.errors import AmbiguousError, InputError
+from orebody.files.read.column_names import unique_names
 from orebody.files.read.grid import excerpt, kind_of
 from orebody.files.read.margins import fitted, is_header, is_series, table_start
-from orebody.files.read.names import unique_names
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import MAX_COLUMNS
 from orebody.files.read.separators import column_separator, table_rows
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import chain, islice, pairwise, takewhile
 
 from orebody.files.read.grid import NO_VALUE, Row, Values, columns_of, form_of, kind_of, usual_width
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 
 EDGE_ROWS = 10
 """The most rows that a title or footer of baskets may have."""

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from orebody.errors import AmbiguousError
 from orebody.files.read.grid import Row, columns_of, excerpt, first_rows, rows_of, usual_width
 from orebody.files.read.margins import is_header, table_start
-from orebody.files.read.options import ReadOptions, separator_name
+from orebody.files.read.read_options import ReadOptions, separator_name
 
 MARKS = ("\t", ";", "|", ",", "::")
 """The separators that a file may use without being told, besides spaces."""

@@ -14,7 +14,7 @@ from orebody._support.arrays import texts, to_arrow
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions, Source, Task
 from orebody.engines.tasks import Context, task
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.files.write import batches as streams
 from orebody.patterns.baskets.coded import (
     Coded,

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from orebody._support.arrays import is_list
 from orebody.errors import InputError
-from orebody.files.read.names import matching
+from orebody.files.read.column_names import matching
 from orebody.patterns.baskets.evidence import refuse_results
 from orebody.patterns.baskets.items import item_type
 

@@ -14,7 +14,7 @@ from orebody.engines.default import source_of
 from orebody.engines.protocol import Source
 from orebody.engines.sources import TableSource
 from orebody.errors import AmbiguousError, InputError, UsageError
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import wide
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.columns import key_columns, list_column

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orebody.files.read.grid import Row, rows_of
-from orebody.files.read.options import separator_name
+from orebody.files.read.read_options import separator_name
 from orebody.files.read.separators import MARKS, SPACED_NUMBERS, item_separator, without_quoted
 
 _ONE_QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"[\s,]*')

@@ -10,7 +10,7 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import AmbiguousError, InputError, OrebodyError, UsageError
 from orebody.files.read.inputs import InputFile, Paths, find_inputs
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.request import BasketLayout, BasketRequest, Names
 

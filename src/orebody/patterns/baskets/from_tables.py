@@ -15,7 +15,7 @@ from orebody.files.read.delimited import Delimited
 from orebody.files.read.excel import sheet_as_text
 from orebody.files.read.grid import NO_VALUE, Values, excerpt, kind_of
 from orebody.files.read.lines import LineRange
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.files.write.cells import or_else, plain_text
 from orebody.patterns.baskets import evidence, wide
 from orebody.patterns.baskets.bins import ranges_of

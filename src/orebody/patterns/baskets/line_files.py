@@ -20,7 +20,7 @@ from orebody.files.read.grid import Row, excerpt, form_of
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.lines import LineBlock
 from orebody.files.read.margins import EDGE_ROWS, Body, counts_places
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.separators import MARKS, SPACED_NUMBERS, hinted_separator
 from orebody.patterns.baskets import evidence
 from orebody.patterns.baskets.collection import Baskets

@@ -15,7 +15,7 @@ from orebody.errors import InputError
 from orebody.files.read.ends import ends_of, lines_of
 from orebody.files.read.inputs import InputFile, fingerprint
 from orebody.files.read.jsonl import load_as_spelled, read_lists
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets.coded import from_lists
 from orebody.patterns.baskets.collection import Baskets, list_coding
 from orebody.patterns.baskets.columns import key_columns, list_column

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from orebody._support.wording import listed
 from orebody.errors import AmbiguousError
+from orebody.files.read.column_names import unique_names
 from orebody.files.read.ends import Ends
 from orebody.files.read.grid import Row, Values, columns_of, excerpt
 from orebody.files.read.layout import detect_layout
 from orebody.files.read.margins import Body, is_header
-from orebody.files.read.names import unique_names
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import evidence
 from orebody.patterns.baskets.dialect import Dialect
 from orebody.patterns.baskets.evidence import Cells, Readings

@@ -14,8 +14,8 @@ from orebody.engines.tasks import Context, task
 from orebody.errors import AmbiguousError, InputError
 from orebody.files.kernels import tokens
 from orebody.files.numbering import number_spans, shrunk, strings
-from orebody.files.read.options import separator_name
 from orebody.files.read.quotes import delimiter
+from orebody.files.read.read_options import separator_name
 from orebody.files.read.separators import MARKS, SPACED_NUMBERS, without_quoted
 from orebody.patterns.baskets.coded import Coded, nulled
 from orebody.patterns.baskets.dialect import Dialect, unwrap

@@ -13,7 +13,7 @@ from orebody._support.arrays import texts
 from orebody.files.read.ends import last_lines
 from orebody.files.read.inputs import InputFile, fingerprint
 from orebody.files.read.lines import LineBlock, LineRange, line_number, line_splits, text_size
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 
 _PADDING = b"\n" * 16
 _LEAST_BLOCK = 1 << 18

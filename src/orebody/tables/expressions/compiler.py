@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from orebody._support.wording import shortened
 from orebody.errors import UsageError
-from orebody.files.read.names import UnknownColumnError
+from orebody.files.read.column_names import UnknownColumnError
 from orebody.files.types.formats import type_word
 from orebody.files.types.strings import WIDE
 from orebody.tables.expressions import functions, operators

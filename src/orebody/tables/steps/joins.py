@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orebody._support.wording import listed
 from orebody.errors import UsageError
-from orebody.files.read.names import folded, matching
+from orebody.files.read.column_names import folded, matching
 from orebody.tables.expressions.ordering import ordered, ranks
 from orebody.tables.expressions.values import Value, null_sql, unified
 from orebody.tables.relation import Column, Key, Layer, Relation, Union, order_sql

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from orebody.engines.protocol import Engine, Partitions, Source
 from orebody.engines.sources import TableSource
+from orebody.files.read.column_names import UnknownColumnError
 from orebody.files.read.dataset import Dataset
-from orebody.files.read.names import UnknownColumnError
 from orebody.files.read.reader import WrongGuess
 from orebody.files.read.scan import Output, Scan
 from orebody.files.types.formats import AsIs

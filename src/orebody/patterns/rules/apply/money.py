@@ -13,7 +13,7 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, run_chain, task
 from orebody.errors import InputError, UsageError
-from orebody.files.read.options import ReadOptions
+from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.collection import list_coding
