@@ -2,10 +2,14 @@
 
 import ast
 import graphlib
+import inspect
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 import orebody
+from orebody import mlxtend
 
 PACKAGE = Path(orebody.__file__).parent
 PATHS = sorted(PACKAGE.rglob("*.py"))
@@ -49,3 +53,29 @@ def test_the_package_offers_its_public_names_and_no_others():
     assert set(orebody._HOMES) <= set(orebody.__all__)
     assert all(getattr(orebody, name).__name__ == name for name in orebody.__all__)
     assert not any(hasattr(orebody, name) for name in ("Any", "importlib", "TYPE_CHECKING"))
+
+
+def public(owner):
+    """The functions and methods that Orebody defines, and that tab completion offers."""
+    hides = inspect.isclass(owner) and owner.__dir__ is not object.__dir__
+    for name in dir(object.__new__(owner) if hides else owner):
+        member = getattr(owner, name, None)
+        home = getattr(member, "__module__", None) or ""
+        if not name.startswith("_") and inspect.isroutine(member) and home.startswith("orebody"):
+            yield name, member
+
+
+CLASSES = [getattr(orebody, name) for name in orebody.__all__ if name[0].isupper()]
+OWNERS = [orebody, mlxtend, *(kind for kind in CLASSES if not issubclass(kind, Exception))]
+
+
+@pytest.mark.parametrize("owner", OWNERS, ids=lambda owner: owner.__name__)
+def test_every_public_function_and_method_has_an_example(owner):
+    documented = dict(public(owner))
+    if owner is mlxtend:
+        documented = {n: f for n, f in documented.items() if f.__module__ == mlxtend.__name__}
+    if inspect.isclass(owner):
+        assert owner.__doc__
+    assert not [
+        name for name, member in documented.items() if ">>>" not in (inspect.getdoc(member) or "")
+    ]

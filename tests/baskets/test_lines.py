@@ -180,8 +180,8 @@ def test_missing_and_ignore_case(saved):
 
 def test_a_named_item_is_spelled_as_reading_spelled_it(saved):
     path = saved("Caf\u00e9,tea\n")
-    assert ob.read_baskets(path).spelling(" Cafe\u0301") == "Caf\u00e9"
-    assert ob.as_baskets([[" a"]]).spelling(" a") == " a"
+    assert ob.read_baskets(path)._spelling(" Cafe\u0301") == "Caf\u00e9"
+    assert ob.as_baskets([[" a"]])._spelling(" a") == " a"
 
 
 def test_trimming_does_not_depend_on_the_other_items_of_a_partition(saved):

@@ -9,7 +9,7 @@ from orebody._support.simd import put_word, word_at
 from orebody.files.kernels.words import WORD, Bytes, Ints
 
 
-class Tokens(NamedTuple):
+class CodedTexts(NamedTuple):
     """Texts in padded `letters`, and a sequence of them."""
 
     codes: Ints
@@ -29,7 +29,7 @@ def _copy(letters: Bytes, start: int, stop: int, out: Bytes, at: int) -> int:
 
 
 @lean_kernel
-def total_length(tokens: Tokens) -> int:
+def total_length(tokens: CodedTexts) -> int:
     total = 0
     for index in range(len(tokens.codes)):
         code = np.uint32(tokens.codes[index])
@@ -38,7 +38,7 @@ def total_length(tokens: Tokens) -> int:
 
 
 @lean_kernel
-def fill_frames(frames: Tokens, gap: int, offsets: Ints, items: Tokens, out: Bytes) -> int:
+def fill_frames(frames: CodedTexts, gap: int, offsets: Ints, items: CodedTexts, out: Bytes) -> int:
     """Write each row's frame to `out`, with the row's items inserted after `gap` bytes of it.
 
     Every item ends with a comma, which a row's last one loses. Returns the bytes written.

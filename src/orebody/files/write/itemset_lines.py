@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from orebody._support.arrays import frozen, text_bytes, to_arrow, to_numpy
-from orebody.files.kernels.joining import Tokens, fill_frames, total_length
+from orebody.files.kernels.joining import CodedTexts, fill_frames, total_length
 from orebody.files.kernels.words import WORD
 from orebody.files.write.line_formats import LineFormat, Lines
 
@@ -25,14 +25,14 @@ class ItemsetLines:
         lists, offsets = batch.column(0), to_numpy(batch.column(0).offsets)
         codes, spelled = self.joiners[0].coded(lists.flatten())
         ends, letters = text_bytes(spelled)
-        items = Tokens(frozen(codes, np.int32), frozen(ends), frozen(letters))
+        items = CodedTexts(frozen(codes, np.int32), frozen(ends), frozen(letters))
         frames = self._frames(batch)
         out = pa.allocate_buffer(total_length(frames) + total_length(items) + WORD)
         gap, offsets = len(self.opening.encode()), frozen(offsets - offsets[0], np.int32)
         size = fill_frames(frames, gap, offsets, items, np.frombuffer(out, np.uint8))
         return Lines(out.slice(0, size))
 
-    def _frames(self, batch: pa.RecordBatch) -> Tokens:
+    def _frames(self, batch: pa.RecordBatch) -> CodedTexts:
         counts = batch.column("count").dictionary_encode()
         codes, examples = to_numpy(counts.indices), np.empty(len(counts.dictionary), np.int32)
         examples[codes] = np.arange(len(codes), dtype=np.int32)
@@ -42,4 +42,4 @@ class ItemsetLines:
         rows = batch.drop_columns("items").take(to_arrow(examples)).add_column(0, "items", no_items)
         letters = np.frombuffer(self._form.lines(rows).data.to_pybytes() + bytes(WORD), np.uint8)
         ends = np.append(0, np.flatnonzero(letters == ord("\n")) + 1)
-        return Tokens(codes, frozen(ends, np.int32), letters)
+        return CodedTexts(codes, frozen(ends, np.int32), letters)

@@ -101,13 +101,13 @@ class Baskets(Result):
         steps = (drop_in_any_case({"missing": list(missing)}),) if missing else ()
         return replace(self, ignore_case=True, steps=(*steps, *self.steps))
 
-    def spelling(self, name: object) -> str:
+    def _spelling(self, name: object) -> str:
         """How an item that a user names is spelled here, after what reading did to the items."""
         if self.steps or not self.trimmed:
             return str(name)
         return str(tidy(texts([str(name)]))[0].as_py())
 
-    def mapped(self, step: Task, from_text: bool = False) -> "Baskets":
+    def _mapped(self, step: Task, from_text: bool = False) -> "Baskets":
         """These baskets after a task that takes and yields partitions in the form of `coded`."""
         return replace(self, steps=(*self.steps, step), from_text=from_text)
 

@@ -139,7 +139,7 @@ class ItemTable:
         baskets = as_baskets(data)
         table = self._ignoring_case(baskets.ignore_case)
         params = {"ignore_case": table.ignore_case}
-        return baskets.mapped(rename_items(params, {"old": table.items, "new": new}))
+        return baskets._mapped(rename_items(params, {"old": table.items, "new": new}))
 
     @cached_property
     def _own_keys(self) -> pa.Array:

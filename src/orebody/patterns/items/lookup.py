@@ -38,7 +38,7 @@ def find_items(keys: pa.Array, spelled: list[str], ignore_case: bool = False) ->
 
 def find_named(keys: pa.Array, names: Iterable[object], baskets: Baskets) -> NDArray[np.int64]:
     """Like `find_items`, for items as a user gave them: they are read as the baskets were."""
-    return find_items(keys, [baskets.spelling(name) for name in names], baskets.ignore_case)
+    return find_items(keys, [baskets._spelling(name) for name in names], baskets.ignore_case)
 
 
 def item_names(items: Any) -> list[str]:

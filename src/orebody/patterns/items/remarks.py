@@ -34,7 +34,7 @@ def on_input(
     if (names := request.with_items + request.without_items) and item_counts.floor == 1:
         for name, row in zip(names, find_named(keys, names, baskets), strict=True):
             if row < 0:
-                _on_unknown_item(item_counts, baskets.spelling(name))
+                _on_unknown_item(item_counts, baskets._spelling(name))
 
 
 def on_giant_baskets(item_counts: ItemCounts) -> None:

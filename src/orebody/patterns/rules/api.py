@@ -127,7 +127,7 @@ def _spelled(
     typed: list[str] | None, baskets: Baskets, names: ItemTable | None
 ) -> list[str] | None:
     return typed and item_names(
-        map(baskets.spelling, names._items_meant(typed) if names else typed)
+        map(baskets._spelling, names._items_meant(typed) if names else typed)
     )
 
 
@@ -140,6 +140,6 @@ def _narrowed(request: Request, sides: list[list[str]], baskets: Baskets) -> Req
         return request
     allowed = item_names([*sides[0], *sides[1]])
     if request.only_items is not None:
-        only = texts([baskets.spelling(name) for name in request.only_items])
+        only = texts([baskets._spelling(name) for name in request.only_items])
         allowed = list(compress(allowed, find_items(only, allowed, baskets.ignore_case) >= 0))
     return replace(request, only_items=allowed)

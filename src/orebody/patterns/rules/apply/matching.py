@@ -65,12 +65,12 @@ def like_the_mined(
     baskets = replace(baskets, ignore_case=False)
     read_alike = provenance.trimmed == baskets.trimmed and not ignore_case
     if not read_alike:
-        baskets = baskets.mapped(tidy_items({"ignore_case": ignore_case}))
+        baskets = baskets._mapped(tidy_items({"ignore_case": ignore_case}))
     if categories:
         baskets = categories._ignoring_case(ignore_case).by_category(baskets)
         if not ignore_case:
             return baskets
-        baskets = baskets.mapped(tidy_items({"ignore_case": True}))
+        baskets = baskets._mapped(tidy_items({"ignore_case": True}))
     elif read_alike:
         return baskets
     return _respelled(baskets, items.cast(pa.string()), ignore_case)
@@ -86,7 +86,7 @@ def _respelled(baskets: Baskets, items: pa.Array, ignore_case: bool) -> Baskets:
             "these baskets were read in a way that does not.\nRead them as the mined baskets were "
             "read, or mine again with the same options, such as --ignore-case."
         )
-    return baskets.mapped(rename_items({"ignore_case": False}, {"old": keys, "new": items}))
+    return baskets._mapped(rename_items({"ignore_case": False}, {"old": keys, "new": items}))
 
 
 @task("rules:tidy_items", stage="renaming items")
