@@ -22,6 +22,7 @@ def command(tmp_path, monkeypatch, capfd):
     """Runs `orebody kmeans` in a folder of small files; gives its status, rows and messages."""
     monkeypatch.chdir(tmp_path)
     Path("xy.txt").write_text("0 0\n0 1\n10 10\n10 11\n")
+    Path("word.csv").write_text("age,spend\n20,1\n22,3\nold,90\n62,92\n")
     Path("people.csv").write_text("id,age,spend\n007,20,1\n=A1,22,3\nc,60,90\nd,?,95\ne,62,92\n")
 
     def call(line):
@@ -85,7 +86,8 @@ def test_a_range_prints_scores_and_writes_the_suggested_centers(command):
         ("xy.txt -k 2 --model m.json", 2, "already made"),
         ("xy.txt --model m.json", 1, "Cannot read m.json"),
         ("people.csv -k 2", 1, "id (text)"),
-        ("people.csv -k 2 --columns age", 1, "In row 4, age is '?'"),
+        ("people.csv -k 2 --columns age", 1, "Row 4 (index 3), column age, is missing"),
+        ("word.csv -k 2", 1, "In row 3, age is 'old'"),
         ("people.csv -k 2 --columns age --missing ?", 1, "Row 4"),
     ],
 )
