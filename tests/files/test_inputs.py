@@ -222,3 +222,12 @@ def test_a_scan_keeps_the_fingerprint_that_stored_checkpoints_hold(tmp_path):
         "column='tea', format=Number(type=DataType(int64), decimal=None, group=''))], checks={}, "
         "declared={}, skip_bad_rows=False, survey=False, enough_rows=None)"
     )
+
+
+def test_a_damaged_parquet_page_is_refused(tmp_path):
+    pq.write_table(
+        TABLE, path := tmp_path / "t.parquet", write_page_checksum=True, compression="none"
+    )
+    path.write_bytes(path.read_bytes().replace(b" 450", b" 451", 1))
+    with pytest.raises(ob.InputError, match="damaged"):
+        ob.read_table(path).to_arrow()

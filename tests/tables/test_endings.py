@@ -42,14 +42,28 @@ def test_a_row_of_totals_is_never_added_in(tmp_path, count, partitions, label, n
         "a b\n1 10\n2 20\n4 40\n7 70\n",
         "a,b\nx,10.33\ny,10.33\nz,10.33\nall,31.00\n",
         "a,b\nx,1\ny,2\nSumme,3\n",
+        SMALL + ",,60\nSource:,the till,2024\n",
+        SMALL + ",,60\nSource,the till,by hand\n",
+        SMALL + ",,60\nMean,,20\n",
+        SMALL + "a,Alles,60\n",
         "amount\n12\n7\n30\n49\n",
         gzip.compress(f"{sales(20_000)[0]},,{sales(20_000)[1]}\n".encode()),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_totals_in_other_spellings(tmp_path, content):
     with pytest.raises(ob.InputError, match="is a row of totals"):
         read(tmp_path, content).to_arrow()
+
+
+@pytest.mark.parametrize("count", [3, 20_000])
+@pytest.mark.parametrize("note", ["Source: the till", "Exported by the till on Monday"])
+def test_a_padded_note_below_the_table_is_no_row(tmp_path, note, count):
+    path = saved(tmp_path, f"{sales(count)[0]},,\n{note},,\n")
+    with pytest.raises(ob.InputError, match=f"line {count + 3:,}, is a note below the table"):
+        len(ob.read_table(path))
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
+        assert len(ob.read_table(path, skip_bad_rows=True)) == count
 
 
 def test_each_file_of_a_folder_has_its_own_totals(tmp_path):
@@ -71,6 +85,8 @@ def test_only_its_own_option_keeps_a_row_of_totals(tmp_path, capsys):
     [
         SMALL,
         SMALL + ",,61\n",
+        SMALL + "new shop,,\n",
+        SMALL + "Total,all,60\nd,tea,5\n",
         SMALL + "a,tea,60\n",
         "a,b,c\nx,1,10\ny,2,20\nz,3,30\n",
         "a,b\nx,1\ny,2\n,3\n",
@@ -80,7 +96,7 @@ def test_only_its_own_option_keeps_a_row_of_totals(tmp_path, capsys):
         "kind,n\nMen,1\nTotal,4\nMen,2\nTotal,5\n",
         "id,b,c\n1,x,10\n2,y,20\n3,,30\n",
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_an_ordinary_last_row_is_kept(tmp_path, content):
     assert len(read(tmp_path, content).to_arrow()) == content.count("\n") - 1

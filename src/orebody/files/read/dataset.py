@@ -169,11 +169,10 @@ class Dataset:
     def lookalike(self, name: str) -> Lookalike | None:
         if name in self._declared or name not in self.formats:
             return None
-        if self.from_text:
-            return lookalike_of(name, self._evidence[name], self.formats[name])
-        # JSON says which values are numbers, but a column that also holds words becomes text.
-        found = lookalike_of(name, self._evidence[name], self.formats[name])
-        return found if found and not reads_all(decimals, self._evidence[name]) else None
+        values = self._evidence[name]
+        found = lookalike_of(name, values, self.formats[name])
+        # Where JSON puts every number in quotes, it says that they are text.
+        return found if found and (self.from_text or not reads_all(decimals, values)) else None
 
     def scan(self, outputs: Sequence[Output], checked: Iterable[str] = ()) -> Scan:
         read = {o.column for o in outputs if o.format == self._strictest(o.column)}
@@ -186,18 +185,9 @@ class Dataset:
             for name, how in self._declared.items()
             if not isinstance(how, Parsed)
         }
+        scan = Scan(self.files, self.reader, outputs, checks, fixed, self.options.skip_bad_rows)
         block = int(_LEAST_ROWS * self._row_bytes) if len(self.formats) > _VERY_WIDE else 0
-        skip, keep = self.options.skip_bad_rows, self.options.keep_totals
-        return Scan(
-            self.files,
-            self.reader,
-            outputs,
-            checks,
-            fixed,
-            skip,
-            keep_totals=keep,
-            least_block=block,
-        )
+        return replace(scan, keep_totals=self.options.keep_totals, least_block=block)
 
     def survey(self, names: Iterable[str]) -> Scan:
         return replace(self.scan([], names), survey=True)

@@ -13,6 +13,7 @@ from orebody._support.wording import counted, listed
 from orebody.errors import InputError
 from orebody.files.read.excel import sheet_as_text
 from orebody.files.read.fields import fields_of
+from orebody.files.read.footers import find_footer
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.layout import Layout, detect_layout
 from orebody.files.read.lines import LineBlock, LineRange, check_length, line_number, line_splits
@@ -25,7 +26,6 @@ from orebody.files.read.reader import (
     check_same_columns,
     positions_of,
 )
-from orebody.files.read.totals import total_offset
 
 _TAIL_BYTES = 1 << 16
 _SAMPLE_FILES = 8
@@ -63,6 +63,14 @@ class _Text(NamedTuple):
                 yield line, "" if max(1, len(cells)) == width else misfit
         if self.left_out:
             yield len(self.data.splitlines()), self.fault
+
+
+class _End(NamedTuple):
+    """Where a file's rows end, and the footer that follows."""
+
+    offset: int
+    footer_lines: int = 0
+    fault: str = ""
 
 
 class _Sheets(dict[InputFile, InputFile]):
@@ -167,7 +175,7 @@ class Delimited:
                 body = own[1]
             start, stop = max(body, block.offset), block.offset + len(block.data)
             near_end = last if source.end is None else stop > source.file.size - _TAIL_BYTES
-            end, footer = self._end(source, layout, body, block) if near_end else (stop, 0)
+            end, footer, fault = self._end(source, layout, body, block) if near_end else _End(stop)
             data = block.data[start - block.offset : max(0, end - block.offset)]
             if len(layout.names) == 1:  # Python's csv module doubles the line ends on Windows.
                 data = data.replace(b"\r\r\n", b"\r\n")
@@ -184,18 +192,12 @@ class Delimited:
                         'Close it, or double it ("") if it is a part of the text.'
                     )
             elif footer and start <= end < stop:
-                fault = "is a row of totals (--keep-totals reads it as data)"
                 text = text._replace(left_out=footer, fault=fault)
             check_length(source.file, len(rest), "a quoted value, perhaps never closed,")
             yield text
 
-    def _end(
-        self, source: LineRange, layout: Layout, body: int, block: LineBlock
-    ) -> tuple[int, int]:
-        """The offset at which a file's rows end, and how many lines of totals and notes follow.
-
-        Each block near the end asks, so the answer does not depend on how the file was cut.
-        """
+    def _end(self, source: LineRange, layout: Layout, body: int, block: LineBlock) -> _End:
+        """Each block near the end asks, so the answer does not depend on how the file was cut."""
         first, size = max(body, source.file.size - _TAIL_BYTES), source.file.size
         if source.end is not None and (
             block.offset > first or block.offset + len(block.data) < size
@@ -205,24 +207,23 @@ class Delimited:
         start = max(body, block.offset)
         data = block.data[start - block.offset :]
 
-        def above(places: Sequence[int], offset: int) -> Iterator[list[pa.Array]]:
+        def above(offset: int, places: Sequence[int]) -> Iterator[list[pa.Array]]:
             rest, end = b"", start + offset
             for text, at in LineRange(source.file, source.encoding).blocks(4 * SAMPLE_BYTES):
                 rows = text[max(0, body - at) : max(0, end - at)]
                 closed, rest = strict_records(rest + rows, layout.sep)
                 yield fields_of(closed, layout, places, self.options.missing).columns
 
-        if not self.options.keep_totals:
-            total = total_offset(data, layout.sep, len(layout.names), above)
-            if total is not None:
-                blank = b' \t"' + layout.sep.encode()
-                lines = data[total:].splitlines()
-                return start + total, sum(bool(line.strip(blank)) for line in lines)
+        sought = not self.options.keep_totals
+        if sought and (footer := find_footer(data, layout.sep, len(layout.names), above)):
+            blank, (offset, what) = b' \t"' + layout.sep.encode(), footer
+            lines = sum(bool(line.strip(blank)) for line in data[offset:].splitlines())
+            return _End(start + offset, lines, f"is {what} (--keep-totals reads it as data)")
         if len(layout.names) > 1:
-            return start + len(data), 0
+            return _End(start + len(data))
         # In one column an empty line is a missing value, unless only empty lines follow it.
         filled = len(data.rstrip())
-        return start + (filled and filled + _length_of(data[filled:], 1)), 0
+        return _End(start + (filled and filled + _length_of(data[filled:], 1)))
 
     def _own(self, source: LineRange) -> tuple[Layout | None, int]:
         """A file's layout, and the offset of its first row."""

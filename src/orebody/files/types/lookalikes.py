@@ -134,11 +134,13 @@ def _strays(name: str, others: pa.Array, types: list[str]) -> tuple[str, str]:
     """The advice for a column that holds some values of another kind."""
     strays = others[: _FEW + 1].to_pylist()
     cause = f"it holds {shortened(strays[0])!r}"
-    declared = _option(name, types[0]) if len(types) == 1 else ""
+    declared = [_option(name, kind) for kind in types]
     if len(strays) > _FEW or name in strays or max(map(len, strays)) > 60:
-        return cause, declared and f"To skip such rows, add {declared} --skip-bad-rows"
+        options = " or ".join(f"{option} --skip-bad-rows" for option in declared)
+        return cause, options and f"To skip such rows, add {options}"
     missing = " ".join(f"--missing {shlex.quote(stray)}" for stray in strays)
-    return cause, f"If that stands for a missing value, add {missing} {declared}".strip()
+    options = " or ".join(f"{missing} {option}" for option in declared) or missing
+    return cause, f"If that stands for a missing value, add {options}"
 
 
 def rounded_id(values: pa.Array) -> str | None:

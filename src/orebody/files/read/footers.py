@@ -1,11 +1,13 @@
-"""Finds a row of totals at the end of a table, which would count every value twice.
+"""Finds a table's footer: notes, or a row of totals that would count every value twice.
 
-The last lines rule it out for nearly every file. Only then are the columns summed.
+The last lines rule out totals for nearly every file. Only then are the columns summed.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from copy import copy
+from functools import partial
+from itertools import islice, tee
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +17,13 @@ from numpy.typing import NDArray
 from orebody._support.arrays import texts, to_numpy
 from orebody.files.read.quotes import records_of, strict_records
 
-ReadColumns = Callable[[Sequence[int], int], Iterable[Sequence[pa.Array]]]
-"""Takes columns' places and an offset in the tail, and yields blocks of the rows above that."""
+ReadColumns = Callable[[int, Sequence[int]], Iterable[Sequence[pa.Array]]]
+"""Takes an offset in the tail and columns' places, and yields blocks of the rows above it."""
 
 _NOTES, _NEARBY_ROWS, _GLANCE_BYTES = 8, 200, 2048
 _AMOUNT = r"[-+(\x{2212}]*[^\d\pL]{0,2}[\d.,][\d.,'\x{2019}\pZ]*[^\d\pL]{0,3}"
 _NUMBER = re.compile(r"[^\w.,]{0,3}([.,]?\d[\d.,'\u2019\s]*)[^\w.,]{0,3}")
+_CAPTION = re.compile(r":(?: |$)|^[*©]")
 _LABEL = re.compile(
     r"(?:grand )?(?:total(?:s|e|t|es)?|su+mm?[ae]?|somm[ae]|(?:ins)?gesamt\w*|totaal|razem|celkem"
     r"|toplam|итого|всего|合計|合计|总计|합계)\W*",
@@ -28,27 +31,58 @@ _LABEL = re.compile(
 )
 
 
-def total_offset(tail: bytes, sep: str, width: int, read: ReadColumns) -> int | None:
-    """Where a row of totals starts in a table's last lines. Notes with no numbers may follow it."""
+def find_footer(tail: bytes, sep: str, width: int, read: ReadColumns) -> tuple[int, str] | None:
+    """Where a footer starts in a table's last lines, and what it is."""
     if _plainly_data(tail, sep.encode()):
         return None
-    rows = (row for row in _from_last(tail, sep) if any(row[1]))
-    for offset, cells in islice(rows, _NOTES):
-        sizes = {place: size for place, cell in enumerate(cells) if (size := _size(cell))}
-        if len(cells) == width and sizes:
-            above = (cells for _, cells in islice(rows, _NEARBY_ROWS) if len(cells) == width)
-            found = _is_total(cells, sizes, above, lambda places: read(places, offset))  # noqa: B023
-            return offset if found else None
-        if len(cells) == width and (width == 1 or all(cells)):
-            break
-    return None
+    last, rows = tee(row for row in _from_last(tail, sep) if len(row[1]) == width and any(row[1]))
+    for _ in range(_NOTES):
+        offset, cells = next(rows, (0, []))
+        if sizes := {place: size for place, cell in enumerate(cells) if (size := _size(cell))}:
+            nearby = (other for _, other in islice(copy(rows), _NEARBY_ROWS))
+            if _is_total(cells, sizes, nearby, partial(read, offset)):
+                return offset, "a row of totals"
+            if all(cells) and not _CAPTION.search(cells[0]):
+                break  # It is data, so nothing above it is a footer.
+    offset = _notes_offset(last) if width > 1 else None
+    return None if offset is None else (offset, "a note below the table")
+
+
+def _notes_offset(rows: Iterator[tuple[int, list[str]]]) -> int | None:
+    """Where the last rows start that hold only a first cell, if it is unlike the others'."""
+    lone: list[tuple[int, str]] = []
+    firsts: list[str] = []
+    for offset, cells in islice(rows, _NEARBY_ROWS):
+        if not firsts and not any(cells[1:]):
+            lone.append((offset, cells[0]))
+        elif not lone or not any(cells[1:]):
+            return None
+        else:
+            firsts.append(cells[0])
+    if len(firsts) < 2 or any(map(_CAPTION.search, firsts)):
+        return None
+    most_words = max(len(text.split()) for text in firsts) + 1
+    numbered = all(text[:1].isdigit() for text in firsts)
+    notes = (
+        offset
+        for offset, text in lone
+        if _CAPTION.search(text)
+        or len(text.split()) > most_words
+        or (numbered and text[0].isalpha())
+    )
+    return min(notes, default=None)
 
 
 def _plainly_data(tail: bytes, sep: bytes) -> bool:
     """A shortcut for folders of many files: the last row is filled like the two above it, and one
     of its integers is less than their sum."""
     lines = tail[-_GLANCE_BYTES:].rstrip().rsplit(b"\n", 3)
-    if len(lines) < 4 or b'"' in lines[3] or _LABEL.search(lines[3].decode()):
+    if (
+        len(lines) < 4
+        or b'"' in lines[3]
+        or b":" in lines[3].partition(sep)[0]
+        or _LABEL.search(lines[3].decode())
+    ):
         return False
     small = False
     for one, other, last in zip(*[line.split(sep) for line in lines[1:]], strict=False):
@@ -56,7 +90,7 @@ def _plainly_data(tail: bytes, sep: bytes) -> bool:
             small = small or (
                 one.isdigit() and other.isdigit() and float(last) < float(one) + float(other)
             )
-        elif not last or last[:1].isdigit() != other[:1].isdigit():
+        elif not (last and other) or last[:1].isdigit() != other[:1].isdigit():
             return False
     return small and lines[3].count(sep) == lines[2].count(sep)
 
@@ -100,10 +134,12 @@ def _is_total(
     odd = words if 0 not in sizes else []  # Blank where others are filled, or text among numbers.
     room = {place: most * 1.01 for place, (_, most) in sizes.items()}
     large = max(room.values()) >= 10
+    fresh = named = [place for place in words if row[place]]
     for other in above:
         label = label if label not in other else None
         odd = [p for p in odd if (_size(other[p]) if row[p] else other[p])]
-        large = large and not any(row[p] and row[p] == other[p] for p in words)
+        fresh = [p for p in fresh if row[p] != other[p]]
+        large = large and bool(fresh or not named)
         for place in room if large else ():
             least = (_size(other[place]) or (0, 0))[0]
             room[place] += least if "-" in other[place] and "-" not in row[place] else -least
