@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import platform
+import shutil
 import signal
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +50,23 @@ def scratch_folder() -> Path:
     folder = Path(os.environ.get("OREBODY_SCRATCH") or Path(tempfile.gettempdir(), "orebody-bench"))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@cache
+def peer_program(name: str) -> Path | None:
+    """A stand-alone program in the folder that OREBODY_PEERS names. A missing one is reported."""
+    folder = os.environ.get("OREBODY_PEERS")
+    if folder and (found := shutil.which(name, path=folder)):
+        return Path(found)
+    place = folder or "OREBODY_PEERS, which is not set"
+    print(f"{name} is not compared: it is missing from {place}.", file=sys.stderr)
+    return None
+
+
+def memory_folder() -> tempfile.TemporaryDirectory[str]:
+    """A folder for outputs, in memory where the system has one, so that no disk is timed."""
+    shared = Path("/dev/shm")
+    return tempfile.TemporaryDirectory(dir=shared if shared.is_dir() else scratch_folder())
 
 
 def chosen(name: str, wanted: Sequence[str]) -> bool:
