@@ -42,7 +42,7 @@ def find_footer(tail: bytes, sep: str, width: int, read: ReadColumns) -> tuple[i
             nearby = (other for _, other in islice(copy(rows), _NEARBY_ROWS))
             if _is_total(cells, sizes, nearby, partial(read, offset)):
                 return offset, "a row of totals"
-            if all(cells) and not _CAPTION.search(cells[0]):
+            if 0 in sizes or (all(cells) and not _CAPTION.search(cells[0])):
                 break  # It is data, so nothing above it is a footer.
     offset = _notes_offset(last) if width > 1 else None
     return None if offset is None else (offset, "a note below the table")
@@ -74,25 +74,23 @@ def _notes_offset(rows: Iterator[tuple[int, list[str]]]) -> int | None:
 
 
 def _plainly_data(tail: bytes, sep: bytes) -> bool:
-    """A shortcut for folders of many files: the last row is filled like the two above it, and one
-    of its integers is less than their sum."""
+    """A shortcut for folders of many files: the last row looks like the two above it, and one of
+    its integers is less than their sum."""
     lines = tail[-_GLANCE_BYTES:].rstrip().rsplit(b"\n", 3)
-    if (
-        len(lines) < 4
-        or b'"' in lines[3]
-        or b":" in lines[3].partition(sep)[0]
-        or _LABEL.search(lines[3].decode())
-    ):
+    if len(lines) < 4 or _LABEL.search(lines[3].decode()):
         return False
     small = False
-    for one, other, last in zip(*[line.split(sep) for line in lines[1:]], strict=False):
-        if last.isdigit():
-            small = small or (
-                one.isdigit() and other.isdigit() and float(last) < float(one) + float(other)
-            )
+    rows = [line.split(sep) for line in lines[1:]]
+    for place, (one, other, last) in enumerate(zip(*rows, strict=False)):
+        if last.isdigit() and one.isdigit() and other.isdigit():
+            small = small or float(last) < float(one) + float(other)
+            if small and not place:
+                return True
         elif not (last and other) or last[:1].isdigit() != other[:1].isdigit():
             return False
-    return small and lines[3].count(sep) == lines[2].count(sep)
+    return (
+        small and len(rows[1]) == len(rows[2]) and b'"' not in lines[3] and b":" not in rows[2][0]
+    )
 
 
 def _from_last(tail: bytes, sep: str) -> Iterator[tuple[int, list[str]]]:
@@ -131,7 +129,8 @@ def _is_total(
     """Weigh how unlike the others the row looks, against how easily its sums could be chance."""
     words = [place for place, cell in enumerate(row) if place not in sizes]
     label = next((row[place] for place in words if _LABEL.fullmatch(row[place])), None)
-    odd = words if 0 not in sizes else []  # Blank where others are filled, or text among numbers.
+    # A cell is odd while it is blank below filled ones, or a word below numbers.
+    odd = [place for place in words if 0 not in sizes and not re.search(r"\d", row[place])]
     room = {place: most * 1.01 for place, (_, most) in sizes.items()}
     large = max(room.values()) >= 10
     fresh = named = [place for place in words if row[place]]

@@ -13,8 +13,9 @@ import re
 import shutil
 import stat
 import sys
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from typing import IO, Literal, NamedTuple, TypeAlias
 
@@ -190,7 +191,10 @@ def _identify(path: str, name: str, encoding: str = "utf-8") -> InputFile:
         if (format == "xlsx" and not packed) or (member := _zip_member(file)) is None:
             return file._replace(compression=None, format="xlsx")
         file = file._replace(format=_EXTENSIONS.get(member[member.rfind(".") :].lower(), "text"))
-    if compression:
+    if compression == "gzip":  # For a folder of small files, a stream each would be slow.
+        with suppress(zlib.error):
+            head = zlib.decompressobj(31).decompress(head, _HEAD_BYTES)
+    elif compression in ("zip", "xz") or (compression and not plain.endswith((".csv", ".tsv"))):
         with open_input(file) as unpacked:
             head = unpacked.read(_HEAD_BYTES)
     if binary := _SIGNATURE.match(head):
@@ -311,7 +315,6 @@ def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
         return
     import lzma
     import zipfile
-    import zlib
 
     try:
         with ExitStack() as stack:
