@@ -266,3 +266,25 @@ def test_a_table_in_memory_is_no_path():
     for data in (table, table.to_pandas(), table.to_pydict()):
         with pytest.raises(ob.UsageError, match=r"ob\.Table\(data\)"):
             ob.read_table(data)
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_numbers_as_a_header(tmp_path, count):
+    body = "".join(f"{10 + n % 7},{n % 11},{n * 3}\n" for n in range(count))
+    assert read(tmp_path, "2022,2023,2024\n" + body).columns == ["2022", "2023", "2024"]
+    with pytest.raises(ob.InputError, match=r"(?s)could name the columns.*--header.*--no-header"):
+        read(tmp_path, "0,1,2\n" + body)
+    assert len(read(tmp_path, "0,1,2\n" + body, header=True)) == count
+    assert len(read(tmp_path, "0,1\n" + "1,1\n0,0\n0,1\n" * count)) == 1 + 3 * count
+
+
+def test_a_short_first_row_is_no_title_without_a_header(tmp_path):
+    assert len(read(tmp_path, "alice,,,\nbob,x,y,z\ncy,1,2,3\ndi,4,5,6\n", header=False)) == 4
+
+
+def test_two_colons_separate(tmp_path):
+    assert rows(read(tmp_path, "1::F::25\n2::M::56\n")) == [(1, "F", 25), (2, "M", 56)]
+
+
+def test_a_value_that_recurs_in_its_column_is_no_name(tmp_path):
+    assert len(read(tmp_path, "ham\tsee you\nspam\twin now\nham\tok then\n")) == 3

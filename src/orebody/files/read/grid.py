@@ -143,7 +143,8 @@ class Values:
     def numbered(self) -> bool:
         """Whether the values differ only in their digits, with a few forms at most, as ids do."""
         common = sum(n for form, n in self.forms.most_common(2) if "0" in form and n > 1)
-        return len(self.counts) > 1 and common >= 0.9 * self.forms.total()
+        total = self.forms.total()
+        return len(self.counts) > 1 and common >= min(0.9 * total, max(3, total - 1))
 
     @property
     def variety(self) -> float:

@@ -78,7 +78,10 @@ def padding_of(rows: Sequence[Cells]) -> tuple[str, bool] | None:
     padded = [row[row.index(pad) :] for row in rows if pad in row]
     if not pad or any(len(set(end)) > 1 for end in padded):
         return None
-    repeats, spelled = sum(len(end) > 1 for end in padded), bool(NO_VALUE.fullmatch(pad))
+    repeats, spelled = (
+        sum(1 < len(end) < len(rows[0]) for end in padded),
+        bool(NO_VALUE.fullmatch(pad)),
+    )
     if pad == "0" and not repeats:
         spelled = not any(cell.isdigit() and cell != pad for row in rows for cell in row)
     if repeats and (spelled or pad == "0"):
@@ -116,7 +119,7 @@ def holds_no_items(column: Values, others: Values) -> bool:
     if len(column) < 2 or not others or all("=" in cell for cell in column.counts):
         return False
     if column.kind in ("date", "decimal") and 4 * others.kinds[column.kind] < others.kinds.total():
-        return not all(cell.endswith(".0") for cell in column.counts) or others.kind == "text"
+        return True
     alike = sum(others.forms[form] for form in column.forms)
     if column.kind == others.kind == "integer":  # Such as seconds since 1970.
         return min(map(len, column.counts)) > max(4, *map(len, others.counts)) + 2

@@ -119,11 +119,12 @@ def line_baskets(
         first = next((file for file in sampled if file.text()), sampled[0])
 
     rows = [row.cells for file in sampled for row in _baskets_of(file)]
-    grid = LineGrid(first.ends, first.lines, rows, first.above, first.header is not None, dialect)
     params = {"dialect": list(dialect), "several_files": len(files) > 1, **text_params(options)}
-    params |= grid.settle(name, options, request, body, any(file.footer for file in sampled))
-    if _are_whole_numbers(rows, dialect, params.get("padding"), options):
+    if _are_whole_numbers(rows, dialect, options):
         params["whole_numbers"] = True
+        rows = [[cell.removesuffix(".0") for cell in row] for row in rows]
+    grid = LineGrid(first.ends, first.lines, rows, first.above, first.header is not None, dialect)
+    params |= grid.settle(name, options, request, body, any(file.footer for file in sampled))
 
     spans = _spans(files, sampled, dialect, options)
     header = first.lines[first.header.first_line] if first.header else ""
@@ -291,14 +292,14 @@ def _check_tail(
 
 
 def _are_whole_numbers(
-    rows: Sequence[Sequence[str]], dialect: Dialect, padding: str | None, options: ReadOptions
+    rows: Sequence[Sequence[str]], dialect: Dialect, options: ReadOptions
 ) -> bool:
     """Whether all items are, and some are spelled like `3.0`, as pandas does beside a gap."""
     items = set(chain.from_iterable(row[bool(dialect.id_sep) :] for row in rows))
-    items -= {"", padding, *options.missing}
-    if "items" in options.types or not any(item.endswith(".0") for item in items):
+    if "items" in options.types or ".0\n" not in "\n".join(items) + "\n":
         return False
-    return all(map(re.compile(WHOLE_NUMBER).match, items))
+    padding, _ = evidence.padding_of(rows) or ("", False)
+    return all(map(re.compile(WHOLE_NUMBER).match, items - {"", padding, *options.missing}))
 
 
 def with_spaces_in_items(baskets: Baskets, known: pa.Array) -> Baskets:

@@ -39,10 +39,10 @@ def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     items = tidy(_unquoted(coded.items))
     if len(dialect.sep) > 1:
         items = pc.replace_substring(items, delimiter(dialect.sep), dialect.sep)
+    pad = params.get("padding", "")
+    blank = texts(["", pad, "0.0" * (pad == "0")])
     if not items.equals(coded.items) or "padding" in params:
-        coded = coded.renamed(
-            nulled(items, pc.is_in(items, texts(["", params.get("padding", "")])))
-        )
+        coded = coded.renamed(nulled(items, pc.is_in(items, blank)))
         coded = coded if dialect.id_sep else coded.without_empty()
     if params["missing"]:
         coded = coded.tidied(params["missing"])

@@ -1,0 +1,260 @@
+"""Files that are not plainly baskets: each is refused, and the first command offered reads it."""
+
+import ast
+import csv
+import gzip
+import json
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import orebody as ob
+from orebody.cli.app import run
+from tests.baskets.views import ids, sets
+
+MINE = ["itemsets", "in.csv", "--min-count", "1", "--max-size", "1", "-o", "out.csv", "-q"]
+BODY = "tea,jam\ntea\nham,jam,tea\n"
+SHOP = {"tea": 3, "jam": 2, "ham": 1}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(text, name="in.csv"):
+    (path := Path(name)).parent.mkdir(exist_ok=True)
+    path.write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
+    return path
+
+
+def written():
+    with Path("out.csv").open() as file:
+        return {str(json.loads(x["items"])[0]): int(x["count"]) for x in csv.DictReader(file)}
+
+
+def counts(baskets):
+    return Counter(str(item) for basket in sets(baskets) for item in basket)
+
+
+def times(counted, factor):
+    return {item: count * factor for item, count in counted.items()}
+
+
+def ratings(users):
+    rows = (
+        (1 + n * 7 % users, 50 + n % 3, 1 + n % 5, 881250949 + n * 97) for n in range(3 * users)
+    )
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+REFUSED = {
+    "order lines": ("tea,1001\njam,1002\njam,1001\n", [], {"tea": 1, "jam": 2}),
+    "ratings": (ratings(100), [], {"50": 100, "51": 100, "52": 100}),
+    "two colons": ("7::tea\n7::jam\n9::tea\n", [], {"tea": 2, "jam": 1}),
+    "categories": (
+        "p,x,s\ne,x,p\ne,b,s\np,x,p\n" * 50,
+        [],
+        {"column1=p": 100, "column1=e": 100, "column2=x": 150, "column2=b": 50}
+        | {"column3=s": 100, "column3=p": 100},
+    ),
+    "foreign marks": (
+        "tea,jam\nWAHR,FALSCH\nFALSCH,FALSCH\nFALSCH,WAHR\n",
+        [],
+        {"tea": 1, "jam": 1},
+    ),
+    "names before marks": ("who,town,tea,jam\nann,Rom,1,0\nbo,Rio,1,1\n", [], {"tea": 2, "jam": 1}),
+    "quantities": ("id,tea,jam\n7,2,0\n8,0,3\n9,1.5,1\n", [], {"tea": 2, "jam": 2}),
+    "lists in cells": (
+        'order,products\n1,"tea,jam"\n2,"jam,tea"\n',
+        ["--item", "products"],
+        {"tea": 2, "jam": 2},
+    ),
+    "lists beside an id": (
+        "order,products\n1,tea;jam\n2,jam;tea\n2,ham\n",
+        ["--basket", "order", "--item", "products"],
+        {"tea": 2, "jam": 2, "ham": 1},
+    ),
+    "lists in brackets": ("['tea', 'jam']\n['tea']\n", [], {"tea": 2, "jam": 1}),
+    "title": ("Sales report\n" + BODY, [], SHOP),
+    "foreign header": ("artikel\n" + BODY * 100, [], times(SHOP, 100)),
+    "footer": (BODY + "Total: 3 baskets\n", [], SHOP),
+    "far footer": (BODY * 9000 + "\nende\n", [], times(SHOP, 9000)),
+    "title, ids and footer": ("Till 4\nT1,tea,jam\nT2,tea\nT3,ham,jam,tea\n(3 rows)\n", [], SHOP),
+    "dates": ("2024-01-31,tea,jam\n2024-01-31,tea\n2024-02-01,ham,jam,tea\n", [], SHOP),
+    "id and date": ("7,1.2.2024,tea,jam\n8,1.2.2024,tea\n9,2.2.2024,ham,jam,tea\n", [], SHOP),
+    "remarks": ("Item 1,Item 2,Note\ntea,jam,ok\ntea,,late\n", [], {"tea": 2, "jam": 1}),
+    "unsure padding": ("tea,NA\ntea,jam\njam,NA\n", [], {"tea": 2, "jam": 2}),
+    "codes or a header": ("A1,A2\nB,C\nB,D\nC\n", [], {"B": 2, "C": 2, "D": 1}),
+    "continuous": (
+        "x,kind\n" + "".join(f"{n}.5,a\n" for n in range(40)),
+        ["--layout", "categorical"],
+        {"kind=a": 40} | {f"x={n}.5..{n + 9}.5": 10 for n in range(0, 40, 10)},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_each_printed_command_works_and_the_first_is_right(case, capsys):
+    text, options, expected = REFUSED[case]
+    saved(text)
+    assert run([*MINE, *options]) == 1
+    commands = re.findall(r"(?m)^  orebody (.*)", capsys.readouterr().err)
+    for command in reversed(commands):
+        assert run(shlex.split(command)) == 0, command
+    assert written() == expected
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize("case", [case for case in REFUSED if not REFUSED[case][1]])
+def test_python_is_given_keywords(case):
+    text, _, expected = REFUSED[case]
+    with pytest.raises(ob.InputError) as refusal:
+        ob.read_baskets(path := saved(text))
+    call = ast.parse(re.search(r"ob\.read_baskets.*", str(refusal.value))[0], mode="eval").body
+    keywords = {given.arg: ast.literal_eval(given.value) for given in call.keywords}
+    assert counts(ob.read_baskets(path, **keywords)) == expected
+
+
+@pytest.mark.parametrize("repeat", [1, 300])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *(
+            (f"tea,jam,{x}\ntea,{x},{x}\n", {"tea": 2, "jam": 1})
+            for x in ("NA", "nan", "0", "NULL")
+        ),
+        ("1,2,3.0\n2,3,\n3,,\n", {"1": 1, "2": 2, "3": 3}),
+        ("3.0,1.10\n3,007\n1.1\n", dict.fromkeys(["3.0", "1.10", "3", "007", "1.1"], 1)),
+        ("whole milk\nrye bread\n", {"whole milk": 1, "rye bread": 1}),
+        ("tea::jam\ntea\n", {"tea": 2, "jam": 1}),
+        ("age=old,sex=f\nage=young,sex=f\n", {"age=old": 1, "age=young": 1, "sex=f": 2}),
+        ("tea,jam\njam,ham\nham,tea\n", {"tea": 2, "jam": 2, "ham": 2}),
+    ],
+)
+def test_what_needs_no_option(text, expected, repeat):
+    assert counts(saved(text * repeat)) == times(expected, repeat)
+
+
+def test_a_later_item_that_is_not_whole_is_refused():
+    path = saved("1,2.0\n2,\n" * 20_000 + "1,2.5\n" + "1,2.0\n2,\n" * 20_000)
+    with pytest.raises(ob.InputError, match=r"(?s)'2\.5'.*--type items=text"):
+        sets(path)
+    assert counts(ob.read_baskets(path, types={"items": "text"}))["2.0"] == 40_000
+
+
+def test_the_footer_of_a_long_packed_file():
+    lines = "".join(f"{n * 7919 % 100_003} {n * n % 99_991}\n" for n in range(90_000))
+    path = saved(lines + "90000 rows exported\n", "in.txt.gz")
+    with pytest.raises(ob.InputError, match=r"(?s)a footer.*rows exported.*--skip-bad-rows"):
+        len(ob.read_baskets(path))
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad line"):
+        assert len(ob.read_baskets(path, skip_bad_rows=True)) == 90_000
+
+
+@pytest.mark.parametrize("files", [2, 120])
+def test_each_file_of_a_folder_has_its_own_header(files):
+    texts = ["Item 1,Item 2\ntea,jam\ntea\n", "Item 1,Item 2,Item 3\nham,jam,tea\n"]
+    for number in range(files):
+        saved(texts[number % 2], f"days/{number:03}.csv")
+    assert counts("days") == times(SHOP, files // 2)
+
+
+def test_files_that_were_joined_repeat_their_header():
+    assert counts(saved(("Item 1,Item 2,Item 3\n" + BODY * 5000) * 2)) == times(SHOP, 10_000)
+
+
+def test_spmf_names_its_items():
+    path = saved("@CONVERTED_FROM_TEXT\n@ITEM=1=apple\n@ITEM=3=red wine\n1 3 4\n1\n", "in.txt")
+    assert sets(path) == [{"apple", "red wine", "4"}, {"apple"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"), [("3 5:9:4 5\n3:1:1\n", "utility"), ("1 -1 2 -1 -2\n", "sequence")]
+)
+def test_spmfs_other_formats_are_named(text, name):
+    with pytest.raises(ob.InputError, match=f"SPMF's {name} format"):
+        ob.read_baskets(saved(text, "in.txt"))
+
+
+@pytest.mark.parametrize("spell", [str, json.dumps, lambda x: "{" + ",".join(x) + "}"])
+def test_a_list_in_a_cell_needs_no_separator(spell):
+    frame = pd.DataFrame(
+        {"order": [1, 2, 3], "products": map(spell, [["tea", "jam"], [], ["tea"]])}
+    )
+    frame.to_csv("in.csv", index=False)
+    expected = [{"tea", "jam"}, set(), {"tea"}]
+    assert sets(ob.read_baskets("in.csv", item="products")) == expected
+    keyed = ob.as_baskets(frame, basket="order", item="products")
+    assert (sets(keyed), ids(keyed)) == (expected, [1, 2, 3])
+
+
+def test_names_with_commas_are_no_lists():
+    path = saved('book,author\n1,"Lee, Ann"\n1,"Kim, Bo"\n2,"Lee, Bo"\n')
+    assert counts(ob.read_baskets(path, basket="book", item="author"))["Lee, Ann"] == 1
+
+
+def test_a_frame_of_categories_is_told_its_layout():
+    frame = pd.DataFrame(
+        {"size": ["S", "M", "S"], "colour": ["red", "red", "blue"]}, dtype="category"
+    )
+    with pytest.raises(ob.InputError, match=r'ob\.as_baskets\(\.\.\., layout="categorical"\)'):
+        ob.association_rules(frame)
+    assert counts(ob.as_baskets(frame, layout="categorical", columns="size"))["size=S"] == 2
+
+
+def test_the_layouts_of_frames():
+    amounts = pd.DataFrame({"id": [7, 8], "tea": [2, 0], "jam": [0.5, None], "ham": [-1, 1]})
+    found = ob.as_baskets(amounts, layout="quantities", basket="id")
+    assert (sets(found), ids(found)) == ([{"tea", "jam"}, {"ham"}], [7, 8])
+    ragged = pd.DataFrame([[1, 2, 3], [2, 3], [3]])
+    assert counts(ob.as_baskets(ragged, layout="lines")) == {"1": 1, "2": 2, "3": 3}
+    assert sets(ob.as_baskets(amounts[["tea", "ham"]].to_numpy(), layout="quantities")) == [
+        {0},
+        {1},
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:Skipped 1 missing item")
+def test_bins_have_about_equal_counts_and_keep_ties_together():
+    rows = [f"{x},2024-01-{1 + n:02},{n % 2}\n" for n, x in enumerate([1, 1, 1, 1, 2, 3, 4, 9, ""])]
+    path = saved("x,day,flag\n" + "".join(rows))
+    found = counts(ob.read_baskets(path, layout="categorical", bins=3))
+    days = {f"day=2024-01-{n:02}..2024-01-{n + 2:02}": 3 for n in (1, 4, 7)}
+    assert found == {"x=1": 4, "x=2": 1, "x=3..9": 3, "flag=0": 5, "flag=1": 4, **days}
+
+
+def test_a_line_too_long_for_the_memory_limit_is_refused_with_one_that_would_do():
+    path = saved("a,b\n" * 50_000 + "ab," * 4_000_000 + "\n")
+    with pytest.raises(ob.TooLargeError, match=r"--memory \d+MB"):
+        ob.frequent_itemsets(path, min_count=1, engine=ob.Local(memory="400MB"))
+
+
+def test_reading_leaves_the_csv_modules_limit_alone():
+    before = csv.field_size_limit()
+    path = saved('id,text\n1,"' + "x" * 200_000 + '"\n')
+    assert len(ob.read_table(path)) == len(ob.read_baskets(path, layout="id-lines")) == 1
+    assert csv.field_size_limit() == before
+
+
+def test_files_as_people_saved_them(data, capsys):
+    """Each gives its known counts with its options; with none, it gives them or is refused."""
+    with (data / "saved" / "expected.tsv").open() as file:
+        cases = list(csv.DictReader(file, delimiter="\t"))
+    for case in cases:
+        command = [*MINE[:1], str(data / "saved" / case["file"]), *MINE[2:-1]]
+        for options in {"", case["options"]} - {"-"}:
+            status, said = run([*command, *shlex.split(options)]), capsys.readouterr().err
+            if status or case["bare"] == "refuses":
+                assert (status, options) == (1, "") and case["bare"] != "reads", said
+                continue
+            found = written()
+            assert f"{int(case['baskets']):,} baskets" in said, said
+            assert (len(found), sum(found.values())) == (
+                int(case["items"]),
+                int(case["occurrences"]),
+            )
