@@ -44,7 +44,7 @@ def test_one_hot(tmp_path, body):
 
 def test_one_hot_with_an_id_column(tmp_path):
     (path := tmp_path / "hot.csv").write_text("id,a,b\n7,1,1\n8,1,0\n")
-    with pytest.raises(ob.InputError, match=r"(?s)'id' holds '7'.*--basket"):
+    with pytest.raises(ob.InputError, match=r"(?s)'id' holds 7.*--basket"):
         sets(ob.read_baskets(path, layout="one-hot"))
     baskets = ob.read_baskets(path, layout="one-hot", basket="id")
     assert sets(baskets) == [{"a", "b"}, {"a"}]

@@ -15,7 +15,6 @@ _MOST_BYTES = 1 << 20
 _QUICK_TO_UNPACK = 1 << 18
 _SEARCH_BYTES = 32 << 20
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
-_PLAIN_LINE = re.compile(rb"(?<![^\r\n])[^\r\n@#%]")
 
 
 class Ends(NamedTuple):
@@ -47,7 +46,8 @@ def ends_of(file: InputFile, encoding: str, size: int = HEAD_BYTES, unpack: bool
 
 
 def _plain_lines(data: bytes) -> int:
-    return len(list(islice(_PLAIN_LINE.finditer(data, 0, _MOST_BYTES), _LEAST_LINES)))
+    plain = (line for line in data[:_MOST_BYTES].splitlines() if line[:1] not in b"@#%")
+    return len(list(islice(plain, _LEAST_LINES)))
 
 
 def last_lines(blocks: Iterable[LineBlock]) -> LineBlock:

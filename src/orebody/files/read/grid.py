@@ -6,11 +6,12 @@ that lie above and below the data, and `layout` puts these together for a table.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import zip_longest
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
+Class = TypeVar("Class")
 Kind = Literal["integer", "decimal", "date", "truth", "text"]
 
 NO_VALUE = re.compile(r"[?.-]|#?n/?a|<na>|nan|null|none|\\N", re.IGNORECASE)
@@ -119,17 +120,20 @@ class Values:
     def __len__(self) -> int:
         return len(self.cells)
 
-    @cached_property
-    def _examples(self) -> list[str]:
-        return self.cells[:: 1 + len(self.cells) // 100]
+    def _tally(self, classify: Callable[[str], Class]) -> Counter[Class]:
+        """How many of some evenly spread cells fall in each class."""
+        classes: Counter[Class] = Counter()
+        for cell, count in Counter(self.cells[:: 1 + len(self.cells) // 60]).items():
+            classes[classify(cell)] += count
+        return classes
 
     @cached_property
     def kinds(self) -> Counter[Kind]:
-        return Counter(map(kind_of, self._examples))
+        return self._tally(kind_of)
 
     @cached_property
     def forms(self) -> Counter[str]:
-        return Counter(map(form_of, self._examples))
+        return self._tally(form_of)
 
     @property
     def kind(self) -> Kind:

@@ -16,7 +16,7 @@ from orebody.files.read.read_options import ReadOptions
 EDGE_ROWS = 10
 """The most rows that a title or footer of baskets may have."""
 
-_TITLE_ROWS = 50
+_TITLE_ROWS, _MOST_COLUMNS = 50, 200
 _NUMBERED = re.compile(r"(\D*?)(\d{1,9})")
 _LETTER = re.compile(r"[^\W\d_]")
 _NAME_PUNCTUATION = set("-'&._/%+ ")
@@ -74,7 +74,7 @@ def fitted(header: list[str], body: Sequence[Row]) -> list[str]:
 def is_header(row: Row, body: Sequence[Row], options: ReadOptions) -> bool | None:
     """Whether a row names the columns below it, or None if nothing tells."""
     below = [x.cells for x in body if len(x.cells) >= len(row.cells) and x.cells != row.cells]
-    columns = columns_of(below or [[""] * len(row.cells)], _TITLE_ROWS * 4)
+    columns = columns_of(below or [[""] * len(row.cells)], _MOST_COLUMNS)
     names = values = repeats = 0
     for cell, column in zip(row.cells, columns, strict=False):
         if cell in ("", *options.missing):
@@ -97,7 +97,7 @@ def is_header(row: Row, body: Sequence[Row], options: ReadOptions) -> bool | Non
     unnamed, width = len(row.cells) - row.filled, len(row.cells)
     if is_series(row.cells):  # Numbers above text.
         return not repeats
-    return False if 2 * repeats >= width or 2 * unnamed > width else None
+    return False if 2 * repeats >= min(width, _MOST_COLUMNS) or 2 * unnamed > width else None
 
 
 def is_series(cells: Sequence[str]) -> bool:

@@ -85,24 +85,35 @@ def item_separator(lines: Sequence[str], name: str) -> str:
     if not +usage:
         return "\t" if "\t\n" in text + "\n" else _spaces_or_none(lines, bare, name)
     cut = {sep: [line.split(sep) for line in bare if sep in line][:_ROWS] for sep in +usage}
-    scores = {sep: usage[sep] / len(bare) + _clean_share(cut[sep], sep) for sep in cut}
-    best = max(scores, key=scores.__getitem__)
-    nearly_all = max(0.9 * len(bare) - 1, 0.9 * usage[best])
-    regular = [sep for sep in cut if _is_regular(cut[sep]) and usage[sep] >= nearly_all]
-    mixed = sum(any(_holds_another(cell, best) for cell in row) for row in cut[best])
-    for rival, count in usage.most_common():
-        apart = rival != best and sum(rival in line and best not in line for line in bare)
-        beside = mixed * _DOMINANT > len(cut[best]) and count * _DOMINANT > usage[best]
-        if rival != best and best != "\t" and (regular != [best] and beside):
-            raise _unclear(name, lines, [best, rival])
-        if rival != "," and apart * _DOMINANT > usage[best] and not regular:
-            raise _unclear(name, lines, [best, rival])
+    best = _best_of(cut, usage, bare, lines, name) if len(cut) > 1 else next(iter(cut))
     if usage[best] * _DOMINANT <= sum(" " in line for line in bare):
         # So rare a mark separates only if the names that it cuts out are seen elsewhere.
         seen = Counter(cell.strip() for line in bare for cell in line.split(best))
         names = [cell.strip() for row in cut[best] for cell in row if " " in cell.strip()]
         if 3 * sum(seen[cell] > 1 for cell in names) < len(names):
             raise _unclear(name, lines, [best, " "])
+    return best
+
+
+def _best_of(
+    cut: dict[str, list[list[str]]],
+    usage: Counter[str],
+    bare: Sequence[str],
+    lines: Sequence[str],
+    name: str,
+) -> str:
+    """The mark with the best score, unless another is often used beside it or in its place."""
+    best = max(cut, key=lambda sep: usage[sep] / len(bare) + _clean_share(cut[sep], sep))
+    nearly_all = max(0.9 * len(bare) - 1, 0.9 * usage[best])
+    regular = [sep for sep in cut if _is_regular(cut[sep]) and usage[sep] >= nearly_all]
+    mixed = sum(any(_holds_another(cell, best) for cell in row) for row in cut[best])
+    # Two columns, of which one holds lists, are no contradiction. Nor is anything between tabs.
+    troubled = mixed * _DOMINANT > len(cut[best]) and regular != [best] and best != "\t"
+    for rival in sorted(cut.keys() - {best}):
+        apart = sum(rival in line and best not in line for line in bare)
+        beside = troubled and usage[rival] * _DOMINANT > usage[best]
+        if beside or (rival != "," and apart * _DOMINANT > usage[best] and not regular):
+            raise _unclear(name, lines, [best, rival])
     return best
 
 

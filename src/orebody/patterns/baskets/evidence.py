@@ -103,9 +103,9 @@ def are_itemsets(rows: Sequence[Cells]) -> bool:
 
 def _are_ordered(rows: Sequence[Cells]) -> bool:
     """Whether each row is sorted, by the numbers in its cells if they differ in nothing else."""
-    filled = [list(filter(None, row[:50])) for row in rows[:50]]
+    filled = [list(filter(None, row[:50])) for row in rows[:40]]
     orders: list[Callable[[str], Any]] = [str, str.casefold]
-    if len({form_of(cell) for row in filled for cell in row}) == 1:
+    if len(set(map(form_of, set(chain.from_iterable(filled))))) == 1:
         orders.append(lambda cell: (len(cell), cell))
     return any(all(row == sorted(row, key=order) for row in filled) for order in orders)
 

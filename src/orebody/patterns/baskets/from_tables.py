@@ -169,9 +169,8 @@ def no_baskets(name: str, table: Table, file: ReadOptions | None) -> AmbiguousEr
 def _check_marks(sample: pa.Table, layout: str, present: object) -> None:
     """Refuse at once what the first rows show, so that no such reading is ever advised."""
     for name, cells in zip(sample.column_names, _cells(sample), strict=True):
-        if layout == "quantities":
-            cells = [x for x in cells if kind_of(x) == "text" and not NO_VALUE.fullmatch(x)]
-        wide.rows_with_item(name, texts(cells), layout == "quantities", str(present or "1"))
+        words = [x for x in set(cells) if kind_of(x) == "text" and not NO_VALUE.fullmatch(x)]
+        wide.rows_with_item(name, texts(sorted(words)), layout == "quantities", str(present or "1"))
 
 
 def _only_mark(sample: dict[str, Values]) -> str | None:

@@ -31,8 +31,9 @@ from orebody.patterns.baskets.parsing import check_same_separator, parse_lines
 from orebody.patterns.baskets.request import BasketRequest
 from orebody.patterns.baskets.text import TextFiles, text_params
 
-_MOST_FILES = 48
-_ROWS, _CHARACTERS, _LONGEST_LINE = 600, 40_000, 20_000
+_MOST_FILES = 32
+_ROWS, _CHARACTERS, _LONGEST_LINE = 500, 30_000, 20_000
+_MOST_CELLS = 300
 _BLANK = re.compile(r'[\s;,|"]*+')
 _SKIPPED = re.compile(_BLANK.pattern + "|# .*")
 _COMMENT = re.compile(r"#( |$)|@(CONVERTED_FROM_|ITEM=)")
@@ -56,6 +57,7 @@ class _File:
         size = max(1, len(ends.head.data) // len(self.lines))
         count = max(2 * EDGE_ROWS, min(_ROWS, _CHARACTERS // size) // share)
         self._head_end = self.start + count
+        self._last_count = max(2 * EDGE_ROWS, 6 * EDGE_ROWS // share)
         self._last = ends.tail if ends.tail and ends.tail.data else ends.head
         self.whole = share == 1 and self._last is ends.head and len(self.lines) <= self._head_end
         self.header: Row | None = None
@@ -72,11 +74,11 @@ class _File:
         return list(filter(None, _kept(self.lines, self.start, self._head_end)))
 
     def cut(self, dialect: Dialect) -> None:
-        self.top = dialect.rows(_kept(self.lines, self.start, self._head_end))
+        self.top = _rows(dialect, self.lines, self.start, self._head_end)
         self.last_lines = self.lines if self._last is self.ends.head else lines_of(self._last)
         seen = self._head_end if self._last is self.ends.head else 0
-        start = max(seen, len(self.last_lines) - 6 * EDGE_ROWS)
-        self.bottom = dialect.rows(_kept(self.last_lines, start, len(self.last_lines)))
+        start = max(seen, len(self.last_lines) - self._last_count)
+        self.bottom = _rows(dialect, self.last_lines, start, len(self.last_lines))
 
     def drop(self, rows: int) -> None:
         """Count so many more rows as lying above the baskets."""
@@ -99,6 +101,13 @@ def _kept(lines: Sequence[str], start: int, end: int) -> list[str]:
     """Lines outside the range, and blank ones, are emptied, so that rows keep their numbers."""
     some = ("" if _SKIPPED.fullmatch(x) else x[:_LONGEST_LINE] for x in lines[start:end])
     return [*[""] * start, *some]
+
+
+def _rows(dialect: Dialect, lines: Sequence[str], start: int, end: int) -> list[Row]:
+    rows = dialect.rows(_kept(lines, start, end))
+    for row in rows:
+        del row.cells[_MOST_CELLS:]
+    return rows
 
 
 def line_baskets(

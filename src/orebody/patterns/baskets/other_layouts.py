@@ -12,7 +12,7 @@ from orebody._support.wording import listed
 from orebody.errors import AmbiguousError
 from orebody.files.read.column_names import unique_names
 from orebody.files.read.ends import Ends
-from orebody.files.read.grid import Row, Values, columns_of, excerpt
+from orebody.files.read.grid import Row, Values, columns_of, excerpt, form_of
 from orebody.files.read.layout import detect_layout
 from orebody.files.read.margins import Body, is_header
 from orebody.files.read.read_options import ReadOptions
@@ -22,7 +22,7 @@ from orebody.patterns.baskets.evidence import Cells, Readings
 from orebody.patterns.baskets.items import BRACKETS
 from orebody.patterns.baskets.request import BasketRequest
 
-_MOST_COLUMNS = 200
+_MOST_COLUMNS, _MOST_CELLS = 30, 3000
 _JUDGED_COLUMNS = 12
 
 
@@ -49,7 +49,8 @@ class LineGrid(NamedTuple):
             return params
         padding, sure = evidence.padding_of(self.rows) or ("", False)
         blank = {"", padding, *options.missing}
-        rows = [[x if x not in blank else "" for x in row[:_MOST_COLUMNS]] for row in self.rows]
+        some = self.rows[: _MOST_CELLS // min(_MOST_COLUMNS, len(self.rows[-1]))]
+        rows = [[x if x not in blank else "" for x in row[:_MOST_COLUMNS]] for row in some]
         doubt = None
         if request.layout != "lines" and not request.columns:
             doubt = None if request.layout else self._as_table(rows, options, body, footer)
@@ -88,12 +89,12 @@ class LineGrid(NamedTuple):
         self, rows: list[list[str]], options: ReadOptions, body: Body, footer: bool
     ) -> tuple[str, Readings] | None:
         """`rows` lack the padding, which a table would hold as values."""
-        texts = [x.strip() for x in self.lines[:_MOST_COLUMNS] if x.strip()][bool(self.above) :]
+        texts = [x.strip() for x in self.lines[:100] if x.strip()][bool(self.above) :]
         if evidence.item_separator_of(Values(texts), "") and "\t" not in "".join(texts):
             whole = {"sep": "tab", "header": bool(self.above), "item": self._names()[0]}
             return "has a list in brackets on each line", {"To read the lists": whole}
         width = len(self.rows[len(rows) // 2])
-        regular = [at for at, row in enumerate(self.rows) if len(row) == width]
+        regular = [at for at, row in enumerate(self.rows[: len(rows)]) if len(row) == width]
         if len(regular) < 0.9 * len(rows):
             return None
         first, below = Row(rows[0], 0, 0), [Row(row, 0, 0) for row in rows[1:50]]
@@ -109,7 +110,7 @@ class LineGrid(NamedTuple):
         columns, items = columns_of(cells), [rows[at] for at in regular]
         marked = named or (len(cells) > 2 and evidence.repeating_rows(cells) > len(cells) / 2)
         if marked and evidence.one_hot_readings(self._names(), columns, cells):
-            return self._table(options, named, footer, columns, cells, {})
+            return self._table(options, named, footer, {})
         gapped = any(not a and b for row in cells for a, b in pairwise(row))
         fixed = gapped and all(len(column.counts) == 1 for column in columns)
         if fixed and all(cells[0]) and options.header is None and not named:
@@ -121,18 +122,18 @@ class LineGrid(NamedTuple):
             return "has an id before each basket", {"To read it so": {"layout": "id-lines"}}
         odd = _odd_columns(items)
         rest = [row[odd.count(True) :] for row in items]
-        mixing = len(rest[0]) > 1 and not evidence.is_table(rest, columns_of(rest), False)
-        if any(odd) and mixing and not any(odd[odd.count(True) :]) and not packed:
+        led = any(odd) and not any(odd[odd.count(True) :]) and len(rest[0]) > 1 and not packed
+        if led and not evidence.is_table(rest, columns_of(rest), False):
             if not all(map(all, items)):
                 return None  # Baskets after an id.
-            cause, readings = self._table(options, named, footer, columns, cells, {})
+            cause, readings = self._table(options, named, footer, {})
             return cause, (self._other_columns(rows, options) or ("", {}))[1] | readings
         if any(odd) and not all(map(all, items)) and self.headed and not options.header:
             return None  # Labelled baskets beside other columns.
         lists = packed and (width == 1 or self.dialect.guessed)
         alone = header and not self.headed and len(cells) < 3 and all(map(all, cells))
         if lists or alone or any(odd) or evidence.is_table(items, columns_of(items), named):
-            return self._table(options, named, footer, columns, cells, self._as_baskets())
+            return self._table(options, named, footer, self._as_baskets())
         return None
 
     def _table(
@@ -140,8 +141,6 @@ class LineGrid(NamedTuple):
         options: ReadOptions,
         named: bool,
         footer: bool,
-        columns: Sequence[Values],
-        rows: Sequence[Cells],
         last: Readings,
     ) -> tuple[str, Readings]:
         """The readings of a table, each with what the table reader would not find unasked."""
@@ -157,7 +156,9 @@ class LineGrid(NamedTuple):
             more["sep"] = {" ": "space", "\t": "tab"}.get(sep, sep)
         if options.header is None and (found is None or found.names != told.names):
             more["header"] = named
-        readings = evidence.table_readings(told.names, columns, rows)
+        rows = [row for row in self.rows if len(row) == len(self.rows[len(self.rows) // 2])]
+        rows = rows[tuple(rows[0]) == told.header_cells[: len(rows[0])] :]
+        readings = evidence.table_readings(told.names, columns_of(rows), rows)
         cause = f"looks like a table, with the columns {listed(told.names, 12)}"
         return cause, {meaning: more | given for meaning, given in readings.items()} | last
 
@@ -201,11 +202,15 @@ class LineGrid(NamedTuple):
 def _odd_columns(rows: Sequence[Cells]) -> list[bool]:
     """Which of the first columns hold no items."""
     odd: list[bool] = []
-    few = rows[:: 1 + len(rows) // 40]
+    few = rows[:: 1 + len(rows) // 20]
+    sample = set(chain.from_iterable(row[:_JUDGED_COLUMNS] for row in few)) - {""}
+    alike = (
+        len(set(map(form_of, sample))) == 1 and max(map(len, sample)) < min(map(len, sample)) + 3
+    )
     for place in range(_JUDGED_COLUMNS):
         some = rows if all(odd) else few
         column = Values(row[place] for row in some if len(row) > place)
-        if 2 * len(column) < len(some):
+        if 2 * len(column) < len(some) or (alike and not all(odd)):
             break
         kept = [not is_odd for is_odd in odd] + [False] + [True] * _JUDGED_COLUMNS
         others = Values(chain.from_iterable(compress(row, kept) for row in some))
