@@ -196,7 +196,7 @@ def test_other_files_are_read_rightly_or_refused_with_the_right_reading(tmp_path
 def table(folder, rng, untidy):
     makers = [
         lambda: rng.randrange(1000),
-        lambda: rng.randrange(4000) / 4 + 0.125,
+        lambda: rng.randrange(4000) / 4 + 0.0625,
         lambda: word(rng),
         lambda: f"K{rng.randrange(100)}",
     ]

@@ -202,7 +202,10 @@ class Body:
         values, baskets = self._values, self._inner.total()
         if not values or (values.variety == 1 and not self._numeric):
             return False
-        if _traits(row.cells) - _traits(values.counts):
+        # An export pads all of its baskets to one width, or none of them.
+        widths, padded = set(map(len, self._inner)), any(not cells[-1] for cells in self._inner)
+        unfit = len(row.cells) not in widths if len(widths) == 1 else padded < (not row.cells[-1])
+        if _traits(row.cells) - _traits(values.counts) or (unfit and baskets >= 2 * EDGE_ROWS):
             return not (self._numeric and all(kind_of(x) != "text" for x in row.cells if x))
         if self._numeric or baskets < 5 or self._rows[tuple(row.cells)] > self._files:
             return False

@@ -176,7 +176,9 @@ def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> 
     varying = [column for column in columns if len(column.counts) > 1 and column.variety < 0.8]
     if any(_share_within(column, elsewhere) < 0.05 for column in varying):
         return _share_within(cells, elsewhere) <= 0.25 or not (ordered or cells.kind == "text")
-    return not ordered and cells.kind != "text" and expected < 5 and 0 < len(varying) <= 3
+    # Ids of two kinds may be the same numbers, and yet seldom meet in a row.
+    numbers = cells.kind != "text" and count >= _MANY_ROWS and 0 < len(varying) <= 3
+    return numbers and not ordered and expected < 5
 
 
 def _difference(columns: Sequence[Values], cells: Values) -> float:
