@@ -44,8 +44,8 @@ def find_footer(tail: bytes, sep: str, width: int, read: ReadColumns) -> tuple[i
                 return offset, "a row of totals"
             if 0 in sizes or (all(cells) and not _CAPTION.search(cells[0])):
                 break  # It is data, so nothing above it is a footer.
-    offset = _notes_offset(last) if width > 1 else None
-    return None if offset is None else (offset, "a note below the table")
+    notes = _notes_offset(last) if width > 1 else None
+    return None if notes is None else (notes, "a note below the table")
 
 
 def _notes_offset(rows: Iterator[tuple[int, list[str]]]) -> int | None:

@@ -1,6 +1,6 @@
 """From what the user names (files, folders, globs, standard input) to streams of bytes."""
 
-# For thousands of small files, pathlib would take longer than reading them.
+# For thousands of small files, pathlib and file objects would take longer than reading them.
 # ruff: noqa: PTH109, PTH111, PTH112, PTH114, PTH116, PTH117, PTH118, PTH119, PTH123, PTH207
 
 import codecs
@@ -57,6 +57,7 @@ _TEXT_START = re.compile(
     rb"|(?P<arff>(?:\s*+%[^\r\n]*+)*+\s*+(?i:@relation)\s)"
 )
 _HEAD_BYTES = 1024
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _COST_OF_LIBRARIES = 250 * 10**6
 _NOT_DATA = re.compile(
     r"([._]|~\$).*|(readme|license)(\.txt)?|.*\.md|thumbs\.db|desktop\.ini", re.IGNORECASE
@@ -125,7 +126,8 @@ def find_inputs(
         found.setdefault(path if path == "-" else (real_folder(folder + slash), base), path)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
-    return [_inspect(path, encoding)._replace(memory=memory) for path in found.values()]
+    here = os.path.join(os.getcwd(), "") if not all(map(os.path.isabs, named)) else ""
+    return [_inspect(here, path, encoding)._replace(memory=memory) for path in found.values()]
 
 
 def expand(name: str) -> list[str]:
@@ -157,28 +159,31 @@ def _files_at(path: str) -> list[str]:
     files = []
     for parent, folders, names in os.walk(path, onerror=refuse, followlinks=True):
         folders[:] = filter(_is_data, folders)
-        files += [os.path.join(parent, name) for name in names if not _NOT_DATA.fullmatch(name)]
+        folder = os.path.join(parent, "")
+        files += [folder + name for name in names if not _NOT_DATA.fullmatch(name)]
     return sorted(files)
 
 
-def _inspect(name: str, encoding: str) -> InputFile:
+def _inspect(here: str, name: str, encoding: str) -> InputFile:
     try:
         if name == "-":
             name = "standard input"
             return _identify(_copy_of(sys.stdin.buffer), name, encoding)
-        path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
-        return _identify(path, name, encoding)
+        return _identify(name if os.path.isabs(name) else here + name, name, encoding)
     except OSError as error:
         raise _unreadable(name, error) from error
 
 
 def _identify(path: str, name: str, encoding: str = "utf-8") -> InputFile:
     """Tell a file's compression and format by its first bytes, or else by its name."""
-    with open(path, "rb", buffering=0) as stream:
-        status = os.fstat(stream.fileno())
+    descriptor = os.open(path, _READ_ONLY)
+    try:
+        status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
-            return _identify(_copy_of(stream), name, encoding)
-        head = stream.read(_HEAD_BYTES)
+            return _identify(_copy_of(io.FileIO(descriptor, closefd=False)), name, encoding)
+        head = os.read(descriptor, _HEAD_BYTES)
+    finally:
+        os.close(descriptor)
     plain = name.lower()
     if packed := plain.endswith((".gz", ".zst", ".bz2", ".xz", ".zip")):
         plain = plain.rpartition(".")[0]
@@ -333,8 +338,14 @@ def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
 def read_plain(file: InputFile) -> bytes:
     """All of a file that needs no decoding. For a small one, a stream would triple the cost."""
     try:
-        with open(file.path, "rb", buffering=0) as stream:
-            return stream.read()
+        descriptor = os.open(file.path, _READ_ONLY)
+        try:
+            data = os.read(descriptor, file.size + 1)
+            if len(data) != file.size:
+                data += io.FileIO(descriptor, closefd=False).readall()
+            return data
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise _unreadable(file.name, error) from error
 
