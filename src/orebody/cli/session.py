@@ -133,7 +133,7 @@ def _check_paths(
     outputs: Sequence[Path | None],
     pages: Sequence[Path | None],
 ) -> None:
-    from orebody.files.read.inputs import expand
+    from orebody.files.read.paths import expand
     from orebody.files.write.output import check_format
 
     tables = [path for path in outputs if path and path != _STANDARD_OUTPUT]

@@ -1,10 +1,9 @@
 """From what the user names (files, folders, globs, standard input) to streams of bytes."""
 
 # For thousands of small files, pathlib and file objects would take longer than reading them.
-# ruff: noqa: PTH109, PTH111, PTH112, PTH114, PTH116, PTH117, PTH118, PTH119, PTH123, PTH207
+# ruff: noqa: PTH109, PTH114, PTH116, PTH117, PTH118, PTH123
 
 import codecs
-import glob
 import hashlib
 import io
 import math
@@ -26,6 +25,7 @@ from orebody._support.wording import listed, size_text
 from orebody.errors import InputError, TooLargeError, UsageError
 from orebody.files.read import conversions
 from orebody.files.read.copies import private_copy
+from orebody.files.read.paths import expand, is_data, unreadable
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -59,10 +59,6 @@ _TEXT_START = re.compile(
 _HEAD_BYTES = 1024
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _COST_OF_LIBRARIES = 250 * 10**6
-_NOT_DATA = re.compile(
-    r"([._]|~\$).*|(readme|license)(\.txt)?|.*\.md|thumbs\.db|desktop\.ini", re.IGNORECASE
-)
-"""What folders hold besides data: hidden files, Spark's markers, Excel's locks, and notes."""
 
 
 class InputFile(NamedTuple):
@@ -92,7 +88,7 @@ class InputFile(NamedTuple):
             same = (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
             return self if same else _identify(self.path, self.name)._replace(memory=self.memory)
         except OSError as error:
-            raise _unreadable(self.name, error) from error
+            raise unreadable(self.name, error) from error
 
     def require(self, size: int, cause: str) -> None:
         """Refuse now if reading takes `size` bytes, and the memory limit leaves fewer."""
@@ -130,40 +126,6 @@ def find_inputs(
     return [_inspect(here, path, encoding)._replace(memory=memory) for path in found.values()]
 
 
-def expand(name: str) -> list[str]:
-    """The paths that one name stands for. A file whose name looks like a glob is itself."""
-    path = os.path.expanduser(name)
-    if name == "-" or os.path.lexists(path):
-        matches = [path]
-    elif any(wildcard in path for wildcard in "*?["):
-        matches = list(filter(_is_data, sorted(glob.glob(path, recursive=True))))
-    else:
-        raise InputError(f"{name} does not exist.\nCheck its spelling and the current folder.")
-    files = dict.fromkeys(file for match in matches for file in _files_at(match))
-    if not files:
-        raise InputError(f"{name} holds no files.\nCheck its spelling and the current folder.")
-    return list(files)
-
-
-def _is_data(path: str) -> bool:
-    return not _NOT_DATA.fullmatch(os.path.basename(path.rstrip(os.sep)))
-
-
-def _files_at(path: str) -> list[str]:
-    if path == "-" or not os.path.isdir(path):
-        return [path]
-
-    def refuse(error: OSError) -> None:
-        raise _unreadable(error.filename, error)
-
-    files = []
-    for parent, folders, names in os.walk(path, onerror=refuse, followlinks=True):
-        folders[:] = filter(_is_data, folders)
-        folder = os.path.join(parent, "")
-        files += [folder + name for name in names if not _NOT_DATA.fullmatch(name)]
-    return sorted(files)
-
-
 def _inspect(here: str, name: str, encoding: str) -> InputFile:
     try:
         if name == "-":
@@ -171,7 +133,7 @@ def _inspect(here: str, name: str, encoding: str) -> InputFile:
             return _identify(_copy_of(sys.stdin.buffer), name, encoding)
         return _identify(name if os.path.isabs(name) else here + name, name, encoding)
     except OSError as error:
-        raise _unreadable(name, error) from error
+        raise unreadable(name, error) from error
 
 
 def _identify(path: str, name: str, encoding: str = "utf-8") -> InputFile:
@@ -270,7 +232,7 @@ def _zip_member(file: InputFile) -> str | None:
         raise _truncated(file.name) from error
     if _WORKBOOK_PARTS.intersection(names):
         return None
-    if len(names := [name for name in names if all(map(_is_data, name.split("/")))]) != 1:
+    if len(names := [name for name in names if all(map(is_data, name.split("/")))]) != 1:
         raise InputError(
             f"{file.name} must hold one table, and holds {listed(names) or 'none'}.\n"
             "Unpack it, and name the files to read."
@@ -289,11 +251,6 @@ def _truncated(name: str, error: OSError | None = None) -> InputError:
     )
 
 
-def _unreadable(name: str, error: OSError) -> InputError:
-    cause = os.strerror(error.errno) if error.errno else error
-    return InputError(f"Cannot read {name}: {cause}.")
-
-
 @contextmanager
 def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFile]:
     """The file's bytes, decompressed, and recoded to UTF-8 if `encoding` is another.
@@ -309,7 +266,7 @@ def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFi
     except OSError as error:
         if file.compression and not error.errno:
             raise _truncated(file.name, error) from error
-        raise _unreadable(file.name, error) from error
+        raise unreadable(file.name, error) from error
 
 
 @contextmanager
@@ -347,7 +304,7 @@ def read_plain(file: InputFile) -> bytes:
         finally:
             os.close(descriptor)
     except OSError as error:
-        raise _unreadable(file.name, error) from error
+        raise unreadable(file.name, error) from error
 
 
 def not_text(file: InputFile, where: str = "", encoding: str = "utf-8") -> InputError:
@@ -366,5 +323,5 @@ def fingerprint(files: Sequence[InputFile]) -> str:
             with open(file.path, "rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         except OSError as error:
-            raise _unreadable(file.name, error) from error
+            raise unreadable(file.name, error) from error
     return digest.hexdigest()
