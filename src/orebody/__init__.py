@@ -33,6 +33,10 @@ if _typing.TYPE_CHECKING:
     from orebody.patterns.itemsets.result import Itemsets
     from orebody.patterns.rules.api import association_rules
     from orebody.patterns.rules.result import Rules
+    from orebody.patterns.sequences.api import frequent_sequences
+    from orebody.patterns.sequences.collection import Sequences
+    from orebody.patterns.sequences.inputs import as_sequences, read_sequences
+    from orebody.patterns.sequences.result import SequentialPatterns
     from orebody.report.cluster_page import clusters_report
     from orebody.report.cluster_plot import plot_clusters
     from orebody.report.rules_page import rules_report
@@ -59,6 +63,11 @@ _HOMES = {
     "ItemTable": "patterns.items.item_table",
     "read_item_table": "patterns.items.item_table",
     "Rules": "patterns.rules.result",
+    "frequent_sequences": "patterns.sequences.api",
+    "Sequences": "patterns.sequences.collection",
+    "as_sequences": "patterns.sequences.inputs",
+    "read_sequences": "patterns.sequences.inputs",
+    "SequentialPatterns": "patterns.sequences.result",
     "load": "saved",
     "least_count": "patterns.items.thresholds",
     "clusters_report": "report.cluster_page",
@@ -85,6 +94,8 @@ __all__ = [
     "OrebodyWarning",
     "OutputError",
     "Rules",
+    "Sequences",
+    "SequentialPatterns",
     "Spark",
     "Table",
     "TooLargeError",
@@ -92,10 +103,12 @@ __all__ = [
     "UserFunctionError",
     "apriori_partition",
     "as_baskets",
+    "as_sequences",
     "association_rules",
     "clusters_report",
     "count_itemsets",
     "frequent_itemsets",
+    "frequent_sequences",
     "generate",
     "kmeans",
     "least_count",
@@ -104,6 +117,7 @@ __all__ = [
     "plot_clusters",
     "read_baskets",
     "read_item_table",
+    "read_sequences",
     "read_table",
     "rules_report",
 ]

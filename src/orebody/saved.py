@@ -22,7 +22,7 @@ _HOW_TO_SAVE = 'Save the result with -o FILE.parquet, or write("FILE.parquet"), 
 
 
 def load(path: PathLike) -> Any:
-    """The rules, itemsets or clusters that `write` saved as Parquet, with their settings.
+    """The rules, patterns or clusters that `write` saved as Parquet, with their settings.
 
     It also opens a k-means model saved as .json. A damaged file is refused.
 
@@ -84,9 +84,20 @@ def _itemsets(table: pa.Table, settings: dict[str, Any]) -> Result:
     return Itemsets(FoundItemsets.from_table(table, settings.pop("n_baskets"), settings))
 
 
+def _sequences(table: pa.Table, settings: dict[str, Any]) -> Result:
+    from orebody.patterns.sequences.found import FoundPatterns
+    from orebody.patterns.sequences.result import SequentialPatterns
+
+    _check_columns(table, ("sequence",), ("count",), ())
+    return SequentialPatterns(
+        FoundPatterns.from_table(table, settings.pop("n_sequences"), settings)
+    )
+
+
 _OPENERS: dict[str, Callable[[pa.Table, dict[str, Any]], Result]] = {
     "rules": _rules,
     "itemsets": _itemsets,
+    "sequences": _sequences,
 }
 """By the name that a result's `_metadata` gives as "result"."""
 
@@ -100,12 +111,16 @@ def _check_columns(
             raise ValueError(f"it has no column {name}.")
         column = table.column(name)
         if name in lists:
-            sound = (
-                pa.types.is_list(column.type)
-                and not pc.list_flatten(column).null_count
-                and pc.min(pc.list_value_length(column)).as_py() != 0
-            )
+            sound = _are_full_lists(column)
         else:
             sound = column.type == (pa.int64() if name in counts else pa.float64())
         if column.null_count or not sound:
             raise ValueError(f"its column {name} has gaps, or another type.")
+
+
+def _are_full_lists(column: pa.ChunkedArray) -> bool:
+    """Whether no list, at any depth, is empty or has a gap."""
+    if not pa.types.is_list(column.type) or pc.min(pc.list_value_length(column)).as_py() == 0:
+        return False
+    inner = pc.list_flatten(column)
+    return not inner.null_count and (not pa.types.is_list(inner.type) or _are_full_lists(inner))

@@ -13,7 +13,8 @@ from orebody.errors import EngineError
 
 def register_tasks() -> None:
     """Import each module that defines portable tasks. A new miner adds one line here."""
-    import orebody.patterns.itemsets.plans.choice  # noqa: F401
+    import orebody.patterns.itemsets.plans.choice
+    import orebody.patterns.sequences.prefixes  # noqa: F401
 
 
 def main() -> int:

@@ -31,7 +31,7 @@ def test_a_stopped_search_does_not_end_as_if_it_were_done():
     with pytest.raises(tasks.Stopped):
         next(packs)
     with pytest.raises(tasks.Stopped):
-        running.estimate_sets(range(30))
+        running.sample(range(30), 0.5, 0)
 
 
 def test_a_stopped_count_yields_nothing():

@@ -11,6 +11,7 @@ from orebody.errors import UsageError
 _COMMANDS = {
     "itemsets": "Find the sets of items that many baskets share.",
     "rules": "Find association rules between items.",
+    "sequences": "Find the orders of events that many sequences share.",
     "evaluate": "Measure saved rules on other baskets.",
     "recommend": "Suggest items for baskets, from saved rules.",
     "kmeans": "Cluster points.",

@@ -53,26 +53,38 @@ def comma_separated(text: str | None) -> list[str]:
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
-@_group("Itemsets", 1)
 @dataclass(frozen=True, kw_only=True)
-class Mining:
+class PatternOptions:
+    """What every miner takes."""
+
     min_support: Text = None
-    """The least share of baskets: 0.01, 1% or 28/9835."""
+    """The least share of baskets or sequences: 0.01, 1% or 28/9835."""
     min_count: int | None = None
-    """The least number of baskets."""
+    """The least number of them."""
     top: int | None = None
     """Keep this many of the most frequent, and all that tie with the last. With no threshold, 100.
     """
     kind: Literal["all", "closed", "maximal"] = "all"
-    """Closed sets have no superset with the same count; maximal ones, none that is frequent."""
+    """Closed patterns are in no larger one with the same count; maximal, in none that is frequent.
+    """
     min_size: int = 1
-    """The fewest items in a set. A rule's set is its two sides together."""
+    """The fewest items in a pattern, or in a rule's two sides together."""
     max_size: int | None = None
-    """The most items in a set."""
+    """The most items."""
     with_item: Texts = ()
-    """An item that every set must hold. May repeat."""
+    """An item that every pattern must hold. May repeat."""
     without_item: Texts = ()
     """An item to leave out. May repeat."""
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of the miner's function."""
+        plural = {"with_item": "with_items", "without_item": "without_items"}
+        return {plural.get(name, name): value for name, value in vars(self).items()}
+
+
+@_group("Itemsets", 1)
+@dataclass(frozen=True, kw_only=True)
+class Mining(PatternOptions):
     max_basket_size: int | None = None
     """Leave out baskets with more distinct items than this."""
     algorithm: Literal["auto", "son", "apriori", "eclat"] = "auto"
@@ -81,11 +93,6 @@ class Mining:
     """Items per unit of work, under eclat."""
     max_itemsets: int | None = None
     """Refuse to mine more sets than this. By default, what this machine could store."""
-
-    def keywords(self) -> dict[str, Any]:
-        """The arguments of `frequent_itemsets` and `association_rules`."""
-        plural = {"with_item": "with_items", "without_item": "without_items"}
-        return {plural.get(name, name): value for name, value in vars(self).items()}
 
 
 @_group("Reading", 3)
@@ -141,10 +148,14 @@ class BasketInput:
     bins: int | None = None
     """With --layout categorical: cut numbers and dates into so many ranges of about equal count."""
 
+    @property
+    def condition(self) -> str | None:
+        several = len(self.where) > 1
+        return " and ".join(f"({part}\n)" if several else part for part in self.where) or None
+
     def read(self, inputs: list[str], reading: Reading, engine: "Engine") -> "Baskets":
         from orebody.patterns.baskets import read_baskets
 
-        several = len(self.where) > 1
         return read_baskets(
             inputs,
             layout=self.layout,
@@ -153,7 +164,7 @@ class BasketInput:
             item_sep=self.item_sep,
             columns=self.columns,
             bins=self.bins,
-            where=" and ".join(f"({part}\n)" if several else part for part in self.where) or None,
+            where=self.condition,
             engine=engine,
             **reading.keywords(),
         )

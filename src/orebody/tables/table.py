@@ -17,9 +17,19 @@ from orebody.tables.plan import Plan
 from orebody.tables.result import column_named, plain_result
 from orebody.tables.run import Step
 from orebody.tables.selectors import Names, as_list, one_text
-from orebody.tables.steps import column_steps, groups, joins, nesting, origins, row_steps, user_code
+from orebody.tables.steps import (
+    column_steps,
+    events,
+    groups,
+    joins,
+    nesting,
+    origins,
+    row_steps,
+    user_code,
+)
 from orebody.tables.summary import summary, without_ranges
 
+_TIME = "time of the event"
 USER_CODE = JobKind(
     "users' functions",
     why_not_portable="volunteers run only the project's signed worker, never a submitter's code",
@@ -263,6 +273,21 @@ class Table(LazyResult):
         kind = nesting.NestIgnoringCase if ignore_case else nesting.Nest
         step = kind(self._step, as_list(basket), as_list(item), as_items=True)
         return Table(replace(self._plan.then(step), ignore_case=ignore_case))
+
+    def sequences(self, sequence: Names, time: str | None = None, *, item: str) -> "Table":
+        """Order lines as sequences: the key columns, a list of `events`, and their `times`.
+
+        An event is the items that share a key and a `time`, which is a column or an expression.
+        With no time, each row is an event, in the table's order, and the list is called `items`.
+
+        >>> lines = Table({"who": [7, 7, 7], "day": [5, 2, 2], "item": ["Pot", "Tea", "Tea"]})
+        >>> list(lines.sequences(sequence="who", time="day", item="item"))
+        [{'who': 7, 'events': [['Tea', 'Tea'], ['Pot']], 'times': [2, 5]}]
+        """
+        if time is None:
+            return self.baskets(sequence, item)
+        timed, nested = self.with_columns(**{_TIME: time}), (one_text(item), _TIME)
+        return timed._then(events.NestEvents(timed._step, as_list(sequence), nested, False))
 
     def nest(self, by: Names, columns: Names) -> "Table":
         """One row for each key, with the values of each other named column as a list.

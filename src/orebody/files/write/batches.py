@@ -20,7 +20,7 @@ def _plain_type(kind: pa.DataType) -> pa.DataType:
     if not (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
         return kind
     item = kind.value_type
-    item = item.value_type if pa.types.is_dictionary(item) else item
+    item = item.value_type if pa.types.is_dictionary(item) else _plain_type(item)
     item = pa.int64() if pa.types.is_integer(item) and item != pa.uint64() else item
     return pa.list_(item) if pa.types.is_list(kind) else pa.large_list(item)
 
@@ -47,7 +47,9 @@ def weight(batch: pa.RecordBatch) -> int:
     """About the bytes that a batch takes once its dictionaries are spelled out."""
     total = 8 * batch.num_rows * batch.num_columns
     for column in batch.columns:
-        values = column.flatten() if is_list(column.type) else column
+        values = column
+        while is_list(values.type):
+            values = values.flatten()
         coded = values is not column or pa.types.is_dictionary(values.type)
         total += _long_names(values) if pa.types.is_dictionary(values.type) else values.nbytes
         total += _BYTES_PER_ITEM * len(values) if coded else 0

@@ -17,6 +17,8 @@ _HTML_COLUMNS = 50
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}" if abs(value) < 100 or abs(value) >= 1e15 else str(round(value, 4))
+    if isinstance(value, list) and value and all(isinstance(part, list) for part in value):
+        return " > ".join(map(_cell, value))
     if isinstance(value, list):
         return "{" + ", ".join(map(_cell, value)) + "}"
     return "" if value is None else printable(str(value))

@@ -1,7 +1,7 @@
 """The form of every partition of baskets: one column `items`, of lists of dictionary codes.
 
 The dictionary is free of repeats and nulls, and may hold items that no basket uses.
-A basket may repeat its items, in any order.
+A basket may repeat its items, in any order. Sequences add a column `times`, of lists as long.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,6 +37,8 @@ class Coded(NamedTuple):
     ids: pa.Array | None = None
     dropped: tuple[int, int, int] = (0, 0, 0)
     """Bad lines, missing baskets and missing items that were left out."""
+    times: pa.Array | None = None
+    """For sequences: the time of each entry of `codes`."""
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
@@ -45,7 +47,9 @@ class Coded(NamedTuple):
         values = lists.values.slice(offsets[0], offsets[-1] - offsets[0])
         ids = one_chunk(table.column("basket")) if "basket" in table.schema.names else None
         offsets = offsets - offsets[0] if offsets[0] else offsets
-        return cls(offsets, to_numpy(values.indices), values.dictionary, ids, dropped_from(table))
+        times = one_chunk(table["times"]).flatten() if "times" in table.schema.names else None
+        codes = to_numpy(values.indices)
+        return cls(offsets, codes, values.dictionary, ids, dropped_from(table), times)
 
     def table(self) -> pa.Table:
         values = pa.DictionaryArray.from_arrays(to_arrow(self.codes), self.items, safe=False)
@@ -53,6 +57,8 @@ class Coded(NamedTuple):
         rows = len(self.offsets) - 1
         lists = pa.Array.from_buffers(pa.list_(values.type), rows, buffers, children=[values])
         columns = {"items": lists} if self.ids is None else {"items": lists, "basket": self.ids}
+        if self.times is not None:
+            columns["times"] = pa.ListArray.from_arrays(to_arrow(self.offsets), self.times)
         metadata = {_DROPPED: " ".join(map(str, self.dropped))} if any(self.dropped) else None
         return pa.Table.from_arrays(list(columns.values()), list(columns), metadata=metadata)
 
@@ -76,7 +82,8 @@ class Coded(NamedTuple):
     def keeping(self, entries: NDArray[np.bool_]) -> Self:
         """Only the chosen entries of `codes`. Every basket stays, if only as an empty one."""
         gone = np.searchsorted(np.flatnonzero(~entries), self.offsets).astype(np.int32)
-        return self._replace(offsets=self.offsets - gone, codes=self.codes[entries])
+        times = None if self.times is None else self.times.filter(to_arrow(entries))
+        return self._replace(offsets=self.offsets - gone, codes=self.codes[entries], times=times)
 
     def without_empty(self) -> Self:
         kept = np.diff(self.offsets) > 0

@@ -90,7 +90,7 @@ def read_baskets(
     def read(more: Keywords) -> Baskets:
         asked = {x.name: more[x.name] for x in fields(request) if x.name in more}
         told = {key: more[key] for key in more.keys() - asked.keys()}
-        return _read(files, name, replace(options, **told), replace(request, **asked), engine)
+        return read_files(files, name, replace(options, **told), replace(request, **asked), engine)
 
     try:
         baskets = read({})
@@ -133,7 +133,7 @@ def _working(
             yield meaning, keywords
 
 
-def _read(
+def read_files(
     files: list[InputFile],
     name: str,
     options: ReadOptions,

@@ -26,7 +26,7 @@ def arrow_chunks(baskets: Iterable[Any]) -> Iterator[pa.Array]:
     remaining = iter(baskets)
     # A generator may hand out one list again and again, or groups that its next step ends.
     if not isinstance(baskets, Sequence):
-        remaining = map(_as_list, remaining)
+        remaining = map(as_list, remaining)
     while chunk := list(islice(remaining, _CHUNK_BASKETS)):
         # Long baskets go fewer at a time, since an Arrow array holds 2 GiB of text at most.
         step = 1 + _CHUNK_ITEMS // (1 + max(map(length_hint, chunk[::64])))
@@ -37,7 +37,7 @@ def arrow_lists(baskets: list[Any]) -> pa.Array:
     """None and NaN become nulls, whether they stand for a basket or an item."""
     absent = None
     if not set(map(type, baskets)) <= _COLLECTIONS:
-        baskets = list(map(_as_list, baskets))
+        baskets = list(map(as_list, baskets))
         absent = to_arrow(np.array([basket is None for basket in baskets]))
         baskets = [basket or () for basket in baskets]
     items: list[Any] = []
@@ -63,7 +63,7 @@ def arrow_items(items: list[Any]) -> pa.Array:
     return values
 
 
-def _as_list(basket: Any) -> list[Any] | None:
+def as_list(basket: Any) -> list[Any] | None:
     if basket is None or (isinstance(basket, float) and basket != basket):
         return None
     if isinstance(basket, str | bytes | bytearray):

@@ -14,12 +14,13 @@ from orebody.patterns.items.answer import MOST_ON_A_CLUSTER, Answer, storable_pa
 from orebody.patterns.items.counts import FrequentItems, count_items, drop_large
 from orebody.patterns.items.lookup import find_named
 from orebody.patterns.items.top_k import TopK, falling_thresholds
+from orebody.patterns.items.units import SearchBounds
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.kernels.state import ALL, MAXIMAL
 from orebody.patterns.itemsets.packed import CodedSets, pack
 from orebody.patterns.itemsets.plans import eclat
 from orebody.patterns.itemsets.plans.choice import PlanReport, run_plan
-from orebody.patterns.itemsets.plans.eclat_units import SearchBounds, counts_in
+from orebody.patterns.itemsets.plans.eclat_units import counts_in
 from orebody.patterns.itemsets.ranked_baskets import (
     RankedBaskets,
     rank_baskets,

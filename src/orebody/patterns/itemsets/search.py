@@ -13,6 +13,7 @@ from orebody.engines.protocol import Engine, Partition, Position
 from orebody.engines.tasks import Context, SharedState, Stopped, task
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack
 from orebody.patterns.items.array_tables import empty, table_of, values_of
+from orebody.patterns.items.units import scaled_up
 from orebody.patterns.itemsets.kernels import state as kernels
 from orebody.patterns.itemsets.kernels.bitsets import PLANES
 from orebody.patterns.itemsets.kernels.depth_first import search
@@ -161,35 +162,19 @@ class ItemsetSearch:
         """From here on, skip sets under `min_count`, and pause after every `pack_sets` sets."""
         self._state["min_count"], self._state["pack_sets"] = min_count, pack_sets
 
-    def estimate_sets(self, ranks: range) -> float:
-        """How many sets these ranks have, cautiously: the least of four samples, at the highest
-        chance that keeps them quick. By Markov's inequality, each is 10 times too high at most
-        once in 10.
-        """
-        estimate = 0.0
-        for chance in (0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.38, 0.47):
-            samples = []
-            for seed in range(4):
-                search = ItemsetSearch(self._index, ranks, self._goal, self._prefix, self._stop)
-                if (sample := search._sample(chance, seed)) is None:
-                    return estimate
-                samples.append(sample)
-            estimate = min(samples)
-        return estimate
-
-    def _sample(self, chance: float, seed: int) -> float | None:
-        """An unbiased estimate of the number of sets, from visiting each child with `chance`.
+    def sample(self, ranks: range, chance: float, seed: int) -> float | None:
+        """An unbiased estimate of these ranks' sets, from visiting each child with `chance`.
 
         None if that takes too long.
         """
-        self._state["skipping"] = round((1 - chance) * kernels.RANDOM_RANGE)
-        self._state["random"] = np.random.default_rng(seed).integers(1, kernels.RANDOM_RANGE)
+        other = ItemsetSearch(self._index, ranks, self._goal, self._prefix, self._stop)
+        other._state["skipping"] = round((1 - chance) * kernels.RANDOM_RANGE)
+        other._state["random"] = np.random.default_rng(seed).integers(1, kernels.RANDOM_RANGE)
         records = 0
-        for packed in self:
+        for packed in other:
             if (records := records + len(packed.counts)) > _SAMPLE_RECORDS:
                 return None
-        (depths,) = np.nonzero(self._work.sets_by_depth)
-        return float(self._work.sets_by_depth[depths] @ chance ** -np.minimum(depths + 1.0, 200))
+        return scaled_up(other._work.sets_by_depth, chance)
 
     @property
     def rank(self) -> int:

@@ -49,8 +49,8 @@ class Nest:
         keys, nested = (columns_of(run, rows, given) for given in (self.by, self.selectors))
         self._check(keys, nested)
         outputs: dict[str, str] = {}
-        keys = [_plain(run, _as_name(column), outputs) for column in keys]
-        nested = [_plain(run, _as_name(c) if self.as_items else c, outputs) for c in nested]
+        keys = [_plain(run, as_name(column), outputs) for column in keys]
+        nested = [_plain(run, column, outputs) for column in self._as_listed(nested)]
         rows = rows.layered(outputs)
         lists = [
             run.new_column("items" if self.as_items else c.name, pa.list_(c.type)) for c in nested
@@ -74,6 +74,16 @@ class Nest:
             parts = with_commonest_spellings(run.engine, parts, len(keys))
         return HeldRows(run.engine, parts, result.columns, rows.most_rows)
 
+    def _as_listed(self, nested: Sequence[Column]) -> list[Column]:
+        return [as_name(column) if self.as_items else column for column in nested]
+
+    def _in_order(
+        self, run: QueryRun, rows: Relation, nested: Sequence[Column]
+    ) -> tuple[Relation, str]:
+        """The rows, and the id of the column that orders each list."""
+        rows = with_one_key(run, rows)
+        return rows, rows.order[0].id
+
     def _check(self, keys: Sequence[Column], nested: Sequence[Column]) -> None:
         if not keys or not nested or (self.as_items and len(nested) > 1):
             raise UsageError("Name the key by one or more columns, and the item by one.")
@@ -92,13 +102,13 @@ class Nest:
         schema: pa.Schema,
     ) -> Partitions:
         """The keys, the lists and the rows of each group. Rows that lack a key end in one more."""
-        rows = with_one_key(run, rows)
+        rows, position = self._in_order(run, rows, nested)
         complete = " AND ".join(_present(column) for column in keys)
         outputs = {
             run.new_id(): f"CASE WHEN {complete} THEN {c.id} ELSE {null_sql(run, c.type)} END"
             for c in keys
         }
-        ids, position = list(outputs), rows.order[0].id
+        ids = list(outputs)
         # DuckDB's list aggregate cannot spill, and Spark's is slower than a sort.
         rows = rows.layered(outputs)._replace(order=[*map(Key, [*ids, position])], streamed=False)
         flat = [*ids, *(column.id for column in nested)]
@@ -112,7 +122,7 @@ class NestIgnoringCase(Nest):
     ignore_case = True
 
 
-def _as_name(column: Column) -> Column:
+def as_name(column: Column) -> Column:
     """Codes like 1.1 and 1.10 are two names, though they are one number."""
     if column.origin:
         column.origin[0].use_as_id(column.origin[1])

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from orebody.engines.protocol import Engine, Partitions
 from orebody.engines.sources import Units
+from orebody.patterns.items.units import SearchBounds, cuts_within
 from orebody.patterns.itemsets.kernels.state import CLOSED, MAXIMAL
 from orebody.patterns.itemsets.packed import CodedSets, pack
 from orebody.patterns.itemsets.plans.eclat_units import (
-    SearchBounds,
     SharedIndex,
     search_chunk,
     search_shared,
@@ -108,9 +107,9 @@ def by_shuffle(
     if options.chunk_size:
         by_work = list(range(0, len(volumes), options.chunk_size))
     else:
-        by_work = _cuts(volumes + 1, (volumes + 1).sum() / chunks)
+        by_work = cuts_within(volumes + 1, (volumes + 1).sum() / chunks)
     too_large = np.flatnonzero(volumes > room).tolist()
-    cuts = {*by_work, *_cuts(volumes, room), *too_large, *(rank + 1 for rank in too_large)}
+    cuts = {*by_work, *cuts_within(volumes, room), *too_large, *(rank + 1 for rank in too_large)}
     ranges = [span for span in pairwise(sorted(cuts)) if volumes[span[0]] <= room]
 
     if ranges:
@@ -148,15 +147,6 @@ def _split_again(
 def _params(baskets: RankedBaskets, goal: Goal, options: SearchOptions) -> dict[str, Any]:
     top = options.bounds.top
     return {"goal": list(goal), "prefix": list(baskets.prefix), "top": top.k if top else 0}
-
-
-def _cuts(work: NDArray[Any], most: float) -> list[int]:
-    """Bounds of ranges that each hold at most `most` work, or else a single item."""
-    totals, cuts = np.append(0, np.cumsum(work)), [0]
-    while cuts[-1] < len(work):
-        fitting = int(totals.searchsorted(totals[cuts[-1]] + most, "right")) - 1
-        cuts.append(max(fitting, cuts[-1] + 1))
-    return cuts
 
 
 def _prefix_alone(engine: Engine, baskets: RankedBaskets, goal: Goal) -> Iterator[Partitions]:

@@ -1,7 +1,6 @@
 """What one unit of Eclat does: search a range of ranks, within the answer's limit or the top K."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,9 +8,15 @@ import pyarrow as pa
 
 from orebody.engines.protocol import Partition, Partitions, Task
 from orebody.engines.tasks import Context, SharedState, task
-from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
+from orebody.patterns.items.answer import Pack
 from orebody.patterns.items.array_tables import name_of, table_of, values_of
 from orebody.patterns.items.top_k import TopK
+from orebody.patterns.items.units import (
+    SearchBounds,
+    estimate_patterns,
+    raising_the_threshold,
+    within_limit,
+)
 from orebody.patterns.itemsets.kernels.ranking import Longs
 from orebody.patterns.itemsets.kernels.state import SearchIndex
 from orebody.patterns.itemsets.packed import could_be_packed, counts_of
@@ -20,18 +25,6 @@ from orebody.patterns.itemsets.request import Goal
 from orebody.patterns.itemsets.search import ItemsetSearch, index_of
 
 _LONG_SEARCH = 5_000_000
-_ESTIMATE_MARGIN = 10
-_LEAST_PACK = 1024
-
-
-@dataclass
-class SearchBounds(SharedState):
-    """What cuts a search short."""
-
-    most_sets: int
-    """A unit that finds more refuses, so that it ends even where the driver cannot watch it."""
-    top: TopK | None = None
-    """If given, units skip the sets that cannot beat its bar, and no number is too many."""
 
 
 @dataclass
@@ -89,42 +82,15 @@ def _search(
 ) -> Iterator[tuple[Pack, Longs | None]]:
     goal = Goal(*context.params["goal"])
     search = ItemsetSearch(index, ranks, goal, context.params["prefix"], context.stop)
+
+    def estimate(sets: int, records: int) -> float:
+        long = records + sets // 32 > _LONG_SEARCH
+        return estimate_patterns(search.sample, unsampled) if long else 0
+
     for found in (
-        _raising_the_threshold(search, goal, bounds.top)
+        raising_the_threshold(search, goal.min_count, bounds.top, lambda x: counts_of(x, goal))
         if bounds.top
-        else _within_limit(search, goal.limit(bounds.most_sets), unsampled)
+        else within_limit(search, goal.limit(bounds.most), estimate)
     ):
         yield found
         context.report((search.rank - ranks.start) / len(ranks))
-
-
-def _raising_the_threshold(
-    search: ItemsetSearch, goal: Goal, top: TopK
-) -> Iterator[tuple[Pack, Longs]]:
-    """Each pack, with those of its counts that beat the K-th best so far."""
-    pack_sets = min(max(top.step, _LEAST_PACK), PACK_PATTERNS)
-
-    def raise_threshold() -> None:
-        search.raise_threshold(int(max(goal.min_count, top.bar + 1)), pack_sets)
-
-    raise_threshold()
-    for packed in search:
-        if packed.counts.max() > top.bar:
-            yield packed, top.add(counts_of(packed, goal))
-        raise_threshold()
-
-
-def _within_limit(
-    search: ItemsetSearch, limit: SizeLimit, unsampled: list[range]
-) -> Iterator[tuple[Pack, None]]:
-    sets = records = 0
-    for packed in search:
-        yield packed, None
-        sets, records = sets + packed.patterns, records + len(packed.counts)
-        limit.check(max(sets, packed.at_least))
-        if records + sets // 32 > _LONG_SEARCH and unsampled:
-            # Counting up to the limit could take minutes; a sample shows a hopeless case now.
-            with suppress(IndexError):  # Another unit was first.
-                estimate = search.estimate_sets(unsampled.pop())
-                if estimate > _ESTIMATE_MARGIN * limit.most:
-                    raise limit.refusal(sets, estimate)

@@ -1,0 +1,1 @@
+"""Sequential patterns and rules."""

@@ -1,0 +1,167 @@
+"""Whether an item can be inserted into a pattern, as BIDE asks (Wang and Han, 2004).
+
+A pattern of k itemsets has 2k + 1 *slots*: even ones are the gaps around its itemsets, and odd
+ones the itemsets themselves. An item fits a slot in a sequence if it lies between the earliest
+match of the itemsets before that slot and the latest match of those after it.
+
+A pattern is closed if no item fits a slot in all its sequences. Under the *early* test, the last
+itemset keeps its earliest match. An item that still fits then fits every extension of the pattern
+too, so none of those is closed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from orebody._support.jit import helper, inline, lean_kernel
+from orebody.patterns.sequences.kernels.scanning import SIZE_BITS, vote
+from orebody.patterns.sequences.kernels.steps import Ints, Longs, end_of
+
+
+class Insertion(NamedTuple):
+    """A pattern, the sequences that hold it, and room to work in."""
+
+    steps: Ints
+    headers: Ints
+    pattern: Ints
+    cuts: Ints
+    """Where each of the pattern's itemsets starts, and where the last one ends."""
+    matches: Ints
+    """The earliest and latest matches in as many of the first sequences as fit."""
+    tallies: Longs
+    touched: Ints
+
+
+@inline
+def cut_pattern(pattern: Ints, cuts: Ints) -> int:
+    """Fill `cuts`, and return how many there are."""
+    itemsets = 0
+    for at in range(len(pattern)):
+        cuts[itemsets] = at
+        itemsets += 1 - (pattern[at] & 1)
+    cuts[itemsets] = len(pattern)
+    return itemsets + 1
+
+
+@inline
+def _event_end(steps: Ints, at: int, end: int) -> int:
+    at += 1
+    while at < end and steps[np.uint64(at)] & 1:
+        at += 1
+    return at
+
+
+@inline
+def _event_start(steps: Ints, at: int) -> int:
+    while steps[np.uint64(at)] & 1:
+        at -= 1
+    return at
+
+
+@inline
+def _holds(steps: Ints, at: int, end: int, itemset: Ints) -> bool:
+    """Whether the step at `at` is the itemset's first item, and its event has the others."""
+    if steps[np.uint64(at)] | 1 != itemset[0] | 1:
+        return False
+    found, at = 1, at + 1
+    while found < len(itemset) and at < end and steps[np.uint64(at)] & 1:
+        found += int(steps[np.uint64(at)] == itemset[found])
+        at += 1
+    return found == len(itemset)
+
+
+@inline
+def _match(test: Insertion, header: int, early: bool, after: Ints, before: Ints) -> None:
+    """`after[j]` is where the earliest match of the first j itemsets ends, and `before[j]` is
+    where the latest match of the others starts."""
+    steps, pattern, cuts = test.steps, test.pattern, test.cuts
+    itemsets, end, at = len(cuts) - 1, end_of(steps, header), header + 1
+    after[0] = at
+    for number in range(itemsets):
+        itemset = pattern[cuts[number] : cuts[number + 1]]
+        while not _holds(steps, at, end, itemset):
+            at += 1
+        after[number + 1] = at = _event_end(steps, at, end)
+    before[itemsets], at = end, at if early else end
+    for number in range(itemsets - 1, -1, -1):
+        itemset = pattern[cuts[number] : cuts[number + 1]]
+        at -= 1
+        while not _holds(steps, at, end, itemset):
+            at -= 1
+        before[number] = at = _event_start(steps, at)
+
+
+@helper
+def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tuple[int, int, int]:
+    """Let each sequence vote for the items that fit, until all have missed over `spare` votes.
+
+    `known` sequences have their matches worked out. Returns the most that every item missed,
+    the items voted for, and the new `known`.
+    """
+    steps, tallies, touched, cuts = test.steps, test.tallies, test.touched, test.cuts
+    number, width = slot >> 1, len(cuts)
+    last_kept = len(test.matches) // (2 * width) - 1
+    # The last itemset may grow, and so match a later event. Then each of those must agree.
+    by_event = early and slot == 2 * width - 3
+    voters = best = met = 0
+    for index in range(len(test.headers)):
+        place = 2 * width * min(index, last_kept)
+        after, before = test.matches[place:], test.matches[place + width :]
+        if index >= min(known, last_kept):
+            _match(test, int(test.headers[index]), early, after, before)
+            known = max(known, index + 1)
+        start, stop = int(after[number]), int(before[number + (slot & 1)])
+        voters += int(not by_event)
+        if not slot & 1:
+            for at in range(start, stop):
+                code = steps[np.uint64(at)] >> 1
+                met = vote(tallies, touched, met, code, voters)
+                best = max(best, tallies[np.uint64(2 * code + 1)] >> SIZE_BITS)
+        else:
+            itemset = test.pattern[cuts[number] : cuts[number + 1]]
+            for first in range(start, stop):
+                if not _holds(steps, first, stop, itemset):
+                    continue
+                voters, own = voters + int(by_event), 0
+                for at in range(_event_start(steps, first), _event_end(steps, first, stop)):
+                    code = steps[np.uint64(at)] >> 1
+                    if own < len(itemset) and code == itemset[own] >> 1:
+                        own += 1
+                    elif own < len(itemset) or not by_event:
+                        met = vote(tallies, touched, met, code, voters)
+                        best = max(best, tallies[np.uint64(2 * code + 1)] >> SIZE_BITS)
+        if voters - best > spare:
+            break
+    return voters - best, met, known
+
+
+@inline
+def _clear(test: Insertion, met: int) -> None:
+    for code in test.touched[:met]:
+        test.tallies[2 * code] = test.tallies[2 * code + 1] = 0
+
+
+@helper
+def can_insert(test: Insertion, early: bool, spare: int) -> bool:
+    """Whether some item fits one slot, before the last gap, in all but `spare` of the sequences."""
+    known = 0
+    for slot in range(2 * len(test.cuts) - 2):
+        missed, met, known = _poll(test, slot, early, spare, known)
+        _clear(test, met)
+        if missed <= spare:
+            return True
+    return False
+
+
+@lean_kernel
+def count_misses(test: Insertion, early: bool, misses: Longs) -> None:
+    """Write how many votes each item misses in each slot: a row a slot, and a column a code."""
+    known = 0
+    for slot in range(len(misses)):
+        missed, met, known = _poll(test, slot, early, 1 << 62, known)
+        best = 0
+        for code in test.touched[:met]:
+            best = max(best, test.tallies[2 * code + 1] >> SIZE_BITS)
+        for code in range(misses.shape[1]):
+            misses[slot, code] = missed + best - (test.tallies[2 * code + 1] >> SIZE_BITS)
+        _clear(test, met)

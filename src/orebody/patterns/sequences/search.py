@@ -1,0 +1,199 @@
+"""Running the search kernel: where it starts, its stacks, and the patterns that it packs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody._support.simd import LANES
+from orebody.engines.tasks import StopFlag, Stopped
+from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
+from orebody.patterns.items.array_tables import empty, table_of
+from orebody.patterns.items.request import KINDS
+from orebody.patterns.items.units import scaled_up
+from orebody.patterns.sequences.kernels import closure, growth
+from orebody.patterns.sequences.kernels.jumping import MOST_EVENTS, MOST_ITEMS, JumpTable
+from orebody.patterns.sequences.kernels.scanning import CELLS
+from orebody.patterns.sequences.kernels.steps import Ints, StepArray
+from orebody.patterns.sequences.ranked_sequences import extensions, headers_of, occurrences
+from orebody.patterns.sequences.request import ADVICE, SequenceRequest
+
+_ANY_SIZE = 2**31 - 1
+_RECORD_INTS = 1 << 17
+_BATCH_CELLS = 1 << 20
+_MATCH_INTS = 1 << 16
+_PAUSE_WORK = 100_000_000
+_SAMPLE_WORK = 30_000_000
+
+
+class Target(NamedTuple):
+    """Which patterns a search is after. All numbers, so that it can travel to volunteers."""
+
+    min_count: int
+    kind: int
+    min_size: int
+    max_size: int
+    required: list[int]
+    """The codes that every pattern must hold."""
+
+    @staticmethod
+    def of(request: SequenceRequest, min_count: int, required: list[int]) -> "Target":
+        sizes = min(request.min_size, _ANY_SIZE), min(request.max_size or _ANY_SIZE, _ANY_SIZE)
+        return Target(min_count, KINDS.index(request.kind), *sizes, required)
+
+    def limit(self, most: int) -> SizeLimit:
+        advice = "Raise the threshold, or try --max-size." if self.kind else ADVICE
+        return SizeLimit(most, "patterns", advice)
+
+
+class Root(NamedTuple):
+    """A pattern to extend, in sequences that threads may share."""
+
+    data: StepArray
+    n_items: int
+    prefix: Sequence[int]
+    found: Ints
+    children: NDArray[Any]
+    """Its frequent extensions, from the most frequent."""
+    longest: int
+
+    @staticmethod
+    def of(
+        data: StepArray,
+        n_items: int,
+        prefix: Sequence[int],
+        min_count: int,
+        among: Sequence[int] | None = None,
+    ) -> "Root":
+        found = occurrences(data, n_items, prefix)
+        counts, sizes = extensions(data, n_items, found)
+        steps = np.arange(len(counts)) if among is None else np.array(among)
+        steps = steps[counts[steps] >= min_count]
+        steps = steps[np.argsort(-counts[steps], kind="stable")]
+        children = np.zeros(len(steps), growth.CHILD)
+        children["step"], children["count"] = steps, counts[steps]
+        children["cells"] = CELLS * sizes[steps]
+        return Root(data, n_items, prefix, found, children, int(data.steps.min(initial=0)) // -2)
+
+
+def _jump_table(n_items: int) -> JumpTable:
+    return JumpTable(
+        items=empty(MOST_EVENTS, np.int64),
+        later=empty(MOST_EVENTS, np.int64),
+        headers=empty(MOST_EVENTS, np.int32),
+        jumps=empty(MOST_EVENTS * 64, np.uint16).reshape(-1, LANES),
+        bits=np.zeros(n_items, np.int64),
+        codes=np.empty(MOST_ITEMS, np.int32),
+        words=empty(MOST_EVENTS, np.int64),
+        sums=np.empty(8, np.int64),
+    )
+
+
+class SequenceSearch:
+    """The patterns that begin with some of a root's children. Iterating gives them in packs, each
+    of which may be empty, and is overwritten by the next."""
+
+    def __init__(self, root: Root, chosen: slice, target: Target, stop: StopFlag) -> None:
+        self._root, self._stop, self._table = root, stop, _jump_table(root.n_items)
+        children, n_steps, deepest = root.children[chosen], 2 * root.n_items, root.longest + 2
+        closed = target.kind != growth.ALL
+        self._work = work = growth.Growth(
+            state=np.zeros(1, growth.STATE),
+            nodes=empty(deepest, growth.NODE),
+            children=empty(4 * n_steps + 1024, growth.CHILD),
+            ints=empty(len(root.found) + _BATCH_CELLS, np.int32),
+            path=np.empty(deepest, np.int32),
+            required=np.array(target.required, np.int32),
+            tallies=np.zeros(2 * n_steps, np.int64),
+            touched=np.empty(n_steps + 1, np.int32),
+            cells=np.full(n_steps, -1, np.int32),
+            counts=np.empty(2 * MOST_ITEMS, np.int32),
+            headers=empty(closed * int(children["count"].max(initial=0)), np.int32),
+            cuts=np.empty(deepest, np.int32),
+            matches=empty(closed * (_MATCH_INTS + 4 * deepest), np.int32),
+            records=empty(_RECORD_INTS + deepest, np.int32),
+            record_counts=empty((_RECORD_INTS + deepest) // 3, np.int64),
+            patterns_by_size=np.zeros(deepest, np.int64),
+        )
+        size = len(root.prefix)
+        work.path[:size], work.ints[: len(root.found)] = root.prefix, root.found
+        work.children[: len(children)], work.nodes[size] = children, 0
+        self._first = node = work.nodes[size]
+        node["end"] = len(children)
+        node["cells"] = node["base"] = node["free"] = len(root.found)
+        self._state = state = work.state[0]
+        state["min_count"], state["kind"], state["min_size"], state["max_size"] = target[:4]
+        state["root"] = state["size"] = size
+        state["pack_patterns"], state["batch_cells"] = PACK_PATTERNS, _BATCH_CELLS
+        self._pause_work = _PAUSE_WORK
+
+    @property
+    def work(self) -> int:
+        """About how many steps it has read."""
+        return int(self._state["work"])
+
+    @property
+    def done(self) -> float:
+        return max(0, int(self._first["next"]) - 1) / max(1, int(self._first["end"]))
+
+    def raise_threshold(self, min_count: int, pack_patterns: int) -> None:
+        """From here on, skip patterns under `min_count`, and pause after so many patterns."""
+        self._state["min_count"], self._state["pack_patterns"] = min_count, pack_patterns
+
+    def sample(self, chance: float, seed: int) -> float | None:
+        """An unbiased estimate of the number of patterns, from visiting each child with `chance`.
+
+        None if that takes too long.
+        """
+        self._state["skipping"] = round((1 - chance) * growth.RANDOM_RANGE)
+        self._state["random"] = np.random.default_rng(seed).integers(1, growth.RANDOM_RANGE)
+        self._pause_work = _SAMPLE_WORK
+        if any(self.work >= _SAMPLE_WORK for _ in self):
+            return None
+        return scaled_up(self._work.patterns_by_size[len(self._root.prefix) + 1 :], chance)
+
+    def __iter__(self) -> Iterator[Pack]:
+        state = self._state
+        state["pause_at"] = self._pause_work
+        while True:
+            status = growth.grow(self._root.data, self._work, self._table, self._stop)
+            if self._stop[0]:
+                raise Stopped
+            if status in (growth.NEEDS_INTS, growth.NEEDS_CHILDREN):
+                self._enlarge("ints" if status == growth.NEEDS_INTS else "children")
+                continue
+            records, counts = self._work.records, self._work.record_counts
+            sizes = (int(state[name]) for name in ("patterns", "items", "longest"))
+            yield Pack(records[: state["used"]], counts[: state["patterns"]], *sizes)
+            for name in ("shared", "used", "patterns", "items", "longest"):
+                state[name] = 0
+            state["pause_at"] = self.work + self._pause_work
+            if status == growth.DONE:
+                return
+
+    def _enlarge(self, name: str) -> None:
+        stack, node = getattr(self._work, name), self._work.nodes[self._state["size"]]
+        larger, used = empty(2 * len(stack), stack.dtype), node["free" if name == "ints" else "end"]
+        larger[:used] = stack[:used]
+        self._work = self._work._replace(**{name: larger})
+
+
+def misses_table(data: StepArray, n_items: int, pattern: Sequence[int]) -> pa.Table:
+    """What `closure.count_misses` says, under its usual test and then under the early one."""
+    steps = np.array(pattern, np.int32)
+    cuts = np.append(np.flatnonzero(steps % 2 == 0), len(steps)).astype(np.int32)
+    test = closure.Insertion(
+        data.steps,
+        headers_of(occurrences(data, n_items, pattern)),
+        steps,
+        cuts,
+        np.empty(_MATCH_INTS + 4 * len(cuts), np.int32),
+        np.zeros(2 * n_items, np.int64),
+        np.empty(n_items + 1, np.int32),
+    )
+    misses = np.empty((2, 2 * len(cuts) - 2, n_items), np.int64)
+    for early in (False, True):
+        closure.count_misses(test, early, misses[int(early)])
+    return table_of("misses", misses.ravel())
