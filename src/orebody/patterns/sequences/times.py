@@ -19,7 +19,7 @@ Span = float | str | timedelta
 
 _DAY = 86_400
 _SECONDS = {
-    name: Fraction(seconds)
+    name: Fraction(str(seconds))
     for names, seconds in [
         ("ns", "1e-9"),
         ("us", "1e-6"),

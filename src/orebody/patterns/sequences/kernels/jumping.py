@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import helper, inline, lowest_bit
+from orebody._support.jit import helper, inline, lowest_bit, signed
 from orebody._support.simd import LANES, load, store
 from orebody.patterns.sequences.kernels.scanning import CELLS, HEADER, LIMIT, POSITION
 from orebody.patterns.sequences.kernels.steps import Ints, Longs
@@ -63,8 +63,8 @@ def list_events(steps: Ints, found: Ints, table: JumpTable, firsts: Ints) -> int
             stop = int(found[at + POSITION]) + 1 if again else end
             for position in range(start, stop):
                 step = steps[np.uint64(position)]
-                joins = np.int64(step & 1)
-                event += np.int64(word != 0) & ~joins
+                joins = signed(step & 1)
+                event += signed(word != 0) & ~joins
                 word = (word & -joins) | bits[np.uint32(step >> 1)]
                 items[np.uint64(event)], headers[np.uint64(event)] = word, header
             if again:
@@ -173,6 +173,6 @@ def count_bits(table: JumpTable, size: int, among: int, min_count: int, counts: 
             count = sums[np.uint64(item & 7)] >> (item & ~7) & _BYTE
             count += counts[np.uint64(item)] if start else 0
             counts[np.uint64(item)] = count
-            frequent |= np.int64(count >= min_count) << item
+            frequent |= signed(count >= min_count) << item
             left &= left - 1
     return frequent
