@@ -80,6 +80,15 @@ REFUSED = {
         {"tea": 2, "jam": 2, "ham": 1},
     ),
     "lists in brackets": ("['tea', 'jam']\n['tea']\n", [], {"tea": 2, "jam": 1}),
+    "sets from R": ('items\n"{tea,jam}"\n"{tea}"\n', [], {"tea": 2, "jam": 1}),
+    "row numbers from R": (
+        '"","V1","V2","V3"\n"1","tea","jam",NA\n"2","tea",NA,NA\n"3","ham","jam","tea"\n',
+        [],
+        SHOP,
+    ),
+    "names as ids": ("ann,tea\nann,jam\nbob,tea\ncy,jam\ncy,tea\n", [], {"tea": 3, "jam": 2}),
+    "numbered marks": ("71,85,93\n" + "1,0,1\n1,1,0\n" * 9, [], {"71": 18, "85": 9, "93": 9}),
+    "padding with -1": ("0,2,-1\n2,-1,-1\n3,2,0\n" * 9, [], {"0": 18, "2": 27, "3": 9}),
     "title": ("Sales report\n" + BODY, [], SHOP),
     "foreign header": ("artikel\n" + BODY * 100, [], times(SHOP, 100)),
     "footer": (BODY + "Total: 3 baskets\n", [], SHOP),
@@ -211,7 +220,7 @@ def test_the_layouts_of_frames():
     amounts = pd.DataFrame({"id": [7, 8], "tea": [2, 0], "jam": [0.5, None], "ham": [-1, 1]})
     found = ob.as_baskets(amounts, layout="quantities", basket="id")
     assert (sets(found), ids(found)) == ([{"tea", "jam"}, {"ham"}], [7, 8])
-    ragged = pd.DataFrame([[1, 2, 3], [2, 3], [3]])
+    ragged = pd.DataFrame([[1, 2, 3], [2, 3, None], [3, None, None]])
     assert counts(ob.as_baskets(ragged, layout="lines")) == {"1": 1, "2": 2, "3": 3}
     assert sets(ob.as_baskets(amounts[["tea", "ham"]].to_numpy(), layout="quantities")) == [
         {0},

@@ -117,7 +117,10 @@ def _numbers_as_names(
 ) -> bool | None:
     """A series is a header above other kinds of number, and data above more of its like."""
     if not below or not is_series(cells):
-        return False
+        # Numbered items above a column of marks each.
+        pairs = zip(cells, columns, strict=False)
+        marks = all(cell not in x.counts and x.variety <= 0.2 for cell, x in pairs)
+        return marks and len(below) >= EDGE_ROWS and len(set(cells)) == len(cells) > 2
     named = [(x, column) for x, column in zip(cells, columns, strict=False) if x.isdecimal()]
     values = Values(chain.from_iterable(column.cells for _, column in named))
     if int(named[0][0][:9]) >= 1900:
@@ -241,15 +244,17 @@ class Body:
         numbered = [found for label in labels if (found := _NUMBERED.fullmatch(label))]
         if counts_places(rows) and any(x.endswith(".0") for row in body for x in row.cells):
             return True  # pandas would have spelled a basket's last number that way too.
-        if not (body or self._files > 1) or not labels or not self.is_stranger(first):
+        if not labels or not self.is_stranger(first):
             return False
         if len(labels) == 1 and labels[0].lower() == "items":  # As Orebody names the column.
             return True
-        if not numbered or any(any(row.cells[len(first.cells) :]) for row in body):
+        if not (numbered and (body or self._files > 1)) or any(
+            any(row.cells[len(first.cells) :]) for row in body
+        ):
             return False
         stem = numbered[-1][1]
         places = sorted(int(found[2]) for found in numbered if found[1] == stem)
-        if places[0] > 2 or places != list(range(places[0], places[-1] + 1)[: len(places) + 1]):
+        if places[0] > 2:
             return False
         rest = (row for row in self._rows if not set(labels[:2]).intersection(row))
         if any(form_of(cell) == f"{stem}0" for row in islice(rest, 200) for cell in row):
@@ -257,4 +262,5 @@ class Body:
         padded = sum(len(row.cells) == len(first.cells) for row in body) >= 0.9 * len(body)
         # A code like `A1` may as well be an item, unless the file is a grid that it heads.
         worded = len(_LETTER.findall(stem)) > 3 and (len(places) > 1 or self._files > 1)
-        return worded or (len(places) > 1 and (places[0] == 0 or (padded and len(places) > 2)))
+        counting = len(places) == places[-1] - places[0] + 1 > 1
+        return worded or (counting and (places[0] == 0 or (padded and len(places) > 2)))

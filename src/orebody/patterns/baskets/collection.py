@@ -14,11 +14,9 @@ from orebody._support.arrays import texts, to_arrow
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions, Source, Task
 from orebody.engines.tasks import Context, task
-from orebody.files.read.read_options import ReadOptions
 from orebody.files.write import batches as streams
 from orebody.patterns.baskets.coded import (
     Coded,
-    code_lists,
     drop_in_any_case,
     dropped_from,
     report_dropped,
@@ -48,6 +46,8 @@ class Baskets(Result):
     """The engine that the baskets were read with. It runs their jobs unless a call names one."""
     ignore_case: bool = False
     """Whether items that differ only in letter case take one spelling, before the `steps`."""
+    trimmed: bool = False
+    """Whether reading trims the items and puts them in Unicode NFC, as it does for files."""
 
     @property
     def source(self) -> Source:
@@ -89,12 +89,6 @@ class Baskets(Result):
         for step in self.steps:
             parts = engine.map(step, parts)
         return parts
-
-    @property
-    def trimmed(self) -> bool:
-        """Whether reading trims the items and puts them in Unicode NFC, as it does for files."""
-        params = self.coding.params if self.coding else {}
-        return bool(params.get("from_file", "ignore_case" in params))
 
     def _ignoring_case(self, missing: Sequence[str] = ()) -> "Baskets":
         """These baskets with letter case ignored, in the items and in the texts for `missing`."""
@@ -181,16 +175,3 @@ def first_item(part: Partition, context: Context) -> Iterator[pa.Table]:
 @task("baskets:count_baskets", stage="counting baskets")
 def count_baskets(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield pa.Table.from_arrays([to_arrow(np.array([part.table.num_rows]))], ["baskets"])
-
-
-def list_coding(column: str, keys: Sequence[str] = (), file: ReadOptions | None = None) -> Task:
-    """The task for tables with a list column. `file` is how they were read, if from a file."""
-    return code_lists(
-        {
-            "column": column,
-            "keys": list(keys),
-            "from_file": file is not None,
-            "ignore_case": False,  # Unused, but part of the keys that checkpoints store.
-            "missing": list(file.missing if file else ()),
-        }
-    )

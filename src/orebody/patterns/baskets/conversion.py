@@ -16,12 +16,12 @@ from orebody.engines.sources import TableSource
 from orebody.errors import AmbiguousError, InputError, UsageError
 from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import wide
-from orebody.patterns.baskets.collection import Baskets, list_coding
-from orebody.patterns.baskets.columns import key_columns, list_column
+from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.cutting import ListTables
 from orebody.patterns.baskets.evidence import refuse_results
 from orebody.patterns.baskets.from_files import read_baskets
 from orebody.patterns.baskets.items import item_type
+from orebody.patterns.baskets.list_columns import key_columns, list_baskets, list_column
 from orebody.patterns.baskets.matrices import DenseRows, SparseRows, sparse_rows
 from orebody.patterns.baskets.python_lists import arrow_chunks, arrow_items
 from orebody.patterns.baskets.request import BasketLayout, BasketRequest, Names
@@ -107,7 +107,7 @@ def _as_they_are(data: Any) -> Baskets:
             "Pass lists of items, a 0/1 matrix, a table with a list column, or a path."
         )
     keep = hold if hasattr(data, "__len__") else spool
-    return Baskets(keep(arrow_chunks(data)), list_coding("items"))
+    return replace(list_baskets(keep(arrow_chunks(data)), "items"), description="data in memory")
 
 
 def _is_instance(data: Any, module: str, *classes: str) -> bool:
@@ -149,8 +149,7 @@ def _from_columns(
     frame: Any, origin: "Source | Table", schema: pa.Schema, file: ReadOptions | None = None
 ) -> Baskets:
     if name := list_column(schema):
-        keys = key_columns(schema, name)
-        return Baskets(origin, list_coding(name, keys, file), file is not None, "a table")
+        return list_baskets(origin, name, key_columns(schema, name), file)
     if not all(map(_is_flag, schema.types)):
         raise _no_baskets(frame)
     coding = wide.code_one_hot({"keys": []}, {"labels": texts(schema.names)})

@@ -74,10 +74,20 @@ def padding_of(rows: Sequence[Cells]) -> tuple[str, bool] | None:
     if len(rows) < 2 or len(set(map(len, rows))) > 1 or len(rows[0]) < 2:
         return None
     ends = Counter(row[-1] for row in rows)
-    pad = max(ends, key=lambda x: (bool(NO_VALUE.fullmatch(x)), x == "0", ends[x]))
-    padded = [row[row.index(pad) :] for row in rows if pad in row]
-    if not pad or any(len(set(end)) > 1 for end in padded):
-        return None
+    for pad, _ in ends.most_common(3):
+        padded = [row[row.index(pad) :] for row in rows if pad in row]
+        if (
+            pad
+            and all(len(set(end)) == 1 for end in padded)
+            and (found := _as_padding(pad, padded, rows))
+        ):
+            return found
+    return None
+
+
+def _as_padding(
+    pad: str, padded: Sequence[Cells], rows: Sequence[Cells]
+) -> tuple[str, bool] | None:
     repeats, spelled = (
         sum(1 < len(end) < len(rows[0]) for end in padded),
         bool(NO_VALUE.fullmatch(pad)),
@@ -123,7 +133,7 @@ def holds_no_items(column: Values, others: Values) -> bool:
     alike = sum(others.forms[form] for form in column.forms)
     if column.kind == others.kind == "integer":  # Such as seconds since 1970.
         return min(map(len, column.counts)) > max(4, *map(len, others.counts)) + 2
-    return column.numbered and 10 * alike < others.forms.total()
+    return (column.numbered or column.kind == "integer") and 10 * alike < others.forms.total()
 
 
 def _counts_up(column: Values) -> bool:
@@ -169,7 +179,7 @@ def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> 
     expected = (sum(n * n for n in cells.counts.values()) - within) / count / 2
     if 4 * repeats > min(expected, count) and not ordered:
         return count >= 3 and (2 * repeats > count or difference > 3 * (count >= _SOME_ROWS))
-    if difference <= 3:
+    if difference <= (3 if elsewhere or count < 5 else 1.5):
         return False
     if ordered and len(cells.forms) == 1 and len(columns) >= 5:
         return False  # A table whose values are numbered as items, as in FIMI's files.

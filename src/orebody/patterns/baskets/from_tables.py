@@ -1,7 +1,7 @@
 """Baskets from tables: order lines, lists in cells, and tables with a row a basket."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -19,9 +19,9 @@ from orebody.files.read.read_options import ReadOptions
 from orebody.files.write.cells import or_else, plain_text
 from orebody.patterns.baskets import evidence, wide
 from orebody.patterns.baskets.bins import ranges_of
-from orebody.patterns.baskets.collection import Baskets, list_coding
-from orebody.patterns.baskets.columns import key_columns, list_column
+from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.items import BRACKETS, tidy
+from orebody.patterns.baskets.list_columns import key_columns, list_baskets, list_column
 from orebody.patterns.baskets.request import BasketRequest
 from orebody.tables.reading import table_of
 from orebody.tables.table import Table
@@ -54,12 +54,10 @@ def table_baskets(table: Table, request: BasketRequest, file: ReadOptions | None
         if not request.bins:
             _refuse_continuous(_sample(table, names, file), names, file)
         ranges = ranges_of(_rows(table, request), names, request.bins) if request.bins else {}
-        if file and table._plan.from_text:
-            # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
-            condition = (request.where or "").casefold()
-            free = (x for x in table.columns if x.casefold() not in condition and x not in ranges)
-            options = replace(file, types={**dict.fromkeys(free, "text"), **file.types})
-            table = table_of(table._plan.datasets[0].files, options, table._plan.engine)
+        # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
+        condition = (request.where or "").casefold()
+        free = (x for x in table.columns if x.casefold() not in condition and x not in ranges)
+        table = _as_spelled(table, free, file)
         table = table.as_numbers(list(ranges)) if ranges else table
         shared = {
             f"{x} {part}": getattr(ranges[x], part) for x in ranges for part in ranges[x]._fields
@@ -70,7 +68,8 @@ def table_baskets(table: Table, request: BasketRequest, file: ReadOptions | None
     table = _rows(table, request)
     table = table.select(*keys, *names) if request.columns else table
     description = f"a {request.layout} table of {counted(len(names), 'column')}"
-    return Baskets(table, coding, file is not None or table._plan.from_text, description)
+    from_text = file is not None or table._plan.from_text
+    return Baskets(table, coding, from_text, description, trimmed=True)
 
 
 def _rows(table: Table, request: BasketRequest) -> Table:
@@ -80,11 +79,9 @@ def _rows(table: Table, request: BasketRequest) -> Table:
 def _listed(table: Table, request: BasketRequest, file: ReadOptions | None) -> Baskets:
     """A list column's lists, the baskets within a column's cells, or order lines."""
     rows, schema = _rows(table, request), table._plan.guessed_schema
-    from_text = table._plan.from_text
     keys = table.select(*request.keys).columns if request.keys else []
     if name := list_column(schema, request.item):
-        keys = keys if file else keys or key_columns(schema, name)
-        return Baskets(rows, list_coding(name, keys, file), from_text, f"lists in {name}")
+        return list_baskets(rows, name, keys if file or keys else key_columns(schema, name), file)
     if not request.item:
         if keys or request.where or not file:
             raise _need_both(table)
@@ -93,20 +90,22 @@ def _listed(table: Table, request: BasketRequest, file: ReadOptions | None) -> B
     sep = _item_separator(_sample(table, [item, *keys], file), request)
     if not (sep or keys):
         raise _need_both(table)
-    if sep and file and from_text:  # `1,2` is two items here, and no number.
-        options = replace(file, types={item: "text", **file.types})
-        rows = _rows(table_of(table._plan.datasets[0].files, options, table._plan.engine), request)
-    description = f"a basket in each cell of {item}"
-    if keys:
-        rows, item = rows.baskets(basket=request.keys, item=request.item), "items"
-        keys = [name for name in rows.columns if name != "items"]
-        description = (
-            f"order lines, with {request.item} as the item and a basket for each {', '.join(keys)}"
-        )
-    coding = list_coding(item, keys, file or (ReadOptions() if sep else None))
-    if sep:
-        coding = coding._replace(params={**coding.params, "item_sep": sep})
-    return Baskets(rows if keys else rows.select(item), coding, from_text or bool(sep), description)
+    if sep:  # `1,2` is two items here, and no number.
+        rows = _rows(_as_spelled(table, [item], file), request)
+    if not keys:
+        return list_baskets(rows.select(item), item, (), file, sep)
+    rows = rows.baskets(basket=request.keys, item=request.item)
+    keys = [name for name in rows.columns if name != "items"]
+    description = f"order lines, with {item} as the item and a basket for each {', '.join(keys)}"
+    return replace(list_baskets(rows, "items", keys, file, sep), description=description)
+
+
+def _as_spelled(table: Table, names: Iterable[str], file: ReadOptions | None) -> Table:
+    """A text file's table, with these columns as text unless the user gave their types."""
+    if not (file and table._plan.from_text):
+        return table
+    options = replace(file, types={**dict.fromkeys(names, "text"), **file.types})
+    return table_of(table._plan.datasets[0].files, options, table._plan.engine)
 
 
 def _need_both(table: Table) -> UsageError:

@@ -89,7 +89,7 @@ def line_baskets(
     facts += [f"under the header {shortened(header)!r}"] * bool(header)
     facts += [f"from line {first.start + 1:,}"] * (first.start > bool(header))
     facts += [f"padded with {grid.padding}"] * bool(grid.padding)
-    return Baskets(source, parse_lines(params, shared), True, ", ".join(facts))
+    return Baskets(source, parse_lines(params, shared), True, ", ".join(facts), trimmed=True)
 
 
 def _refuse_other_formats(name: str, lines: Sequence[str]) -> None:

@@ -17,11 +17,11 @@ from orebody.files.read.inputs import InputFile, fingerprint
 from orebody.files.read.jsonl import load_as_spelled, read_lists
 from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets.coded import from_lists
-from orebody.patterns.baskets.collection import Baskets, list_coding
-from orebody.patterns.baskets.columns import key_columns, list_column
+from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.cutting import ListTables
 from orebody.patterns.baskets.evidence import refuse_results
 from orebody.patterns.baskets.items import item_type
+from orebody.patterns.baskets.list_columns import key_columns, list_baskets, list_column
 from orebody.patterns.baskets.text import TextBlock, TextFiles, text_params
 
 _BYTES_PER_ITEM = 24
@@ -85,7 +85,7 @@ def parquet_baskets(
         raise InputError(f"The files' list columns differ: {kinds}.\nGive them one name and type.")
     name, shared = found.pop()[0], [key for key in keys[0] if all(key in some for some in keys)]
     source = ParquetLists(groups, files, [name, *shared])
-    return Baskets(source, list_coding(name, shared, options), False, f"lists in {name}")
+    return list_baskets(source, name, shared, options)
 
 
 def json_baskets(
@@ -109,7 +109,9 @@ def json_baskets(
         before = list(first)[: list(first).index(key)]
         keys = ["id"] if "id" in first else [one for one in before if isinstance(first[one], str)]
     coding = parse_json_lines({"key": key, "keys": keys, **text_params(options)})
-    return Baskets(TextFiles(files, options.encoding, {}), coding, True, "a JSON list a line")
+    return Baskets(
+        TextFiles(files, options.encoding, {}), coding, True, "a JSON list a line", trimmed=True
+    )
 
 
 @task("patterns.baskets.json_lines:parse_json_lines", stage="reading baskets")

@@ -92,7 +92,7 @@ class LineGrid:
         return {"If each line is a basket, and all its values are items": {"layout": "lines"}}
 
     def _lists(self) -> Doubt | None:
-        lines = [line.strip() for line in self._file.text()[len(self._file.title) :][:100]]
+        lines = [line.strip(' "') for line in self._file.text()[len(self._file.title) :][:100]]
         if "\t" in "".join(lines) or not evidence.item_separator_of(Values(lines), ""):
             return None
         whole = {"sep": "tab", "header": bool(self._file.above), "item": self._names[0]}
@@ -140,15 +140,16 @@ class LineGrid:
             by_id = {"If each line is an id and a basket": {"layout": "id-lines"}} if keyed else {}
             return self._as_table(named, by_id, self._as_baskets)
         full, odd = all(map(all, items)), _odd_columns(items)
+        table = evidence.is_table(items, columns_of(items), named)
         if not any(odd):
             # Two rows show nothing, but a doubtful line above them is likelier a table's header.
             tiny = named and not within and self._file.title and full and len(cells) < 3
-            table = tiny or evidence.is_table(items, columns_of(items), named)
-            return self._as_table(named, {}, self._as_baskets) if table else None
+            return self._as_table(named, {}, self._as_baskets) if table or tiny else None
         rest = [row[odd.count(True) :] for row in items]
         leading = not any(odd[odd.count(True) :]) and len(rest[0]) > 1
         baskets = leading and not evidence.is_table(rest, columns_of(rest), False)
-        if not full and (baskets or (self._file.header and not self._options.header)):
+        labelled = self._file.header and not self._options.header
+        if not full and (labelled or (baskets and not table)):
             return None  # Padded baskets beside other columns.
         beside = self._other_columns() if baskets else None
         return self._as_table(named, beside[1] if beside else {}, self._as_baskets)
@@ -187,7 +188,9 @@ class LineGrid:
             stem = max(labels[::-1], key=lambda x: (bool(x), x == "items", labels.count(x)))
             if stem == "items" or labels.count(stem) > 1:
                 placed = enumerate(zip(labels, columns_of(self._items), strict=False))
+                unnamed = odd[:1] == [True] and not labels[0]  # As pandas and R head row numbers.
                 odd = [at >= ids and x not in ("", stem) and bool(some) for at, (x, some) in placed]
+                odd[0] = odd[0] or unnamed
         if not (others := list(compress(names, odd))):
             return None
         reading: dict[str, Any] = {"layout": "id-lines" if ids or odd[0] else "lines"}

@@ -1,6 +1,7 @@
 """The money and the distinct customers behind each rule."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,7 @@ from orebody.errors import InputError, UsageError
 from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded
-from orebody.patterns.baskets.collection import list_coding
-from orebody.patterns.baskets.columns import list_column
+from orebody.patterns.baskets.list_columns import list_baskets, list_column
 from orebody.patterns.items.array_tables import bundle, table_of, unbundle, values_of
 from orebody.patterns.rules.apply import matching
 from orebody.patterns.rules.kernels.match import Lists, add_line_values
@@ -75,8 +75,8 @@ def with_lines(data: Any, roles: Roles, engine: Engine) -> Baskets:
                 "Say which text is missing with --missing, or find the value that is no number "
                 "with --type COLUMN=number."
             )
-    coding = list_coding(items, file=ReadOptions() if table._plan.from_text else None)
-    return Baskets(table, coding, table._plan.from_text, "a table", engine=engine)
+    file = ReadOptions() if table._plan.from_text else None
+    return replace(list_baskets(table, items, file=file), engine=engine)
 
 
 def _value_columns(columns: list[str], roles: Roles) -> list[str]:

@@ -1,12 +1,44 @@
-"""Which of a table's columns hold the items, and which the ids."""
+"""Baskets from a column of lists: which column that is, and which others hold the ids."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from orebody._support.arrays import is_list
+from orebody.engines.protocol import Source
 from orebody.errors import InputError
 from orebody.files.read.column_names import matching
+from orebody.files.read.read_options import ReadOptions
+from orebody.patterns.baskets.coded import code_lists
+from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.evidence import refuse_results
 from orebody.patterns.baskets.items import item_type
+from orebody.tables.result import Result
+
+if TYPE_CHECKING:
+    from orebody.tables.table import Table
+
+
+def list_baskets(
+    origin: "Source | Table",
+    column: str,
+    keys: Sequence[str] = (),
+    file: ReadOptions | None = None,
+    item_sep: str = "",
+) -> Baskets:
+    """`file` is how the lists were read, if from a file. With `item_sep`, their items are cut."""
+    trimmed = file is not None or bool(item_sep)
+    params = {
+        "column": column,
+        "keys": list(keys),
+        "from_file": trimmed,
+        "ignore_case": False,  # Unused, but part of the keys that checkpoints store.
+        "missing": list(file.missing if file else ()),
+    }
+    coding = code_lists(params | ({"item_sep": item_sep} if item_sep else {}))
+    from_text = bool(item_sep) or (isinstance(origin, Result) and origin._plan.from_text)
+    return Baskets(origin, coding, from_text, f"lists in {column}", trimmed=trimmed)
 
 
 def list_column(schema: pa.Schema, item: str | None = None, name: str = "The table") -> str | None:
