@@ -39,7 +39,8 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
         line, marks = head[:_LONG].splitlines()[0], options.sep or "\t;|, "
         if b'"' not in line:
             _check_width(name, max(map(line.count, marks.encode())) + 1)
-    text = head.decode()
+    # Files that were joined end to end keep their byte order marks.
+    text = head.decode().replace("\ufeff", "")
     sep = options.sep or column_separator(text, name)
     rows = table_rows(text, sep)
     if not rows:
