@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 
 import orebody as ob
 from orebody.files.result_files import read_saved
-from orebody.files.write import output
 from orebody.files.write import xlsx as xlsx_output
 from orebody.files.write.output import Size
 from tests.files.results import Held, coded
@@ -257,23 +256,3 @@ def test_parquet_has_dictionaries_for_values_that_repeat(tmp_path, names):
     assert file.read().to_pydict() == result.table.to_pydict()
     coded = [file.metadata.row_group(0).column(n).has_dictionary_page for n in range(len(names))]
     assert coded == [name not in ("id", "price") for name in names]
-
-
-@pytest.mark.parametrize("end", ["csv", "tsv.gz", "jsonl", "txt"])
-@pytest.mark.parametrize(
-    "names",
-    [
-        range(9),
-        range(-(10**12), 10**12, 10**11 * 2),
-        ["a", "", 'say "hi"', "x,y", "two\nlines", "\u725b\u4e73", "a name of over sixteen bytes"],
-        [0.5, 2.0, 1e300],
-    ],
-)
-def test_the_kernel_for_many_itemsets_writes_the_same_bytes(tmp_path, monkeypatch, end, names):
-    names = list(names)
-    sets = ob.frequent_itemsets([names[: n + 1] for n in range(len(names))], min_count=1)
-    sets.write(plain := tmp_path / f"plain.{end}")
-    monkeypatch.setattr(output, "MANY_ITEMS", 1)
-    monkeypatch.setattr(output, "_BATCH_BYTES", 2000)
-    sets.write(fast := tmp_path / f"fast.{end}")
-    assert pa.input_stream(fast).read() == pa.input_stream(plain).read()

@@ -1,7 +1,7 @@
 """Sources over tables that are already in memory."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -38,6 +38,26 @@ class Units(NamedTuple):
         for table in self.tables:
             digest.update(ipc.encode(table))
         return digest.hexdigest()
+
+
+class Streamed(NamedTuple):
+    """Tables that the driver makes one after another, for an engine in its process.
+
+    It is a source of one split, which is itself.
+    """
+
+    tables: Callable[[int], Iterable[pa.Table]]
+    """Takes the bytes that a partition should have at most."""
+    partition_bytes: int = 0
+
+    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence["Streamed"]:
+        return [self._replace(partition_bytes=partition_bytes)]
+
+    def read(self) -> Iterable[pa.Table]:
+        return self.tables(self.partition_bytes)
+
+    def fingerprint(self) -> str:
+        raise TypeError("rows in the driver are never read under a checkpoint")
 
 
 class TableSource(NamedTuple):

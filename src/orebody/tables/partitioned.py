@@ -1,6 +1,6 @@
 """Rows as an engine's partitions: the form in which they pass between results and queries."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from orebody._support.arrays import is_list, summed, to_arrow
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
+from orebody.engines.sources import Streamed
 from orebody.engines.tasks import Context, task
 from orebody.files.write.batches import cut
 from orebody.files.write.output import Size
@@ -26,7 +27,11 @@ class Partitioned(NamedTuple):
     @staticmethod
     def of(engine: Engine, schema: pa.Schema, batches: Batches) -> "Partitioned":
         """The rows that each call of `batches` yields, on an engine that runs in this process."""
-        return Partitioned(engine, engine.load(_BatchSource(batches)), schema)
+
+        def tables(most_bytes: int) -> Iterator[pa.Table]:
+            return (pa.Table.from_batches([batch]) for batch in cut(batches(), most_bytes))
+
+        return Partitioned(engine, engine.load(Streamed(tables)), schema)
 
     def cached(self) -> "Partitioned":
         return self._replace(parts=self.engine.cache(self.parts))
@@ -38,23 +43,6 @@ class Partitioned(NamedTuple):
 
     def size(self) -> Size:
         return Size(*total(self.engine, measure(), self.parts) or [0])
-
-
-class _BatchSource(NamedTuple):
-    """A source of one split, which is itself."""
-
-    batches: Batches
-    partition_bytes: int = 0
-
-    def splits(self, partition_bytes: int, partitions: int | None) -> Sequence["_BatchSource"]:
-        return [self._replace(partition_bytes=partition_bytes)]
-
-    def read(self) -> Iterator[pa.Table]:
-        for batch in cut(self.batches(), self.partition_bytes):
-            yield pa.Table.from_batches([batch])
-
-    def fingerprint(self) -> str:
-        raise TypeError("rows in the driver are never read under a checkpoint")
 
 
 def size_of(table: pa.Table) -> Size:

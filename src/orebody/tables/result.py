@@ -223,7 +223,8 @@ class Result(ABC):
 
     def _outgoing(self) -> Outgoing:
         """The result as the writers take it."""
-        return Outgoing(self.schema, self.batches(), self._metadata(), self._size(), self._advice)
+        size, threads = self._size(), self._driver.slots
+        return Outgoing(self.schema, self.batches(), self._metadata(), size, self._advice, threads)
 
     def write(self, path: PathLike) -> int:
         """Stream to a .csv, .tsv, .parquet, .jsonl, .xlsx or .txt file; return the row count.

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import is_list, is_text, text, text_bytes, texts, to_arrow, to_numpy
+from orebody._support.arrays import is_list, is_text, text, text_bytes, to_arrow, to_numpy
 from orebody.files.types.strings import together
 
 _SMALL_NUMBERS = 1 << 17
@@ -190,7 +190,7 @@ class ListJoiner:
         ends = np.zeros(len(lists) + 1, np.int32)
         lengths = to_numpy(lists.value_lengths())
         np.cumsum(lengths * to_numpy(lists.is_valid()), out=ends[1:])
-        codes, tokens = self.coded(items)
+        codes, tokens = self._coded(items)
         # Taking the tokens lays the rows out end to end, so no join is needed.
         codes = codes.astype(np.int32)
         codes[ends[1:][ends[1:] > ends[:-1]] - 1] += len(tokens) // 2
@@ -200,10 +200,10 @@ class ListJoiner:
             len(lists), pa.py_buffer(offsets[ends]), pa.py_buffer(data), valid
         )
 
-    def coded(self, items: pa.Array) -> tuple[NDArray[Any], pa.StringArray]:
+    def _coded(self, items: pa.Array) -> tuple[NDArray[Any], pa.StringArray]:
         """Codes for the items, and the tokens that they point into."""
         if items.null_count or not len(items) or not _encodable(items.type):
-            return np.arange(len(items)), self._tokens(items)
+            return np.arange(len(items)), self.tokens(items)
         if pa.types.is_integer(items.type):
             numbers = to_numpy(items)
             if numbers.min() >= 0 and numbers.max() < min(len(items), _SMALL_NUMBERS):
@@ -214,13 +214,13 @@ class ListJoiner:
     def _known_tokens(self, dictionary: pa.Array) -> pa.StringArray:
         known = self._known
         if known is None or not _same_memory(known[0], dictionary):
-            known = self._known = dictionary, self._tokens(dictionary)
+            known = self._known = dictionary, self.tokens(dictionary)
         return known[1]
 
-    def _tokens(self, items: pa.Array) -> pa.StringArray:
-        """Every item with a comma; every item bare, to end a list; and padding for kernels."""
+    def tokens(self, items: pa.Array) -> pa.StringArray:
+        """Every item with a comma, and then every item bare, to end a list."""
         spelled = or_else(self._spell(items), "")
-        return pa.concat_arrays([join(spelled, ","), spelled, texts([" " * 8])])
+        return pa.concat_arrays([join(spelled, ","), spelled])
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from orebody._support import progress
 from orebody._support.arrays import is_list
+from orebody._support.threads import in_order
 from orebody._support.wording import counted, size_text
 from orebody.errors import TooLargeError, UsageError
 from orebody.files.read.inputs import PathLike
@@ -17,13 +18,11 @@ from orebody.files.write.atomic import atomic_file, check_output, is_stream
 from orebody.files.write.batches import cut
 from orebody.files.write.delimited import DelimitedFormat
 from orebody.files.write.jsonl import JsonLinesFormat
-from orebody.files.write.line_formats import LineFormat, write_lines
+from orebody.files.write.line_formats import LineFormat, Lines, LineWriter
 from orebody.files.write.txt import TxtFormat
 
 MAX_STREAM_BYTES = 1 << 40
 """What a pipe or a device is taken to have room for."""
-MANY_ITEMS = 1 << 22
-"""Itemsets with this many items in all are worth loading a kernel for."""
 
 _BATCH_BYTES = 4 << 20
 _LINE_FORMATS = (".csv", ".tsv", ".jsonl", ".txt")
@@ -48,6 +47,10 @@ class Outgoing(NamedTuple):
     size: Size | None = None
     advice: str = ""
     """How to ask for less."""
+    threads: int = 1
+    """The most that may encode it at once."""
+    lines: Callable[[LineWriter], Iterable[Lines]] | None = None
+    """Makes the rows' lines faster than they can be made from `batches`."""
 
 
 class Format(NamedTuple):
@@ -85,28 +88,28 @@ def write_stream(
     """Write to an open stream, unless the rows need more than `room` bytes."""
     meter = _Meter(stream, rows, room)
     meter.refuse_over(_least_bytes(rows, form), "at least")
+    blocks: Iterable[Lines] = ()
     try:
         if form.extension == ".parquet":
             from orebody.files.write.parquet import write_parquet
 
-            write_parquet(stream, rows.schema, meter.batches(), rows.metadata)
+            write_parquet(stream, rows.schema, meter.batches(), rows.metadata, rows.threads)
         elif form.extension == ".xlsx":
             from orebody.files.write.xlsx import check_fits, write_xlsx
 
             check_fits(rows.size.rows if rows.size else 0, len(rows.schema))
             write_xlsx(stream, rows.schema, meter.batches())
         else:
-            lines, batch_bytes = _line_format(rows.schema, form.extension), _BATCH_BYTES
-            many = rows.size is not None and rows.size.values >= MANY_ITEMS
-            if many and rows.metadata.get("result") == "itemsets":
-                from orebody.files.write.itemset_lines import ItemsetLines
-
-                # It makes no copies on the way, so larger batches take no more memory.
-                lines, batch_bytes = ItemsetLines(lines), 3 * _BATCH_BYTES
-            write_lines(stream, lines, meter.batches(batch_bytes), form.codec)
+            writer = LineWriter(_line_format(rows.schema, form.extension), form.codec)
+            if rows.lines:
+                blocks = rows.lines(writer)
+            else:
+                blocks = in_order(writer.lines, cut(rows.batches, _BATCH_BYTES), rows.threads)
+            writer.write(stream, meter.blocks(blocks))
     finally:
-        # Closing the producer stops its tasks now, and not when the traceback is dropped.
-        getattr(rows.batches, "close", lambda: None)()
+        # Closing the producers stops their tasks now, and not when the traceback is dropped.
+        for producer in (blocks, rows.batches):
+            getattr(producer, "close", lambda: None)()
     return meter.done
 
 
@@ -136,17 +139,25 @@ class _Meter:
         self._stream, self._rows, self._room = stream, rows, room
         self.done = 0
 
-    def batches(self, target_bytes: int = _BATCH_BYTES) -> Iterator[pa.RecordBatch]:
-        total = self._rows.size.rows if self._rows.size else None
-        for batch in cut(self._rows.batches, target_bytes):
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for batch in cut(self._rows.batches, _BATCH_BYTES):
             yield batch
-            self.done += batch.num_rows
-            progress.advance("Writing", self.done, total)
-            if total and self._stream.seekable() and self._stream.tell() > _SAMPLE_BYTES:
-                expected = self._stream.tell() * total // self.done
-                # Later rows may be shorter, so only a wide margin is proof.
-                if expected > 2 * self._room:
-                    self.refuse_over(expected, "about")
+            self._advance(batch.num_rows)
+
+    def blocks(self, blocks: Iterable[Lines]) -> Iterator[Lines]:
+        for block in blocks:
+            yield block
+            self._advance(block.rows)
+
+    def _advance(self, rows: int) -> None:
+        total = self._rows.size.rows if self._rows.size else None
+        self.done += rows
+        progress.advance("Writing", self.done, total)
+        if total and self._stream.seekable() and self._stream.tell() > _SAMPLE_BYTES:
+            expected = self._stream.tell() * total // self.done
+            # Later rows may be shorter, so only a wide margin is proof.
+            if expected > 2 * self._room:
+                self.refuse_over(expected, "about")
 
     def refuse_over(self, needed: int, certainty: str) -> None:
         if self._rows.size and needed > self._room:

@@ -17,8 +17,6 @@ from orebody.files.write.parquet_footer import shifted
 
 _LENGTH_BYTES = 4
 _ROW_GROUP_BYTES = 8 << 20
-_MOST_THREADS = 4
-"""Each holds a row group, plain and encoded, which no memory limit counts."""
 _DICTIONARY_BYTES = 256 << 10
 """Arrow tries a dictionary on every column. This makes it give up early on one of unique values."""
 _SAMPLE_ROWS = 8192
@@ -31,6 +29,7 @@ def write_parquet(
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
     metadata: Mapping[str, Any],
+    threads: int = 1,
 ) -> None:
     """Each row group is encoded as a file of its own, on any thread, and these are joined."""
     plain = plain_schema(schema).with_metadata(footer_entries(metadata))
@@ -38,7 +37,7 @@ def write_parquet(
     encode = partial(_encoded_group, plain)
     written, checksum = 0, zlib.crc32(MAGIC)
     stream.write(MAGIC)
-    for pages, footer in in_order(encode, _row_groups(batches), _MOST_THREADS):
+    for pages, footer in in_order(encode, _row_groups(batches), threads):
         whole.append_row_groups(_metadata(shifted(footer, written) if written else footer))
         stream.write(pages)
         written += pages.size

@@ -108,7 +108,7 @@ class Answer:
     def __init__(self, engine: Engine, limit: SizeLimit | None = None) -> None:
         self.engine, self.limit = engine, limit
         self.parts: list[Partitions] = []
-        self.patterns = self.items = 0
+        self.patterns = self.items = self.longest = 0
         self._room = engine.memory // 4
 
     def add(self, parts: Partitions) -> None:
@@ -158,6 +158,7 @@ class Answer:
     def _count(self, pack: Pack) -> None:
         self.patterns += pack.patterns
         self.items += pack.items
+        self.longest = max(self.longest, pack.longest)
         if self.limit:
             self.limit.check(max(self.patterns, pack.at_least))
 

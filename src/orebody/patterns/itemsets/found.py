@@ -14,15 +14,19 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
+from orebody.files.write.line_formats import Lines, LineWriter
 from orebody.patterns.items.answer import Answer, Pack
 from orebody.patterns.items.counts import FrequentItems
 from orebody.patterns.items.lookup import item_lookup
+from orebody.patterns.items.packed_lines import MANY_ITEMS, LinePieces, packed_lines
 from orebody.patterns.itemsets.candidates import count_codes
 from orebody.patterns.itemsets.packed import (
+    TALLEST_LADDER,
     CodedSets,
     expand,
     most_frequent_first,
     pack,
+    speller,
 )
 from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
 from orebody.patterns.itemsets.request import Goal
@@ -126,6 +130,17 @@ class FoundItemsets:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         return self._collected(self.rows())
+
+    @property
+    def suits_spelling(self) -> bool:
+        """Whether to call `lines`. JSON Lines must see the rows to report an infinite item."""
+        answer, floats = self.answer, pa.types.is_floating(self.items.type)
+        return answer.items >= MANY_ITEMS and answer.longest <= TALLEST_LADDER and not floats
+
+    def lines(self, writer: LineWriter) -> Iterator[Lines]:
+        """The rows as text, straight from the packs."""
+        pieces = LinePieces(writer, self.frequent, self.min_count, len(self))
+        return packed_lines(self.answer, writer, speller(pieces, self.goal))
 
     def coded(self) -> Iterator[CodedSets]:
         values = np.arange(len(self.items), dtype=np.int32)

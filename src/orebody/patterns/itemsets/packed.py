@@ -11,7 +11,9 @@ from orebody._support.arrays import frozen, to_arrow
 from orebody._support.simd import LANES
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack
 from orebody.patterns.items.array_tables import empty, values_of
+from orebody.patterns.items.packed_lines import BLOCK_BYTES, SPARE, LinePieces, Speller
 from orebody.patterns.itemsets.kernels.expansion import (
+    MOST_OPTIONAL,
     ExpandedColumns,
     Ladder,
     audit,
@@ -19,9 +21,10 @@ from orebody.patterns.itemsets.kernels.expansion import (
     list_paths,
 )
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs
+from orebody.patterns.itemsets.kernels.spelling import MOST_DOUBLINGS, Spelling, spell_records
 from orebody.patterns.itemsets.request import Goal
 
-_TALLEST_LADDER = 512
+TALLEST_LADDER = 512
 
 
 class CodedSets(NamedTuple):
@@ -65,7 +68,7 @@ def expand(packed: Pack, values: NDArray[Any], goal: Goal, n_baskets: int) -> Ex
         supports=empty(packed.patterns, np.float64),
     )
     records, counts = frozen(packed.records), frozen(packed.counts)
-    if packed.longest <= _TALLEST_LADDER or packed.patterns > len(counts) or (records < 0).any():
+    if packed.longest <= TALLEST_LADDER or packed.patterns > len(counts) or (records < 0).any():
         limits = (goal.min_size, goal.max_size, max(1, n_baskets))
         expand_records(
             records, counts, frozen(values), limits, _ladder(packed.longest, values.dtype), out
@@ -80,6 +83,34 @@ def expand(packed: Pack, values: NDArray[Any], goal: Goal, n_baskets: int) -> Ex
     )
 
 
+def speller(pieces: LinePieces, goal: Goal) -> Speller:
+    """For packs whose sets fit a ladder."""
+    codes = frozen(np.arange(len(pieces.items.ends)), np.int32)
+
+    def spell(packed: Pack) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        ending_of, endings = pieces.endings(packed.counts)
+        items_bytes = min(packed.longest * pieces.items.widest, len(pieces.items.letters))
+        line_bytes = pieces.opening.widest + items_bytes + endings.widest
+        doublings = min(MOST_DOUBLINGS, (BLOCK_BYTES // line_bytes // 2).bit_length())
+        text = Spelling(
+            pieces.opening,
+            pieces.items,
+            endings,
+            ending_of,
+            places=np.empty(packed.longest + 1, np.int64),
+            widths=np.zeros(1 << doublings, np.int64),
+            cursor=np.zeros(4, np.int64),
+        )
+        records, ladder = frozen(packed.records), _ladder(packed.longest, codes.dtype)
+        limits = (goal.min_size, goal.max_size, doublings, BLOCK_BYTES)
+        while text.cursor[0] < len(packed.counts):
+            out = empty(BLOCK_BYTES + (line_bytes << doublings) + SPARE, np.uint8)
+            lines, used = spell_records(records, codes, limits, ladder, text, out)
+            yield lines, out[:used]
+
+    return spell
+
+
 def counts_of(packed: Pack, goal: Goal) -> Longs:
     """The count of each set in a pack."""
     return expand(packed, np.zeros(np.abs(packed.records).max() + 1, np.int32), goal, 1).counts
@@ -89,7 +120,7 @@ def _ladder(longest: int, dtype: np.dtype[Any]) -> Ladder:
     rungs = np.full((longest + 1, (longest // LANES + 2) * LANES), np.iinfo(dtype).max, dtype)
     rungs[:, :LANES] = np.iinfo(dtype).min
     required = np.zeros(longest + 1, np.int64)
-    return Ladder(rungs.ravel(), rungs.shape[1], required, np.empty(longest + 1, dtype))
+    return Ladder(rungs.ravel(), rungs.shape[1], required, np.zeros(MOST_OPTIONAL, dtype))
 
 
 def most_frequent_first(runs: Sequence[CodedSets]) -> CodedSets:

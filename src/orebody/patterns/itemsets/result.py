@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partitions
+from orebody.files.write.output import Outgoing
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.items.request import Kind
 from orebody.patterns.itemsets.found import FoundItemsets
@@ -87,6 +88,10 @@ class Itemsets(Result):
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         return self._found.batches()
+
+    def _outgoing(self) -> Outgoing:
+        found = self._found
+        return super()._outgoing()._replace(lines=found.lines if found.suits_spelling else None)
 
     def _preview(self, rows: int) -> pa.Table:
         """The most frequent, unless they were sorted."""

@@ -47,14 +47,51 @@ def record_size(required: int, optional: int, min_size: int, max_size: int) -> t
 
 
 @inline
-def _climb(rungs: NDArray[Any], stride: int, size: int, label: Any) -> None:
+def climb(ladder: Ladder, size: int, value: Any) -> None:
     """Make rung `size` from the one below it. Nearly every set fits the first vector."""
+    rungs, stride = ladder.rungs, ladder.stride
     start = size * stride + LANES
-    insert_lanes(rungs, start - stride, rungs, start, label)
+    insert_lanes(rungs, start - stride, rungs, start, value)
     lane = LANES
     while lane < size:
-        insert_lanes(rungs, start + lane - stride, rungs, start + lane, label)
+        insert_lanes(rungs, start + lane - stride, rungs, start + lane, value)
         lane += LANES
+
+
+@inline
+def enter_record(records: Ints, at: int, values: NDArray[Any], ladder: Ladder) -> tuple[int, int]:
+    """Put a record's items on the ladder. Returns how many are required, and how many optional."""
+    length, added = records[at], records[at + 2 : at + 2 + records[at + 1]]
+    base = ladder.required[length]
+    for index in range(len(added)):
+        code = added[index]
+        if code < 0:
+            ladder.optional[np.uint64(length - base)] = values[np.uint32(~code)]
+        else:
+            base += 1
+            climb(ladder, base, values[np.uint32(code)])
+        length += 1
+        ladder.required[np.uint64(length)] = base
+    return base, length - base
+
+
+@inline
+def next_subset(subset: int, size: int, max_size: int, optional: int) -> tuple[int, int]:
+    """The next subset of the optional items, or 0 after the last, and the size of its set.
+
+    They come in binary order, in which the last set of one item fewer is always this one without
+    its lowest bit.
+    """
+    if size >= max_size:
+        if subset == 0:
+            return 0, size
+        # Skip the subsets that only add to this one, as if counting through them.
+        size += lowest_bit(subset)
+        subset |= subset - 1
+    subset += 1
+    if subset >> optional:
+        return 0, size
+    return subset, size + 1 - lowest_bit(subset)
 
 
 @lean_kernel
@@ -68,30 +105,18 @@ def expand_records(
 ) -> None:
     """Write each record's required items with every subset of its optional ones.
 
-    `limits` holds the least and greatest size, and the number of baskets. Subsets come in binary
-    order, in which the last set of one item fewer is always this one without its lowest bit.
+    `limits` holds the least and greatest size, and the number of baskets.
     """
     min_size, max_size, baskets = limits
-    rungs, stride, required, optional = ladder
+    rungs, stride = ladder.rungs, ladder.stride
     at = row = used = 0
     out.offsets[0] = 0
     for record in range(len(counts)):
-        length, added = records[at], records[at + 2 : at + 2 + records[at + 1]]
-        at += 2 + len(added)
-        base = required[length]
-        for index in range(len(added)):
-            rank = added[index]
-            if rank < 0:
-                optional[np.uint64(length - base)] = values[np.uint32(~rank)]
-            else:
-                _climb(rungs, stride, base + 1, values[np.uint32(rank)])
-                base += 1
-            length += 1
-            required[np.uint64(length)] = base
-
+        size, optional = enter_record(records, at, values, ladder)
+        at += 2 + records[at + 1]
         count = counts[record]
         support = count / baskets
-        subset, size = 0, base
+        subset = 0
         while True:
             if size >= min_size:
                 copy_lanes(rungs, size * stride + LANES, out.items, used)
@@ -103,17 +128,10 @@ def expand_records(
                 out.counts[np.uint64(row)], out.supports[np.uint64(row)] = count, support
                 row += 1
                 out.offsets[np.uint64(row)] = used
-            if size >= max_size:
-                if subset == 0:
-                    break
-                # Skip the subsets that only add to this one, as if counting through them.
-                size += lowest_bit(subset)
-                subset |= subset - 1
-            subset += 1
-            if subset >> (length - base):
+            subset, size = next_subset(subset, size, max_size, optional)
+            if not subset:
                 break
-            size += 1 - lowest_bit(subset)
-            _climb(rungs, stride, size, optional[np.uint64(lowest_bit(subset))])
+            climb(ladder, size, ladder.optional[np.uint64(lowest_bit(subset))])
 
 
 @lean_kernel

@@ -1,0 +1,103 @@
+"""A packed answer as lines of text, with no rows made on the way.
+
+A line is an opening, its pattern's items, and an ending that depends only on the count. The format
+spells each of these once, and a miner's own kernel copies them into place.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orebody._support.arrays import frozen, text_bytes, texts, to_arrow, to_numpy
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.sources import Streamed
+from orebody.engines.tasks import Context, task
+from orebody.files.write.line_formats import Lines, LineWriter
+from orebody.patterns.items.answer import Answer, Pack
+from orebody.patterns.items.array_tables import table_of, values_of
+from orebody.patterns.items.counts import FrequentItems
+
+BLOCK_BYTES = 2 << 20
+"""About the most text to hand over at once."""
+SPARE = 64
+"""The bytes that a kernel's copies may read or write beyond the end of a text."""
+_PATTERNS_PER_COUNT = 32
+"""With this many patterns for each count that could occur, all those are spelled beforehand."""
+MANY_ITEMS = 1 << 17
+"""An answer with fewer items in all is written as rows, so that it needs no kernel of its own."""
+
+
+class Texts(NamedTuple):
+    """Text i is `letters[ends[i] : ends[i + 1]]`. Commas pad them: one before, and `SPARE` after."""
+
+    ends: NDArray[np.int32]
+    letters: NDArray[np.uint8]
+    widest: int
+
+
+def _padded(cells: pa.StringArray) -> Texts:
+    ends, letters = text_bytes(cells)
+    spare = np.full(SPARE, ord(","), np.uint8)
+    letters = np.concatenate([spare[:1], letters, spare])
+    return Texts(frozen(ends + 1), frozen(letters), int(np.diff(ends).max(initial=0)))
+
+
+class LinePieces:
+    """What one answer's lines are made of, in one format."""
+
+    def __init__(
+        self, writer: LineWriter, frequent: FrequentItems, min_count: int, patterns: int
+    ) -> None:
+        self._writer, self._baskets, self._least = writer, frequent.n_baskets, min_count
+        self.opening = _padded(texts([writer.opening]))
+        """One text: all that stands before the first item, such as `"[`."""
+        self.items = _padded(writer.items(frequent.items))
+        """By code, each followed by a comma."""
+        possible = range(min_count, int(frequent.counts.max(initial=0)) + 1)
+        few = len(possible) * _PATTERNS_PER_COUNT <= patterns
+        self._known = self._spelled(np.arange(possible.start, possible.stop)) if few else None
+
+    def endings(self, counts: NDArray[np.int64]) -> tuple[NDArray[np.int32], Texts]:
+        """The texts that follow a line's last item, and which of them goes with each count."""
+        # A loaded answer may lack the single items, whose counts bound all the others.
+        if self._known and len(counts) and counts.max() - self._least < len(self._known.ends) - 1:
+            return frozen(counts - self._least, np.int32), self._known
+        distinct = to_arrow(counts).dictionary_encode()
+        return to_numpy(distinct.indices), self._spelled(to_numpy(distinct.dictionary))
+
+    def _spelled(self, counts: NDArray[np.int64]) -> Texts:
+        columns = [to_arrow(counts), to_arrow(counts / max(1, self._baskets))]
+        rest = pa.RecordBatch.from_arrays(columns, ["count", "support"])
+        return _padded(self._writer.endings(rest))
+
+
+Speller = Callable[[Pack], Iterable[tuple[int, NDArray[np.uint8]]]]
+"""Gives a pack's lines in blocks of about `BLOCK_BYTES`, each after its number of lines."""
+
+
+@task("items:spell_pack", stage="writing", kept=False)
+def _spell_pack(part: Partition, context: Context) -> Iterator[pa.Table]:
+    for rows, letters in context.shared["spell"](Pack.from_table(part.table)):
+        data = np.frombuffer(context.shared["writer"].compressed(letters), np.uint8)
+        yield table_of("text", data).replace_schema_metadata({"rows": str(rows)})
+
+
+def packed_lines(answer: Answer, writer: LineWriter, spell: Speller) -> Iterator[Lines]:
+    """The answer's lines. They are made on the driver's threads, since packs travel cheaper."""
+    driver, shared = answer.engine.driver, {"spell": spell, "writer": writer}
+    spelling = _spell_pack(shared=shared)
+    for parts in answer.parts:
+        if driver is not answer.engine:
+            parts = driver.load(Streamed(partial(_fetched, answer.engine, parts)))
+        with closing(driver.collect(driver.map(spelling, parts))) as blocks:
+            for _, block in blocks:
+                yield Lines(pa.py_buffer(values_of(block)), int(block.schema.metadata[b"rows"]))
+
+
+def _fetched(engine: Engine, parts: Partitions, most_bytes: int) -> Iterator[pa.Table]:
+    return (part.table for part in engine.collect(parts))
