@@ -40,7 +40,15 @@ class JsonLinesFormat:
 
 def _not_finite(column: pa.Array) -> int:
     """The infinities and NaNs in a column, or in its lists."""
+    if not _holds_floats(column.type):
+        return 0
     if is_list(column.type):
-        item = column.type.value_type
-        return _not_finite(column.flatten()) if pa.types.is_floating(item) or is_list(item) else 0
-    return int(pc.is_finite(column).false_count) if pa.types.is_floating(column.type) else 0
+        return _not_finite(column.flatten())
+    if pa.types.is_dictionary(column.type):
+        return _not_finite(column.dictionary_decode())
+    return int(pc.is_finite(column).false_count)
+
+
+def _holds_floats(kind: pa.DataType) -> bool:
+    inner = is_list(kind) or pa.types.is_dictionary(kind)
+    return _holds_floats(kind.value_type) if inner else bool(pa.types.is_floating(kind))

@@ -33,7 +33,7 @@ MANY_ITEMS = 1 << 17
 
 
 class Texts(NamedTuple):
-    """Text i is `letters[ends[i] : ends[i + 1]]`. Commas pad them: one before, and `SPARE` after."""
+    """Text i is `letters[ends[i] : ends[i + 1]]`. One comma precedes them, and `SPARE` follow."""
 
     ends: NDArray[np.int32]
     letters: NDArray[np.uint8]
