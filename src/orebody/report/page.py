@@ -68,6 +68,8 @@ def render(template: str, **values: Any) -> str:
 def cell(value: Any) -> Cell:
     if isinstance(value, bool):
         return Cell("yes" if value else "no")
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return Cell(" → ".join(cell(event).text for event in value))
     if isinstance(value, list):
         return Cell(" + ".join(cell(str(item)).text for item in value))
     if isinstance(value, int):

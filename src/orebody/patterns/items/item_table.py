@@ -85,8 +85,12 @@ class ItemTable:
         return list(pc.if_else(pc.is_in(words, shown), words, by_item).to_pylist())
 
     def _name_lists(self, lists: pa.ListArray) -> pa.ListArray:
-        members, offsets = lists.flatten().dictionary_encode(), to_numpy(lists.offsets)
-        names = self.names_of(members.dictionary).take(members.indices)
+        members, offsets = lists.flatten(), to_numpy(lists.offsets)
+        if pa.types.is_list(members.type):
+            names = self._name_lists(members)
+        else:
+            members = members.dictionary_encode()
+            names = self.names_of(members.dictionary).take(members.indices)
         return pa.ListArray.from_arrays(to_arrow(offsets - offsets[0]), names)
 
     def _categories_of(self, items: pa.Array) -> pa.Array:

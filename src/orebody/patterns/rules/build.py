@@ -1,11 +1,15 @@
 """From itemsets to finished rules: index, split, prune, and arrange."""
 
+from typing import Any
+
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support import progress
 from orebody._support.arrays import to_arrow, to_numpy
 from orebody._support.wording import counted, listed
+from orebody.patterns.items.counts import FrequentItems
 from orebody.patterns.items.lookup import find_items
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import CodedSets
@@ -28,6 +32,7 @@ _SETS_BEFORE_REFUSING = 2_000_000
 _SAVED_FROM_MINING = (
     *("min_support", "kind", "max_size", "max_basket_size"),
     *("with_items", "without_items", "only_items"),
+    *("min_gap", "max_gap", "within", "first_only"),
 )
 _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cross_category")
 
@@ -43,7 +48,7 @@ class RuleBuilder:
         limits = Limits(
             options.min_confidence,
             options.max_consequent or ANY_SIZE,
-            _sides(itemsets, options),
+            allowed_sides(itemsets.items, itemsets.settings, options),
         )
         item_counts = itemsets.item_counts
         if not item_counts.all():
@@ -94,56 +99,64 @@ class RuleBuilder:
             self.splitter.space, self._itemsets.items, options.measures, comparisons
         )
         rules = Rules(PackedRules(self.splitter.engine, found, expander), provenance)
-        if options.families:
-            rules = rules.families(options.per_family, options.sort_by or "lift")
-        elif options.sort_by:
-            rules = rules.sort_by(options.sort_by)
-        self._check_sides()
-        if options.item_table is None:
-            return rules
-        options.item_table._check_covers(self._itemsets.items, provenance.by_category)
-        return rules.named(options.item_table)
-
-    def _check_sides(self) -> None:
-        """A name that matches no frequent item may be misspelled."""
-        names = [*(self._options.antecedent_items or ()), *(self._options.consequent_items or ())]
-        codes = _codes(self._itemsets, names) if names else ()
-        if absent := [repr(name) for name, code in zip(names, codes, strict=True) if code < 0]:
-            progress.warn(f"In too few baskets to be in any rule: {listed(absent)}.")
+        return arranged(rules, self._itemsets.items, options)
 
     def provenance(self, by_category: bool = False) -> Provenance:
-        itemsets, options = self._itemsets, self._options
-        top = np.argsort(-itemsets.item_counts, kind="stable")[:_COMMONEST]
-        shown = itemsets.items.take(to_arrow(top))
-        if options.item_table and not by_category:
-            shown = options.item_table.names_of(shown)
-        settings = {
-            **{name: itemsets.settings.get(name) for name in _SAVED_FROM_MINING},
-            **{name: getattr(options, name) for name in _SAVED_OPTIONS},
-            "correction": options.significance and options.correction,
-        }
-        return Provenance(
-            n_baskets=itemsets.n_baskets,
-            min_count=itemsets.min_count,
-            min_confidence=options.min_confidence,
-            min_lift=options.min_lift,
-            settings={name: value for name, value in settings.items() if value},
-            n_items=len(itemsets.items),
-            commonest=list(
-                zip(map(str, shown.to_pylist()), itemsets.item_counts[top].tolist(), strict=True)
-            ),
-            by_category=by_category,
-            trimmed=itemsets.settings.get("trimmed", False),
-            ignore_case=itemsets.settings.get("ignore_case", False),
-        )
+        itemsets = self._itemsets
+        return provenance_of(itemsets.frequent, itemsets.settings, self._options, by_category)
 
 
-def _codes(itemsets: FoundItemsets, names: list[str]) -> NDArray[np.int64]:
-    return find_items(itemsets.items, names, itemsets.settings.get("ignore_case", False))
+def arranged(rules: Rules, items: pa.Array, options: RuleOptions) -> Rules:
+    """The rules in families, ranked and named, as far as the options ask. `items` are frequent."""
+    if options.families:
+        rules = rules.families(options.per_family, options.sort_by or "lift")
+    elif options.sort_by:
+        rules = rules.sort_by(options.sort_by)
+    # A name that matches no frequent item may be misspelled.
+    names = [*(options.antecedent_items or ()), *(options.consequent_items or ())]
+    codes = find_items(items, names, rules._provenance.ignore_case) if names else ()
+    if absent := [repr(name) for name, code in zip(names, codes, strict=True) if code < 0]:
+        progress.warn(f"In too few {rules._provenance.noun}s to be in any rule: {listed(absent)}.")
+    if options.item_table is None:
+        return rules
+    options.item_table._check_covers(items, rules._provenance.by_category)
+    return rules.named(options.item_table)
 
 
-def _sides(itemsets: FoundItemsets, options: RuleOptions) -> NDArray[np.uint8]:
-    sides = np.zeros(len(itemsets.items), np.uint8)
+def provenance_of(
+    frequent: FrequentItems, mined: dict[str, Any], options: RuleOptions, by_category: bool
+) -> Provenance:
+    """`mined` has the settings of the patterns that the rules are made from."""
+    top = np.argsort(-frequent.counts, kind="stable")[:_COMMONEST]
+    shown = frequent.items.take(to_arrow(top))
+    if options.item_table and not by_category:
+        shown = options.item_table.names_of(shown)
+    settings = {
+        **{name: mined.get(name) for name in _SAVED_FROM_MINING},
+        **{name: getattr(options, name) for name in _SAVED_OPTIONS},
+        "correction": options.significance and options.correction,
+    }
+    return Provenance(
+        n_baskets=frequent.n_baskets,
+        min_count=int(mined["min_count"]),
+        min_confidence=options.min_confidence,
+        min_lift=options.min_lift,
+        settings={name: value for name, value in settings.items() if value},
+        n_items=len(frequent.items),
+        commonest=list(
+            zip(map(str, shown.to_pylist()), frequent.counts[top].tolist(), strict=True)
+        ),
+        by_category=by_category,
+        trimmed=mined.get("trimmed", False),
+        ignore_case=mined.get("ignore_case", False),
+    )
+
+
+def allowed_sides(
+    items: pa.Array, mined: dict[str, Any], options: RuleOptions
+) -> NDArray[np.uint8]:
+    """For each item, the bits of the sides that it may be on."""
+    sides = np.zeros(len(items), np.uint8)
     for side, names in (
         (ANTECEDENT, options.antecedent_items),
         (CONSEQUENT, options.consequent_items),
@@ -151,7 +164,7 @@ def _sides(itemsets: FoundItemsets, options: RuleOptions) -> NDArray[np.uint8]:
         if names is None:
             sides |= side
             continue
-        codes = _codes(itemsets, names)
+        codes = find_items(items, names, mined.get("ignore_case", False))
         sides[codes[codes >= 0]] |= side
     return sides
 

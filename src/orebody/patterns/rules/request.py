@@ -81,6 +81,11 @@ class Provenance(NamedTuple):
     ignore_case: bool = False
     """Whether letter case was ignored."""
 
+    @property
+    def noun(self) -> str:
+        """What the counts are of."""
+        return "sequence" if self.settings.get("sequential") else "basket"
+
 
 def check_options(given: RuleKeywords) -> RuleOptions:
     if unknown := sorted(set(given) - RuleKeywords.__optional_keys__):

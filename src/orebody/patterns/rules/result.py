@@ -200,12 +200,7 @@ class Rules(Result):
         table, n_baskets = evaluating.evaluate(
             self._collected(), self._provenance, baskets, limits, item_table, engine
         )
-        table = table.filter(table.column("holds")) if holding else table
-        rules = self._same_order(held(table), self._provenance._replace(new_n_baskets=n_baskets))
-        if per_family is not None or (self._has_families and (holding or sort_by)):
-            rules = rules.families(per_family, sort_by or self._provenance.order or "lift")
-        elif sort_by:
-            rules = rules.sort_by(sort_by)
+        rules = self._evaluated(table, n_baskets, holding, per_family, sort_by)
         return rules.named(item_table) if item_table else rules
 
     def recommend(
@@ -282,12 +277,12 @@ class Rules(Result):
         return {"result": "rules", **self._provenance._asdict()}
 
     def _title(self) -> str:
-        checked = self._provenance.new_n_baskets
+        checked, noun = self._provenance.new_n_baskets, self._provenance.noun
         return (
             f"{counted(len(self), 'rule')}, each in at least {self.min_count:,} of "
-            f"{counted(self.n_baskets, 'basket')}, with confidence of at least "
+            f"{counted(self.n_baskets, noun)}, with confidence of at least "
             f"{self.min_confidence:.4g}"
-        ) + ("" if checked is None else f", evaluated on {counted(checked, 'basket')}")
+        ) + ("" if checked is None else f", evaluated on {counted(checked, noun)}")
 
     def _preview(self, rows: int) -> pa.Table:
         """The families' leaders or the best rules, unless the rules were put in some order."""
@@ -298,15 +293,30 @@ class Rules(Result):
         return for_reading(rank.best_of(self.schema, self.batches(), rows, "lift"))
 
     def _with_rows(self, rows: PlainResult) -> "Rules":
-        return Rules(rows, self._provenance)
+        return type(self)(rows, self._provenance)
 
     def _same_order(self, rows: Result, provenance: Provenance) -> "Rules":
-        rules = Rules(rows, provenance)
+        rules = type(self)(rows, provenance)
         rules._sorted = self._sorted
         return rules
 
     def _ranked(self, table: pa.Table, by: str) -> "Rules":
-        return Rules(held(table), self._provenance._replace(order=by))
+        return type(self)(held(table), self._provenance._replace(order=by))
+
+    def _evaluated(
+        self,
+        table: pa.Table,
+        n_baskets: int,
+        holding: bool,
+        per_family: int | None,
+        sort_by: str | None,
+    ) -> "Rules":
+        """These rules with their new figures, chosen and ranked as `evaluate` was asked to."""
+        table = table.filter(table.column("holds")) if holding else table
+        rules = self._same_order(held(table), self._provenance._replace(new_n_baskets=n_baskets))
+        if per_family is not None or (self._has_families and (holding or sort_by)):
+            return rules.families(per_family, sort_by or self._provenance.order or "lift")
+        return rules.sort_by(sort_by) if sort_by else rules
 
     def _collected(self) -> pa.Table:
         """All the rows, for a step that must see them together."""

@@ -1,6 +1,7 @@
 """The two sides of a table of rules: as lists of item codes, and as they are shown."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ SIDES = ("antecedent", "consequent")
 NAMES = ("antecedent_names", "consequent_names")
 
 _SHOWN_FIRST = (
-    *("basket", "rank", "item", "score", "family", *SIDES),
+    *("basket", "sequence", "rank", "item", "score", "family", *SIDES),
     *("holds", "new_confidence", "new_lift", "new_count", "value", "customers"),
-    *("count", "confidence", "lift", "family_size", "support"),
+    *("count", "confidence", "lift", "median_wait", "family_size", "support"),
 )
 
 Places = NDArray[np.int32]
@@ -50,8 +51,8 @@ class Sides(NamedTuple):
 
     @staticmethod
     def of(rules: pa.Table) -> "Sides":
-        chunks = [chunk for side in SIDES for chunk in rules.column(side).chunks]
-        lists = one_chunk(pa.chunked_array(chunks, rules.schema.field(SIDES[0]).type))
+        chunks = [_flat(chunk) for side in SIDES for chunk in rules.column(side).chunks]
+        lists = one_chunk(pa.chunked_array(chunks, rules.schema.field(SIDES[1]).type))
         members = lists.flatten().dictionary_encode()
         entries = to_numpy(members.indices)
         used = np.flatnonzero(np.bincount(entries))
@@ -72,6 +73,14 @@ class Sides(NamedTuple):
         codes = np.empty(offsets[-1], np.int32)
         merge_sides(*self.sets, self.places, codes)
         return distinct(SetList(offsets, codes))
+
+
+def _flat(side: pa.ListArray) -> pa.ListArray:
+    """A sequential rule's antecedent is a list of events. This gives their items in one list."""
+    if not pa.types.is_list(side.type.value_type):
+        return side
+    ends = side.values.offsets.take(side.offsets)
+    return pa.ListArray.from_arrays(ends, side.values.values, type=side.type.value_type)
 
 
 def distinct(sets: SetList) -> tuple[SetList, Places]:
@@ -101,10 +110,12 @@ class NamedRules(Result):
     def __init__(self, rows: Result, item_table: ItemTable) -> None:
         self._rows, self._item_table, self._engine = rows, item_table, rows._engine
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         kept = [field for field in self._rows.schema if field.name not in NAMES]
-        return pa.schema([*kept, *((name, pa.list_(pa.string())) for name in NAMES)])
+        sides = [pa.nulls(0, self._rows.schema.field(side).type) for side in SIDES]
+        kinds = [self._item_table._name_lists(side).type for side in sides]
+        return pa.schema([*kept, *zip(NAMES, kinds, strict=True)])
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         return in_order(self._named, self._rows.batches())

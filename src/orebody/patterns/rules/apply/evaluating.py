@@ -41,8 +41,6 @@ def evaluate(
     engine: Engine,
 ) -> tuple[pa.Table, int]:
     """The rules with the new columns, in place of any earlier ones, and the number of baskets."""
-    earlier = ("holds", *money.COLUMNS, *(n for n in rules.column_names if n.startswith("new_")))
-    rules = rules.select([name for name in rules.column_names if name not in earlier])
     sides, most_items = Sides.of(rules), provenance.settings.get("max_basket_size")
     baskets = matching.like_the_mined(data, provenance, sides.items, item_table)
     with engine.job(MINING, {}):
@@ -54,26 +52,41 @@ def evaluate(
         sums = money.behind_sets(engine, baskets, shared, most_items, int(of_unions.sum()))
 
     counts = of_unions[places], of_sides[sides.antecedents], of_sides[sides.consequents]
+    more = {name: to_arrow(column[places]) for name, column in sums.items()}
+    return with_new_figures(rules, provenance, limits, counts, n_baskets, more), n_baskets
+
+
+def with_new_figures(
+    rules: pa.Table,
+    provenance: Provenance,
+    limits: HoldingLimits,
+    counts: tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]],
+    n_baskets: int,
+    more: dict[str, pa.Array],
+) -> pa.Table:
+    """The rules with the columns that follow from their new `counts`, and then `more`."""
+    earlier = ("holds", *money.COLUMNS, *(n for n in rules.column_names if n.startswith("new_")))
+    rules = rules.select([name for name in rules.column_names if name not in earlier])
     measured = Contingency(*counts, n_baskets)
     shares = {name: measured.measure(name) for name in ("support", "confidence", "lift")}
     holds = (counts[0] >= limits.min_count) & (shares["confidence"] >= limits.min_confidence)
     holds &= shares["lift"] >= (provenance.min_lift or 0)
     columns = {
         **{f"new_{name}": to_arrow(count) for name, count in zip(COUNTS, counts, strict=True)},
-        **{f"new_{name}": _without_nan(share) for name, share in shares.items()},
+        **{f"new_{name}": without_nan(share) for name, share in shares.items()},
         "holds": to_arrow(holds),
-        **{name: to_arrow(column[places]) for name, column in sums.items()},
+        **more,
     }
     for name, column in columns.items():
         rules = rules.append_column(name, column)
     progress.note(
         f"{int(holds.sum()):,} of {counted(len(holds), 'rule')} hold on "
-        f"{counted(n_baskets, 'basket')}, at confidence {limits.min_confidence:.4g}."
+        f"{counted(n_baskets, provenance.noun)}, at confidence {limits.min_confidence:.4g}."
     )
-    return rules, n_baskets
+    return rules
 
 
-def _without_nan(values: NDArray[np.float64]) -> pa.Array:
+def without_nan(values: NDArray[np.float64]) -> pa.Array:
     return nulled(to_arrow(values), to_arrow(np.isnan(values)))
 
 

@@ -65,7 +65,8 @@ class BasketRows(Result):
         return BasketRows(rows.schema, rows.batches, len(rows), self._noun, self.n_baskets)
 
     def _title(self) -> str:
-        return f"{counted(self._rows, self._noun)} for {counted(self.n_baskets, 'basket')}"
+        baskets = counted(self.n_baskets, self._schema.names[0])
+        return f"{counted(self._rows, self._noun)} for {baskets}"
 
     def _preview(self, rows: int) -> pa.Table:
         return for_reading(super()._preview(rows))
@@ -92,7 +93,7 @@ def rows_for_baskets(
     matching.warn_of_mismatch(items, matched > 0, in_other_case > 0)
 
     def expanded(found: pa.Table) -> pa.Table:
-        columns = {"basket": found.column(0), **expand(found)}
+        columns = {provenance.noun: found.column(0), **expand(found)}
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -30,6 +30,7 @@ from orebody.patterns.rules.sides import NAMES, Places, Sides, only_used, picked
 
 _BATCH_ROWS = 1 << 16
 _SUBSETS_TRIED = 8
+_SHOWN = ("confidence", "lift", "median_wait")
 
 
 @task("rules:recommend_items", stage="recommending")
@@ -57,6 +58,8 @@ def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
 class Recommender:
     """Rules made ready to recommend by one measure."""
 
+    _task = recommend_items
+
     def __init__(
         self, rules: pa.Table, provenance: Provenance, by: str, item_table: ItemTable | None
     ) -> None:
@@ -64,13 +67,17 @@ class Recommender:
         table = rules.combine_chunks()
         sides = Sides.of(table)
         self._items, self._names = sides.items, _item_names(table, sides)
-        self._shown = {"score": table.column(by), **rule_columns(table, ("confidence", "lift"))}
-        antecedents, offers = _offers(sides, rank.best_first(table, sides, by))
-        self._shared = {**matching.share(sides.items, antecedents), "offers": offers}
+        self._shown = {"score": table.column(by), **rule_columns(table, _SHOWN)}
+        self._shared = self._share(table, sides, rank.best_first(table, sides, by))
+
+    def _share(self, rules: pa.Table, sides: Sides, order: NDArray[np.int64]) -> dict[str, Any]:
+        """The task's shared arrays. `order` has the best rule first."""
+        antecedents, offers = _offers(sides, order)
+        return {**matching.share(sides.items, antecedents), "offers": offers}
 
     def recommend(self, data: Any, n: int, engine: Engine | None) -> BasketRows:
         most = max(1, min(whole_number(n, "-n (n=)"), len(self._items)))
-        step = recommend_items({"n": most}, self._shared)
+        step = self._task({"n": most}, self._shared)
         return rows_for_baskets(
             self._provenance, data, step, self._expand, "recommendation", self.item_table, engine
         )
