@@ -18,9 +18,9 @@ from orebody.files.read.ends import ends_of, lines_of
 from orebody.files.read.inputs import InputFile, Paths, find_inputs
 from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import Baskets
-from orebody.patterns.baskets.columns import key_columns
 from orebody.patterns.baskets.cutting import ListTables
 from orebody.patterns.baskets.from_files import read_files
+from orebody.patterns.baskets.list_columns import key_columns
 from orebody.patterns.baskets.python_lists import arrow_lists, as_list
 from orebody.patterns.baskets.request import BasketRequest, Names
 from orebody.patterns.sequences.collection import Sequences, code_events, read_markers
