@@ -1,5 +1,6 @@
 """Lines that would give a wrong answer if each were mined as a basket, and how to read them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -212,11 +213,11 @@ class LineGrid:
                 self._as_baskets,
             )
         extra = [self._padding] if self._padding and not self._surely_padded else []
-        apart = sum(len(row) > 2 and bool(row[-1]) and not row[-2] for row in self._items)
-        if 4 * apart > len(rows) > 4 and len(before.counts) > 2 * len(self._items[0]):
-            extra = [
-                x for x, n in last.counts.items() if 4 * n > len(rows) and not before.counts[x]
-            ]
+        # A value that nearly every line has, even after empty cells, stands in a column of its own.
+        apart = Counter(b for row in self._items for a, b in pairwise(row) if b and not a)
+        for value, count in apart.most_common(1 if len(before.counts) > _MOST_COLUMNS else 0):
+            if 4 * count > len(rows) and sum(value in row for row in rows) >= 0.9 * len(rows):
+                extra = [value]
         if not extra or set(extra) <= set(self._options.missing):
             return None
         cause = f"has {listed(list(map(repr, extra)))} only at the ends of its lines"
