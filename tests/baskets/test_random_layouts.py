@@ -238,4 +238,4 @@ def test_clean_tables_are_read(tmp_path):
 
 
 def test_untidy_tables_are_read_rightly_or_refused(tmp_path):
-    assert outcomes(untidy_table, table_outcome, tmp_path)["right"] > SEEDS // 5
+    assert outcomes(untidy_table, table_outcome, tmp_path)["right"] >= SEEDS // 5

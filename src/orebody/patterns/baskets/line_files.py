@@ -70,17 +70,14 @@ def line_baskets(
 
     spans = spans_of(files, sampled, dialect, options)
     header = first.lines[first.header.first_line] if first.header else ""
-    # Files that were joined end to end repeat their header.
-    skipped = [re.escape(header)] if first.header and body.is_stranger(first.header) else []
-    below = (line for file in sampled for line in file.lines[file.start :] + file.last_lines)
-    if options.header is not False and any(line.startswith("# ") for line in below):
-        skipped.append("# [^\\r\\n]*")
+    below = (line for file in sampled for line in file.below())
     unseen = any(file.ends.tail is None for file in sampled) and options.header is not False
     source = TextFiles(
         files,
         options.encoding,
         spans,
-        "|".join(skipped).encode(),
+        header if first.header and body.is_stranger(first.header) else "",
+        options.header is not False and any(line.startswith("# ") for line in below),
         partial(check_tail, first.ends, dialect, options) if unseen else None,
     )
     names = {x[1]: x[2] for x in map(_NAMED_ITEM.match, first.lines[: first.start]) if x}

@@ -62,6 +62,10 @@ class SampledFile:
         """The first lines below the start that are not blank."""
         return list(filter(None, _kept(self.lines, self.start, self._head_end)))
 
+    def below(self) -> list[str]:
+        """Every line that has been seen below the start."""
+        return self.lines[self.start :] + self.last_lines * (self._last is not self.ends.head)
+
     def cut(self, dialect: Dialect) -> None:
         self.top = _rows(dialect, self.lines, self.start, self._head_end)
         self.last_lines = self.lines if self._last is self.ends.head else lines_of(self._last)

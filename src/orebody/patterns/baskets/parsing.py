@@ -20,7 +20,7 @@ from orebody.files.read.separators import MARKS, SPACED_NUMBERS, without_quoted
 from orebody.patterns.baskets.coded import Coded, nulled
 from orebody.patterns.baskets.dialect import Dialect, unwrap
 from orebody.patterns.baskets.items import WHOLE_NUMBER, tidy
-from orebody.patterns.baskets.text import TextBlock
+from orebody.patterns.baskets.text import TextBlock, blanked
 
 _LINE_END = re.compile(rb"[\r\n]")
 _FAULTS = {
@@ -34,6 +34,11 @@ def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     params, block = context.params, TextBlock.of(part.table)
     dialect = Dialect(*params["dialect"])
     coded = _scan(block, dialect, params)
+    # Searching the few distinct items for a label is far quicker than searching the text.
+    labels = re.findall(r"\w+", block.header)[-1:]
+    if labels and labels[0].encode() in text_bytes(coded.items)[1].tobytes():
+        text = blanked(block.data.to_pybytes(), re.escape(block.header).encode())
+        coded = _scan(block._replace(data=pa.py_buffer(text)), dialect, params)
     if dialect.guessed:
         _check_separator(block, dialect, coded.items, params["several_files"])
     items = tidy(_unquoted(coded.items))

@@ -35,17 +35,19 @@ class TextBlock(NamedTuple):
 
     data: pa.Buffer
     pieces: list[Piece]
+    header: str = ""
+    """The files' header, which may stand again where files were joined end to end."""
 
     @classmethod
     def of(cls, table: pa.Table) -> "TextBlock":
-        stored = json.loads(table.column("pieces")[0].as_py())
+        stored, header = json.loads(table.column("pieces")[0].as_py())
         pieces = [Piece(InputFile(*file), *rest) for file, *rest in stored]
-        return cls(table.column("text")[0].as_buffer(), pieces)
+        return cls(table.column("text")[0].as_buffer(), pieces, header)
 
     def table(self) -> pa.Table:
         ends = pa.py_buffer(np.array([0, self.data.size], np.int64))
         text = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, self.data])
-        return pa.Table.from_arrays([text, texts([json.dumps(self.pieces)])], ["text", "pieces"])
+        return pa.Table.from_arrays([text, texts([json.dumps(self[1:])])], ["text", "pieces"])
 
     def place(self, at: int) -> str:
         """The file and line number of a byte."""
@@ -71,20 +73,19 @@ class TextSplit(NamedTuple):
                 size += len(data) + 1
                 del data
                 if size >= self.block_bytes:
-                    yield _join(parts, pieces)
+                    yield _join(parts, pieces, self.source.header)
                     size = 0
         if parts:
-            yield _join(parts, pieces)
+            yield _join(parts, pieces, self.source.header)
 
     def _baskets(self, lines: LineRange) -> Iterator[LineBlock]:
         """The range's blocks, without what lies above and below the baskets."""
         start, end = self.source.spans.get(lines.file.path, (0, None))
         check_tail = self.source.check_tail if lines.end is None else None
-        tail, skipped = list[LineBlock](), self.source.skipped
+        tail: list[LineBlock] = []
         for data, offset in lines.blocks(self.block_bytes):
             data = data[max(0, start - offset) : None if end is None else max(0, end - offset)]
-            if skipped:
-                data = re.sub(b"(?:%b)(?![^\r\n])" % skipped, _blanked, data)
+            data = blanked(data, b"# [^\r\n]*") if self.source.comments else data
             held = [LineBlock(data, max(start, offset))]
             del data
             tail = [last_lines(tail + held)] if check_tail else []
@@ -93,15 +94,19 @@ class TextSplit(NamedTuple):
             check_tail(lines.file, tail[0])
 
 
-def _blanked(found: re.Match[bytes]) -> bytes:
-    """Spaces for a match that is a whole line, so that later lines keep their places."""
-    before = found.string[max(0, found.start() - 4) : found.start()].removesuffix(BOM_UTF8)
-    return b" " * len(found[0]) if before[-1:] in b"\r\n" else found[0]
+def blanked(data: bytes, pattern: bytes) -> bytes:
+    """Spaces for each line that matches as a whole, so that later lines keep their places."""
+
+    def spaces(found: re.Match[bytes]) -> bytes:
+        before = data[max(0, found.start() - 4) : found.start()].removesuffix(BOM_UTF8)
+        return b" " * len(found[0]) if before[-1:] in b"\r\n" else found[0]
+
+    return re.sub(pattern + b"(?![^\r\n])", spaces, data)
 
 
-def _join(parts: list[bytes], pieces: list[Piece]) -> pa.Table:
+def _join(parts: list[bytes], pieces: list[Piece], header: str) -> pa.Table:
     """Empties both lists, so that a paused split does not hold the text twice."""
-    table = TextBlock(pa.py_buffer(b"".join([*parts, _PADDING])), pieces).table()
+    table = TextBlock(pa.py_buffer(b"".join([*parts, _PADDING])), pieces, header).table()
     parts.clear()
     pieces.clear()
     return table
@@ -112,8 +117,9 @@ class TextFiles(NamedTuple):
     encoding: str
     spans: Mapping[str, tuple[int, int | None]]
     """By path, where the baskets start and end, unless that is with the file."""
-    skipped: bytes = b""
-    """A pattern for the lines that are no baskets, wherever they stand."""
+    header: str = ""
+    comments: bool = False
+    """Whether lines that start with `# ` stand among the baskets."""
     check_tail: Callable[[InputFile, LineBlock], None] | None = None
     """Takes the last lines of each file that must be read from its start."""
 
@@ -144,7 +150,7 @@ class TextFiles(NamedTuple):
     def fingerprint(self) -> str:
         starts = sum(start for start, _ in self.spans.values())
         ends = "".join(f" {end}" for _, end in self.spans.values() if end is not None)
-        return f"{fingerprint(self.files)} {self.encoding} {starts}{ends}"
+        return f"{fingerprint(self.files)} {self.encoding} {starts}{ends}" + "#" * self.comments
 
 
 def text_params(options: ReadOptions) -> dict[str, Any]:
