@@ -24,6 +24,7 @@ if _typing.TYPE_CHECKING:
     from orebody.clusters.result import Clusters, load_clusters
     from orebody.engines.boinc.engine import Boinc
     from orebody.engines.local.engine import Local
+    from orebody.engines.precompile import compile_kernels
     from orebody.engines.spark.engine import Spark
     from orebody.patterns.baskets import Baskets, as_baskets, read_baskets
     from orebody.patterns.items.item_table import ItemTable, read_item_table
@@ -51,6 +52,7 @@ _HOMES = {
     "load_clusters": "clusters.result",
     "Boinc": "engines.boinc.engine",
     "Local": "engines.local.engine",
+    "compile_kernels": "engines.precompile",
     "Spark": "engines.spark.engine",
     "Baskets": "patterns.baskets",
     "as_baskets": "patterns.baskets",
@@ -106,6 +108,7 @@ __all__ = [
     "as_sequences",
     "association_rules",
     "clusters_report",
+    "compile_kernels",
     "count_itemsets",
     "frequent_itemsets",
     "frequent_sequences",

@@ -18,6 +18,7 @@ _COMMANDS = {
     "query": "Filter, join, group and sort a table.",
     "describe": "Summarize a table's columns.",
     "status": "Show how far a checkpointed job has come.",
+    "compile": "Compile every kernel now, so that no later run has to.",
     "boinc": "Set up a BOINC project, or cancel a job on one.",
 }
 

@@ -1,4 +1,4 @@
-"""Freezes the worker, with its Python and libraries, into one archive for this platform."""
+"""Freezes the worker, with its Python, libraries and compiled kernels, into one archive for this platform."""
 
 import subprocess
 import sys
@@ -6,6 +6,7 @@ import tarfile
 from pathlib import Path
 
 from orebody.engines import code
+from orebody.engines.precompile import kernels_to_ship
 from orebody.errors import EngineError, import_extra
 
 PROGRAM = "orebody-worker"
@@ -21,10 +22,10 @@ UNUSED_MODULES = [
 _UNUSED_FILES = r"pyarrow/(include|src|tests)/|arrow.*(flight|s3|azure|gcs|hdfs|orc|encryption)"
 
 # All of Orebody is shipped as source: the worker compares a digest of it with the submitter's, and
-# Numba needs it to cache kernels.
+# the names of compiled kernels hold another.
 _SPEC = """
 import re
-found = Analysis([{script!r}], pathex=[{root!r}], datas={sources!r},
+found = Analysis([{script!r}], pathex=[{root!r}], datas={data!r},
                  excludes={modules!r}, module_collection_mode={{"orebody": "py"}})
 files = [entry for entry in found.binaries + found.datas if not re.search({files!r}, entry[0])]
 program = EXE(PYZ(found.pure), found.scripts, exclude_binaries=True, name={program!r})
@@ -37,11 +38,13 @@ def freeze(scratch: Path) -> Path:
     import_extra("PyInstaller", "boinc")
     script, spec = scratch / "start.py", scratch / "worker.spec"
     script.write_text("from orebody.worker import main\n\nraise SystemExit(main())\n")
+    places = {source: source.relative_to(_PACKAGE.parent) for source in code.sources()}
+    places |= kernels_to_ship()
     spec.write_text(
         _SPEC.format(
             script=str(script),
             root=str(_PACKAGE.parent),
-            sources=[(str(f), str(f.parent.relative_to(_PACKAGE.parent))) for f in code.sources()],
+            data=[(str(file), str(place.parent)) for file, place in places.items()],
             modules=UNUSED_MODULES,
             files=_UNUSED_FILES,
             program=PROGRAM,

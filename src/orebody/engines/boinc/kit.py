@@ -24,7 +24,7 @@ _PLATFORMS = {
     ("darwin", "arm64"): "arm64-apple-darwin",
 }
 
-# A self-extracting program would unpack itself, and compile its kernels, for every unit.
+# A self-extracting program would unpack itself for every unit.
 _LAUNCHER = """#!/bin/sh
 # Unpacks the worker beside this file, once, and then becomes it.
 set -e
@@ -107,7 +107,7 @@ def write_kit(folder: PathLike, app_version: str | None = None) -> Path:
         kit.mkdir(parents=True, exist_ok=True)
         if any(kit.iterdir()):
             raise UsageError(f"{kit} is not empty.\nGive the kit a new folder.")
-        progress.note("Freezing the worker, which takes about a minute.")
+        progress.note("Freezing the worker, which takes a minute or two.")
         with Scratch() as scratch:
             with disk_errors(scratch.path):
                 archive = freeze(scratch.path)
