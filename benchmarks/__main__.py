@@ -9,7 +9,7 @@ import sys
 
 from benchmarks.harness import hardware, start_table
 
-AREAS = ("mining", "rules", "files", "scale", "engines", "kmeans", "tables", "boinc")
+AREAS = ("mining", "rules", "files", "first_run", "scale", "engines", "kmeans", "tables", "boinc")
 
 
 def run(area: str) -> None:

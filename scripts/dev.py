@@ -4,7 +4,7 @@ python3 scripts/dev.py demo                    mine rules from examples/shop.csv
 python3 scripts/dev.py test [PYTEST OPTIONS]   run the tests
 python3 scripts/dev.py bounds                  run the kernel tests with bounds checks on
 python3 scripts/dev.py lint                    run ruff, mypy and import-linter
-python3 scripts/dev.py wheel                   install a built wheel elsewhere, and run it there
+python3 scripts/dev.py wheel                   build a wheel with its kernels in dist/, and try it
 python3 scripts/dev.py bench AREA [CASE...]    time Orebody beside its peers
 """
 
@@ -23,6 +23,14 @@ PINS = ["--constraint", "constraints.txt"]
 EVERYTHING = ["--editable", ".[boinc,pandas,polars,report,sklearn,spark]"]
 IN_PARALLEL = ["--numprocesses", "2", "--dist", "loadgroup"]
 DEMO = ["rules", str(ROOT / "examples" / "shop.csv"), "--min-support", "2%", "--prune"]
+LIST_KERNELS = """
+import json, os, pathlib, sys
+from orebody.engines.precompile import kernels_to_ship
+places = {str(file): place.as_posix() for file, place in kernels_to_ship().items()}
+if not places:
+    sys.exit("This processor cannot run the kernels that a wheel carries. Build on a newer one.")
+pathlib.Path(os.environ["OREBODY_KERNELS_TO_SHIP"]).write_text(json.dumps(places))
+"""
 
 
 def run(program: str, *arguments: str | Path, home: Path = VENV, cwd: Path = ROOT) -> None:
@@ -72,15 +80,26 @@ def lint() -> None:
 
 
 def wheel() -> None:
+    """The kernels stay in the kernel cache too, where the tests find them."""
     install("--editable", ".")
+    for stale in (ROOT / "dist").glob("orebody-*.whl"):
+        stale.unlink()
     with tempfile.TemporaryDirectory() as folder:
         outside, home = Path(folder), Path(folder, "venv")
-        run("uv", "build", "--quiet", "--wheel", "--out-dir", outside)
+        os.environ["OREBODY_KERNELS_TO_SHIP"] = str(outside / "kernels.json")
+        run("python", "-c", LIST_KERNELS)
+        run("uv", "build", "--quiet", "--wheel", "--out-dir", "dist")
+        (built,) = (ROOT / "dist").glob("orebody-*.whl")
+
         venv.create(home, symlinks=os.name != "nt")
-        run("uv", "pip", "install", "--quiet", "--python", home, *PINS, *outside.glob("*.whl"))
+        run("uv", "pip", "install", "--quiet", "--python", home, *PINS, built)
+        os.environ["OREBODY_CACHE_DIR"] = str(outside / "cache")
         run("orebody", *DEMO, "-o", "rules.csv", home=home, cwd=outside)
         if "spaghetti" not in (outside / "rules.csv").read_text(encoding="utf-8"):
             sys.exit("The installed wheel did not find the sample's rules.")
+        if (outside / "cache").exists():
+            sys.exit("The installed wheel compiled kernels that it should have carried.")
+    print(built)
 
 
 def bench(*arguments: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import orebody as ob
-from orebody._support.kernel_cache import PACKAGE, portable_entries
+from orebody._support.kernel_cache import PACKAGE, _build, portable_entries
 from orebody._support.processors import runs_portable
 from orebody._support.simd import has_dot_bytes
 
@@ -18,11 +18,12 @@ SHOP = Path(__file__).parents[1] / "examples/shop.csv"
 
 
 def kernels():
+    """Each one's name, by the start of the path of its entries."""
     for path in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             decorators = map(ast.unparse, getattr(node, "decorator_list", ()))
             if any(name.endswith("kernel") for name in decorators):
-                yield node.name
+                yield f"{_build(path.parent)}/{node.name}", f"{path.parents[1].name}.{node.name}"
 
 
 @pytest.mark.skipif(not runs_portable(), reason="this processor is older than the baseline")
@@ -30,9 +31,11 @@ def test_every_kernel_is_compiled_and_later_runs_compile_none(tmp_path):
     """A kernel that is left out needs a call in its subject's module of `orebody.warm_ups`."""
     ob.compile_kernels()
     entries = portable_entries()
-    wanted = set(kernels()) - (set() if has_dot_bytes() else {"encode"})
-    assert "search" in wanted
-    assert wanted - {entry.name.partition("-")[0] for entry in entries.values()} == set()
+    wanted, compiled = dict(kernels()), {place.partition("-")[0] for place in entries}
+    assert "itemsets.search" in wanted.values()
+    left_out = {name for start, name in wanted.items() if start not in compiled}
+    left_out -= set() if has_dot_bytes() else {"clusters.encode"}
+    assert not left_out, f"No warm-up calls {sorted(left_out)}"
 
     cache = tmp_path / "cache"
     for place, entry in entries.items():

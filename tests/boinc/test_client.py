@@ -50,12 +50,27 @@ def rows(itemsets):
     return sorted((row["items"], row["count"]) for row in itemsets.to_arrow().to_pylist())
 
 
-def test_the_client_suspends_and_resumes_the_worker_which_then_finishes(volunteer):
+@pytest.fixture(scope="module")
+def unpacked(volunteer):
+    """The worker's folder on a volunteer's machine that has run each portable task."""
+    mine(volunteer, "son")
+    mine(volunteer, "eclat", chunk_size=6)
+    (folder,) = volunteer[1].folder.glob("projects/*/*_worker_*/")
+    return folder
+
+
+def test_the_worker_carries_its_kernels(unpacked):
+    assert list(unpacked.glob("*/orebody/_compiled/*/search-*"))
+    assert not list(unpacked.glob("kernels/*/*"))
+
+
+def test_the_client_suspends_and_resumes_the_worker_which_then_finishes(volunteer, unpacked):
     project, client, _ = volunteer
+    # The next unit must then compile its kernels, which leaves time to catch it.
+    shutil.rmtree(*unpacked.glob("*/orebody/_compiled"))
 
     with ThreadPoolExecutor() as pool:
         mining = pool.submit(mine, volunteer, "son")
-        # The first unit compiles its kernels, which leaves time to catch it.
         process = until(lambda: client.computing() or (mining.done() and mining.result()), 300)
         client.command("--set_run_mode", "never")
         try:

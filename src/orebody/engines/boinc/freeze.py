@@ -1,4 +1,4 @@
-"""Freezes the worker, with its Python, libraries and compiled kernels, into one archive for this platform."""
+"""Freezes the worker, with its Python, libraries and kernels, into an archive for this platform."""
 
 import subprocess
 import sys
