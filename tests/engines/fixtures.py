@@ -7,7 +7,16 @@ from pathlib import Path
 import pytest
 
 import orebody
+from orebody.engines import memory
 from tests import needs
+
+
+@pytest.fixture(autouse=True)
+def _whatever_was_compiled(monkeypatch):
+    """What a test sees of a low limit must not depend on what the kernel cache holds."""
+    monkeypatch.setattr(memory, "SMALLEST_TO_COMPILE", memory.SMALLEST)
+    monkeypatch.setattr(memory, "COMPILER", 0)
+    monkeypatch.setattr(memory.CompilerRoom, "taken", 0)
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def calls(folder):
     """Calls of every kind. Their results are yielded, so that what they hold is still open."""
     from orebody import mlxtend
 
-    engine = ob.Local("320MB", checkpoint=folder / "job", log=folder / "log")
+    engine = ob.Local("400MB", checkpoint=folder / "job", log=folder / "log")
     yield (baskets := ob.read_baskets(SHOP))
     yield (sets := ob.frequent_itemsets(baskets, min_support="2%", engine=engine))
     yield (rules := sets.rules(min_confidence=0.3))

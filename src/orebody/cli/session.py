@@ -2,16 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from orebody._support import progress
 from orebody._support.wording import counted
 from orebody.cli.console import Console
 from orebody.cli.options import Running
-from orebody.errors import InputError, TooLargeError, UsageError
+from orebody.errors import InputError, UsageError
 from orebody.files.write.atomic import cannot_write, check_output, is_stream
 
 if TYPE_CHECKING:
@@ -95,37 +95,11 @@ def _configure_arrow(running: Running) -> None:
     pyarrow.set_cpu_count(min(running.threads or cores(), fitting))
 
 
-@contextmanager
-def _making_room_to_compile(running: Running) -> Iterator[None]:
-    """Hold the user's limit on a first run too, though the compiler keeps all that it takes.
+def _making_room_to_compile(running: Running) -> AbstractContextManager[None]:
+    """A job does so too, but a command may need kernels before and after its job."""
+    from orebody.engines.memory import CompilerRoom
 
-    Partitions then wait on disk instead of in memory, which changes no result.
-    """
-    from orebody.engines.local.storage import Storage
-    from orebody.engines.memory import COMPILER, SMALLEST_TO_COMPILE, exact_size, parse_size
-
-    class Watch(progress.Listener):
-        def note(self, text: str) -> None: ...
-
-        def warn(self, text: str) -> None: ...
-
-        def event(self, kind: str, fields: dict[str, Any]) -> None:
-            # On Spark the compiling is the executors'.
-            if kind != "compile" or not running.memory or running.engine == "spark":
-                return
-            if parse_size(running.memory) < SMALLEST_TO_COMPILE:
-                raise TooLargeError(
-                    f"This job's kernels have yet to be compiled here, which does not fit in "
-                    f"{running.memory}.\nRun it once with --memory "
-                    f"{exact_size(SMALLEST_TO_COMPILE)}; later runs may have less."
-                )
-            Storage.withheld = COMPILER
-
-    try:
-        with progress.copying(Watch()):
-            yield
-    finally:
-        Storage.withheld = 0
+    return progress.copying(CompilerRoom(None if running.engine == "spark" else running.memory))
 
 
 def _check_paths(

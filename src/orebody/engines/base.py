@@ -1,14 +1,15 @@
 """The settings that every engine takes, and what follows from them."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
+from orebody._support import progress
 from orebody._support.arguments import option, whole_number
 from orebody.engines.checkpoint.journal import Journal
-from orebody.engines.memory import divide, exact_size
+from orebody.engines.memory import CompilerRoom, divide, exact_size
 from orebody.engines.protocol import Combine, Engine, JobKind, Source
 from orebody.errors import UsageError
 from orebody.files.read.inputs import PathLike
@@ -29,6 +30,7 @@ class BaseEngine:
         self._shares = divide(memory)
         self.limit = self._shares.limit
         """Bytes that the whole process may take."""
+        self._compiler_room = CompilerRoom(memory)
         self.memory = self._shares.driver
         self.task_memory = self._shares.task
         self.threads = None if threads is None else whole_number(threads, option("threads"))
@@ -42,10 +44,12 @@ class BaseEngine:
         }
         self._journal = Journal(checkpoint, log, layout)
 
+    @contextmanager
     def job(
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
-    ) -> AbstractContextManager[None]:
-        return self._journal.job(kind, options, source)
+    ) -> Iterator[None]:
+        with progress.copying(self._compiler_room), self._journal.job(kind, options, source):
+            yield
 
     def __dir__(self) -> list[str]:
         return names_for_users(self)

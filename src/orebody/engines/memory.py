@@ -6,13 +6,15 @@ import numbers
 import re
 import sys
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from orebody._support import progress
+from orebody._support.arguments import option
 from orebody._support.wording import size_text
 from orebody.engines.machine import total_memory
-from orebody.errors import UsageError
+from orebody.errors import TooLargeError, UsageError
 
 MB = 10**6
 RUNTIME = 256 * MB
@@ -78,6 +80,35 @@ def divide(memory: str | int | None) -> Shares:
     task = running // lanes
     partition = min(task // 8, _LARGEST_PARTITION)
     return Shares(limit, usable, usable // 4, usable // 4, usable // 8, task, lanes, partition)
+
+
+class CompilerRoom(progress.Listener):
+    """Holds a limit on a first run too, though the compiler keeps all that it takes.
+
+    Partitions then wait on disk instead of in memory, which changes no result.
+    """
+
+    taken = 0
+    """Bytes that the compiler has in this process, which every engine must do without."""
+
+    def __init__(self, memory: str | int | None) -> None:
+        """Only a limit that the user set for this process is a reason to refuse."""
+        self._limit = parse_size(memory) if memory else None
+
+    def note(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+    def event(self, kind: str, fields: dict[str, Any]) -> None:
+        if kind != "compile":
+            return
+        if self._limit and self._limit < SMALLEST_TO_COMPILE:
+            raise TooLargeError(
+                f"This job's kernels have yet to be compiled here, which does not fit in "
+                f"{exact_size(self._limit)}.\nRun `orebody compile`, or run the job once with "
+                f"{option('memory')} at {exact_size(SMALLEST_TO_COMPILE)}."
+            )
+        CompilerRoom.taken = COMPILER
 
 
 class Trimmer:

@@ -146,7 +146,7 @@ class Result(ABC):
 
         # The query shares the memory limit with the tasks that make this result's rows.
         driver = cast(Local, self._driver)
-        engine = Local(max(SMALLEST, driver.limit * 2 // 3), driver.threads)
+        engine = driver._within(max(SMALLEST, driver.limit * 2 // 3))
         plan = Plan(step(ResultRows(self.schema, self.batches)), engine)
         return self._keeping(plan.consume(Partitioned.cached), sorted)
 

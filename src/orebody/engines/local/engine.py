@@ -101,7 +101,13 @@ class Local(BaseEngine):
 
     @property
     def driver(self) -> "Local":
-        return Local(self.limit, self.threads) if self._journal.checkpoint else self
+        return self._within(self.limit) if self._journal.checkpoint else self
+
+    def _within(self, share: int) -> "Local":
+        """An engine with no checkpoint, that takes a share of this one's limit."""
+        engine = Local(share, self.threads)
+        engine._compiler_room = self._compiler_room
+        return engine
 
     def __reduce__(self) -> tuple[Any, ...]:
         checkpoint = self._journal.checkpoint and self._journal.checkpoint.folder

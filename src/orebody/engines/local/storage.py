@@ -12,6 +12,7 @@ import pyarrow as pa
 from orebody._support import progress
 from orebody._support.scratch import disk_errors
 from orebody.engines import ipc
+from orebody.engines.memory import CompilerRoom
 
 Fetch = Callable[[], pa.Table]
 
@@ -50,9 +51,6 @@ class SpillFile:
 class Storage:
     """An engine's allowance of memory for all the collections that it keeps."""
 
-    withheld = 0
-    """Bytes of every allowance that the process needs for something else."""
-
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.lock = threading.Lock()
@@ -60,7 +58,7 @@ class Storage:
 
     def free(self) -> int:
         with self.lock:
-            return self.capacity - self.withheld - sum(shelf.held for shelf in self.shelves)
+            return self.capacity - CompilerRoom.taken - sum(shelf.held for shelf in self.shelves)
 
 
 class Shelf:

@@ -16,7 +16,7 @@ from orebody.engines.checkpoint.journal import journaled
 from orebody.engines.checkpoint.keys import content_key, derived_key, task_key
 from orebody.engines.local.engine import Local
 from orebody.engines.machine import cores
-from orebody.engines.memory import MB
+from orebody.engines.memory import MB, CompilerRoom
 from orebody.engines.protocol import Combine, Dialect, Partition, Query, Source, Task
 from orebody.engines.spark import bridge, dataframes, executor, rdds, results, startup
 from orebody.engines.spark.rdds import Collection
@@ -63,6 +63,7 @@ class Spark(BaseEngine):
         super().__init__(memory, threads, partitions, checkpoint, log)
         if session is not None and master is not None:
             raise UsageError("Give Spark a session or a master, not both.")
+        self._compiler_room = CompilerRoom(None)  # the compiling is the executors'
         if memory is None:  # the driver's size says nothing about the executors'
             self.task_memory = min(self.task_memory, _DEFAULT_TASK_MEMORY)
         self._session = None if session is None else startup.checked(session)
