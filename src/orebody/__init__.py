@@ -38,6 +38,8 @@ if _typing.TYPE_CHECKING:
     from orebody.patterns.sequences.collection import Sequences
     from orebody.patterns.sequences.inputs import as_sequences, read_sequences
     from orebody.patterns.sequences.result import SequentialPatterns
+    from orebody.patterns.sequences.rules.api import sequential_rules
+    from orebody.patterns.sequences.rules.result import SequentialRules
     from orebody.report.cluster_page import clusters_report
     from orebody.report.cluster_plot import plot_clusters
     from orebody.report.rules_page import rules_report
@@ -70,6 +72,8 @@ _HOMES = {
     "as_sequences": "patterns.sequences.inputs",
     "read_sequences": "patterns.sequences.inputs",
     "SequentialPatterns": "patterns.sequences.result",
+    "sequential_rules": "patterns.sequences.rules.api",
+    "SequentialRules": "patterns.sequences.rules.result",
     "load": "saved",
     "least_count": "patterns.items.thresholds",
     "clusters_report": "report.cluster_page",
@@ -98,6 +102,7 @@ __all__ = [
     "Rules",
     "Sequences",
     "SequentialPatterns",
+    "SequentialRules",
     "Spark",
     "Table",
     "TooLargeError",
@@ -123,6 +128,7 @@ __all__ = [
     "read_sequences",
     "read_table",
     "rules_report",
+    "sequential_rules",
 ]
 if not _find_spec("sklearn"):  # or `import *` and `help` would fail for want of it
     __all__.remove("KMeans")

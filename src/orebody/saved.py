@@ -73,7 +73,12 @@ def _rules(table: pa.Table, settings: dict[str, Any]) -> Result:
     from orebody.patterns.rules.sides import SIDES
 
     _check_columns(table, SIDES, COUNTS, STANDARD)
-    return Rules(held(table), Provenance(**settings))
+    provenance = Provenance(**settings)
+    if provenance.noun == "sequence":
+        from orebody.patterns.sequences.rules.result import SequentialRules
+
+        return SequentialRules(held(table), provenance)
+    return Rules(held(table), provenance)
 
 
 def _itemsets(table: pa.Table, settings: dict[str, Any]) -> Result:

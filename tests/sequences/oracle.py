@@ -70,13 +70,13 @@ def median_wait(sequences, pattern, **limits):
     return statistics.median(last - before for last, before in earliest)
 
 
-def random_sequences(rng, number=8, events=6, items=4, width=3):
+def random_sequences(rng, number_of_sequences=8, events=6, items=4, width=3):
     return [
         [
             (time, set(rng.choices(range(items), k=rng.randint(1, width))))
             for time in sorted(rng.sample(range(2 * events), rng.randint(0, events)))
         ]
-        for _ in range(number)
+        for _ in range(number_of_sequences)
     ]
 
 

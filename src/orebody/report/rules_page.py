@@ -13,12 +13,13 @@ from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.sides import for_reading
 from orebody.report.family_graph import MOST_ITEMS, Rule, draw_families, rule_text
 from orebody.report.page import Section, check_installed, write_page
+from orebody.report.paths import paths_section
 
 MOST_RULES = 2000
 _MOST_FAMILIES = 12
 _BLUE = "#2f6690"
 _SIDE = 290
-_TITLES = {"new_confidence": "confidence on the new baskets"}
+_TITLES = {"new_confidence": "confidence on the new data"}
 
 
 def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> None:
@@ -48,29 +49,32 @@ def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> 
     if shown.num_rows < len(rules):
         part = f"This page shows {shown.num_rows:,} of the {len(rules):,} rules: {choice}. "
     order = "The families' leaders come first. " * rules._has_families
-    readable = for_reading(shown)
+    readable, sequential = for_reading(shown), rules._provenance.noun == "sequence"
     sections = [Section("Rules", "No rule is left at these thresholds.")]
     if shown.num_rows:
         sections = [
-            _families(for_reading(grouped).to_pylist(), part),
+            paths_section(readable.to_pylist(), rules.settings.get("time_unit", ""), part)
+            if sequential
+            else _families(for_reading(grouped).to_pylist(), part),
             _strength(readable.to_pylist(), rules._provenance, part),
             Section("Rules", f"{part}{order}Click a heading to sort.", table=readable),
         ]
     sections.insert(len(sections) - 1, _items(rules._provenance))
-    write_page(path, counted(len(rules), "association rule"), _summary(rules, source), sections)
+    title = counted(len(rules), "sequential rule" if sequential else "association rule")
+    write_page(path, title, _summary(rules, source), sections)
 
 
 def _summary(rules: Rules, source: str | None) -> list[tuple[str, str]]:
-    provenance = rules._provenance
+    provenance, noun = rules._provenance, rules._provenance.noun
     support = provenance.min_count / max(1, provenance.n_baskets)
     lines = [
         ("Read", source),
-        ("Baskets mined", f"{provenance.n_baskets:,}"),
+        (f"{noun.capitalize()}s mined", f"{provenance.n_baskets:,}"),
         (
             "Frequent categories" if provenance.by_category else "Frequent items",
             f"{provenance.n_items:,}",
         ),
-        ("Least support", f"{100 * support:.3g}% ({counted(provenance.min_count, 'basket')})"),
+        ("Least support", f"{100 * support:.3g}% ({counted(provenance.min_count, noun)})"),
         ("Least confidence", f"{100 * provenance.min_confidence:.4g}%"),
         ("Least lift", provenance.min_lift),
         ("Letter case", "ignored" if provenance.ignore_case else None),
@@ -80,7 +84,7 @@ def _summary(rules: Rules, source: str | None) -> list[tuple[str, str]]:
                 listed(value) if isinstance(value, list) else value,
             )
             for name, value in provenance.settings.items()
-            if name not in ("min_support", "correction") and value != "all"
+            if name not in ("min_support", "correction", "sequential") and value != "all"
         ),
     ]
     if provenance.significance is not None:
@@ -89,7 +93,7 @@ def _summary(rules: Rules, source: str | None) -> list[tuple[str, str]]:
             ("Pruned from", f"{provenance.n_tested:,} at {provenance.significance:g}{corrected}")
         )
     if provenance.new_n_baskets is not None:
-        lines.append(("Checked on", counted(provenance.new_n_baskets, "basket")))
+        lines.append(("Checked on", counted(provenance.new_n_baskets, noun)))
     return [(label, printable(str(value))) for label, value in lines if value is not None]
 
 
@@ -138,7 +142,9 @@ def _items(provenance: Provenance) -> Section:
     base = alt.Chart({"values": bars}, width=2 * _SIDE, height=18 * len(bars)).encode(
         alt.Y("place:O", axis=None), description="item:N"
     )
-    share = alt.X("share:Q", title="share of the mined baskets", axis=alt.Axis(format="~%"))
+    share = alt.X(
+        "share:Q", title=f"share of the mined {provenance.noun}s", axis=alt.Axis(format="~%")
+    )
     names = base.mark_text(align="right", dx=-6, limit=_SIDE).encode(x=alt.value(0), text="item:N")
     charts = [base.mark_bar(color=_BLUE).encode(share) + names] if bars else []
     return Section("The most frequent items", "" if bars else "No item is frequent.", charts)

@@ -11,14 +11,14 @@ from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import find_items, item_names
-from orebody.patterns.items.request import Kind
+from orebody.patterns.items.request import Kind, PatternRequest
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.job import MiningJob, mine
 from orebody.patterns.itemsets.request import Algorithm, Request
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.build import RuleBuilder
-from orebody.patterns.rules.request import RuleKeywords, check_options
+from orebody.patterns.rules.request import RuleKeywords, RuleOptions, check_options
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.top_k import TopSearch
 from orebody.tables.result import Result
@@ -82,19 +82,7 @@ def association_rules(
     request = Request.of(locals())
     baskets = as_baskets(baskets)
     engine = engine_for(baskets, engine or baskets.engine)
-    if by_category:
-        if checked.item_table is None or checked.cross_category:
-            raise UsageError("--by-category needs --item-category, and rules out --cross-category.")
-        baskets = checked.item_table.by_category(baskets)
-    names = None if by_category else checked.item_table
-    checked = checked._replace(
-        antecedent_items=_spelled(checked.antecedent_items, baskets, names),
-        consequent_items=_spelled(checked.consequent_items, baskets, names),
-    )
-    if names:
-        request.with_items = names._items_meant(request.with_items)
-        request.without_items = names._items_meant(request.without_items)
-        request.only_items = request.only_items and names._items_meant(request.only_items)
+    baskets, checked = with_items_meant(baskets, request, checked, by_category)
     # The smaller sets are the rules' sides, so they are mined whatever the least size.
     sides = [n for n in (checked.antecedent_items, checked.consequent_items) if n is not None]
     mining = _narrowed(replace(request, min_size=1), sides, baskets)
@@ -120,6 +108,25 @@ def rules_from(itemsets: FoundItemsets, **options: Unpack[RuleKeywords]) -> Rule
     """The rules whose two sides together are one of these sets."""
     return RuleBuilder(itemsets, check_options(options)).all_rules(
         "by_category" in itemsets.settings
+    )
+
+
+def with_items_meant(
+    baskets: Baskets, request: PatternRequest, checked: RuleOptions, by_category: bool
+) -> tuple[Baskets, RuleOptions]:
+    """The baskets to mine, and options that name their items. `request` is reworded to match."""
+    if by_category:
+        if checked.item_table is None or checked.cross_category:
+            raise UsageError("--by-category needs --item-category, and rules out --cross-category.")
+        baskets = checked.item_table.by_category(baskets)
+    names = None if by_category else checked.item_table
+    if names:
+        request.with_items = names._items_meant(request.with_items)
+        request.without_items = names._items_meant(request.without_items)
+        request.only_items = request.only_items and names._items_meant(request.only_items)
+    return baskets, checked._replace(
+        antecedent_items=_spelled(checked.antecedent_items, baskets, names),
+        consequent_items=_spelled(checked.consequent_items, baskets, names),
     )
 
 

@@ -11,10 +11,12 @@ from orebody._support.arrays import to_arrow
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
+from orebody.files.write.line_formats import Lines, LineWriter
 from orebody.patterns.items.answer import Answer, Pack
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.counts import FrequentItems
 from orebody.patterns.items.lookup import item_lookup
+from orebody.patterns.items.packed_lines import MANY_ITEMS, LinePieces, packed_lines
 from orebody.patterns.rules.rank import lexical_order
 from orebody.patterns.rules.sides import distinct, picked
 from orebody.patterns.sequences import packed
@@ -83,6 +85,18 @@ class FoundPatterns:
         """The columns `sequence`, `count` and `support`, made on the engine when they are read."""
         expanding = expand_rows({"total": self.n_sequences}, item_lookup(self.frequent.items))
         return [self.answer.engine.map(expanding, parts) for parts in self.answer.parts]
+
+    @property
+    def suits_spelling(self) -> bool:
+        """Formats warn of floats that they cannot keep, which takes rows."""
+        return self.answer.items >= MANY_ITEMS and not pa.types.is_floating(
+            self.frequent.items.type
+        )
+
+    def lines(self, writer: LineWriter) -> Iterator[Lines]:
+        """The rows as text, straight from the packs."""
+        pieces = LinePieces(writer, self.frequent, self.min_count, len(self))
+        return packed_lines(self.answer, writer, packed.speller(pieces))
 
     def packs(self) -> Iterator[Pack]:
         for parts in self.answer.parts:

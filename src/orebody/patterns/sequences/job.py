@@ -31,13 +31,14 @@ class SequenceJob:
         self.item_counts, self._allowed = counts, request.allowed(counts.keys, baskets)
         self.floor = request.threshold(counts.n_baskets)
 
-    def mine(self, min_count: int) -> FoundPatterns:
+    def mine(self, min_count: int, budget: int | None = None) -> FoundPatterns:
+        """An answer of more patterns than the `budget`, or than the request allows, is refused."""
         engine, request, baskets = self._engine, self._request, self._baskets
         frequent, target, ranked = self._prepare(min_count)
-        most = request.max_patterns or storable_patterns(engine)
+        asked = min(filter(None, (budget, request.max_patterns)), default=None)
+        most = asked or storable_patterns(engine)
         answer = Answer(engine, target.limit(most))
-        portable_most = request.max_patterns or MOST_ON_A_CLUSTER
-        plan = PrefixPlan(engine, target, SearchBounds(most), portable_most)
+        plan = PrefixPlan(engine, target, SearchBounds(most), asked or MOST_ON_A_CLUSTER)
         for parts in plan.packs(ranked) if ranked else ():
             answer.add(parts)
         settings = {

@@ -14,6 +14,7 @@ from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
 from orebody.patterns.items.answer import Pack
 from orebody.patterns.items.array_tables import empty
 from orebody.patterns.items.lookup import places_in
+from orebody.patterns.items.packed_lines import BLOCK_BYTES, SPARE, LinePieces, Speller
 from orebody.patterns.itemsets import packed as itemsets
 from orebody.patterns.itemsets.candidates import SetList as StepLists
 from orebody.patterns.sequences.kernels import records
@@ -38,6 +39,32 @@ def joined(several: Sequence[StepLists]) -> StepLists:
     sizes = np.concatenate([[0], *(np.diff(lists.offsets) for lists in several)])
     steps = np.concatenate([np.zeros(0, np.int32), *(lists.ranks for lists in several)])
     return StepLists(np.cumsum(sizes), steps)
+
+
+def sliced(steps: NDArray[np.int32], starts: Longs, stops: Longs) -> StepLists:
+    """Each span of `steps` as a pattern."""
+    offsets = np.append(0, np.cumsum(stops - starts))
+    places = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
+    return StepLists(offsets, steps[places])
+
+
+def speller(pieces: LinePieces) -> Speller:
+    opening = pieces.opening.letters[slice(*pieces.opening.ends)]
+
+    def spell(packed: Pack) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        ending_of, endings = pieces.endings(packed.counts)
+        longest = len(opening) + packed.longest * (pieces.items.widest + len("],[")) + 2 * SPARE
+        text, ends = np.empty(longest, np.uint8), np.full(packed.longest + 1, len(opening))
+        text[: len(opening)] = opening
+        draft, given = records.LineDraft(text, ends, np.zeros(2, np.int64)), frozen(packed.records)
+        while draft.cursor[0] < packed.patterns:
+            out = empty(BLOCK_BYTES + longest + endings.widest, np.uint8)
+            lines, used = records.spell_patterns(
+                given, pieces.items, endings, ending_of, draft, out
+            )
+            yield lines, out[:used]
+
+    return spell
 
 
 def could_be_packed(table: pa.Table, n_items: int, counts: range) -> bool:

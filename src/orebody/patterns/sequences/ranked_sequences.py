@@ -41,12 +41,22 @@ class RankedSequences(NamedTuple):
         return 4 * (1 + _REACHES * self.timed)
 
 
+def timed_lists(coded: Coded) -> tuple[TimedLists, pa.DataType | None]:
+    """Also the type of the times, unless there are none."""
+    times = times_of(coded)
+    lists = TimedLists(frozen(coded.offsets), frozen(coded.codes, np.int32), ticks_of(times))
+    return lists, times.type if len(times) else None
+
+
 def as_steps(
-    coded: Coded, recoded: Ints, order: Longs, options: Mapping[str, Any]
+    lists: TimedLists,
+    time_type: pa.DataType | None,
+    recoded: Ints,
+    order: Longs,
+    options: Mapping[str, Any],
 ) -> tuple[StepArray, NDArray[Any]]:
     """The sequences in `order`, and each step's time. `options` has `limits` and `first_only`."""
-    times, limits = times_of(coded), TimeLimits(*options["limits"])
-    lists = TimedLists(frozen(coded.offsets), frozen(coded.codes, np.int32), ticks_of(times))
+    limits = TimeLimits(*options["limits"])
     room = len(lists.codes) + len(order)
     steps, ticks = empty(room, np.int32), empty(room, lists.times.dtype)
     seen = np.full(int(recoded.max(initial=0)) + 1, -1, np.int32)
@@ -57,8 +67,7 @@ def as_steps(
     steps = frozen(steps[:size] if size > 0.8 * room else steps[:size].copy())
     reach = empty(_REACHES * size * any(limits), np.int32)
     if any(limits):
-        kind = times.type if len(times) else None
-        bounds = limits.for_kernel(kind) if kind else np.zeros(4, ticks.dtype)
+        bounds = limits.for_kernel(time_type) if time_type else np.zeros(4, ticks.dtype)
         kernels.write_reach(steps, ticks, bounds, reach)
     return StepArray(steps, frozen(reach)), ticks
 
@@ -123,7 +132,7 @@ def rank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded, keys = Coded.of(part.table), context.shared["keys"]
     lengths = np.minimum(np.diff(coded.offsets), 2**16 - 1).astype(np.uint16)
     order = np.argsort(lengths, kind="stable")
-    data = as_steps(coded, places_in(keys, coded.items), order, context.params)[0]
+    data = as_steps(*timed_lists(coded), places_in(keys, coded.items), order, context.params)[0]
     for code in context.params["required"]:
         headers = headers_of(occurrences(data, len(keys)))
         data = _only(data, _holding(data, headers, np.arange(len(keys)) == code))

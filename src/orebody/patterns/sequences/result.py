@@ -1,19 +1,24 @@
 """The result of mining sequences."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partitions
+from orebody.files.write.output import Outgoing
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.itemsets.packed import most_frequent
+from orebody.patterns.rules.request import RuleKeywords, check_options
 from orebody.patterns.sequences.found import FoundPatterns, rows_of
 from orebody.patterns.sequences.packed import joined
 from orebody.patterns.sequences.request import ADVICE
 from orebody.tables.result import PlainResult, Result, Size
+
+if TYPE_CHECKING:
+    from orebody.patterns.sequences.rules.result import SequentialRules
 
 
 class SequentialPatterns(Result):
@@ -67,6 +72,26 @@ class SequentialPatterns(Result):
     def _distributed(self) -> tuple[Engine, Partitions] | None:
         collections = self._found.rows()
         return (self._found.answer.engine, collections[0]) if len(collections) == 1 else None
+
+    def _outgoing(self) -> Outgoing:
+        found = self._found
+        return super()._outgoing()._replace(lines=found.lines if found.suits_spelling else None)
+
+    def rules(self, **options: Unpack[RuleKeywords]) -> "SequentialRules":
+        """The rules that these patterns give when cut before their last event.
+
+        It takes the options of `Itemsets.rules`.
+
+        >>> import orebody as ob
+        >>> patterns = ob.frequent_sequences([["a", "b"], ["a"]], min_count=1)
+        >>> patterns.rules(min_confidence=0.3)["confidence"].to_pylist()
+        [0.5]
+        """
+        from orebody.patterns.sequences.rules.build import finished
+        from orebody.patterns.sequences.rules.candidates import RuleFinder
+
+        finder = RuleFinder(self._found, check_options(options))
+        return finished(finder, finder.candidates(), bool(self.settings.get("by_category")))
 
     def _preview(self, rows: int) -> pa.Table:
         """The most frequent, unless they were sorted."""

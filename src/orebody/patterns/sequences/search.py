@@ -58,6 +58,8 @@ class Root(NamedTuple):
     children: NDArray[Any]
     """Its frequent extensions, from the most frequent."""
     longest: int
+    wide: bool
+    """Whether some event has several items."""
 
     @staticmethod
     def of(
@@ -75,7 +77,8 @@ class Root(NamedTuple):
         children = np.zeros(len(steps), growth.CHILD)
         children["step"], children["count"] = steps, counts[steps]
         children["cells"] = CELLS * sizes[steps]
-        return Root(data, n_items, prefix, found, children, int(data.steps.min(initial=0)) // -2)
+        longest, wide = int(data.steps.min(initial=0)) // -2, np.bitwise_or.reduce(data.steps) & 1
+        return Root(data, n_items, prefix, found, children, longest, bool(wide))
 
 
 def _jump_table(n_items: int) -> JumpTable:
@@ -98,7 +101,11 @@ class SequenceSearch:
     def __init__(self, root: Root, chosen: slice, target: Target, stop: StopFlag) -> None:
         self._root, self._stop, self._table = root, stop, _jump_table(root.n_items)
         children, n_steps, deepest = root.children[chosen], 2 * root.n_items, root.longest + 2
-        closed = target.kind != growth.ALL
+        self._room = None
+        if target.kind != growth.ALL:
+            sizes = int(children["count"].max(initial=0)), deepest, _MATCH_INTS + 4 * deepest
+            headers, cuts, matches = (empty(size, np.int32) for size in sizes)
+            self._room = closure.ClosureRoom(headers, cuts, matches, root.wide)
         self._work = work = growth.Growth(
             state=np.zeros(1, growth.STATE),
             nodes=empty(deepest, growth.NODE),
@@ -110,9 +117,6 @@ class SequenceSearch:
             touched=np.empty(n_steps + 1, np.int32),
             cells=np.full(n_steps, -1, np.int32),
             counts=np.empty(2 * MOST_ITEMS, np.int32),
-            headers=empty(closed * int(children["count"].max(initial=0)), np.int32),
-            cuts=np.empty(deepest, np.int32),
-            matches=empty(closed * (_MATCH_INTS + 4 * deepest), np.int32),
             records=empty(_RECORD_INTS + deepest, np.int32),
             record_counts=empty((_RECORD_INTS + deepest) // 3, np.int64),
             patterns_by_size=np.zeros(deepest, np.int64),
@@ -158,7 +162,7 @@ class SequenceSearch:
         state = self._state
         state["pause_at"] = self._pause_work
         while True:
-            status = growth.grow(self._root.data, self._work, self._table, self._stop)
+            status = growth.grow(self._root.data, self._work, self._table, self._room, self._stop)
             if self._stop[0]:
                 raise Stopped
             if status in (growth.NEEDS_INTS, growth.NEEDS_CHILDREN):

@@ -135,5 +135,5 @@ def in_units(ticks: NDArray[Any], kind: pa.DataType) -> NDArray[np.float64]:
     return np.asarray(ticks * float(scale.numerator) / scale.denominator)
 
 
-def unit_name(kind: pa.DataType) -> str | None:
-    return "days" if pa.types.is_date(kind) else "seconds" if _tick(kind) else None
+def unit_name(kind: pa.DataType) -> str:
+    return "days" if pa.types.is_date(kind) else "seconds" if _tick(kind) else ""

@@ -18,6 +18,15 @@ from orebody.patterns.sequences.kernels.scanning import SIZE_BITS, vote
 from orebody.patterns.sequences.kernels.steps import Ints, Longs, end_of
 
 
+class ClosureRoom(NamedTuple):
+    """What a search needs to make an `Insertion`."""
+
+    headers: Ints
+    cuts: Ints
+    matches: Ints
+    wide: bool
+
+
 class Insertion(NamedTuple):
     """A pattern, the sequences that hold it, and room to work in."""
 
@@ -59,39 +68,45 @@ def _event_start(steps: Ints, at: int) -> int:
 
 
 @inline
-def _holds(steps: Ints, at: int, end: int, itemset: Ints) -> bool:
-    """Whether the step at `at` is the itemset's first item, and its event has the others."""
-    if steps[np.uint64(at)] | 1 != itemset[0] | 1:
-        return False
-    found, at = 1, at + 1
-    while found < len(itemset) and at < end and steps[np.uint64(at)] & 1:
-        found += int(steps[np.uint64(at)] == itemset[found])
+def _has_the_rest(test: Insertion, at: int, end: int, first: int, last: int) -> bool:
+    """Whether the event of the step at `at` goes on with `pattern[first + 1 : last]`."""
+    steps, found, at = test.steps, first + 1, at + 1
+    while found < last and at < end and steps[np.uint64(at)] & 1:
+        found += int(steps[np.uint64(at)] == test.pattern[np.uint64(found)])
         at += 1
-    return found == len(itemset)
+    return found == last
 
 
 @inline
-def _match(test: Insertion, header: int, early: bool, after: Ints, before: Ints) -> None:
-    """`after[j]` is where the earliest match of the first j itemsets ends, and `before[j]` is
-    where the latest match of the others starts."""
-    steps, pattern, cuts = test.steps, test.pattern, test.cuts
-    itemsets, end, at = len(cuts) - 1, end_of(steps, header), header + 1
-    after[0] = at
+def _find(test: Insertion, number: int, at: int, end: int, direction: int) -> int:
+    """Where itemset `number` next starts, from `at` on in this direction. It must be there."""
+    first, last = int(test.cuts[np.uint64(number)]), int(test.cuts[np.uint64(number + 1)])
+    wanted = test.pattern[np.uint64(first)] | 1
+    while True:
+        while test.steps[np.uint64(at)] | 1 != wanted:
+            at += direction
+        if _has_the_rest(test, at, end, first, last):
+            return at
+        at += direction
+
+
+@inline
+def _match(test: Insertion, header: int, early: bool, after: int, before: int) -> None:
+    """Fill two runs of `matches`. Entry j `after` is where the earliest match of the first j
+    itemsets ends, and entry j `before` is where the latest match of the others starts."""
+    steps, matches = test.steps, test.matches
+    itemsets, end, at = len(test.cuts) - 1, end_of(steps, header), header + 1
+    matches[np.uint64(after)] = at
     for number in range(itemsets):
-        itemset = pattern[cuts[number] : cuts[number + 1]]
-        while not _holds(steps, at, end, itemset):
-            at += 1
-        after[number + 1] = at = _event_end(steps, at, end)
-    before[itemsets], at = end, at if early else end
+        at = _event_end(steps, _find(test, number, at, end, 1), end)
+        matches[np.uint64(after + number + 1)] = at
+    matches[np.uint64(before + itemsets)], at = end, at if early else end
     for number in range(itemsets - 1, -1, -1):
-        itemset = pattern[cuts[number] : cuts[number + 1]]
-        at -= 1
-        while not _holds(steps, at, end, itemset):
-            at -= 1
-        before[number] = at = _event_start(steps, at)
+        at = _event_start(steps, _find(test, number, at - 1, end, -1))
+        matches[np.uint64(before + number)] = at
 
 
-@helper
+@inline
 def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tuple[int, int, int]:
     """Let each sequence vote for the items that fit, until all have missed over `spare` votes.
 
@@ -105,12 +120,12 @@ def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tu
     by_event = early and slot == 2 * width - 3
     voters = best = met = 0
     for index in range(len(test.headers)):
-        place = 2 * width * min(index, last_kept)
-        after, before = test.matches[place:], test.matches[place + width :]
+        after = 2 * width * min(index, last_kept)
         if index >= min(known, last_kept):
-            _match(test, int(test.headers[index]), early, after, before)
+            _match(test, int(test.headers[np.uint64(index)]), early, after, after + width)
             known = max(known, index + 1)
-        start, stop = int(after[number]), int(before[number + (slot & 1)])
+        start = int(test.matches[np.uint64(after + number)])
+        stop = int(test.matches[np.uint64(after + width + number + (slot & 1))])
         voters += int(not by_event)
         if not slot & 1:
             for at in range(start, stop):
@@ -120,7 +135,9 @@ def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tu
         else:
             itemset = test.pattern[cuts[number] : cuts[number + 1]]
             for first in range(start, stop):
-                if not _holds(steps, first, stop, itemset):
+                if steps[np.uint64(first)] | 1 != itemset[0] | 1 or not _has_the_rest(
+                    test, first, stop, cuts[number], cuts[number + 1]
+                ):
                     continue
                 voters, own = voters + int(by_event), 0
                 for at in range(_event_start(steps, first), _event_end(steps, first, stop)):
@@ -142,10 +159,13 @@ def _clear(test: Insertion, met: int) -> None:
 
 
 @helper
-def can_insert(test: Insertion, early: bool, spare: int) -> bool:
-    """Whether some item fits one slot, before the last gap, in all but `spare` of the sequences."""
+def can_insert(test: Insertion, early: bool, spare: int, wide: bool) -> bool:
+    """Whether some item fits one slot, before the last gap, in all but `spare` of the sequences.
+
+    Unless some event is `wide`, with several items, only gaps can take one.
+    """
     known = 0
-    for slot in range(2 * len(test.cuts) - 2):
+    for slot in range(0, 2 * len(test.cuts) - 2, 1 if wide else 2):
         missed, met, known = _poll(test, slot, early, spare, known)
         _clear(test, met)
         if missed <= spare:

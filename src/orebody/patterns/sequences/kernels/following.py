@@ -14,6 +14,7 @@ from orebody.patterns.sequences.kernels.steps import (
     StepArray,
     end_of,
     reached,
+    sort_in_place,
 )
 
 ENDS_AT, LIMIT, CAME_FROM = range(3)
@@ -157,3 +158,54 @@ def follow(
         if depth >= 0 or stopped(stop):
             return sequence, before
     return len(headers), rows
+
+
+class Offers(NamedTuple):
+    """Each rule offers each item of its consequent. Offers are numbered from the best."""
+
+    by_pattern: Ints
+    numbers: Ints
+    """An antecedent's offers are those of `numbers` between its entry above and the next."""
+    items: Ints
+    repeats: bool
+    """Whether a sequence may be offered an item that it has had before."""
+
+
+@lean_kernel
+def choose_offers(
+    steps: Ints, headers: Ints, matches: Ints, offers: Offers, n: int, scratch: Ints, out: Ints
+) -> int:
+    """Write a row for each of a sequence's `n` best items: the sequence, a rank, and the offer.
+
+    `matches` are rows that `follow` wrote. An item that has already come after the antecedent is
+    not offered again. `scratch` is three rows, by code, of -1. Returns the rows written.
+    """
+    last, best, offered = scratch[0], scratch[1], scratch[2]
+    row = rows = 0
+    while row < len(matches):
+        sequence, count, event = matches[row, 0], 0, 0
+        header = int(headers[sequence])
+        for position in range(header + 1, end_of(steps, header)):
+            event = event if steps[position] & 1 else position
+            last[steps[position] >> 1] = event
+        while row < len(matches) and matches[row, 0] == sequence:
+            pattern, since = matches[row, 1], matches[row, 2] if offers.repeats else header
+            for offer in offers.numbers[
+                offers.by_pattern[pattern] : offers.by_pattern[pattern + 1]
+            ]:
+                item = offers.items[offer]
+                if last[item] <= since and best[item] < 0:
+                    offered[count], count, best[item] = item, count + 1, offer
+                elif last[item] <= since:
+                    best[item] = min(best[item], offer)
+            row += 1
+        for index in range(count):
+            item = offered[index]
+            offered[index], best[item] = best[item], -1
+        sort_in_place(offered[:count])
+        for rank in range(min(n, count)):
+            out[rows, 0], out[rows, 1], out[rows, 2] = sequence, rank + 1, offered[rank]
+            rows += 1
+        for position in range(header + 1, end_of(steps, header)):
+            last[steps[position] >> 1] = -1
+    return rows

@@ -12,7 +12,12 @@ from numpy.typing import NDArray
 from orebody._support.jit import helper, inline, lean_kernel, lowest_bit, stopped
 from orebody._support.simd import LANES
 from orebody.patterns.sequences.kernels import jumping
-from orebody.patterns.sequences.kernels.closure import Insertion, can_insert, cut_pattern
+from orebody.patterns.sequences.kernels.closure import (
+    ClosureRoom,
+    Insertion,
+    can_insert,
+    cut_pattern,
+)
 from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, OCCURS, JumpTable
 from orebody.patterns.sequences.kernels.scanning import CELLS, HEADER, SIZE_BITS, deliver, tally
 from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, sort_in_place
@@ -85,9 +90,6 @@ class Growth(NamedTuple):
     """For `deliver`: all -1 between uses."""
     counts: Ints
     """For the jump table's items: as a new event, and then in the last one."""
-    headers: Ints
-    cuts: Ints
-    matches: Ints
     records: Ints
     record_counts: Longs
     patterns_by_size: Longs
@@ -212,24 +214,24 @@ def _check_required(work: Growth, node: Any, size: int, timed: bool) -> bool:
     return not missing
 
 
-@helper
+@inline
 def _check_closure(
-    data: StepArray, work: Growth, table: JumpTable, node: Any, size: int, count: int
+    data: StepArray, work: Growth, table: JumpTable, room: ClosureRoom, size: int, count: int
 ) -> bool:
     """Whether the pattern is closed or maximal. If no extension can be, the node's children go."""
-    state, found = work.state[0], work.ints[node["at"] : node["at"] + node["cells"]]
-    held = 0
+    state, node, held = work.state[0], work.nodes[size], 0
+    found = work.ints[node["at"] : node["at"] + node["cells"]]
     for at in range(0, len(found), 1 if node["jumps"] else CELLS):
         header = table.headers[found[at]] if node["jumps"] else found[at + HEADER]
-        if not held or work.headers[held - 1] != header:
-            work.headers[held], held = header, held + 1
+        if not held or room.headers[held - 1] != header:
+            room.headers[held], held = header, held + 1
     pattern = work.path[:size]
     test = Insertion(
         data.steps,
-        work.headers[:held],
+        room.headers[:held],
         pattern,
-        work.cuts[: cut_pattern(pattern, work.cuts)],
-        work.matches,
+        room.cuts[: cut_pattern(pattern, room.cuts)],
+        room.matches,
         work.tallies,
         work.touched,
     )
@@ -237,9 +239,9 @@ def _check_closure(
     for child in work.children[node["next"] : node["end"]]:
         extended |= child["count"] >= least
     state["work"] += 20 * size * size
-    if not extended and not can_insert(test, False, count - least):
+    if not extended and not can_insert(test, False, count - least, room.wide):
         return True
-    if node["end"] > node["next"] and can_insert(test, True, 0):
+    if node["end"] > node["next"] and can_insert(test, True, 0, room.wide):
         node["end"] = node["next"]
     return False
 
@@ -266,9 +268,18 @@ def _passed_over(state: Any) -> bool:
 
 
 @lean_kernel
-def grow(data: StepArray, work: Growth, table: JumpTable, stop: NDArray[np.uint8]) -> int:
+def grow(
+    data: StepArray,
+    work: Growth,
+    table: JumpTable,
+    room: ClosureRoom | None,
+    stop: NDArray[np.uint8],
+) -> int:
     """Search on from the present node, and say why it stopped. Each node is visited whole or not
-    at all, so the caller can empty the records, or enlarge an array, and call again."""
+    at all, so the caller can empty the records, or enlarge an array, and call again.
+
+    `room` is None for all frequent patterns, which spares compiling the test of closure.
+    """
     state, timed = work.state[0], len(data.reach) > 0
     while state["size"] >= state["root"] and not stopped(stop):
         parent, size = work.nodes[np.uint64(state["size"])], state["size"] + 1
@@ -286,7 +297,7 @@ def grow(data: StepArray, work: Growth, table: JumpTable, stop: NDArray[np.uint8
         child, node = work.children[np.uint64(parent["next"])], work.nodes[np.uint64(size)]
         count = child["count"]
         # Closure is judged by a node's children, even at the largest size.
-        expanded = size < state["max_size"] or state["kind"] != ALL
+        expanded = size < state["max_size"] or room is not None
         waiting = not parent["jumps"] and parent["next"] >= parent["delivered"]
         needed = expanded and waiting and count >= state["min_count"]
         if needed and not _deliver_batch(data, work, parent):
@@ -309,8 +320,8 @@ def grow(data: StepArray, work: Growth, table: JumpTable, stop: NDArray[np.uint8
             node["base"] = node["free"] = parent["free"]
             _children_by_scanning(data, work, node)
         wanted = size >= state["min_size"]
-        if state["kind"] != ALL:
-            wanted &= _check_closure(data, work, table, node, size, count)
+        if room is not None:
+            wanted &= _check_closure(data, work, table, room, size, count)
         if len(work.required):
             wanted &= _check_required(work, node, size, timed)
         if wanted:

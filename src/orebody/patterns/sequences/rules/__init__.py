@@ -1,0 +1,1 @@
+"""Sequential rules: what comes next, and how soon."""
