@@ -9,7 +9,19 @@ import sys
 
 from benchmarks.harness import hardware, start_table
 
-AREAS = ("mining", "rules", "files", "first_run", "scale", "engines", "kmeans", "tables", "boinc")
+AREAS = (
+    "mining",
+    "programs",
+    "cores",
+    "rules",
+    "files",
+    "first_run",
+    "scale",
+    "engines",
+    "kmeans",
+    "tables",
+    "boinc",
+)
 
 
 def run(area: str) -> None:

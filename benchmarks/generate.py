@@ -108,16 +108,20 @@ def public_lines(name: str) -> list[list[int]]:
         return [list(map(int, line.split())) for line in lines if line.strip()]
 
 
+def blocks(name: str) -> Iterator[sparse.csr_matrix]:
+    """A shape by its name, or N million baskets as `sparse-N` or `dense-N`."""
+    if name in SHAPES:
+        return iter([SHAPES[name]()])
+    kind, _, millions = name.partition("-")
+    return {"sparse": sparse_blocks, "dense": dense_blocks}[kind](int(float(millions) * 1e6))
+
+
 def matrix(name: str) -> sparse.csr_matrix:
-    """A public set or a shape by its name, or N million baskets as `sparse-N` or `dense-N`."""
+    """A public set by its name, or what `blocks` makes of the name."""
     path = scratch_folder() / f"{name}.npz"
     if not path.exists():
-        kind, _, millions = name.partition("-")
-        if name in SHAPES:
-            made = SHAPES[name]()
-        elif kind in ("sparse", "dense"):
-            blocks = sparse_blocks if kind == "sparse" else dense_blocks
-            made = sparse.vstack(list(blocks(int(float(millions) * 1e6))), format="csr")
+        if name in SHAPES or name.startswith(("sparse-", "dense-")):
+            made = sparse.vstack(list(blocks(name)), format="csr")
         else:
             lines = pa.array(public_lines(name))
             items = lines.values.to_numpy()
