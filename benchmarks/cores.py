@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -37,13 +38,14 @@ RUNS = 3
 
 @dataclass
 class Stage:
-    units: list[float] = field(default_factory=list)
+    units: dict[int, float] = field(default_factory=dict)
+    """By the order in which they began."""
     readers: list[list[float]] = field(default_factory=list)
     driver: float = 0
 
     def seconds(self, threads: int) -> float:
         free = [0.0] * threads
-        for unit in self.units:
+        for _, unit in sorted(self.units.items()):
             heapq.heapreplace(free, free[0] + unit)
         return max(*free, *map(sum, self.readers), self.driver)
 
@@ -54,7 +56,7 @@ class Trace:
     def __init__(self) -> None:
         self.stages: list[Stage] = []
         self._depth, self._units_in_driver = 0, 0.0
-        self._driver = threading.current_thread()
+        self._driver, self._numbers = threading.current_thread(), count()
 
     def driver_time(self) -> float:
         return time.thread_time() - self._units_in_driver
@@ -75,11 +77,11 @@ class Trace:
                 self.stages[-1].driver += self.driver_time()
 
     def unit(self, function: Callable[..., Any], *args: Any) -> Any:
-        start = time.thread_time()
+        units, number, start = self.stages[-1].units, next(self._numbers), time.thread_time()
         try:
             return function(*args)
         finally:
-            self.stages[-1].units.append(seconds := time.thread_time() - start)
+            units[number] = seconds = time.thread_time() - start
             self._units_in_driver += seconds * (threading.current_thread() is self._driver)
 
     @contextmanager
@@ -132,7 +134,7 @@ def modelled(job: Job, cores: int, folder: Path) -> tuple[float, float]:
         job(ob.Local(MEMORY, cores), folder)
         serial = trace.driver_time() - start
     if cores == 1:
-        return serial + sum(sum(stage.units) for stage in trace.stages), serial
+        return serial + sum(sum(stage.units.values()) for stage in trace.stages), serial
     between = serial - sum(stage.driver for stage in trace.stages)
     return between + sum(stage.seconds(cores) for stage in trace.stages), serial
 
@@ -142,9 +144,9 @@ def mined(function: str, source: Callable[[], Path], output: str, **options: Any
     return lambda engine, folder: mine(source(), engine=engine, **options).write(folder / output)
 
 
-def itemsets(name: str, count: int, output: str, kind: str = "all") -> Job:
+def itemsets(name: str, min_count: int, output: str, kind: str = "all") -> Job:
     source = partial(baskets_file, name)
-    return mined("frequent_itemsets", source, output, min_count=count, kind=kind)
+    return mined("frequent_itemsets", source, output, min_count=min_count, kind=kind)
 
 
 @cache
