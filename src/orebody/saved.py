@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from orebody.errors import InputError
 from orebody.files.read.inputs import PathLike
 from orebody.files.result_files import read_saved
-from orebody.tables.result import Result
+from orebody.tables.result import Result, plain_result
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.result import Rules
@@ -99,8 +99,15 @@ def _sequences(table: pa.Table, settings: dict[str, Any]) -> Result:
     )
 
 
+def _scores(table: pa.Table, settings: dict[str, Any]) -> Result:
+    from orebody.patterns.rules.apply.scoring import Scores
+
+    return Scores(plain_result(table), settings)
+
+
 _OPENERS: dict[str, Callable[[pa.Table, dict[str, Any]], Result]] = {
     "rules": _rules,
+    "scores": _scores,
     "itemsets": _itemsets,
     "sequences": _sequences,
 }

@@ -155,6 +155,12 @@ def test_giant_baskets_are_pointed_out():
         ob.frequent_itemsets([[1, 2]] * 99 + [range(50)], min_count=2)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("others", [[[1, 2]], [[1, 2], range(6)], [range(50)]])
+def test_the_only_baskets_with_pairs_are_not_called_giant(others):
+    ob.frequent_itemsets([[1]] * 99 + others, min_count=2)
+
+
 @pytest.mark.parametrize(
     ("file", "min_count", "sets", "total", "closed", "maximal"),
     [

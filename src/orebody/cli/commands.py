@@ -14,6 +14,7 @@ _COMMANDS = {
     "sequences": "Find the orders of events that many sequences share.",
     "evaluate": "Measure saved rules on other baskets.",
     "recommend": "Suggest items for baskets, from saved rules.",
+    "score": "Test how well saved rules recommend, against best sellers.",
     "kmeans": "Cluster points.",
     "query": "Filter, join, group and sort a table.",
     "describe": "Summarize a table's columns.",

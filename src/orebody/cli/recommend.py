@@ -1,6 +1,6 @@
 """`orebody recommend`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -17,6 +17,7 @@ def recommend(
     *,
     n: Annotated[int, Parameter(name=["-n", "--number"])] = 5,
     by: str = "confidence",
+    fill: Literal["popular"] | None = None,
     output: RuleOutput = None,
     items: Items = Items(),
     source: BasketInput = BasketInput(),
@@ -28,6 +29,7 @@ def recommend(
     Args:
         n: The most items for one basket.
         by: The rules' column that scores an item, such as confidence or lift.
+        fill: Top up short lists with the best sellers of the mined baskets.
     """
     with session(running, [saved, *inputs, items.item_table], [output]) as run:
         from orebody.saved import load_rules
@@ -36,5 +38,5 @@ def recommend(
         reading = as_mined(reading, rules)
         baskets = source.read(inputs, reading, run.engine)
         table = items.read(inputs, source, reading, run.engine)
-        advice = rules.recommend(baskets, n, by=by, item_table=table, engine=run.engine)
+        advice = rules.recommend(baskets, n, by=by, fill=fill, item_table=table, engine=run.engine)
         run.deliver(advice, output, "recommendation")

@@ -35,7 +35,8 @@ class ShortList:
     per_family: int | None = None
     """Keep only this many rules of each family."""
     sort_by: str | None = None
-    """The measure to rank by, such as lift, confidence, leverage or count."""
+    """The measure to rank by, such as lift, confidence, leverage or count. With a threshold, --top
+    then keeps the best by it."""
     measures: Texts = ()
     """More columns, joined by commas, such as jaccard, cosine, odds_ratio and p_value; or all."""
 

@@ -18,7 +18,8 @@ from orebody.patterns.items.counts import ItemCounts
 from orebody.patterns.items.lookup import find_named
 from orebody.patterns.items.request import PatternRequest
 
-_GIANT_SHARE = 0.03
+_GIANT_SHARE, _LEAST_GIANT = 0.03, 20
+"""A giant basket is among this share of the largest, and has at least so many items."""
 _MOST_NAMES_TO_COMPARE = 20_000
 
 
@@ -40,9 +41,11 @@ def on_input(
 def on_giant_baskets(item_counts: ItemCounts) -> None:
     baskets, sizes = item_counts.basket_sizes, np.arange(len(item_counts.basket_sizes))
     giant = baskets[::-1].cumsum()[::-1] <= _GIANT_SHARE * item_counts.n_baskets
+    giant &= sizes >= _LEAST_GIANT
     pairs = baskets * (sizes * (sizes - 1.0))
-    if pairs[giant].sum() > pairs.sum() / 2:
-        usual = int(sizes[~giant][-1])
+    usual = int(sizes[~giant & (baskets > 0)].max(initial=0))
+    # If no other basket holds a pair, leaving these out would leave nothing to mine.
+    if usual > 1 and pairs[giant].sum() > pairs.sum() / 2:
         progress.warn(
             f"The {counted(int(baskets[giant].sum()), 'basket')} of over {counted(usual, 'item')} "
             f"hold {pairs[giant].sum() / pairs.sum():.0%} of all item pairs, and may dominate the "
@@ -63,6 +66,14 @@ def on_top(top: int, min_count: int, total: int) -> None:
     support = min_count / max(1, total)
     came_to = f"top {top:,} came to support {support:.4g} (count {min_count:,})"
     progress.event("summary", text=came_to)
+
+
+def on_sorted_top(request: PatternRequest, sort_by: str | None) -> None:
+    if request.top and sort_by not in (None, "count", "support"):
+        progress.warn(
+            f"These are the {request.top:,} most frequent, in order of {sort_by}. For the best by "
+            f"{sort_by}, also give --min-support or --min-count."
+        )
 
 
 def _on_spellings(keys: pa.Array) -> None:

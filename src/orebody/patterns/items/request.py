@@ -67,6 +67,16 @@ class PatternRequest:
     def has_threshold(self) -> bool:
         return self.min_support is not None or self.min_count is not None
 
+    def take_top(self, sort_by: str | None) -> int | None:
+        """How many to keep by `sort_by`, if the search must first find all above the threshold.
+
+        The request then loses its `top`, which would have the search keep the most frequent.
+        """
+        if sort_by in (None, "count", "support") or not self.has_threshold:
+            return None
+        top, self.top = self.top, None
+        return top
+
     def threshold(self, total: int) -> int:
         """The least count among `total` baskets. With `top` alone it is 1, until that is found."""
         return least_count(self.min_support, total) if self.min_support else self.min_count or 1

@@ -9,6 +9,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
+from orebody.patterns.items import remarks
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import find_items, item_names
 from orebody.patterns.items.request import Kind, PatternRequest
@@ -55,7 +56,7 @@ def association_rules(
 
     Args:
         top: Keep this many of the most frequent rules, and all that tie with the last. With no
-            threshold at all, it is 100.
+            threshold at all, it is 100. With a threshold and `sort_by`, keep this many of the best.
         by_category: Replace each item by its category in `item_table`.
         min_confidence: The least share of the antecedent's baskets that hold the consequent too;
             by default 0.5.
@@ -80,6 +81,9 @@ def association_rules(
     if max_size == 1:
         raise UsageError("A rule has at least 2 items, so --max-size must be 2 or more.")
     request = Request.of(locals())
+    checked = checked._replace(best=request.take_top(checked.sort_by))
+    if top:
+        remarks.on_sorted_top(request, checked.sort_by)
     baskets = as_baskets(baskets)
     engine = engine_for(baskets, engine or baskets.engine)
     baskets, checked = with_items_meant(baskets, request, checked, by_category)

@@ -27,7 +27,7 @@ from orebody.patterns.rules.request import Provenance, RuleOptions
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.sizing import RuleCapacity, least_rules, most_rules
 
-_COMMONEST = 20
+_COMMONEST, _BEST_SELLERS = 20, 200
 _SETS_BEFORE_REFUSING = 2_000_000
 _SAVED_FROM_MINING = (
     *("min_support", "kind", "max_size", "max_basket_size"),
@@ -108,10 +108,7 @@ class RuleBuilder:
 
 def arranged(rules: Rules, items: pa.Array, options: RuleOptions) -> Rules:
     """The rules in families, ranked and named, as far as the options ask. `items` are frequent."""
-    if options.families:
-        rules = rules.families(options.per_family, options.sort_by or "lift")
-    elif options.sort_by:
-        rules = rules.sort_by(options.sort_by)
+    rules = _in_order(rules, options)
     # A name that matches no frequent item may be misspelled.
     names = [*(options.antecedent_items or ()), *(options.consequent_items or ())]
     codes = find_items(items, names, rules._provenance.ignore_case) if names else ()
@@ -123,17 +120,32 @@ def arranged(rules: Rules, items: pa.Array, options: RuleOptions) -> Rules:
     return rules.named(options.item_table)
 
 
+def _in_order(rules: Rules, options: RuleOptions) -> Rules:
+    by = options.sort_by or "lift"
+    if options.per_family:
+        rules = rules.families(options.per_family, by)
+        return rules.best(options.best, by) if options.best else rules
+    if options.best:
+        rules = rules.best(options.best, by)
+    if options.families:
+        return rules.families(by=by)
+    return rules.sort_by(by) if options.sort_by and not options.best else rules
+
+
 def provenance_of(
     frequent: FrequentItems, mined: dict[str, Any], options: RuleOptions, by_category: bool
 ) -> Provenance:
     """`mined` has the settings of the patterns that the rules are made from."""
-    top = np.argsort(-frequent.counts, kind="stable")[:_COMMONEST]
-    shown = frequent.items.take(to_arrow(top))
+    top = np.argsort(-frequent.counts, kind="stable")[:_BEST_SELLERS]
+    items, names = frequent.items.take(to_arrow(top)), []
+    best_sellers = items.cast(pa.string()).to_pylist()
     if options.item_table and not by_category:
-        shown = options.item_table.names_of(shown)
+        names = options.item_table.names_of(items).to_pylist()
+    counts = frequent.counts[top[:_COMMONEST]].tolist()
     settings = {
         **{name: mined.get(name) for name in _SAVED_FROM_MINING},
         **{name: getattr(options, name) for name in _SAVED_OPTIONS},
+        "top": options.best,
         "correction": options.significance and options.correction,
     }
     return Provenance(
@@ -143,12 +155,12 @@ def provenance_of(
         min_lift=options.min_lift,
         settings={name: value for name, value in settings.items() if value},
         n_items=len(frequent.items),
-        commonest=list(
-            zip(map(str, shown.to_pylist()), frequent.counts[top].tolist(), strict=True)
-        ),
+        commonest=list(zip(names or best_sellers, counts, strict=False)),
         by_category=by_category,
         trimmed=mined.get("trimmed", False),
         ignore_case=mined.get("ignore_case", False),
+        best_sellers=best_sellers,
+        best_seller_names=names,
     )
 
 

@@ -20,12 +20,12 @@ class Contingency:
         both: NDArray[np.int64],
         antecedent: NDArray[np.int64],
         consequent: NDArray[np.int64],
-        n_baskets: int,
+        n_baskets: int | NDArray[np.int64],
         comparisons: int = 1,
     ) -> None:
         self.counts = (both, antecedent, consequent)
         self.both, self.left, self.right = (count.astype(np.float64) for count in self.counts)
-        self.n = float(n_baskets)
+        self.n = n_baskets * 1.0
         self.comparisons = comparisons
 
     @cached_property
@@ -35,10 +35,15 @@ class Contingency:
 
     @cached_property
     def p_value(self) -> Floats:
-        from orebody.patterns.rules.kernels.fisher import log_factorials, p_values
+        return self.fisher(two_sided=False)
+
+    def fisher(self, two_sided: bool) -> Floats:
+        from orebody.patterns.rules.kernels import fisher
 
         out = np.empty(len(self.both))
-        p_values(log_factorials(), np.stack(self.counts), int(self.n), out)
+        counts = np.stack([*self.counts, np.full(len(out), self.n).astype(np.int64)])
+        test = fisher.two_sided_p_values if two_sided else fisher.p_values
+        test(fisher.log_factorials(), counts, out)
         return out
 
     def measure(self, name: str) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from orebody._support import progress
@@ -52,6 +52,8 @@ class RuleOptions(NamedTuple):
     sort_by: str | None
     item_table: ItemTable | None
     cross_category: bool
+    best: int | None = None
+    """Keep only this many, by `sort_by`."""
 
 
 class Provenance(NamedTuple):
@@ -80,6 +82,9 @@ class Provenance(NamedTuple):
     """Whether the items were trimmed and put in Unicode NFC, as those of files are."""
     ignore_case: bool = False
     """Whether letter case was ignored."""
+    best_sellers: Sequence[str] = ()
+    """More of the most frequent items than `commonest` has, as the baskets spell them."""
+    best_seller_names: Sequence[str] = ()
 
     @property
     def noun(self) -> str:

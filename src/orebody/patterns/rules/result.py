@@ -1,7 +1,7 @@
 """`Rules`: what users can do with rules, however their rows are held."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +22,7 @@ from orebody.tables.result import PlainResult, Result, Size, plain_result
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.apply.recommending import Recommender
+    from orebody.patterns.rules.apply.scoring import Scores
 
 _MOST_RANKED_FOR_A_PREVIEW = 5_000_000
 _BYTES_TO_RANK_A_RULE = 100
@@ -209,29 +210,53 @@ class Rules(Result):
         n: int = 5,
         *,
         by: str = "confidence",
+        fill: Literal["popular"] | None = None,
         ignore_case: bool = False,
         item_table: ItemTable | None = None,
         engine: Engine | None = None,
     ) -> Result:
         """For each basket, up to `n` items that it lacks, each from the best rule that applies.
 
-        `by` is the measure that scores an item. The other options are those of `evaluate`.
+        `by` is the measure that scores an item. `fill="popular"` tops short lists up with the best
+        sellers of the mined baskets. The other options are those of `evaluate`.
 
         >>> import orebody as ob
         >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
         >>> [(row["basket"], row["item"], row["score"]) for row in rules.recommend([["tea"]])]
         [(1, 'jam', 0.5)]
         """
-        from orebody.patterns.rules.apply.recommending import Recommender
-
-        # A server asks for one basket at a time, and must not rank the rules for each.
-        ready = self._recommender
-        if ready is None or ready.by != by or ready.item_table is not item_table:
-            rank.check_measure(self.schema, by)
-            table = (self.named(item_table) if item_table else self)._collected()
-            ready = self._recommender = Recommender(table, self._provenance, by, item_table)
+        ready = self._ready(by, item_table, _fills(fill))
         baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
         return ready.recommend(baskets, n, engine)
+
+    def score(
+        self,
+        baskets: Any,
+        n: int = 5,
+        *,
+        by: str = "confidence",
+        fill: Literal["popular"] | None = None,
+        seed: int = 0,
+        ignore_case: bool = False,
+        item_table: ItemTable | None = None,
+        engine: Engine | None = None,
+    ) -> "Scores":
+        """How often `recommend` finds an item that is hidden from a basket, beside best sellers.
+
+        Use baskets that were not mined. `seed` decides which items are hidden.
+
+        >>> import orebody as ob
+        >>> baskets = [["tea", "jam"], ["soap", "salt"]]
+        >>> ob.association_rules(baskets).score(baskets, n=1)["hit_rate"][0].as_py()
+        1.0
+        """
+        from orebody.patterns.rules.apply.scoring import score
+
+        _fills(fill)
+        n, seed = whole_number(n, "-n (n=)"), whole_number(seed, "--seed (seed=)", least=0)
+        baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
+        settings = {"n": n, "by": by, "fill": fill, "seed": seed}
+        return score(self._ready(by, item_table, True), baskets, settings, engine)
 
     def supporting(
         self,
@@ -269,6 +294,22 @@ class Rules(Result):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_engine": None}
+
+    def _ready(self, by: str, item_table: ItemTable | None, popular: bool) -> "Recommender":
+        """A server asks for one basket at a time, and must not rank the rules for each."""
+        from orebody.patterns.rules.apply.recommending import Recommender
+
+        ready = self._recommender
+        if (
+            not ready
+            or (ready.by, ready.popular) != (by, popular)
+            or ready.item_table is not item_table
+        ):
+            rank.check_measure(self.schema, by)
+            table = (self.named(item_table) if item_table else self)._collected()
+            ready = Recommender(table, self._provenance, by, item_table, popular)
+            self._recommender = ready
+        return ready
 
     def _size(self) -> Size:
         return Size(len(self), 2 * len(self))
@@ -336,6 +377,12 @@ class Rules(Result):
                 f"{counted(len(self), 'rule')} are too many to rank, group or apply within the "
                 f"memory limit.\n{ADVICE} Or use --prune, or raise --memory."
             )
+
+
+def _fills(fill: object) -> bool:
+    if fill not in (None, "popular"):
+        raise UsageError(f'fill must be "popular" or None, not {fill!r}.')
+    return fill is not None
 
 
 def held(table: pa.Table) -> PlainResult:

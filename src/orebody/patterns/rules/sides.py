@@ -19,7 +19,7 @@ SIDES = ("antecedent", "consequent")
 NAMES = ("antecedent_names", "consequent_names")
 
 _SHOWN_FIRST = (
-    *("basket", "sequence", "rank", "item", "score", "family", *SIDES),
+    *("basket", "sequence", "rank", "item", "source", "score", "family", *SIDES),
     *("holds", "new_confidence", "new_lift", "new_count", "value", "customers"),
     *("count", "confidence", "lift", "median_wait", "family_size", "support"),
 )

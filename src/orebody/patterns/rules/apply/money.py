@@ -137,7 +137,7 @@ def add_values(part: Partition, context: Context) -> Iterator[pa.Table]:
     for pairs in _matches(baskets, context):
         np.add.at(whole, pairs[0], totals[pairs[1]])
         if by_line:
-            add_line_values(sets, baskets, values, pairs, marks, own)
+            add_line_values(sets, baskets, values, pairs[[0, 1, 0]], marks, own)
     yield bundle("values", sums.ravel(), np.zeros(sums.size), np.array([float(numbers.null_count)]))
 
 

@@ -27,7 +27,7 @@ from orebody.tables.result import PlainResult, Result, Size
 Expand = Callable[[pa.Table], dict[str, Any]]
 """Makes the columns that follow `basket` from a table of `found_rows`."""
 
-_TOTALS = 7
+TOTALS = 7
 _SORTED_PAIRS = 1 << 23
 
 
@@ -87,7 +87,7 @@ def rows_for_baskets(
     with engine.job(MINING, {}):
         parts = engine.cache(engine.map(step, baskets.partitions(engine, ids=True)))
         total = engine.reduce(totals(), parts, summed)
-    figures = [0] * _TOTALS if total is None else values_of(total).tolist()
+    figures = [0] * TOTALS if total is None else values_of(total).tolist()
     n_baskets, rows, matched, in_other_case, *dropped = figures
     report_dropped(dropped)
     matching.warn_of_mismatch(items, matched > 0, in_other_case > 0)
@@ -130,7 +130,7 @@ def end_of_partition(coded: Coded, baskets: Lists, items: pa.Array) -> pa.Table:
 @task("rules:totals", stage="counting rows")
 def totals(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Any table's share of the figures that `end_of_partition` lists."""
-    figures = np.zeros(_TOTALS, np.int64)
+    figures = np.zeros(TOTALS, np.int64)
     figures[1] = part.table.num_rows
     yield part.table if name_of(part.table) == "end" else table_of("end", figures)
 

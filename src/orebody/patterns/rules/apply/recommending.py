@@ -1,17 +1,20 @@
 """For each basket, the best items that it lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arguments import whole_number
-from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import one_chunk, texts, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
-from orebody.patterns.baskets.coded import Coded
+from orebody.errors import UsageError
+from orebody.patterns.baskets.coded import Coded, nulled
+from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import places_in
 from orebody.patterns.itemsets.candidates import SetList
@@ -24,7 +27,7 @@ from orebody.patterns.rules.apply.per_basket import (
     rows_for_baskets,
     rule_columns,
 )
-from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, advise
+from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, Lists, advise, fill_up
 from orebody.patterns.rules.request import Provenance
 from orebody.patterns.rules.sides import NAMES, Places, Sides, only_used, picked
 
@@ -33,10 +36,8 @@ _SUBSETS_TRIED = 8
 _SHOWN = ("confidence", "lift", "median_wait")
 
 
-@task("rules:recommend_items", stage="recommending")
-def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
-    coded = Coded.of(part.table)
-    baskets = matching.in_rule_codes(coded, context)
+def advice_for(baskets: Lists, context: Context, fill: bool) -> Iterator[tuple[int, Advice]]:
+    """Runs of baskets: where each starts, and its advice, which the next run overwrites."""
     sets, offers = matching.shared_sets(context), matching.shared_array(context, "offers")
     n, rows = context.params["n"], len(baskets.offsets) - 1
     span = BLOCK * max(1, _BATCH_ROWS // (BLOCK * n))
@@ -47,49 +48,115 @@ def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
         here = slice(run.start - first, run.stop - first)
         advise(sets, offers, block, advised, Advice(advice.offers[here], advice.filled[here]))
         if here.stop == span or run.stop == rows:
-            given = np.arange(n) < advice.filled[:, None]
-            places, ranks = np.nonzero(given)
-            _, items, rules = offers[:, advice.offers[given]]
-            yield found_rows(coded, places + first, rank=ranks + 1, item=items, rule=rules)
+            done = Advice(advice.offers[: here.stop], advice.filled[: here.stop])
+            if fill:
+                add_best_sellers(baskets, first, done, context)
+            yield first, done
             advice.filled[:] = 0
+
+
+def add_best_sellers(baskets: Lists, first: int, advice: Advice, context: Context) -> None:
+    """Top up the advice of the baskets from number `first` on."""
+    offers = matching.shared_array(context, "offers")
+    some = baskets._replace(offsets=baskets.offsets[first : first + len(advice.filled) + 1])
+    marks = np.full(len(context.shared["items"]), -1, np.int32)
+    fill_up(some, offers, offers.shape[1] - context.params["best_sellers"], marks, advice)
+
+
+def given_items(advice: Advice) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.int32]]:
+    """For each item that was given: its basket, its rank from 0, and its offer."""
+    given = np.arange(advice.offers.shape[1]) < advice.filled[:, None]
+    places, ranks = np.nonzero(given)
+    return places, ranks, advice.offers[given]
+
+
+@task("rules:recommend_items", stage="recommending")
+def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
+    coded = Coded.of(part.table)
+    baskets = matching.in_rule_codes(coded, context)
+    for first, advice in advice_for(baskets, context, context.params["best_sellers"] > 0):
+        places, ranks, offers = given_items(advice)
+        _, items, rules = context.shared["offers"][:, offers]
+        yield found_rows(coded, places + first, rank=ranks + 1, item=items, rule=rules)
     yield end_of_partition(coded, baskets, context.shared["items"])
 
 
 class Recommender:
-    """Rules made ready to recommend by one measure."""
+    """Rules made ready to recommend by one measure; and best sellers too, if `popular`."""
 
     _task = recommend_items
 
     def __init__(
-        self, rules: pa.Table, provenance: Provenance, by: str, item_table: ItemTable | None
+        self,
+        rules: pa.Table,
+        provenance: Provenance,
+        by: str,
+        item_table: ItemTable | None,
+        popular: bool = False,
     ) -> None:
-        self.by, self.item_table, self._provenance = by, item_table, provenance
+        self.by, self.item_table, self.provenance = by, item_table, provenance
+        self.popular, self._best_sellers = popular, 0
         table = rules.combine_chunks()
         sides = Sides.of(table)
         self._items, self._names = sides.items, _item_names(table, sides)
         self._shown = {"score": table.column(by), **rule_columns(table, _SHOWN)}
-        self._shared = self._share(table, sides, rank.best_first(table, sides, by))
+        self.shared = self._share(table, sides, rank.best_first(table, sides, by))
 
     def _share(self, rules: pa.Table, sides: Sides, order: NDArray[np.int64]) -> dict[str, Any]:
         """The task's shared arrays. `order` has the best rule first."""
         antecedents, offers = _offers(sides, order)
-        return {**matching.share(sides.items, antecedents), "offers": offers}
+        if self.popular:
+            offers = np.hstack([offers, self._offer_best_sellers()])
+        return {**matching.share(self._items, antecedents), "offers": offers}
+
+    def params(self, n: int) -> dict[str, int]:
+        """For a task that calls `advice_for`."""
+        most = max(1, min(whole_number(n, "-n (n=)"), len(self._items)))
+        return {"n": most, "best_sellers": self._best_sellers}
 
     def recommend(self, data: Any, n: int, engine: Engine | None) -> BasketRows:
-        most = max(1, min(whole_number(n, "-n (n=)"), len(self._items)))
-        step = self._task({"n": most}, self._shared)
+        step = self._task(self.params(n), self.shared)
         return rows_for_baskets(
-            self._provenance, data, step, self._expand, "recommendation", self.item_table, engine
+            self.provenance, data, step, self._expand, "recommendation", self.item_table, engine
         )
+
+    def _offer_best_sellers(self) -> NDArray[np.int32]:
+        """Offers with no antecedent and no rule. Items that no rule has get codes of their own."""
+        spelled, names = map(texts, _best_sellers(self.provenance, self._names is not None))
+        items = spelled.cast(self._items.type)
+        new = to_arrow(places_in(self._items, items) < 0)
+        self._items = pa.concat_arrays([self._items, items.filter(new)])
+        if self._names is not None:
+            names = self.item_table.names_of(items) if self.item_table else names
+            others = names.take(pc.index_in(self._items, value_set=items))
+            unnamed = pa.nulls(len(self._items) - len(self._names), pa.string())
+            self._names = pc.coalesce(pa.concat_arrays([self._names, unnamed]), others)
+        self._best_sellers, none = len(items), np.full(len(items), -1)
+        return np.array([none, places_in(self._items, items), none], np.int32)
 
     def _expand(self, found: pa.Table) -> dict[str, Any]:
         item, rule = found.column("item"), found.column("rule")
-        return {
-            "rank": found.column("rank"),
-            "item": self._items.take(item),
-            **({} if self._names is None else {"item_name": self._names.take(item)}),
-            **{name: column.take(rule) for name, column in self._shown.items()},
-        }
+        columns = {"rank": found.column("rank"), "item": self._items.take(item)}
+        if self._names is not None:
+            columns["item_name"] = self._names.take(item)
+        if self.popular:
+            filled = values_of(found, "rule") < 0
+            columns["source"] = texts(["rules", "popular"]).take(to_arrow(filled.view(np.int8)))
+            rule = nulled(one_chunk(rule), to_arrow(filled))
+        return columns | {name: column.take(rule) for name, column in self._shown.items()}
+
+
+def _best_sellers(provenance: Provenance, named: bool) -> tuple[Sequence[str], Sequence[str]]:
+    """The items and their names. Files from before 0.3.0 have only the commonest, as shown."""
+    if provenance.best_sellers or not provenance.commonest:
+        return provenance.best_sellers, provenance.best_seller_names or provenance.best_sellers
+    if named:
+        raise UsageError(
+            "These rules were saved with their best sellers' names, but not the items.\n"
+            "Mine them again with this version."
+        )
+    items = [item for item, _ in provenance.commonest]
+    return items, items
 
 
 def _offers(sides: Sides, order: NDArray[np.int64]) -> tuple[SetList, NDArray[np.int32]]:
@@ -129,9 +196,10 @@ def _less_one_item(sets: SetList, dropped: int) -> Places:
 
 
 def _item_names(rules: pa.Table, sides: Sides) -> pa.Array | None:
-    """The names of the items that are in some consequent, by code."""
+    """The items' names by code. Those that are in no consequent are null."""
     if NAMES[1] not in rules.column_names:
         return None
-    places, members = np.zeros(len(sides.items), np.int64), picked(sides.sets, sides.consequents)
+    places, members = np.full(len(sides.items), -1), picked(sides.sets, sides.consequents)
     places[members.ranks] = np.arange(len(members.ranks))
-    return one_chunk(rules.column(NAMES[1])).flatten().take(to_arrow(places)).cast(pa.string())
+    names = one_chunk(rules.column(NAMES[1])).flatten().cast(pa.string())
+    return names.take(nulled(to_arrow(places), to_arrow(places < 0)))

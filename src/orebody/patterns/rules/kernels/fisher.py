@@ -1,4 +1,4 @@
-"""Fisher's exact test, one-sided: are two events seen together more often than by chance?"""
+"""Fisher's exact test: are two events seen together more often than by chance?"""
 
 import functools
 import math
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from orebody._support.jit import helper, inline, lean_kernel
 
 _TABULATED = 1 << 17
+_SAME_CHANCE = 1e-7
+"""Logarithms this close differ only by rounding."""
 
 
 @lean_kernel
@@ -62,17 +64,50 @@ def upper_tail(
     return tail
 
 
+@helper
+def _at_least(known: NDArray[np.float64], both: int, left: int, right: int, total: int) -> float:
+    """P(overlap >= both), wherever `both` lies."""
+    if both > min(left, right):
+        return 0.0
+    if both <= max(0, left + right - total):
+        return 1.0
+    if float(both) * total > float(left) * right:
+        return upper_tail(known, both, left, right, total, 0.0)
+    # The lower tail is an upper tail of the left group with the right one's absence.
+    return 1.0 - upper_tail(known, left - both + 1, left, total - right, total, 0.0)
+
+
 @lean_kernel
 def p_values(
-    known: NDArray[np.float64], counts: NDArray[np.int64], total: int, out: NDArray[np.float64]
+    known: NDArray[np.float64], counts: NDArray[np.int64], out: NDArray[np.float64]
 ) -> None:
-    """Test each column of `counts`: the rule's count, its antecedent's and its consequent's."""
-    for rule in range(len(out)):
-        both, left, right = counts[0, rule], counts[1, rule], counts[2, rule]
-        if both == 0 or both <= left + right - total:
-            out[rule] = 1.0
-        elif float(both) * total > float(left) * right:
-            out[rule] = upper_tail(known, both, left, right, total, 0.0)
-        else:
-            # The lower tail is an upper tail of the antecedent with the consequent's absence.
-            out[rule] = 1.0 - upper_tail(known, left - both + 1, left, total - right, total, 0.0)
+    """Test each column of `counts`, which is an overlap, its two groups and the total."""
+    for at in range(len(out)):
+        out[at] = _at_least(known, counts[0, at], counts[1, at], counts[2, at], counts[3, at])
+
+
+@inline
+def _log_ways(known: NDArray[np.float64], both: int, left: int, right: int, total: int) -> float:
+    return _log_choose(known, right, both) + _log_choose(known, total - right, left - both)
+
+
+@lean_kernel
+def two_sided_p_values(
+    known: NDArray[np.float64], counts: NDArray[np.int64], out: NDArray[np.float64]
+) -> None:
+    """Like `p_values`, but the chance of all the overlaps that are no likelier than this one."""
+    for at in range(len(out)):
+        both, left, right, total = counts[0, at], counts[1, at], counts[2, at], counts[3, at]
+        if float(both) * total > float(left) * right:
+            both, right = left - both, total - right
+        # Now `both` is in the lower tail. Bisect for where the upper one is as unlikely.
+        bar = _log_ways(known, both, left, right, total) + _SAME_CHANCE
+        low, high = both + 1, min(left, right) + 1
+        while low < high:
+            middle = (low + high) // 2
+            if _log_ways(known, middle, left, right, total) <= bar:
+                high = middle
+            else:
+                low = middle + 1
+        lower = _at_least(known, left - both, left, total - right, total)
+        out[at] = min(1.0, lower + _at_least(known, low, left, right, total))

@@ -92,13 +92,16 @@ def advise(
 ) -> None:
     """Give each basket of a block the first items that it lacks.
 
-    `offers` has a row of antecedents and a row of items, best first. `advised` is like the block's
-    bits, for the items given; it is zero before and after.
+    `offers` has a row of antecedents and a row of items, best first. Those at its end whose
+    antecedent is -1 are left to `fill_up`. `advised` is like the block's bits, for the items given;
+    it is zero before and after.
     """
     bits, wanting, open_words = block.bits, block.scratch[0], (1 << WORDS) - 1
     for word in range(WORDS):
         wanting[word] = ~np.uint64(0)
     for offer in range(offers.shape[1]):
+        if offers[0, offer] < 0:
+            break
         antecedent, item = np.uint32(offers[0, offer]), np.uint32(offers[1, offer])
         words = block.live[antecedent] & open_words
         while words:
@@ -120,6 +123,30 @@ def advise(
     for basket in range(len(advice.filled)):
         for rank in range(advice.filled[basket]):
             advised[offers[1, advice.offers[basket, rank]], basket >> 6] = 0
+
+
+@lean_kernel
+def fill_up(
+    baskets: Lists, offers: NDArray[np.int32], first: int, marks: NDArray[np.int32], advice: Advice
+) -> None:
+    """Top up each basket's advice with the offers from `first` on, which need no antecedent.
+
+    `marks` starts at -1, and keeps for each item the last basket that had it or was given it.
+    """
+    for basket in range(len(baskets.offsets) - 1):
+        filled = advice.filled[basket]
+        for at in range(baskets.offsets[basket], baskets.offsets[basket + 1]):
+            if baskets.codes[at] >= 0:
+                marks[baskets.codes[at]] = basket
+        for rank in range(filled):
+            marks[offers[1, advice.offers[basket, rank]]] = basket
+        for offer in range(first, offers.shape[1]):
+            if filled == advice.offers.shape[1]:
+                break
+            if marks[offers[1, offer]] != basket:
+                advice.offers[basket, filled] = offer
+                filled += 1
+        advice.filled[basket] = filled
 
 
 @lean_kernel
@@ -152,18 +179,19 @@ def add_line_values(
     sets: Lists,
     baskets: Lists,
     values: NDArray[np.float64],
-    pairs: NDArray[np.int32],
+    matches: NDArray[np.int32],
     marks: NDArray[np.int32],
     totals: NDArray[np.float64],
 ) -> None:
-    """For each (set, basket) pair, add the values of the basket's lines for the set's items.
+    """For each column of `matches`, which is a set, a basket and a cell of `totals`, add the values
+    of the basket's lines for the set's items.
 
     `values` runs beside `baskets.codes`. `marks` starts at -1, and keeps a set for each item.
     """
-    for pair in range(pairs.shape[1]):
-        row, basket = pairs[0, pair], pairs[1, pair]
+    for match in range(matches.shape[1]):
+        row, basket, cell = matches[0, match], matches[1, match], matches[2, match]
         for at in range(sets.offsets[row], sets.offsets[row + 1]):
             marks[sets.codes[at]] = row
         for at in range(baskets.offsets[basket], baskets.offsets[basket + 1]):
             if baskets.codes[at] >= 0 and marks[baskets.codes[at]] == row:
-                totals[row] += values[at]
+                totals[cell] += values[at]
