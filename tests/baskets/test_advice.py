@@ -258,6 +258,7 @@ def test_files_as_people_saved_them(data, capsys):
         command = [*MINE[:1], str(data / "saved" / case["file"]), *MINE[2:-1]]
         for options in {"", case["options"]} - {"-"}:
             status, said = run([*command, *shlex.split(options)]), capsys.readouterr().err
+            assert "Unexpected" not in said
             if status or case["bare"] == "refuses":
                 assert (status, options) == (1, "") and case["bare"] != "reads", said
                 continue

@@ -1,4 +1,4 @@
-"""What a grid's structure says about its layout, and the keywords that read each layout.
+"""What a grid's structure says about its layout.
 
 Baskets are sets drawn from one stock of items: an item turns up at several places in the rows, and
 seldom twice in one. The columns of a table keep to their own values, and are independent.
@@ -8,7 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain, groupby, pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from orebody.errors import InputError
@@ -17,12 +17,9 @@ from orebody.files.read.separators import list_separator
 from orebody.patterns.baskets.items import BRACKETS
 
 Cells = Sequence[str]
-Readings = dict[str, dict[str, Any]]
-"""What each reading means, and its keywords."""
 
 PRESENT = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x")
 ABSENT = ("0", "0.0", "0,0", "false", "f", "no", "n", "", "?")
-
 FLAGS = {*PRESENT, *ABSENT}
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(['\"].*\)|(?:frozen)?set\(.*\)", re.DOTALL)
 _RESULT_COLUMNS = (
@@ -32,13 +29,10 @@ _RESULT_COLUMNS = (
     {"antecedents", "consequents", "confidence"},
 )
 _SPMF_FORMATS = {
-    "sequence format, in which -1 ends an itemset and -2 a sequence": re.compile(
-        r"(?!-1 -2$)\S.* -1 +-2|[^-].* -1 [^-].* -[12]"
-    ),
-    "utility format, items:total:utilities": re.compile(r"\d[\d ]*:-?[\d.]+:[-\d. ]+(:\d+)?"),
+    "sequence format, in which -1 ends an itemset and -2 a sequence": r".*\d -1 +(-2|[\d<].*)",
+    "utility format, items:total:utilities": r"\d[\d ]*:-?[\d.]+:[-\d. ]+(:\d+)?",
 }
-_ZEROS = {"", "0", "0.0"}
-_SOME_ROWS, _MANY_ROWS = 10, 20
+SOME_ROWS, MANY_ROWS = 10, 20
 
 
 def refuse_results(name: str, columns: Sequence[object]) -> None:
@@ -52,10 +46,9 @@ def refuse_results(name: str, columns: Sequence[object]) -> None:
 
 def spmf_format(lines: Sequence[str]) -> str | None:
     """Which of SPMF's formats the lines are in, unless it is the one for baskets."""
-    first = [line.strip() for line in lines[:_MANY_ROWS]]
+    first = [line.strip() for line in lines[:MANY_ROWS] if " " in line.strip()]
     for name, pattern in _SPMF_FORMATS.items():
-        fitting = [line for line in first if " " in line and pattern.fullmatch(line[:2000])]
-        if 2 * len(fitting) > sum(" " in line[:2000] and len(line) < 2000 for line in first) > 0:
+        if 2 * sum(bool(re.fullmatch(pattern, line)) for line in first) > len(first):
             return name
     return None
 
@@ -73,30 +66,18 @@ def padding_of(rows: Sequence[Cells]) -> tuple[str, bool] | None:
     """A value that only ever trails rows of one width, and whether it surely is no item."""
     if len(rows) < 2 or len(set(map(len, rows))) > 1 or len(rows[0]) < 2:
         return None
-    ends = Counter(row[-1] for row in rows)
-    for pad, _ in ends.most_common(3):
-        padded = [row[row.index(pad) :] for row in rows if pad in row]
-        if (
-            pad
-            and all(len(set(end)) == 1 for end in padded)
-            and (found := _as_padding(pad, padded, rows))
-        ):
-            return found
+    for pad, _ in Counter(row[-1] for row in rows).most_common(3):
+        ends = [row[row.index(pad) :] for row in rows if pad in row]
+        if not pad or any(len(set(end)) > 1 for end in ends):
+            continue
+        repeats = sum(1 < len(end) < len(rows[0]) for end in ends)
+        stands_for_none = pad == "0" or bool(NO_VALUE.fullmatch(pad))
+        if repeats > 1 or (repeats and stands_for_none):
+            return pad, stands_for_none
+        numbers = (cell.isdigit() and cell != pad for row in rows for cell in row)
+        if stands_for_none and not (pad == "0" and any(numbers)):
+            return pad, False
     return None
-
-
-def _as_padding(
-    pad: str, padded: Sequence[Cells], rows: Sequence[Cells]
-) -> tuple[str, bool] | None:
-    repeats, spelled = (
-        sum(1 < len(end) < len(rows[0]) for end in padded),
-        bool(NO_VALUE.fullmatch(pad)),
-    )
-    if pad == "0" and not repeats:
-        spelled = not any(cell.isdigit() and cell != pad for row in rows for cell in row)
-    if repeats and (spelled or pad == "0"):
-        return pad, True
-    return (pad, False) if spelled or repeats > 1 else None
 
 
 def are_itemsets(rows: Sequence[Cells]) -> bool:
@@ -136,7 +117,8 @@ def holds_no_items(column: Values, others: Values) -> bool:
     return (column.numbered or column.kind == "integer") and 10 * alike < others.forms.total()
 
 
-def _counts_up(column: Values) -> bool:
+def counts_up(column: Values) -> bool:
+    """Whether the values number the rows."""
     numbers = [int(cell[:18]) for cell in column.cells if cell.isdecimal()]
     return len(numbers) == len(column) and all(b - a == 1 for a, b in pairwise(numbers))
 
@@ -146,15 +128,15 @@ def starts_with_ids(rows: Sequence[Cells], first: Values, others: Values) -> boo
     if not others or holds_no_items(first, others):
         return bool(others)
     sizes = [str(sum(map(bool, row)) - 1) for row in rows]
-    if len(rows) >= 5 and (_counts_up(first) or (first.cells == sizes and len(first.counts) > 1)):
+    if len(rows) >= 5 and (counts_up(first) or (first.cells == sizes and len(first.counts) > 1)):
         return True  # They number the rows, or count each row's items.
-    if len(rows) < _MANY_ROWS or others.variety > 0.5 or "=" in first.cells[0]:
+    if len(rows) < MANY_ROWS or others.variety > 0.5 or "=" in first.cells[0]:
         return False
-    apart = (
-        len(first.counts) > 1 < len(others.counts) / 2
-        and _share_within(first, others.counts) < 0.02
-    )
-    return (first.variety > 0.95 and others.variety < 0.3) or (apart and not _are_ordered(rows))
+    if first.variety > 0.95 and others.variety < 0.3:
+        return True
+    # They may repeat, as customers do, but then they never stand among the items.
+    varied = len(first.counts) > 1 and len(others.counts) > 2
+    return varied and _share_within(first, others.counts) < 0.02 and not _are_ordered(rows)
 
 
 def repeating_rows(rows: Sequence[Cells]) -> int:
@@ -177,8 +159,9 @@ def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> 
     # Independent columns would hold so many pairs of equal cells within their rows.
     within = sum(n * n for column in columns for n in column.counts.values())
     expected = (sum(n * n for n in cells.counts.values()) - within) / count / 2
+    # Baskets that were drawn with repeats hold as many, but their columns are all alike.
     if 4 * repeats > min(expected, count) and not ordered:
-        return count >= 3 and (2 * repeats > count or difference > 3 * (count >= _SOME_ROWS))
+        return count >= 3 and (2 * repeats > count or difference > 3 * (count >= SOME_ROWS))
     if difference <= (3 if elsewhere or count < 5 else 1.5):
         return False
     if ordered and len(cells.forms) == 1 and len(columns) >= 5:
@@ -187,7 +170,7 @@ def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> 
     if any(_share_within(column, elsewhere) < 0.05 for column in varying):
         return _share_within(cells, elsewhere) <= 0.25 or not (ordered or cells.kind == "text")
     # Ids of two kinds may be the same numbers, and yet seldom meet in a row.
-    numbers = cells.kind != "text" and count >= _MANY_ROWS and 0 < len(varying) <= 3
+    numbers = cells.kind != "text" and count >= MANY_ROWS and 0 < len(varying) <= 3
     return numbers and not ordered and expected < 5
 
 
@@ -198,97 +181,9 @@ def _difference(columns: Sequence[Values], cells: Values) -> float:
     return (len(columns) * sum(squares) - len(cells) - freedom) / math.sqrt(2 * freedom)
 
 
-def one_hot_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells]) -> Readings:
-    """For a table in which most columns are items, and their cells marks or quantities."""
-    cells = Counter[str]()
-    for column in columns:
-        cells.update(column.counts)
-    two = [cell for cell, _ in cells.most_common(2)][::-1]
-    gaps = sum(len(rows) - len(c) + c.counts["0"] + c.counts["0.0"] for c in columns)
-    holed = sum(any(a in _ZEROS and b not in _ZEROS for a, b in pairwise(row)) for row in rows)
-    flags = [c for c in columns if all(cell.lower() in FLAGS for cell in c.counts)]
-    marks = [c for c in columns if c.counts.keys() <= set(two) and c.kind == "text"]
-    amounts = [c for c in columns if not c or c.kind in ("integer", "decimal")]
-    sparse = 4 * holed > len(rows) and 5 * gaps >= len(rows) * len(columns)
-    paired = len(two) == 2 and repeating_rows(rows) > 0
-    for items in (flags, marks if paired else [], amounts if sparse else []):
-        used = sum(map(bool, items))
-        if used < 2 or 2 * used < sum(map(bool, columns)) + (items is amounts):
-            continue
-        if items is amounts:  # An id is a number too, but is never absent.
-            runs = (list(run) for numbers, run in groupby(columns, amounts.__contains__) if numbers)
-            items = max(runs, key=len)
-            items = items[items[0].variety == 1 and len(items[0]) == len(rows) > 2 :]
-        chosen = _chosen(names, [any(column is item for item in items) for column in columns])
-        if items is marks:
-            both = {f"If {a} marks an item": [b] for a, b in (two, two[::-1])}
-            return {x: {"layout": "one-hot", **chosen, "missing": both[x]} for x in both}
-        layout = "one-hot" if items is flags else "quantities"
-        return {"If each column is an item": {"layout": layout, **chosen}}
-    return {}
-
-
-def _chosen(names: Cells, wanted: Sequence[bool]) -> dict[str, Any]:
-    """The keywords that leave only the wanted columns to give items."""
-    if all(wanted):
-        return {}
-    if all(wanted[1:]):
-        return {"basket": names[0]}
-    return {"columns": selectors(names, wanted)}
-
-
-def selectors(names: Cells, wanted: Sequence[bool]) -> list[str]:
-    """Names and ranges such as `c..f` for the wanted columns. A last range is left open."""
-    runs = groupby(zip(names, wanted, strict=False), lambda pair: pair[1])
-    spans = [[name for name, _ in run] for keep, run in runs if keep]
-    ends = [f"{x[0]}.." + x[-1] * (x[-1] != names[-1]) if len(x) > 1 else x[0] for x in spans]
-    return ends
-
-
-def table_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells]) -> Readings:
-    """Every reading that fits a table, the likeliest first."""
-    named = dict(zip(names, columns, strict=False))
-    plain = {x: c for x, c in named.items() if c and c.kind not in ("date", "decimal")}
-    unique = [name for name, column in plain.items() if column.variety == 1 and column.numbered]
-    readings: Readings = {}
-    for name, column in named.items():
-        if mark := item_separator_of(column, ",;|" + " " * (bool(unique) and len(names) == 2)):
-            keys = {"basket": unique[0]} if unique and unique[0] != name else {}
-            within = {} if mark == BRACKETS else {"item_sep": mark.strip() or "space"}
-            readings[f"If each cell of {name} is a basket"] = {**keys, "item": name, **within}
-    readings = (hot := one_hot_readings(names, columns, rows)) | readings
-    few = len(rows) < _MANY_ROWS  # Too few to show that an id repeats.
-    repeating = [x for x in plain if few or 1 < len(plain[x].counts) < len(rows)] or unique
-    ids = [name for name in repeating if "0" in plain[name].forms.most_common(1)[0][0]]
-    ids = [name for name in ids if not _counts_up(plain[name])] or ids or repeating
-    if ids and len(plain) > 1 and all(x["layout"] != "one-hot" for x in hot.values()):
-        most = max(len(plain[name].counts) for name in ids)
-        grouped = [
-            x for x in ids if len(list(groupby(plain[x].cells))) == len(plain[x].counts) < len(rows)
-        ]
-        key = (grouped or [name for name in ids if 4 * len(plain[name].counts) >= most])[0]
-        others = [name for name in plain if name != key]
-        worded = [name for name in others if not plain[name].numbered]
-        fit = [name for name in others if few or name not in unique] or others
-        item = max(worded, key=lambda name: len(plain[name].counts), default=fit[0])
-        varied = few or max(len(plain[name].counts) for name in (key, item)) >= _SOME_ROWS
-        if varied and (len(names) <= 4 or (not hot and (grouped or most > _MANY_ROWS))):
-            readings["If each row is one item of a basket"] = {"basket": key, "item": item}
-            dates = [name for name, column in named.items() if column.kind == "date"]
-            if dates and len(set(zip(plain[key].cells, named[dates[0]].cells, strict=False))) > len(
-                plain[key].counts
-            ):
-                by_day = {"basket": [key, dates[0]], "item": item}
-                readings[f"If a basket is the rows of one {key} and one {dates[0]}"] = by_day
-    if len(names) > 1:
-        keys = {"basket": names[0]} if names[0] in unique[:1] else {}
-        readings["If each cell is the item column=value"] = {"layout": "categorical", **keys}
-    return readings
-
-
 def is_continuous(column: Values) -> bool:
     """Whether a column's numbers or dates are too many for each to be an item."""
-    many = len(column.counts) >= _SOME_ROWS and column.variety > 0.5
+    many = len(column.counts) >= SOME_ROWS and column.variety > 0.5
     if column.kind == "integer":  # An id numbers the rows, and its items are too rare to matter.
         return many and not (column.variety == 1 and _are_ordered([column.cells]))
-    return column.kind in ("date", "decimal") and (many or len(column.counts) > _MANY_ROWS)
+    return column.kind in ("date", "decimal") and (many or len(column.counts) > MANY_ROWS)

@@ -22,6 +22,7 @@ from orebody.patterns.baskets.bins import ranges_of
 from orebody.patterns.baskets.collection import Baskets
 from orebody.patterns.baskets.items import BRACKETS, tidy
 from orebody.patterns.baskets.list_columns import key_columns, list_baskets, list_column
+from orebody.patterns.baskets.readings import Readings, selectors, table_readings
 from orebody.patterns.baskets.request import BasketRequest
 from orebody.tables.reading import table_of
 from orebody.tables.table import Table
@@ -158,7 +159,7 @@ def no_baskets(name: str, table: Table, file: ReadOptions | None) -> AmbiguousEr
     """The refusal of a table that has no list of items, and whose layout has not been named."""
     columns = _cells(_first(table, names := table.columns, file))
     rows = list(zip(*columns, strict=True))
-    readings = evidence.table_readings(names, list(map(Values, columns)), rows)
+    readings = table_readings(names, list(map(Values, columns)), rows)
     readings.setdefault("If each cell is the item column=value", {"layout": "categorical"})
     readings["If each row is a basket, and its cells are the items"] = {"layout": "lines"}
     shown = excerpt(map(", ".join, [names, *rows[:3]]))
@@ -189,9 +190,9 @@ def _refuse_continuous(
     odd = [x for x in names if x.casefold() not in declared and evidence.is_continuous(sample[x])]
     if not odd:
         return
-    readings: evidence.Readings = {"To cut numbers and dates into 4 ranges each": {"bins": 4}}
+    readings: Readings = {"To cut numbers and dates into 4 ranges each": {"bins": 4}}
     if len(odd) < len(names):
-        wanted = evidence.selectors(names, [name not in odd for name in names])
+        wanted = selectors(names, [name not in odd for name in names])
         readings["To leave those columns out"] = {"columns": wanted}
     if file and len(odd) <= 3:
         readings["To keep each value as an item"] = {"types": dict.fromkeys(odd, "text")}

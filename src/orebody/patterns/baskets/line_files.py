@@ -95,6 +95,8 @@ def _refuse_other_formats(name: str, lines: Sequence[str]) -> None:
         raise InputError(
             f"{name} is in SPMF's {spmf}.{excerpt(lines)}\n"
             "Itemsets and rules are mined from baskets: save only each line's items."
+            + "\nFor sequences, use `orebody sequences`."
+            * spmf.startswith("sequence")
         )
 
 

@@ -49,9 +49,11 @@ class SampledFile:
         self._last_count = max(2 * EDGE_ROWS, 6 * EDGE_ROWS // share)
         self._last = ends.tail if ends.tail and ends.tail.data else ends.head
         self.whole = share == 1 and self._last is ends.head and len(self.lines) <= self._head_end
+        """Whether it is the only file, and all of its lines are in the sample."""
         self.header: Row | None = None
         self.title: list[Row] = []
         self.footer: list[Row] = []
+        """Like `title`, the rows at that end that are in doubt, from the outermost."""
 
     @property
     def above(self) -> Row | None:
@@ -67,6 +69,7 @@ class SampledFile:
         return self.lines[self.start :] + self.last_lines * (self._last is not self.ends.head)
 
     def cut(self, dialect: Dialect) -> None:
+        """Make the rows `top` from the first lines, and `bottom` from any further ones."""
         self.top = _rows(dialect, self.lines, self.start, self._head_end)
         self.last_lines = self.lines if self._last is self.ends.head else lines_of(self._last)
         seen = self._head_end if self._last is self.ends.head else 0
@@ -133,13 +136,8 @@ def dialect_of(
         sep = sheet_separator(lines)
     joined = "\n".join(lines)
     numbers = any(map(SPACED_NUMBERS.fullmatch, map(str.strip, lines[:100])))
-    if not (
-        sep
-        or numbers
-        or any(mark in joined for mark in MARKS)
-        or sampled[0].start
-        or sampled[0].whole
-    ):
+    marked = any(mark in joined for mark in MARKS)
+    if not (sep or numbers or marked or sampled[0].start or sampled[0].whole):
         # The first lines may just happen to hold one item each.
         lines += islice(lines_with(MARKS, files, options.encoding), _ROWS)
     return find_dialect([line for line in lines if not _BLANK.fullmatch(line)], name, sep, ids)
@@ -173,7 +171,7 @@ def find_margins(files: Sequence[SampledFile], dialect: Dialect, options: ReadOp
         labels = body.labels(rows[title:])
         if dialect.sep != " " and counts_places(file.top) and file.top[1].cells[0] != "0":
             strays = max(strays, 1)
-        if numbered and not labels:
+        if numbered and not labels:  # Rows without an id are a title, and a full one the header.
             unnumbered = list(
                 takewhile(lambda x: form_of(x.cells[0]) not in usual, file.top[title:])
             )

@@ -19,9 +19,10 @@ from orebody.files.read.margins import Body, is_header
 from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import evidence
 from orebody.patterns.baskets.dialect import Dialect
-from orebody.patterns.baskets.evidence import Cells, Readings
+from orebody.patterns.baskets.evidence import Cells
 from orebody.patterns.baskets.items import BRACKETS
 from orebody.patterns.baskets.line_sample import SampledFile
+from orebody.patterns.baskets.readings import Readings, one_hot_readings, selectors, table_readings
 
 Doubt = tuple[str, Readings]
 """What was seen, as the rest of a sentence about the file, and the readings that fit it."""
@@ -128,7 +129,7 @@ class LineGrid:
         if not cells:
             return None
         marked = named or (len(cells) > 2 and evidence.repeating_rows(cells) > len(cells) / 2)
-        if marked and evidence.one_hot_readings(self._names, columns, cells):
+        if marked and one_hot_readings(self._names, columns, cells):
             return self._as_table(named, {}, {})
         gapped = any(not a and b for row in cells for a, b in pairwise(row))
         constant = all(len(column.counts) == 1 for column in columns)
@@ -175,7 +176,7 @@ class LineGrid:
             more["skip_bad_rows"] = True
         rows = [row for row in self._rows if len(row) == self._width]
         rows = rows[tuple(rows[0]) == told.header_cells[: self._width] :]
-        readings = evidence.table_readings(told.names, columns_of(rows), rows)
+        readings = table_readings(told.names, columns_of(rows), rows)
         cause = f"looks like a table, with the columns {listed(told.names, 12)}"
         return cause, first | {meaning: more | x for meaning, x in readings.items()} | last
 
@@ -197,7 +198,7 @@ class LineGrid:
         reading: dict[str, Any] = {"layout": "id-lines" if ids or odd[0] else "lines"}
         if others != names[:1]:
             wanted = [at >= ids and name not in others for at, name in enumerate(names)]
-            reading["columns"] = evidence.selectors(names, wanted)
+            reading["columns"] = selectors(names, wanted)
         cause = f"has values that do not look like items, under {listed(others)}"
         return cause, {"To leave them out of the baskets": reading} | self._as_baskets
 

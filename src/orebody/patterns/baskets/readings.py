@@ -1,0 +1,113 @@
+"""The readings that fit a table, as the keywords that a refusal offers for each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from typing import Any
+
+from orebody.files.read.grid import Values
+from orebody.patterns.baskets import evidence
+from orebody.patterns.baskets.evidence import FLAGS, MANY_ROWS, SOME_ROWS, Cells
+from orebody.patterns.baskets.items import BRACKETS
+
+Readings = dict[str, dict[str, Any]]
+"""What each reading means, and its keywords."""
+
+_ZEROS = {"", "0", "0.0"}
+
+
+def table_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells]) -> Readings:
+    """Every reading that fits, the likeliest first."""
+    named = {name: column for name, column in zip(names, columns, strict=False) if column}
+    ids = [name for name in named if named[name].variety == 1 and _is_id(named[name])]
+    readings = one_hot_readings(names, columns, rows)
+    layouts = {keywords["layout"] for keywords in readings.values()}
+    for name, column in named.items():
+        # Words in a cell are a list only if nothing else could be the items.
+        if mark := evidence.item_separator_of(column, ",;|" + " " * (len(ids) == len(names) - 1)):
+            keys = {"basket": ids[0]} if ids and ids[0] != name else {}
+            within = {} if mark == BRACKETS else {"item_sep": mark.strip() or "space"}
+            readings[f"If each cell of {name} is a basket"] = {**keys, "item": name, **within}
+    if not layouts or (layouts == {"quantities"} and len(names) <= 4):
+        readings |= _order_line_readings(named, len(rows))
+    if len(names) > 1:
+        keys = {"basket": names[0]} if names[0] in ids[:1] else {}
+        readings["If each cell is the item column=value"] = {"layout": "categorical", **keys}
+    return readings
+
+
+def _is_id(column: Values) -> bool:
+    return column.numbered and column.kind not in ("date", "decimal")
+
+
+def _order_line_readings(named: dict[str, Values], rows: int) -> Readings:
+    """The basket is a numbered column that repeats, and the item the most varied one of words."""
+    few = rows < MANY_ROWS  # Too few to show that an id repeats.
+    plain = {name: x for name, x in named.items() if x.kind not in ("date", "decimal")}
+    distinct = {name: len(column.counts) for name, column in plain.items()}
+    repeating = [name for name in plain if few or 1 < distinct[name] < rows]
+    numbered = [name for name in repeating if "0" in plain[name].forms.most_common(1)[0][0]]
+    keys = [name for name in numbered if not evidence.counts_up(plain[name])] or repeating
+    if not keys or len(plain) < 2:
+        return {}
+    most = max(map(distinct.__getitem__, keys))
+    in_runs = [x for x in keys if len(list(groupby(plain[x].cells))) == distinct[x] < rows]
+    key = (in_runs or [name for name in keys if 4 * distinct[name] >= most])[0]
+    others = [name for name in (*repeating, *plain) if name != key]
+    worded = [name for name in others if not plain[name].numbered]
+    item = max(worded, key=distinct.__getitem__, default=others[0])
+    varied = few or max(distinct[key], distinct[item]) >= SOME_ROWS
+    if not varied or not (len(named) <= 4 or in_runs or most > MANY_ROWS):
+        return {}  # Its columns are categories.
+    readings: Readings = {"If each row is one item of a basket": {"basket": key, "item": item}}
+    for date in [name for name in named if named[name].kind == "date"][:1]:
+        if len(set(zip(plain[key].cells, named[date].cells, strict=False))) > distinct[key]:
+            by_day = {"basket": [key, date], "item": item}
+            readings[f"If a basket is the rows of one {key} and one {date}"] = by_day
+    return readings
+
+
+def one_hot_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells]) -> Readings:
+    """For a table in which most columns are items, and their cells marks or quantities."""
+    cells = Counter[str]()
+    for column in columns:
+        cells.update(column.counts)
+    two = [cell for cell, _ in cells.most_common(2)][::-1]
+    gaps = sum(len(rows) - len(c) + c.counts["0"] + c.counts["0.0"] for c in columns)
+    holed = sum(any(a in _ZEROS and b not in _ZEROS for a, b in pairwise(row)) for row in rows)
+    flags = [c for c in columns if all(cell.lower() in FLAGS for cell in c.counts)]
+    marks = [c for c in columns if c.counts.keys() <= set(two) and c.kind == "text"]
+    amounts = [c for c in columns if not c or c.kind in ("integer", "decimal")]
+    sparse = 4 * holed > len(rows) and 5 * gaps >= len(rows) * len(columns)
+    paired = len(two) == 2 and evidence.repeating_rows(rows) > 0
+    for items in (flags, marks if paired else [], amounts if sparse else []):
+        used = sum(map(bool, items))
+        if used < 2 or 2 * used < sum(map(bool, columns)) + (items is amounts):
+            continue
+        if items is amounts:  # An id is a number too, but is never absent.
+            runs = (list(run) for numbers, run in groupby(columns, amounts.__contains__) if numbers)
+            items = max(runs, key=len)
+            items = items[items[0].variety == 1 and len(items[0]) == len(rows) > 2 :]
+        chosen = _chosen(names, [any(column is item for item in items) for column in columns])
+        if items is marks:
+            both = {f"If {a} marks an item": [b] for a, b in (two, two[::-1])}
+            return {x: {"layout": "one-hot", **chosen, "missing": both[x]} for x in both}
+        layout = "one-hot" if items is flags else "quantities"
+        return {"If each column is an item": {"layout": layout, **chosen}}
+    return {}
+
+
+def _chosen(names: Cells, wanted: Sequence[bool]) -> dict[str, Any]:
+    """The keywords that leave only the wanted columns to give items."""
+    if all(wanted):
+        return {}
+    if all(wanted[1:]):
+        return {"basket": names[0]}
+    return {"columns": selectors(names, wanted)}
+
+
+def selectors(names: Cells, wanted: Sequence[bool]) -> list[str]:
+    """Names and ranges such as `c..f` for the wanted columns. A last range is left open."""
+    runs = groupby(zip(names, wanted, strict=False), lambda pair: pair[1])
+    spans = [[name for name, _ in run] for keep, run in runs if keep]
+    return [f"{x[0]}.." + x[-1] * (x[-1] != names[-1]) if len(x) > 1 else x[0] for x in spans]
