@@ -163,6 +163,8 @@ def find_margins(files: Sequence[SampledFile], dialect: Dialect, options: ReadOp
             for x, mark in zip(rows, marks, strict=True)
         ]
 
+    if options.ignore_case:
+        _unify_case([row for file in files for row in file.top + file.bottom], options.missing)
     body = Body([judged(file.top) for file in files], [judged(file.bottom) for file in files])
     for file in files if options.header is not False else ():
         rows = judged(file.top)
@@ -183,6 +185,13 @@ def find_margins(files: Sequence[SampledFile], dialect: Dialect, options: ReadOp
         file.drop(title + header)
         file.title = [] if header else file.top[: max(0, strays)]
     return body
+
+
+def _unify_case(rows: Sequence[Row], missing: Sequence[str]) -> None:
+    """Give cells that differ only in letter case one of their spellings."""
+    spellings = {text.casefold(): text for text in missing}
+    for row in rows:
+        row.cells[:] = [spellings.setdefault(cell.casefold(), cell) for cell in row.cells]
 
 
 def spans_of(
