@@ -18,6 +18,7 @@ AREAS = (
     "first_run",
     "scale",
     "engines",
+    "subgroups",
     "kmeans",
     "tables",
     "boinc",

@@ -40,9 +40,12 @@ if _typing.TYPE_CHECKING:
     from orebody.patterns.sequences.result import SequentialPatterns
     from orebody.patterns.sequences.rules.api import sequential_rules
     from orebody.patterns.sequences.rules.result import SequentialRules
+    from orebody.patterns.subgroups.api import subgroups
+    from orebody.patterns.subgroups.result import Subgroups
     from orebody.report.cluster_page import clusters_report
     from orebody.report.cluster_plot import plot_clusters
     from orebody.report.rules_page import rules_report
+    from orebody.report.subgroups_page import subgroups_report
     from orebody.saved import load
     from orebody.tables.reading import generate, read_table
     from orebody.tables.table import Table
@@ -74,6 +77,9 @@ _HOMES = {
     "SequentialPatterns": "patterns.sequences.result",
     "sequential_rules": "patterns.sequences.rules.api",
     "SequentialRules": "patterns.sequences.rules.result",
+    "subgroups": "patterns.subgroups.api",
+    "Subgroups": "patterns.subgroups.result",
+    "subgroups_report": "report.subgroups_page",
     "load": "saved",
     "least_count": "patterns.items.thresholds",
     "clusters_report": "report.cluster_page",
@@ -104,6 +110,7 @@ __all__ = [
     "SequentialPatterns",
     "SequentialRules",
     "Spark",
+    "Subgroups",
     "Table",
     "TooLargeError",
     "UsageError",
@@ -129,6 +136,8 @@ __all__ = [
     "read_table",
     "rules_report",
     "sequential_rules",
+    "subgroups",
+    "subgroups_report",
 ]
 if not _find_spec("sklearn"):  # or `import *` and `help` would fail for want of it
     __all__.remove("KMeans")

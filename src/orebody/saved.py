@@ -52,14 +52,21 @@ def load(path: PathLike) -> Any:
         raise InputError(f"{path} has been changed since it was saved: {error}") from None
 
 
-def load_rules(path: PathLike) -> "Rules":
+def load_first(path: PathLike) -> Any:
     """A command's first argument."""
-    from orebody.patterns.rules.result import Rules
-
     try:
-        loaded = load(path)
+        return load(path)
     except InputError as error:
         raise InputError(f"{error}\nThe rules come first, and then the baskets.") from None
+
+
+def load_rules(path: PathLike) -> "Rules":
+    return only_rules(load_first(path), path)
+
+
+def only_rules(loaded: Result, path: PathLike) -> "Rules":
+    from orebody.patterns.rules.result import Rules
+
     if not isinstance(loaded, Rules):
         kind = type(loaded).__name__.lower()
         raise InputError(f"{path} holds {kind}, not rules.\nMake rules with `orebody rules`.")
@@ -105,11 +112,19 @@ def _scores(table: pa.Table, settings: dict[str, Any]) -> Result:
     return Scores(plain_result(table), settings)
 
 
+def _subgroups(table: pa.Table, settings: dict[str, Any]) -> Result:
+    from orebody.patterns.subgroups.result import saved_subgroups
+
+    _check_columns(table, (), ("count",), ("support", "mean", "quality"))
+    return saved_subgroups(table, settings)
+
+
 _OPENERS: dict[str, Callable[[pa.Table, dict[str, Any]], Result]] = {
     "rules": _rules,
     "scores": _scores,
     "itemsets": _itemsets,
     "sequences": _sequences,
+    "subgroups": _subgroups,
 }
 """By the name that a result's `_metadata` gives as "result"."""
 

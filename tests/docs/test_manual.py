@@ -45,7 +45,7 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["cli", "engines", "files", "itemsets", "kmeans", "mlxtend", "rules"]
+    "page", ["cli", "engines", "files", "itemsets", "kmeans", "mlxtend", "rules", "subgroups"]
 )
 def test_page(page, folder):
     follow(f"docs/{page}.md", folder)

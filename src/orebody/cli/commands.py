@@ -15,6 +15,7 @@ _COMMANDS = {
     "evaluate": "Measure saved rules on other baskets.",
     "recommend": "Suggest items for baskets, from saved rules.",
     "score": "Test how well saved rules recommend, against best sellers.",
+    "subgroups": "Find the conditions that go with an outcome, such as churn.",
     "kmeans": "Cluster points.",
     "query": "Filter, join, group and sort a table.",
     "describe": "Summarize a table's columns.",

@@ -54,6 +54,8 @@ def evaluate(
 ) -> None:
     """Count saved rules on other baskets, such as a later period's, beside their first figures.
 
+    It also measures saved subgroups on the rows of another table.
+
     Args:
         value: A column or expression of the order lines, to add up the money behind each rule.
         customer: A column of the order lines, to count the distinct customers behind each rule.
@@ -65,16 +67,22 @@ def evaluate(
         supporting: A file to list each basket in, with each rule that it supports.
         report: An HTML page to write, which works offline.
     """
+    arguments = dict(locals())
     with session(
         running, [saved, *inputs, items.item_table], [output, supporting], [report]
     ) as run:
-        from orebody.saved import load_rules
+        from orebody.saved import load_first, only_rules
 
         if report:
             from orebody.report.page import check_page
 
             check_page(report)
-        rules, engine = load_rules(saved), run.engine
+        if type(loaded := load_first(saved)).__name__ == "Subgroups":
+            from orebody.cli.subgroups import evaluate_subgroups
+
+            evaluate_subgroups(run, loaded, **arguments)
+            return
+        rules, engine = only_rules(loaded, saved), run.engine
         reading = as_mined(reading, rules)
         by_line = bool(value or customer)
         if by_line and supporting and "-" in inputs:

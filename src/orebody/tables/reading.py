@@ -1,5 +1,6 @@
 """Tables from files and from generating functions."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -64,6 +65,12 @@ def read_table(
     return table_of(
         find_inputs(paths, options.encoding, engine.limit if engine else None), options, engine
     )
+
+
+def table_from(data: Any) -> Table:
+    """A function's `table` argument: a path, a list of paths, or whatever `Table` takes."""
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    return read_table(data) if isinstance(first, str | os.PathLike) else Table(data)
 
 
 def table_of(

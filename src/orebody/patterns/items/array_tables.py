@@ -1,5 +1,6 @@
 """Arrays as tables, which is how they travel, and as kernels like them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,23 @@ def total(engine: Engine, task: Task, parts: Partitions, length: int) -> NDArray
     """The sum of the columns of `length` integers that `task` yields."""
     table = engine.reduce(task, parts, summed)
     return np.zeros(length, np.int64) if table is None else values_of(table)
+
+
+def row_of(arrays: Sequence[NDArray[Any] | pa.Array]) -> pa.Table:
+    """Arrays of any types and lengths as one row of lists, which can be stacked and shuffled."""
+    cells = [
+        pa.LargeListArray.from_arrays(
+            to_arrow(np.array([0, len(array)])),
+            to_arrow(array) if isinstance(array, np.ndarray) else array,
+        )
+        for array in arrays
+    ]
+    return pa.Table.from_arrays(cells, [str(number) for number in range(len(cells))])
+
+
+def cells_of(table: pa.Table) -> list[pa.Array]:
+    """The arrays of a `row_of`. Those of several rows come end to end."""
+    return [one_chunk(column).flatten() for column in table.columns]
 
 
 def bundle(name: str, *arrays: NDArray[Any]) -> pa.Table:

@@ -1,0 +1,132 @@
+"""`orebody subgroups`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from orebody._support import progress
+from orebody.cli.item_options import Items
+from orebody.cli.options import BasketInput, Flag, Inputs, Reading, RuleOutput, Running, Texts
+from orebody.cli.query import read
+from orebody.cli.session import Session, session
+from orebody.errors import UsageError
+
+if TYPE_CHECKING:
+    from orebody.patterns.subgroups.result import Subgroups
+    from orebody.tables.table import Table
+
+SubgroupOutput = Annotated[
+    RuleOutput,
+    Parameter(
+        help="A .csv, .tsv, .parquet, .jsonl or .xlsx file. Only subgroups in .parquet can be "
+        "evaluated. By default, a short table on a terminal and CSV in a pipe."
+    ),
+]
+
+
+def subgroups(
+    inputs: Inputs,
+    /,
+    *,
+    target: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    columns: Texts = (),
+    where: Texts = (),
+    top: int = 20,
+    max_size: int = 3,
+    bins: int = 8,
+    min_count: int = 1,
+    size_weight: float = 0.5,
+    lowest: Flag = False,
+    no_prune: Flag = False,
+    report: Path | None = None,
+    output: SubgroupOutput = None,
+    reading: Reading = Reading(),
+    running: Running = Running(),
+) -> None:
+    """Find the combinations of conditions that go with an outcome, such as churn or high spend.
+
+    Args:
+        target: A column or SQL expression that is true or false, or a number.
+        columns: Those that give conditions: A,B or A..D or sales_* or type:number. By default,
+            all that the target does not read.
+        where: Use only the rows that meet this SQL condition. May repeat.
+        top: The most subgroups to give.
+        max_size: The most conditions in a subgroup.
+        bins: Cut numbers and dates at the quantiles that make so many equal parts.
+        min_count: The fewest rows in a subgroup.
+        size_weight: From 0, for small and extreme subgroups, to 1, for large ones.
+        lowest: Seek the lowest means.
+        no_prune: Give exactly the best, even those that may be chance or repeat a better one.
+        report: An HTML page to write, which works offline.
+    """
+    with session(running, inputs, [output], [report]) as run:
+        from orebody.patterns.subgroups.api import subgroups
+
+        if report:
+            from orebody.report.page import check_page
+
+            check_page(report)
+        found = subgroups(
+            _rows(run, inputs, where, reading),
+            target,
+            columns=columns or None,
+            top=top,
+            max_size=max_size,
+            bins=bins,
+            min_count=min_count,
+            size_weight=size_weight,
+            lowest=lowest,
+            prune=not no_prune,
+        )
+        _deliver(run, found, output, report)
+
+
+def evaluate_subgroups(
+    run: Session,
+    found: "Subgroups",
+    /,
+    *,
+    saved: Path,
+    inputs: list[str],
+    min_count: int,
+    holding: bool,
+    sort_by: str | None,
+    report: Path | None,
+    output: Path | None,
+    items: Items,
+    source: BasketInput,
+    reading: Reading,
+    running: Running,
+    **for_rules: object,
+) -> None:
+    """What `orebody evaluate` does with saved subgroups. It takes all that command's arguments."""
+    for name, given in (for_rules | vars(items) | vars(source)).items():
+        if given and name != "where":
+            raise UsageError(
+                f"--{name.replace('_', '-')} is not for subgroups, which {saved} holds.\n"
+                "Leave it out."
+            )
+    found = found.evaluate(_rows(run, inputs, source.where, reading), min_count=min_count)
+    if holding:
+        found = found.where("holds")
+    if sort_by:
+        best_last = sort_by in found.schema.names and sort_by not in ("condition", "p_value")
+        found = found.sort_by(sort_by, descending=best_last)
+    _deliver(run, found, output, report)
+
+
+def _rows(run: Session, inputs: list[str], where: tuple[str, ...], reading: Reading) -> "Table":
+    (table,) = read([inputs], reading, run.engine)
+    for condition in where:
+        table = table.where(condition)
+    return table
+
+
+def _deliver(run: Session, found: "Subgroups", output: Path | None, report: Path | None) -> None:
+    progress.note(f"{found._title()}.")
+    run.deliver(found, output, "subgroup")
+    if report:
+        from orebody.report.subgroups_page import subgroups_report
+
+        subgroups_report(found, report)

@@ -1,0 +1,1 @@
+"""Compiled loops: joining subgroups into longer ones, and two ways to count them."""
