@@ -86,7 +86,7 @@ def test_every_plan_and_engine_gives_the_same_rows(engine_with, basket_file, pla
     # The remote engines take a second a job, so there the kinds and inputs take turns.
     turn = PLANS.index(plan) + PARTITIONS.index(partitions)
     is_local = isinstance(engine_with(), ob.Local)
-    baskets = ob.read_baskets(basket_file) if turn % 2 else BASKETS
+    baskets = ob.read_baskets(basket_file, layout="lines") if turn % 2 else BASKETS
     for kind in KINDS if is_local else [KINDS[turn % 3]]:
         options = {"min_count": MIN_COUNT, "kind": kind}
         engine = engine_with(partitions=partitions)
