@@ -55,6 +55,22 @@ def ratings(users):
 REFUSED = {
     "order lines": ("tea,1001\njam,1002\njam,1001\n", [], {"tea": 1, "jam": 2}),
     "ratings": (ratings(100), [], {"50": 100, "51": 100, "52": 100}),
+    "a few numbered orders": (
+        "1,9\n1,5\n2,1\n2,9\n3,5\n3,2\n",
+        [],
+        {"9": 2, "5": 2, "1": 1, "2": 1},
+    ),
+    "ids before words": ("1: tea jam\n2: tea\n3: ham jam tea\n", [], SHOP),
+    "hashes": (
+        "".join(f"{x},tea,jam\n" for x in ["a1", "2b", "c3c", "4d4", "e5e5"]) + "6f6f,tea\n",
+        [],
+        {"tea": 6, "jam": 5},
+    ),
+    "slashes": (
+        "order,products\n1,tea / jam\n2,tea\n3,ham / jam / tea\n",
+        ["--item", "products"],
+        SHOP,
+    ),
     "two colons": ("7::tea\n7::jam\n9::tea\n", [], {"tea": 2, "jam": 1}),
     "categories": (
         "p,x,s\ne,x,p\ne,b,s\np,x,p\n" * 50,

@@ -265,7 +265,6 @@ def test_a_line_past_the_limit_is_refused(saved, monkeypatch):
         ('"whole milk" tea\n"whole milk"\n', [{"whole milk", "tea"}, {"whole milk"}]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Taking each line")
 def test_known_names_tell_that_spaces_do_not_separate(saved, text, expected):
     baskets = ob.read_baskets(saved(text, "cart.txt"), ignore_case=True)
     assert sets(with_spaces_in_items(baskets, pa.array(["whole milk", "tea"]))) == expected

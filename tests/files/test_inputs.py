@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 
 import orebody as ob
 from orebody.files.read.dataset import Dataset
+from orebody.files.read.grid import rows_of
 from orebody.files.read.inputs import find_inputs
 from orebody.files.read.jsonl import read_lists
-from orebody.files.read.quotes import records_of
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.scan import Output
 from tests.tables.common import columns, read, rows, saved
@@ -180,7 +180,8 @@ def test_a_long_value_leaves_the_csv_module_alone(tmp_path):
 @given(st.lists(st.lists(st.text('a,"\r\n ', max_size=4), max_size=3), max_size=4))
 def test_records_are_cut_as_the_csv_module_writes_them(table):
     csv.writer(text := io.StringIO()).writerows(table)
-    assert [record.cells for record in records_of(text.getvalue().encode(), ",")] == table
+    tidy = [[re.sub("\r\n?", "\n", cell).strip() for cell in row] or [""] for row in table]
+    assert [row.cells for row in rows_of(text.getvalue(), ",", empty=True)] == tidy
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -1,4 +1,4 @@
-"""How a file ends: totals, notes, cut lines and empty lines."""
+"""Rows that are no data: totals, units, notes, cut lines and empty lines."""
 
 import gzip
 import random
@@ -46,10 +46,11 @@ def test_a_row_of_totals_is_never_added_in(tmp_path, count, partitions, label, n
         SMALL + ",,60\nSource,the till,by hand\n",
         SMALL + ",,60\nMean,,20\n",
         SMALL + "a,Alles,60\n",
+        SMALL + "Average,,20\n",
         "amount\n12\n7\n30\n49\n",
         gzip.compress(f"{sales(20_000)[0]},,{sales(20_000)[1]}\n".encode()),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_totals_in_other_spellings(tmp_path, content):
     with pytest.raises(ob.InputError, match="is a row of totals"):
@@ -64,6 +65,49 @@ def test_a_padded_note_below_the_table_is_no_row(tmp_path, note, count):
         len(ob.read_table(path))
     with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
         assert len(ob.read_table(path, skip_bad_rows=True)) == count
+
+
+@pytest.mark.parametrize("count", [3, 900])
+@pytest.mark.parametrize("label", ["Subtotal,all", "North Total,x", ",", "Yhteensä,"])
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_subtotal_is_never_added_in(tmp_path, count, label, skip):
+    body, total = sales(count)
+    text = f"{body}{label},{total:.2f}\nd,tea,5\n"
+    with pytest.raises(ob.InputError, match=f"Row {count + 1} of .* is the total of other rows"):
+        read(tmp_path, text, skip_bad_rows=skip)
+    assert len(read(tmp_path, text, keep_totals=True)) == count + 2
+
+
+def test_a_total_above_its_rows_is_never_added_in(tmp_path):
+    with pytest.raises(ob.InputError, match=r"Row 1 of .* is the total of other rows"):
+        read(tmp_path, SMALL.replace("\n", "\nTotal,all,60\n", 1))
+
+
+@pytest.mark.parametrize("units", [",,kg", "text,text,EUR", "---,---,---", "-,,[m/s]"])
+def test_a_row_of_units_is_no_data(tmp_path, units):
+    text = SMALL.replace("\n", f"\n{units}\n", 1)
+    with pytest.raises(ob.InputError, match="line 2, looks like units"):
+        read(tmp_path, text)
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
+        table = read(tmp_path, text, skip_bad_rows=True)
+    assert rows(table.agg("sum(amount)", "count(*)")) == [(60, 3)]
+    assert len(read(tmp_path, text, keep_totals=True)) == 4
+
+
+@pytest.mark.parametrize("first", ["d,tea,unknown", "d,,NA", "d,,", "tea,tea,"])
+def test_a_first_row_with_missing_values_is_data(tmp_path, first):
+    assert len(read(tmp_path, SMALL.replace("\n", f"\n{first}\n", 1))) == 4
+
+
+def test_a_remark_beside_and_above_the_header_is_a_title(tmp_path):
+    text = ",,,,Date,2020-01-01\nid,item,amount,shop,,Notes\n" + "7,tea,20,a,,\n" * 3
+    assert rows(read(tmp_path, text).agg("sum(amount)", "count(*)")) == [(60, 3)]
+
+
+@pytest.mark.parametrize("first", ["1,2,3", "202401,202402,202403"])
+def test_successive_numbers_unlike_their_columns_may_be_a_header(tmp_path, first):
+    with pytest.raises(ob.InputError, match="could name the columns"):
+        read(tmp_path, f"{first}\n" + "169,457,63\n53,475,131\n303,39,46\n" * 2)
 
 
 def test_each_file_of_a_folder_has_its_own_totals(tmp_path):
@@ -86,7 +130,9 @@ def test_only_its_own_option_keeps_a_row_of_totals(tmp_path, capsys):
         SMALL,
         SMALL + ",,61\n",
         SMALL + "new shop,,\n",
-        SMALL + "Total,all,60\nd,tea,5\n",
+        SMALL + "Total,all,59\nd,tea,5\n",
+        SMALL + "d,egg,60\nd,tea,5\n",
+        "a,b,c\nx,u,10\ny,v,20\nz,,30\nw,v,40\n",
         SMALL + "a,tea,60\n",
         "a,b,c\nx,1,10\ny,2,20\nz,3,30\n",
         "a,b\nx,1\ny,2\n,3\n",
@@ -96,7 +142,7 @@ def test_only_its_own_option_keeps_a_row_of_totals(tmp_path, capsys):
         "kind,n\nMen,1\nTotal,4\nMen,2\nTotal,5\n",
         "id,b,c\n1,x,10\n2,y,20\n3,,30\n",
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_an_ordinary_last_row_is_kept(tmp_path, content):
     assert len(read(tmp_path, content).to_arrow()) == content.count("\n") - 1

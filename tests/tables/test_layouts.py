@@ -184,9 +184,14 @@ def test_workbooks(tmp_path):
     for row in [["code", "note"], ["007", "a;b"], [12, "c;d"]]:
         codes.append(row)
     book.save(path := tmp_path / "book.xlsx")
-    with pytest.warns(ob.OrebodyWarning, match="--sheet"):
-        assert columns(ob.read_table(path, engine=ob.Local(partitions=4))) == TABLE
+    with pytest.raises(ob.InputError, match=r"(?s)--sheet Sheet\n.*--sheet Codes"):
+        ob.read_table(path)
+    assert columns(ob.read_table(path, sheet="Sheet", engine=ob.Local(partitions=4))) == TABLE
     assert rows(ob.read_table(path, sheet="codes")) == [("007", "a;b"), ("12", "c;d")]
+    book.remove(codes)
+    book.create_sheet("Empty", 0)
+    book.save(path)
+    assert columns(ob.read_table(path)) == TABLE
 
 
 @pytest.mark.parametrize("content", ["", "\n\n", ",,\n"])

@@ -128,10 +128,10 @@ def test_whole_numbers_are_one_item_however_they_are_spelled(tmp_path, between, 
     assert ({row["items"][0]: row["count"] for row in found}, found.n_baskets) == (counts, 2)
 
 
-@pytest.mark.parametrize("before", [0, MANY])
+@pytest.mark.parametrize(("order", "before"), [("17", 0), ("17", MANY), ("C17", MANY)])
 @pytest.mark.parametrize("rounded", ["4.68769E+17", "4,68769E+17", "1.23457e+11"])
-def test_ids_that_a_spreadsheet_rounded_are_refused_as_keys(tmp_path, rounded, before):
-    content = "order;item\n" + "17;tea\n" * before + f"{rounded};tea\n{rounded};jam\n"
+def test_ids_that_a_spreadsheet_rounded_are_refused_as_keys(tmp_path, rounded, order, before):
+    content = "order;item\n" + f"{order};tea\n" * before + f"{rounded};tea\n{rounded};jam\n"
     for use in (
         lambda t: t.baskets("order", "item"),
         lambda t: t.group_by("order").agg("count(*)"),

@@ -109,9 +109,9 @@ class Reading:
     type: Texts = ()
     """COLUMN=TYPE: integer, number, text, boolean, date[:FORMAT] or timestamp[:FORMAT]."""
     sheet: str | None = None
-    """The sheet of a workbook. By default, the first visible one."""
+    """The sheet of a workbook that has several."""
     keep_totals: Flag = False
-    """Read a last row as data, though its numbers are the sums of those above."""
+    """Read rows that look like totals, units or notes as data."""
     skip_bad_rows: Flag = False
     """Skip and count the rows that cannot be read."""
     skip_missing: Flag = False

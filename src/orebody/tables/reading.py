@@ -41,8 +41,8 @@ def read_table(
         types: For each column, a type such as `"text"` or `"date:%d/%m/%Y"`, or a function that
             parses one value.
         skip_bad_rows: Skip and count the rows that cannot be read, instead of refusing them.
-        sheet: The sheet of a workbook. By default, the first visible one.
-        keep_totals: Read a last row as data, though its numbers are the sums of those above.
+        sheet: The sheet of a workbook that has several.
+        keep_totals: Read rows that look like totals, units or notes as data.
         engine: Where the table is computed.
 
     >>> import pathlib, tempfile

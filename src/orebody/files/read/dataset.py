@@ -1,7 +1,6 @@
 """Table files, and what is known so far about their columns."""
 
 import operator
-import shlex
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +18,7 @@ from orebody.files.read.inputs import InputFile
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import FileReader
 from orebody.files.read.scan import Findings, Output, Scan, readable
+from orebody.files.read.totals import check_subtotals
 from orebody.files.types.formats import (
     Ambiguous,
     AsIs,
@@ -32,7 +32,7 @@ from orebody.files.types.formats import (
     declared_format,
 )
 from orebody.files.types.inference import completed, infer_formats, infer_time, without_marks
-from orebody.files.types.lookalikes import Lookalike, LookalikeError, lookalike_of, rounded_id
+from orebody.files.types.lookalikes import Lookalike, LookalikeError, check_ids, lookalike_of
 from orebody.files.types.numbers import decimals
 from orebody.files.types.strings import reads_all
 
@@ -68,13 +68,19 @@ class Dataset:
         self.reader = _reader(files, self.options)
         self.from_text = isinstance(self.reader, Delimited)
         self._counter_examples: dict[str, list[str]] = {}
+        self._keys: frozenset[str] = frozenset()
         self._ids: set[str] = set()
         self._verified: set[str] = set()
         self._counted = not self.options.skip_bad_rows
         self.sample, self._complete, clean = self.reader.sample()
         width, rows = self.sample.num_columns, self.sample.num_rows
         self._row_bytes = max(width, self.sample.nbytes / rows - 3.5 * width) if rows else 8 * width
+        self._most_bytes = sum(
+            file.size * (20 if file.compression or file.format == "xlsx" else 1) for file in files
+        )
         self._infer()
+        if self.from_text and not self.options.keep_totals:
+            check_subtotals(files[0].name, self.sample, self.formats)
         self.files = files
         if self._complete and clean and not self._declared:
             self._verified, self._counted = set(self.formats), True
@@ -103,11 +109,7 @@ class Dataset:
         """A generous estimate, to choose between plans."""
         if rows := getattr(self.reader, "rows", 0):
             return int(rows)
-        size = sum(
-            file.size * (20 if file.compression or file.format == "xlsx" else 1)
-            for file in self.files
-        )
-        return int(size / self._row_bytes)
+        return int(self._most_bytes / self._row_bytes)
 
     @property
     def may_gain_columns(self) -> bool:
@@ -123,13 +125,9 @@ class Dataset:
 
     def check_key(self, name: str) -> None:
         """Refuse to tell rows apart by a column whose ids have lost digits."""
-        free = self.from_text and name in self.formats and name not in self._declared
-        if free and (example := rounded_id(self._evidence[name])):
-            raise LookalikeError(
-                f"Column {name} holds {example}, an id that a spreadsheet has rounded, so "
-                "different ids have become one.\nExport it again with that column as text. To "
-                f"use the ids as they are, add --type {shlex.quote(f'{name}=text')}."
-            )
+        if self.from_text and name in self.formats and name not in self._declared:
+            check_ids(name, self._evidence[name])
+            self._keys |= {name}
 
     def use_as_id(self, name: str) -> None:
         """Take note that a column names baskets or items."""
@@ -187,7 +185,9 @@ class Dataset:
         }
         scan = Scan(self.files, self.reader, outputs, checks, fixed, self.options.skip_bad_rows)
         block = int(_LEAST_ROWS * self._row_bytes) if len(self.formats) > _VERY_WIDE else 0
-        return replace(scan, keep_totals=self.options.keep_totals, least_block=block)
+        return replace(
+            scan, keep_totals=self.options.keep_totals, least_block=block, keys=self._keys
+        )
 
     def survey(self, names: Iterable[str]) -> Scan:
         return replace(self.scan([], names), survey=True)

@@ -1,6 +1,5 @@
 """Reads CSV, TSV, space-separated columns and workbooks into columns of text."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,11 +12,11 @@ from orebody._support.wording import counted, listed
 from orebody.errors import InputError
 from orebody.files.read.excel import sheet_as_text
 from orebody.files.read.fields import fields_of
-from orebody.files.read.footers import find_footer
+from orebody.files.read.grid import rows_of
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.layout import Layout, detect_layout
 from orebody.files.read.lines import LineBlock, LineRange, check_length, line_number, line_splits
-from orebody.files.read.quotes import records_of, strict_records
+from orebody.files.read.quotes import delimiter, strict_records
 from orebody.files.read.read_options import ReadOptions, separator_name
 from orebody.files.read.reader import (
     SAMPLE_BYTES,
@@ -26,10 +25,10 @@ from orebody.files.read.reader import (
     check_same_columns,
     positions_of,
 )
+from orebody.files.read.totals import ends_in_data, find_footer
 
 _TAIL_BYTES = 1 << 16
 _SAMPLE_FILES = 8
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 
 
 class _Text(NamedTuple):
@@ -54,23 +53,15 @@ class _Text(NamedTuple):
     def faults(self) -> Iterator[tuple[int, str]]:
         """Each row's line, and what is wrong with it, if anything."""
         layout, width = self.layout, len(self.layout.names)
-        for line, _, values in records_of(self.data, layout.sep):
-            cells = tuple(value.strip().removeprefix("\ufeff") for value in values)
-            if cells == layout.header_cells and layout.header_is_distinct:
+        text = self.data.decode().replace("\ufeff", "")
+        for cells, line, _ in rows_of(text, delimiter(layout.sep), empty=True):
+            if tuple(cells) == layout.header_cells and layout.header_is_distinct:
                 yield line, "repeats the header (--no-header reads both as rows)"
             elif any(cells) or width == 1 >= len(cells):
                 misfit = f"has {counted(len(cells), 'value')}, but the table has {width:,}"
                 yield line, "" if max(1, len(cells)) == width else misfit
         if self.left_out:
             yield len(self.data.splitlines()), self.fault
-
-
-class _End(NamedTuple):
-    """Where a file's rows end, and the footer that follows."""
-
-    offset: int
-    footer_lines: int = 0
-    fault: str = ""
 
 
 class _Sheets(dict[InputFile, InputFile]):
@@ -165,7 +156,8 @@ class Delimited:
     def _texts(self, piece: LineRange, block_bytes: int) -> Iterator[_Text]:
         source = _as_text(piece, self.options, self.sheets)
         layout, body, rest = None, 0, b""
-        ends_file = source.end is None or source.end >= source.file.size
+        size = source.file.size
+        ends_file = source.end is None or source.end >= size
         for block, last in _with_last(source.blocks(block_bytes), block_bytes):
             if layout is None:
                 known = self.layout.header and not source.start and block.data.startswith(self.head)
@@ -174,30 +166,37 @@ class Delimited:
                     return
                 body = own[1]
             start, stop = max(body, block.offset), block.offset + len(block.data)
-            near_end = last if source.end is None else stop > source.file.size - _TAIL_BYTES
-            end, footer, fault = self._end(source, layout, body, block) if near_end else _End(stop)
-            data = block.data[start - block.offset : max(0, end - block.offset)]
+            data, footer, fault = block.data[start - block.offset :], 0, ""
+            near_end = last if source.end is None else stop > size - _TAIL_BYTES
+            whole_rows = last and ends_file and len(layout.names) > 1
+            if near_end and not (whole_rows and ends_in_data(data, layout.sep)):
+                end, footer, fault = self._end(source, layout, body, block)
+                data, footer = data[: max(0, end - start)], footer * (start <= end < stop)
             if len(layout.names) == 1:  # Python's csv module doubles the line ends on Windows.
                 data = data.replace(b"\r\r\n", b"\r\n")
             before = len(rest.splitlines())
             closed, rest = strict_records(rest + data, layout.sep)
-            text = _Text(
-                closed, layout, source, start, before, bool(rest) and last and not ends_file
-            )
-            if rest and last and ends_file:
+            if not rest:
+                yield _Text(closed, layout, source, start, before, False, footer, fault)
+                continue
+            text = _Text(closed, layout, source, start, before, last and not ends_file)
+            if last and ends_file:
                 text = text._replace(left_out=1, fault="opens a quote that is never closed")
                 if len(rest.strip().splitlines()) > 1:  # Skipping it could lose sound rows.
                     raise InputError(
                         f"{_first_fault([text])}.\n"
                         'Close it, or double it ("") if it is a part of the text.'
                     )
-            elif footer and start <= end < stop:
-                text = text._replace(left_out=footer, fault=fault)
             check_length(source.file, len(rest), "a quoted value, perhaps never closed,")
             yield text
 
-    def _end(self, source: LineRange, layout: Layout, body: int, block: LineBlock) -> _End:
-        """Each block near the end asks, so the answer does not depend on how the file was cut."""
+    def _end(
+        self, source: LineRange, layout: Layout, body: int, block: LineBlock
+    ) -> tuple[int, int, str]:
+        """Where the file's rows end, how many lines of a footer follow, and what is wrong with it.
+
+        Each block near the end asks, so the answer does not depend on how the file was cut.
+        """
         first, size = max(body, source.file.size - _TAIL_BYTES), source.file.size
         if source.end is not None and (
             block.offset > first or block.offset + len(block.data) < size
@@ -214,16 +213,16 @@ class Delimited:
                 closed, rest = strict_records(rest + rows, layout.sep)
                 yield fields_of(closed, layout, places, self.options.missing).columns
 
-        sought = not self.options.keep_totals
+        sought = not (self.options.keep_totals or ends_in_data(data, layout.sep))
         if sought and (footer := find_footer(data, layout.sep, len(layout.names), above)):
             blank, (offset, what) = b' \t"' + layout.sep.encode(), footer
             lines = sum(bool(line.strip(blank)) for line in data[offset:].splitlines())
-            return _End(start + offset, lines, f"is {what} (--keep-totals reads it as data)")
+            return start + offset, lines, f"is {what} (--keep-totals reads it as data)"
         if len(layout.names) > 1:
-            return _End(start + len(data))
+            return start + len(data), 0, ""
         # In one column an empty line is a missing value, unless only empty lines follow it.
         filled = len(data.rstrip())
-        return _End(start + (filled and filled + _length_of(data[filled:], 1)))
+        return start + (filled and filled + _length_of(data[filled:], 1)), 0, ""
 
     def _own(self, source: LineRange) -> tuple[Layout | None, int]:
         """A file's layout, and the offset of its first row."""
@@ -288,7 +287,7 @@ def _start(source: LineRange) -> bytes:
 
 
 def _length_of(data: bytes, lines: int) -> int:
-    return sum(len(line.group()) for line in islice(_LINE.finditer(data), lines))
+    return LineBlock(data, 0).span_of(lines)[0]
 
 
 def _empty(names: Sequence[str]) -> pa.Table:

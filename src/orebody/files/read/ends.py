@@ -1,6 +1,5 @@
 """The two ends of text files, which is as much as the sniffer reads of them."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -14,7 +13,6 @@ _LEAST_LINES = 12
 _MOST_BYTES = 1 << 20
 _QUICK_TO_UNPACK = 1 << 18
 _SEARCH_BYTES = 32 << 20
-_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
 class Ends(NamedTuple):
@@ -56,19 +54,13 @@ def last_lines(blocks: Iterable[LineBlock]) -> LineBlock:
     for data, offset in blocks:
         cut = cut or len(tail) + len(data) > _TAIL_BYTES
         tail, end = (tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:], offset + len(data)
-    tail = tail[next(_LINE.finditer(tail)).end() :] if cut else tail
+    tail = tail[LineBlock(tail, 0).span_of(1)[0] :] if cut else tail
     return LineBlock(tail, end - len(tail))
 
 
 def lines_of(block: LineBlock) -> list[str]:
     text = block.data.decode().replace("\r\n", "\n").replace("\r", "\n")
     return text.replace("\ufeff", "").replace("\x1a", "").removesuffix("\n").split("\n")
-
-
-def span_of(block: LineBlock, line: int) -> tuple[int, int]:
-    """Where a line of the block starts and ends in its file, without its line end."""
-    start, end = next(islice(_LINE.finditer(block.data), line, None)).span(1)
-    return block.offset + start, block.offset + end
 
 
 def lines_with(marks: Sequence[str], files: Sequence[InputFile], encoding: str) -> Iterator[str]:

@@ -6,20 +6,21 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from orebody._support import progress
 from orebody._support.wording import listed
-from orebody.errors import InputError, UsageError
+from orebody.errors import AmbiguousError, InputError, UsageError
 from orebody.files.read.copies import CopyPath, private_copy
 from orebody.files.read.inputs import InputFile
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
+_SHEETS_OFFERED = 5
 _copies: "weakref.WeakValueDictionary[object, CopyPath]" = weakref.WeakValueDictionary()
 
 
@@ -57,12 +58,14 @@ def _chosen(file: InputFile, book: "CalamineWorkbook", sheet: str | None) -> str
     names = [each.name for each in sheets]
     if sheet is None and names:
         shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] or names
-        if len(shown) > 1:
-            progress.warn(
-                f"{file.name} has the sheets {listed(shown)}. Reading the first; "
-                "--sheet picks another."
-            )
-        return shown[0]
+        cells = partial(book.get_sheet_by_name, load_merged_cells=False)
+        filled = (name for name in shown if len(shown) == 1 or cells(name).height)
+        if len(first := list(islice(filled, 2))) < 2:
+            return (first or shown)[0]
+        raise AmbiguousError(
+            f"{file.name} has the sheets {listed(shown, 50)}.",
+            {f"To read {name}": {"sheet": name} for name in shown[:_SHEETS_OFFERED]},
+        )
     for name in names:
         if sheet and name.casefold() == sheet.casefold():
             return name

@@ -11,11 +11,12 @@ from functools import cache, cached_property
 from itertools import zip_longest
 from typing import Literal, NamedTuple, TypeVar
 
+from orebody.files.types.strings import MISSING_MARKS
+
 Class = TypeVar("Class")
 Kind = Literal["integer", "decimal", "date", "truth", "text"]
 
-NO_VALUE = re.compile(r"[?.-]|#?n/?a|<na>|nan|null|none|\\N", re.IGNORECASE)
-"""How programs spell a missing value."""
+NO_VALUE = re.compile("|".join(map(re.escape, ["nan", *MISSING_MARKS])), re.IGNORECASE)
 
 _TIME = r"\d{1,2}:\d\d[\d:.+Z-]*(?: ?[AP]M)?"
 _DAY = r"\d{1,4}([-/.])\d\d?\3\d{1,4}|\d{4}[-/]\d\d|\d\d?[- ][^\W\d]{3}[- ]\d{2,4}"
@@ -64,13 +65,14 @@ def _patterns(sep: str, spanning: bool) -> tuple[re.Pattern[str], re.Pattern[str
     return re.compile(rf"{cell}(?:{gap}{cell})*+", re.M), re.compile(gap + cell, re.M)
 
 
-def rows_of(text: str, sep: str, spanning: bool = True) -> Iterator[Row]:
-    """The rows that hold any value. With `spanning`, a quoted value may hold a line end.
+def rows_of(text: str, sep: str, spanning: bool = True, empty: bool = False) -> Iterator[Row]:
+    """The rows, but those with no value only if `empty`. A quoted value may be `spanning` lines.
 
     >>> [row.cells for row in rows_of('a::"b::c"\\n\\n12" nail::', "::")]
     [['a', 'b::c'], ['12" nail', '']]
     """
-    text = text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text and text.removesuffix("\n") + "\n"
     at = line = 0
     while at < len(text):
         record, lines = text[at : text.index("\n", at)], 1
@@ -82,7 +84,7 @@ def rows_of(text: str, sep: str, spanning: bool = True) -> Iterator[Row]:
             cells = [(plain or quoted.replace('""', '"')).strip() for quoted, plain in found]
         else:
             cells = record.split() if sep == " " else list(map(str.strip, record.split(sep)))
-        if any(cells):
+        if empty or any(cells):
             yield Row(cells, line, line + lines)
         at, line = at + len(record) + 1, line + lines
 

@@ -1,7 +1,7 @@
 """From what the user names (files, folders, globs, standard input) to streams of bytes."""
 
 # For thousands of small files, pathlib and file objects would take longer than reading them.
-# ruff: noqa: PTH109, PTH114, PTH116, PTH117, PTH118, PTH123
+# ruff: noqa: PTH109, PTH116, PTH117, PTH118, PTH123
 
 import codecs
 import hashlib
@@ -15,7 +15,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from typing import IO, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -25,7 +25,7 @@ from orebody._support.wording import listed, size_text
 from orebody.errors import InputError, TooLargeError, UsageError
 from orebody.files.read import conversions
 from orebody.files.read.copies import private_copy
-from orebody.files.read.paths import expand, is_data, unreadable
+from orebody.files.read.paths import distinct, expand, is_data, unreadable
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -86,7 +86,7 @@ class InputFile(NamedTuple):
         try:
             status = os.stat(self.path)
             same = (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
-            return self if same else _identify(self.path, self.name)._replace(memory=self.memory)
+            return self if same else _identify(self.path, self.name, "utf-8", self.memory)
         except OSError as error:
             raise unreadable(self.name, error) from error
 
@@ -112,37 +112,32 @@ def find_inputs(
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise UsageError("Name the input by one or more paths: a file, a folder, a glob or '-'.")
-    found: dict[object, str] = {}
     named = [path for name in names for path in expand(os.fspath(name))]
-    real_folder = cache(os.path.realpath)
-    for path in named:
-        folder, slash, base = (os.path.realpath(path) if os.path.islink(path) else path).rpartition(
-            os.sep
-        )
-        found.setdefault(path if path == "-" else (real_folder(folder + slash), base), path)
+    found = distinct(named)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
     here = os.path.join(os.getcwd(), "") if not all(map(os.path.isabs, named)) else ""
-    return [_inspect(here, path, encoding)._replace(memory=memory) for path in found.values()]
+    return [_inspect(here, path, encoding, memory) for path in found]
 
 
-def _inspect(here: str, name: str, encoding: str) -> InputFile:
+def _inspect(here: str, name: str, encoding: str, memory: int | None) -> InputFile:
     try:
         if name == "-":
             name = "standard input"
-            return _identify(_copy_of(sys.stdin.buffer), name, encoding)
-        return _identify(name if os.path.isabs(name) else here + name, name, encoding)
+            return _identify(_copy_of(sys.stdin.buffer), name, encoding, memory)
+        path = here + name if here and not os.path.isabs(name) else name
+        return _identify(path, name, encoding, memory)
     except OSError as error:
         raise unreadable(name, error) from error
 
 
-def _identify(path: str, name: str, encoding: str = "utf-8") -> InputFile:
+def _identify(path: str, name: str, encoding: str, memory: int | None) -> InputFile:
     """Tell a file's compression and format by its first bytes, or else by its name."""
     descriptor = os.open(path, _READ_ONLY)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
-            return _identify(_copy_of(io.FileIO(descriptor, closefd=False)), name, encoding)
+            return _identify(_copy_of(io.FileIO(descriptor, closefd=False)), name, encoding, memory)
         head = os.read(descriptor, _HEAD_BYTES)
     finally:
         os.close(descriptor)
@@ -153,7 +148,9 @@ def _identify(path: str, name: str, encoding: str = "utf-8") -> InputFile:
         raise _truncated(name)
     compression = magic.lastgroup if (magic := _COMPRESSION.match(head)) else None
     format = _EXTENSIONS.get(plain[plain.rfind(".") :], "text")
-    file = InputFile(path, name, status.st_size, compression, format, None, status.st_mtime_ns)
+    file = InputFile(
+        path, name, status.st_size, compression, format, None, status.st_mtime_ns, memory
+    )
     if compression == "zip":
         if (format == "xlsx" and not packed) or (member := _zip_member(file)) is None:
             return file._replace(compression=None, format="xlsx")
@@ -183,7 +180,7 @@ def _binary(file: InputFile, kind: str | None, encoding: str) -> InputFile:
         )
     if file.compression:  # The readers of these formats must be able to seek.
         with open_input(file) as unpacked:
-            return _identify(_copy_of(unpacked), file.name, encoding)
+            return _identify(_copy_of(unpacked), file.name, encoding, file.memory)
     if kind == "feather":
         return _converted(file, kind, encoding)
     return file._replace(format="parquet" if kind == "parquet" else "xlsx")
@@ -210,7 +207,8 @@ def _converted(file: InputFile, kind: str, encoding: str) -> InputFile:
             f"{file.name} cannot be read as {what}: {error}.\nMend it, or export it again."
         ) from error
     status = os.stat(path)
-    return InputFile(path, file.name, status.st_size, None, format, "utf-8", status.st_mtime_ns)
+    size, modified = status.st_size, status.st_mtime_ns
+    return InputFile(path, file.name, size, None, format, "utf-8", modified, file.memory)
 
 
 def _copy_of(stream: IO[bytes]) -> str:

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from orebody._support import progress
 from orebody.errors import AmbiguousError, InputError
 from orebody.files.read.column_names import unique_names
 from orebody.files.read.grid import excerpt, kind_of
-from orebody.files.read.margins import fitted, is_header, is_series, table_start
+from orebody.files.read.margins import fitted, is_header, is_second_header, is_series, table_start
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import MAX_COLUMNS
 from orebody.files.read.separators import column_separator, table_rows
@@ -48,7 +49,7 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
     start = table_start(rows, options)
     first, body = rows[start], rows[start + 1 :]
     header = is_header(first, body, options) if options.header is None else options.header
-    if header is None and is_series(first.cells):
+    if header is None and (is_series(first.cells) or "".join(first.cells).isdecimal()):
         if sep != " ":
             raise AmbiguousError(
                 f"The first row of {name} could name the columns, or be data."
@@ -59,12 +60,25 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
     header = header is not False
     cells = fitted(first.cells, body) if header else [""] * len(first.cells)
     _check_width(name, len(cells))
+    lines_before_rows = first.end_line if header else first.first_line
+    if header and not options.keep_totals and is_second_header(rows[start:], options):
+        fault = f"{name}, line {body[0].first_line + 1}, looks like units or a second header"
+        if not options.skip_bad_rows:
+            raise AmbiguousError(
+                f"{fault}.{excerpt(text.splitlines()[first.first_line :])}",
+                {
+                    "To leave it out": {"skip_bad_rows": True},
+                    "If it is data": {"keep_totals": True},
+                },
+            )
+        progress.warn(f"Skipped 1 bad row: {fault}.")
+        lines_before_rows = body[0].end_line
     return Layout(
         sep=sep,
         names=tuple(unique_names(cells)),
         header=header,
         title_lines=rows[start - 1].end_line if start else 0,
-        lines_before_rows=first.end_line if header else first.first_line,
+        lines_before_rows=lines_before_rows,
         spare=len(cells) > 1 and not cells[-1],
         multiline=any(row.end_line - row.first_line > 1 for row in body),
         header_cells=tuple(cells) if header else (),

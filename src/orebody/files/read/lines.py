@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ _COST_OF_LINE = 32
 """The most memory that a byte of a long line has been seen to take, over all threads."""
 _EXPANSION = 4
 _SMALL_FILE_BYTES = _LONG_LINE_BYTES = 1 << 20
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -26,6 +27,12 @@ class LineBlock(NamedTuple):
 
     data: bytes
     offset: int
+
+    def span_of(self, line: int) -> tuple[int, int]:
+        """Where a line starts and ends in the file, without its line end. Lines count from 0."""
+        found = next(islice(_LINE.finditer(self.data), line, None), None)
+        start, end = found.span(1) if found else [len(self.data)] * 2
+        return self.offset + start, self.offset + end
 
 
 class LineRange(NamedTuple):

@@ -31,7 +31,10 @@ def table_start(rows: Sequence[Row], options: ReadOptions) -> int:
     for index, row in enumerate(islice(rows, _TITLE_ROWS)):
         above, body = rows[:index], rows[index + 1 :]
         comment = row.cells[0].startswith("#") and len(row.cells) != width
-        sparse = row.filled <= usual / 2 and bool(row.cells[0])
+        # A header may leave its first columns blank, but then no other header follows it.
+        sparse = row.filled <= usual / 2 and bool(
+            row.cells[0] or (body[1:] and is_header(body[0], body[1:], options))
+        )
         if comment or sparse or len(fitted(row.cells, body)) != width:
             continue
         if not above:
@@ -100,6 +103,24 @@ def is_header(row: Row, body: Sequence[Row], options: ReadOptions) -> bool | Non
     return False if 2 * repeats >= min(width, _MOST_COLUMNS) or 2 * unnamed > width else None
 
 
+def is_second_header(rows: Sequence[Row], options: ReadOptions) -> bool:
+    """Whether the second row holds units or types: words where numbers belong.
+
+    One such word may as well be a missing value, unless blanks or repeats stand beside it.
+    """
+    if len(rows) < 4 or any(kind_of(cell) != "text" for cell in rows[1].cells):
+        return False
+    header, row, *body = rows
+    pairs = zip(row.cells, columns_of([x.cells for x in body], _MOST_COLUMNS), strict=False)
+    words = sum(
+        column.kind != "text" and cell not in column.counts and not NO_VALUE.fullmatch(cell)
+        for cell, column in pairs
+        if cell not in ("", *options.missing)
+    )
+    irregular = "" in header.cells[1:] + row.cells or len(set(row.cells)) < len(row.cells)
+    return words + irregular > 1
+
+
 def is_series(cells: Sequence[str]) -> bool:
     """Whether a row's numbers count columns, as pandas' `0,1,2` do, or are successive years."""
     numbers = [int(cell[:9]) for cell in cells if cell.isdecimal()]
@@ -117,6 +138,11 @@ def _numbers_as_names(
 ) -> bool | None:
     """A series is a header above other kinds of number, and data above more of its like."""
     if not below or not is_series(cells):
+        numbers = [
+            int(x[:9]) for x, column in zip(cells, columns, strict=False) if _stands_out(x, column)
+        ]
+        if len(numbers) == len(cells) > 2 and all(b - a == 1 for a, b in pairwise(numbers)):
+            return None
         # Numbered items above a column of marks each.
         pairs = zip(cells, columns, strict=False)
         marks = all(cell not in x.counts and x.variety <= 0.2 for cell, x in pairs)
@@ -132,6 +158,11 @@ def _numbers_as_names(
         return True
     usual = all(8 * column.counts[cell] >= len(column) for cell, column in named)
     return False if usual or (named[0][0] == "1" and len(below) < 2 * EDGE_ROWS) else None
+
+
+def _stands_out(cell: str, column: Values) -> bool:
+    """Whether a whole number has a length that none of several below it has."""
+    return cell.isdecimal() and len(column) >= 5 and len(cell) not in map(len, column.counts)
 
 
 def counts_places(rows: Sequence[Row]) -> bool:

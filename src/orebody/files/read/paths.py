@@ -6,6 +6,8 @@
 import glob
 import os
 import re
+from collections.abc import Sequence
+from functools import cache
 
 from orebody.errors import InputError
 
@@ -28,6 +30,29 @@ def expand(name: str) -> list[str]:
     if not files:
         raise InputError(f"{name} holds no files.\nCheck its spelling and the current folder.")
     return list(files)
+
+
+def distinct(paths: Sequence[str]) -> list[str]:
+    """Each file's first name, however its others are spelled or linked.
+
+    One listing of a folder tells its links, much sooner than a question about each file.
+    """
+
+    @cache
+    def folder_of(name: str) -> tuple[str, set[str] | None]:
+        try:
+            links = {entry.name for entry in os.scandir(name or ".") if entry.is_symlink()}
+        except OSError:
+            links = None
+        return os.path.join(os.path.realpath(name), ""), links
+
+    found: dict[str, str] = {}
+    for path in paths if len(paths) > 1 else ():
+        parent, slash, base = path.rpartition(os.sep)
+        folder, links = folder_of(parent + slash)
+        real = os.path.realpath(path) if links is None or base in links else folder + base
+        found.setdefault(path if path == "-" else real, path)
+    return list(found.values() or paths)
 
 
 def is_data(path: str) -> bool:

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,40 +45,6 @@ def strict_records(data: bytes, sep: str) -> Records:
     outside = line_ends[np.searchsorted(quotes, line_ends) % 2 == 0]
     cut = int(outside[-1]) + 1 if len(outside) else 0
     return Records(data[:cut], data[cut:])
-
-
-class Record(NamedTuple):
-    first_line: int
-    end_line: int
-    cells: list[str]
-
-
-def records_of(data: bytes, sep: str) -> Iterator[Record]:
-    """The values of strict records, slowly, with their lines counted from 0.
-
-    The `csv` module would refuse a long value, unless its limit were raised for the whole process.
-    """
-    sep = delimiter(sep)
-    cell = rf'(?:"(?:[^"]++|"")*+"?)?[^{re.escape(sep)}\r\n]*+'
-    later = re.compile(rf"{re.escape(sep)}({cell})")
-    line = 0
-    for found in re.finditer(
-        rf"(?!\Z)({cell}(?:{re.escape(sep)}{cell})*+)(?:\r\n?|\n|\Z)", data.decode()
-    ):
-        text, end = found[1], line + 1
-        if '"' in text:
-            end += len(re.findall(r"\r\n?|\n", text))
-            yield Record(line, end, list(map(_unquoted, later.findall(sep + text))))
-        else:
-            yield Record(line, end, text.split(sep) if text else [])
-        line = end
-
-
-def _unquoted(cell: str) -> str:
-    if not cell.startswith('"'):
-        return cell
-    inside, _, after = cell[1:].rpartition('"')
-    return inside.replace('""', '"') + after
 
 
 def _repaired(data: bytes, sep: bytes) -> Records:

@@ -7,9 +7,7 @@ from typing import Any
 
 from orebody.errors import UsageError
 
-SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-"""Those that a file may use without being told, as messages name them."""
-
+_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SPELLED_OUT = {
     "\\t": "\t",
     "tab": "\t",
@@ -38,7 +36,7 @@ class ReadOptions:
     sheet: str | None = None
     # Stored checkpoint keys hold this class's repr, so later options stay out of it.
     keep_totals: bool = field(default=False, repr=False)
-    """Read a last row as data, though its numbers are the sums of those above."""
+    """Read rows that look like totals, units or notes as data."""
 
     def __post_init__(self) -> None:
         missing: Any = self.missing
@@ -50,7 +48,16 @@ class ReadOptions:
 
 
 def separator_name(sep: str) -> str:
-    return SEPARATORS.get(sep, repr(sep))
+    return _NAMES.get(sep, repr(sep))
+
+
+def as_typed(sep: str) -> str:
+    """A separator as a command spells it. `as_meant` turns it back."""
+    return {" ": "space", "\t": "tab"}.get(sep, sep)
+
+
+def as_meant(text: str) -> str:
+    return _SPELLED_OUT.get(text.lower(), text)
 
 
 def _codec_name(encoding: str) -> str:
@@ -66,7 +73,7 @@ def _codec_name(encoding: str) -> str:
 
 
 def _separator(text: str) -> str:
-    sep = _SPELLED_OUT.get(text.lower(), text)
+    sep = as_meant(text)
     if not sep or not sep.isascii() or any(character in '"\r\n' for character in sep):
         raise UsageError(
             f"--sep {text!r} cannot separate values.\n"

@@ -20,6 +20,7 @@ from orebody.files.read.inputs import InputFile, fingerprint
 from orebody.files.read.reader import Cells, FileReader, WrongGuess
 from orebody.files.types.arrow import type_name
 from orebody.files.types.formats import AsIs, ValueFormat
+from orebody.files.types.lookalikes import LookalikeError, check_ids
 from orebody.files.types.strings import misfits, together
 
 _MAX_BLOCK_BYTES = 4 << 20
@@ -68,6 +69,8 @@ class Scan:
     keep_totals: bool = field(default=False, repr=False)
     least_block: int = field(default=0, repr=False)
     """Each column of a block has a cost of its own, which enough rows must share."""
+    keys: frozenset[str] = field(default=frozenset(), repr=False)
+    """Columns of text that tell rows apart, so that their ids must have every digit."""
 
     def splits(self, partition_bytes: int, partitions: int | None) -> list["ScanSplit"]:
         if self.enough_rows is not None:
@@ -133,6 +136,8 @@ class ScanSplit(NamedTuple):
 
     def _typed(self, table: pa.Table) -> pa.Table:
         columns = dict(zip(table.column_names, map(one_chunk, table.columns), strict=True))
+        for name in self.scan.keys & columns.keys():
+            check_ids(name, columns[name])
         groups = defaultdict(list)
         for name, check in self.scan.checks.items():
             groups[check].append(Output("", name, check))
@@ -184,6 +189,8 @@ class ScanSplit(NamedTuple):
         findings.bad_rows += skipped
         try:
             self._typed(table)
+        except LookalikeError:
+            raise
         except ValueError:
             if fault := self._unreadable(cells._replace(table=table)):
                 raise InputError(

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from orebody.errors import AmbiguousError
 from orebody.files.read.grid import Row, columns_of, excerpt, first_rows, rows_of, usual_width
 from orebody.files.read.margins import is_header, table_start
-from orebody.files.read.read_options import ReadOptions, separator_name
+from orebody.files.read.read_options import ReadOptions, as_typed, separator_name
 
 MARKS = ("\t", ";", "|", ",", "::")
 """The separators that a file may use without being told, besides spaces."""
@@ -24,6 +24,7 @@ _COMMA_DECIMAL = re.compile(r"[-+]?\d[\d.]*,\d+")
 _AMOUNT = re.compile(r"[-+]?[\d.]+(,\d+)?|\d{1,3}(,\d{3})+[.\d]*")
 _COMMA_IN_A_NAME = re.compile(r", |(?<=\d),(?=\d)")
 _TAB_AS_PADDING = re.compile(r"(?<=[,;|])\t|\t(?=[,;|])")
+_LEADING_ID = re.compile(r"^[^\W\d]{0,3}\d+:? ")
 _DOMINANT = 5
 _ROWS, _CELLS = 200, 20_000
 
@@ -184,7 +185,8 @@ def _spaces_or_none(lines: Sequence[str], bare: Sequence[str], name: str) -> str
     distinct = set(bare)
     if not any(" " in line for line in distinct) and (mark := list_separator(bare, ":/+&~^")):
         raise _unclear(name, lines, [mark, " "])
-    words = Counter(word for line in distinct for word in set(line.split()))
+    unnumbered = (_LEADING_ID.sub("", line) for line in distinct)
+    words = Counter(word for line in unnumbered for word in set(line.split()))
     if not any(" " in line for line in distinct) or any('"' in line for line in lines):
         return " "
     loyal = sum(count == 1 for count in words.values()) / len(words)
@@ -200,9 +202,8 @@ def _spaces_or_none(lines: Sequence[str], bare: Sequence[str], name: str) -> str
 
 
 def _unclear(name: str, lines: Sequence[str], rivals: Sequence[str]) -> AmbiguousError:
-    spelled = {" ": "space", "\t": "tab"}
     return AmbiguousError(
         f"{name} could be separated by {' or by '.join(map(separator_name, rivals))}."
         + excerpt(lines),
-        {f"For {separator_name(sep)}": {"sep": spelled.get(sep, sep)} for sep in rivals},
+        {f"For {separator_name(sep)}": {"sep": as_typed(sep)} for sep in rivals},
     )

@@ -14,13 +14,7 @@ from orebody._support.wording import listed
 from orebody.errors import UsageError, UserFunctionError
 from orebody.files.types import dates, numbers
 from orebody.files.types.arrow import TYPES, conformed, type_name
-from orebody.files.types.strings import by_distinct, without
-
-NO_VALUE = (
-    *("NA", "N/A", "n/a", "na", "N.A.", "n.a.", "<NA>", "NaT", "NULL", "null", "Null", "None"),
-    *("nil", "\\N", "?", ".", "-", "--", "\u2013", "\u2014", "#N/A", "#NV", "#DIV/0!", "#VALUE!"),
-)
-"""How programs and people write a missing number or date. Among other text, these are text."""
+from orebody.files.types.strings import MISSING_MARKS, by_distinct, without
 
 
 class ValueFormat(Protocol):
@@ -136,7 +130,7 @@ class OrMissing:
         return self.inner.type
 
     def parse(self, values: pa.Array) -> pa.Array:
-        return self.inner.parse(without(values, NO_VALUE))
+        return self.inner.parse(without(values, MISSING_MARKS))
 
 
 def bare(format: ValueFormat) -> ValueFormat:
@@ -150,7 +144,7 @@ class OnlyMarks:
     type: pa.DataType = pa.string()  # noqa: RUF009
 
     def parse(self, values: pa.Array) -> pa.Array:
-        Empty().parse(without(values, NO_VALUE))
+        Empty().parse(without(values, MISSING_MARKS))
         return values
 
 

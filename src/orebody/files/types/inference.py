@@ -13,7 +13,6 @@ from orebody.files.types.arrow import type_name
 from orebody.files.types.codes import code_formats
 from orebody.files.types.dates import shape_of
 from orebody.files.types.formats import (
-    NO_VALUE,
     Ambiguous,
     AsIs,
     Boolean,
@@ -23,7 +22,7 @@ from orebody.files.types.formats import (
     Time,
     ValueFormat,
 )
-from orebody.files.types.strings import WIDE, all_matching, matches, reads_all
+from orebody.files.types.strings import MISSING_MARKS, WIDE, all_matching, matches, reads_all
 
 _INTEGER, _DECIMAL = Number(pa.int64()), Number(pa.float64())
 _SIGNED_INTEGER = Number(pa.int64(), "")
@@ -53,7 +52,7 @@ _NUMBER_LIKE = re.compile(
 
 def without_marks(columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
     """Those columns of text that hold marks such as NA, less the marks."""
-    marks = texts(NO_VALUE)
+    marks = texts(MISSING_MARKS)
     if not pc.is_in(pa.concat_arrays([texts([]), *columns.values()]), marks).true_count:
         return {}
     marked = {name: pc.is_in(values, marks) for name, values in columns.items()}

@@ -13,7 +13,7 @@ from orebody.files.types import numbers
 from orebody.files.types.codes import Codes, twins
 from orebody.files.types.formats import Ambiguous, DeclaredNumber, Time, ValueFormat, bare
 from orebody.files.types.inference import CLOCKS
-from orebody.files.types.strings import all_match, matches, reads_all
+from orebody.files.types.strings import all_match, bytes_and_offsets, matches, reads_all
 
 _DATE = (
     r"\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\d\d(?:\d\d)?(?:[ T].*)?"
@@ -143,10 +143,17 @@ def _strays(name: str, others: pa.Array, types: list[str]) -> tuple[str, str]:
     return cause, f"If that stands for a missing value, add {options}"
 
 
-def rounded_id(values: pa.Array) -> str | None:
-    """A value such as 4.68769E+17, which is how a spreadsheet saves a long id."""
-    rounded = values.filter(matches(values, _ROUNDED))
-    return rounded[0].as_py() if len(rounded) else None
+def check_ids(name: str, values: pa.Array) -> None:
+    """Refuse a value such as 4.68769E+17, which is how a spreadsheet saves a long id."""
+    data, offsets = bytes_and_offsets(values)
+    if not (data[offsets[0] : offsets[-1]] == ord("+")).any():
+        return
+    if len(rounded := values.filter(matches(values, _ROUNDED))):
+        raise LookalikeError(
+            f"Column {name} holds {rounded[0].as_py()}, an id that a spreadsheet has rounded, so "
+            "different ids have become one.\nExport it again with that column as text. To "
+            f"use the ids as they are, add --type {shlex.quote(f'{name}=text')}."
+        )
 
 
 def _option(name: str, kind: str) -> str:

@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import texts, to_arrow, to_numpy
 
+MISSING_MARKS = (
+    *("NA", "N/A", "n/a", "na", "N.A.", "n.a.", "<NA>", "NaT", "NULL", "null", "Null", "None"),
+    *("nil", "\\N", "?", ".", "-", "--", "\u2013", "\u2014", "#N/A", "#NV", "#DIV/0!", "#VALUE!"),
+)
+"""How programs and people write a missing number or date. Among other text, these are text."""
 WIDE = 32
 """From this many columns, the calls for each cost more than the work in them."""
 _MARK_START = np.frombuffer(codecs.BOM_UTF8, np.int8)[0]

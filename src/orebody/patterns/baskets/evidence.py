@@ -8,7 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 from orebody.errors import InputError
@@ -114,6 +114,9 @@ def holds_no_items(column: Values, others: Values) -> bool:
     alike = sum(others.forms[form] for form in column.forms)
     if column.kind == others.kind == "integer":  # Such as seconds since 1970.
         return min(map(len, column.counts)) > max(4, *map(len, others.counts)) + 2
+    keys = len(column.counts) == len(column) >= 5 and all("0" in form for form in column.forms)
+    if keys and not any("0" in form for form in others.forms):
+        return True
     return (column.numbered or column.kind == "integer") and 10 * alike < others.forms.total()
 
 
@@ -156,6 +159,9 @@ def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> 
         return True
     repeats = repeating_rows(rows)
     ordered, difference = _are_ordered(rows), _difference(columns, cells)
+    orders = Values(cell for cell, _ in groupby(columns[0].cells))
+    if len(columns) == 2 and 3 <= len(orders) < count - 2 and counts_up(orders) and not ordered:
+        return True  # Order lines, each order's together.
     # Independent columns would hold so many pairs of equal cells within their rows.
     within = sum(n * n for column in columns for n in column.counts.values())
     expected = (sum(n * n for n in cells.counts.values()) - within) / count / 2

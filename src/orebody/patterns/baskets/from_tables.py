@@ -15,7 +15,7 @@ from orebody.files.read.delimited import Delimited
 from orebody.files.read.excel import sheet_as_text
 from orebody.files.read.grid import NO_VALUE, Values, excerpt, kind_of
 from orebody.files.read.lines import LineRange
-from orebody.files.read.read_options import ReadOptions
+from orebody.files.read.read_options import ReadOptions, as_meant, as_typed
 from orebody.files.write.cells import or_else, plain_text
 from orebody.patterns.baskets import evidence, wide
 from orebody.patterns.baskets.bins import ranges_of
@@ -29,7 +29,6 @@ from orebody.tables.table import Table
 
 _ROWS, _CELLS = 500, 20_000
 _BLANK_ROW = re.compile(rb'[\r\n][ "]*+[\t;,|][\t;,| "]*+(?![^\r\n])')
-_SPELLED_OUT = {"space": " ", "tab": "\t", "\\t": "\t"}
 
 
 def table_baskets(table: Table, request: BasketRequest, file: ReadOptions | None) -> Baskets:
@@ -120,11 +119,11 @@ def _item_separator(sample: dict[str, Values], request: BasketRequest) -> str:
     """What separates the items within a cell of the first column, or "" if each is one item."""
     (name, cells), *keys = sample.items()
     alone = all(key.variety == 1 for _, key in keys[:1]) and len(keys) < 2 and len(cells) > 1
-    found = evidence.item_separator_of(cells, ",;|" + " " * alone)
+    found = evidence.item_separator_of(cells, ",;|" + "/+ " * alone)
     if found == BRACKETS and request.item_sep != "":
         return found
     if request.item_sep is not None:
-        return _SPELLED_OUT.get(request.item_sep, request.item_sep)
+        return as_meant(request.item_sep)
     if alone and not found:  # Baskets of one item each would not be worth mining.
         found = next((x for x in ",;|" if 2 * sum(x in c for c in cells.cells) > len(cells)), None)
     if not found:
@@ -132,7 +131,7 @@ def _item_separator(sample: dict[str, Values], request: BasketRequest) -> str:
     raise AmbiguousError(
         f"The cells of {name} look like whole baskets.{excerpt(cells.cells)}",
         {
-            "To cut them into items": {"item_sep": found.strip() or "space"},
+            "To cut them into items": {"item_sep": as_typed(found)},
             "If each is one item": {"item_sep": ""},
         },
     )

@@ -127,6 +127,6 @@ def with_spaces_in_items(baskets: Baskets, known: pa.Array) -> Baskets:
         spaced, known = pc.utf8_lower(spaced), pc.utf8_lower(known)
     if not pc.is_in(spaced, known.cast(pa.string())).true_count:
         return baskets
-    progress.warn(f"Taking each line of {source.files[0].name} as one item, spaces included.")
+    progress.note(f"Taking each line of {source.files[0].name} as one item, spaces included.")
     params = {**coding.params, "dialect": list(dialect._replace(sep=","))}
     return replace(baskets, coding=coding._replace(params=params))

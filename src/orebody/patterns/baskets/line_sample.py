@@ -9,7 +9,7 @@ from typing import Any
 from orebody._support import progress
 from orebody._support.wording import counted
 from orebody.errors import AmbiguousError
-from orebody.files.read.ends import HEAD_BYTES, Ends, ends_of, lines_of, lines_with, span_of
+from orebody.files.read.ends import HEAD_BYTES, Ends, ends_of, lines_of, lines_with
 from orebody.files.read.grid import Row, excerpt, form_of
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.lines import LineBlock
@@ -89,8 +89,8 @@ class SampledFile:
 
     def span(self) -> tuple[int, int | None]:
         """Where the baskets start and end in the file."""
-        end = span_of(self._last, self.footer[-1].first_line)[0] if self.footer else None
-        return span_of(self.ends.head, self.start - 1)[1] if self.start else 0, end
+        end = self._last.span_of(self.footer[-1].first_line)[0] if self.footer else None
+        return self.ends.head.span_of(self.start - 1)[1] if self.start else 0, end
 
 
 def _kept(lines: Sequence[str], start: int, end: int) -> list[str]:

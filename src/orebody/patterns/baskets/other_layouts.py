@@ -16,7 +16,7 @@ from orebody.files.read.column_names import unique_names
 from orebody.files.read.grid import Row, Values, columns_of, excerpt, form_of
 from orebody.files.read.layout import detect_layout
 from orebody.files.read.margins import Body, is_header
-from orebody.files.read.read_options import ReadOptions
+from orebody.files.read.read_options import ReadOptions, as_typed
 from orebody.patterns.baskets import evidence
 from orebody.patterns.baskets.dialect import Dialect
 from orebody.patterns.baskets.evidence import Cells
@@ -158,7 +158,8 @@ class LineGrid:
 
     def _as_table(self, named: bool, first: Readings, last: Readings) -> Doubt:
         """The readings of a table, each with what the table reader would not find unasked."""
-        (file, head, _), sep, options = self._file.ends, self._dialect.sep, self._options
+        (file, head, _), sep = self._file.ends, self._dialect.sep
+        options = replace(self._options, keep_totals=True)  # Each reading meets that doubt later.
         found = None
         with suppress(AmbiguousError):
             found = detect_layout(head.data, file.name, options)
@@ -167,7 +168,7 @@ class LineGrid:
         assert told is not None
         more: dict[str, Any] = {}
         if found is None or found.sep != sep:
-            more["sep"] = {" ": "space", "\t": "tab"}.get(sep, sep)
+            more["sep"] = as_typed(sep)
         if options.header is None and (found is None or found.names != told.names):
             more["header"] = named
         if self._file.footer or any(

@@ -1,10 +1,11 @@
-"""Finds a table's footer: notes, or a row of totals that would count every value twice.
+"""Finds the rows of totals, which would count every value twice, and the notes below a table.
 
-The last lines rule out totals for nearly every file. Only then are the columns summed.
+The last lines rule out a footer for nearly every file. Only then are the columns summed.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from itertools import islice, tee
@@ -14,28 +15,56 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import texts, to_numpy
-from orebody.files.read.quotes import records_of, strict_records
+from orebody._support.arrays import one_chunk, texts, to_numpy
+from orebody.errors import InputError
+from orebody.files.read.grid import excerpt, rows_of
+from orebody.files.types.formats import ValueFormat
 
 ReadColumns = Callable[[int, Sequence[int]], Iterable[Sequence[pa.Array]]]
 """Takes an offset in the tail and columns' places, and yields blocks of the rows above it."""
 
 _NOTES, _NEARBY_ROWS, _GLANCE_BYTES = 8, 200, 2048
+_SUMMED_COLUMNS, _MOST_SUBTOTALS = 12, 20
 _AMOUNT = r"[-+(\x{2212}]*[^\d\pL]{0,2}[\d.,][\d.,'\x{2019}\pZ]*[^\d\pL]{0,3}"
 _NUMBER = re.compile(r"[^\w.,]{0,3}([.,]?\d[\d.,'\u2019\s]*)[^\w.,]{0,3}")
 _CAPTION = re.compile(r":(?: |$)|^[*©]")
 _LABEL = re.compile(
-    r"(?:grand )?(?:total(?:s|e|t|es)?|su+mm?[ae]?|somm[ae]|(?:ins)?gesamt\w*|totaal|razem|celkem"
-    r"|toplam|итого|всего|合計|合计|总计|합계)\W*",
+    r"\b(?:grand |sub-?|sous-|zwischen)?(?:total(?:s|e|t|es)?|su+mm?[ae]?|somm[ae]|totaal|razem"
+    r"|(?:ins)?gesamt\w*|celkem|toplam|итого|всего|[合小总][計计]|합계"
+    r"|average|mean|avg|mittelwert|durchschnitt|moyenne|promedio)\b\W*",
     re.IGNORECASE,
 )
 
 
+def check_subtotals(name: str, rows: pa.Table, formats: Mapping[str, ValueFormat]) -> None:
+    """Refuse a table whose first rows hold one that adds up those above it, or those below.
+
+    Sums can be chance, so the row must also have a label, or a blank below filled cells.
+    """
+    numeric = [x for x in formats if formats[x].type in (pa.int64(), pa.float64())]
+    filled, matches = np.zeros((2, rows.num_rows), int)
+    for column in numeric[-_SUMMED_COLUMNS:] if rows.num_rows > 2 else ():
+        with suppress(ValueError), np.errstate(all="ignore"):  # A declared type may not fit.
+            values = formats[column].parse(one_chunk(rows[column]))
+            amounts = np.where(to_numpy(values.is_valid()), to_numpy(values), 0.0)
+            sums, slack = np.cumsum(amounts), np.abs(amounts) * 1e-9 + 0.02 * (amounts % 1 != 0)
+            equal = np.abs(sums - 2 * amounts) <= slack
+            equal[0] = (np.abs(sums[2:] - 2 * amounts[0]) <= slack[0]).any()
+            filled, matches = filled + (amounts != 0), matches + (equal & (amounts != 0))
+    for at in np.flatnonzero((matches > 0) & (2 * matches >= filled))[:_MOST_SUBTOTALS].tolist():
+        cells = [column[at].as_py() or "" for column in rows.columns]
+        blank = (not x and not rows.column(n)[:at].null_count for n, x in enumerate(cells))
+        if (at != 1 and any(map(_LABEL.search, cells))) or (at > 2 and any(blank)):
+            raise InputError(
+                f"Row {at + 1:,} of {name} is the total of other rows, which would count twice:"
+                f"{excerpt([', '.join(cells)])}\nRemove such rows. Or add --keep-totals to read "
+                "them as data, and leave them out with --where."
+            )
+
+
 def find_footer(tail: bytes, sep: str, width: int, read: ReadColumns) -> tuple[int, str] | None:
     """Where a footer starts in a table's last lines, and what it is."""
-    if _plainly_data(tail, sep.encode()):
-        return None
-    last, rows = tee(row for row in _from_last(tail, sep) if len(row[1]) == width and any(row[1]))
+    last, rows = tee(row for row in _from_last(tail, sep) if len(row[1]) == width)
     for _ in range(_NOTES):
         offset, cells = next(rows, (0, []))
         if sizes := {place: size for place, cell in enumerate(cells) if (size := _size(cell))}:
@@ -73,37 +102,36 @@ def _notes_offset(rows: Iterator[tuple[int, list[str]]]) -> int | None:
     return min(notes, default=None)
 
 
-def _plainly_data(tail: bytes, sep: bytes) -> bool:
-    """A shortcut for folders of many files: the last row looks like the two above it, and one of
-    its integers is less than their sum."""
+def ends_in_data(tail: bytes, sep: str) -> bool:
+    """A glance that spares most files the search: the last row looks like the two above it, has
+    no label, and one of its integers is less than their sum."""
     lines = tail[-_GLANCE_BYTES:].rstrip().rsplit(b"\n", 3)
-    if len(lines) < 4 or _LABEL.search(lines[3].decode()):
+    if len(lines) < 4:
         return False
-    small = False
-    rows = [line.split(sep) for line in lines[1:]]
-    for place, (one, other, last) in enumerate(zip(*rows, strict=False)):
-        if last.isdigit() and one.isdigit() and other.isdigit():
-            small = small or float(last) < float(one) + float(other)
-            if small and not place:
-                return True
-        elif not (last and other) or last[:1].isdigit() != other[:1].isdigit():
+    mark, small = sep.encode(), False
+    ones, others, lasts = lines[1].split(mark), lines[2].split(mark), lines[3].split(mark)
+    if not len(ones) == len(others) == len(lasts) or b":" in lasts[0]:
+        return False
+    for one, other, last in zip(ones, others, lasts, strict=False):
+        if last[-1:].isdigit() and other[-1:].isdigit():
+            if not small and (one + other + last).isdigit() and one:
+                small = float(last) < float(one) + float(other)
+        elif last != other and (
+            not (last.strip(b' "') and other)
+            or last.strip(b'"')[:1].isdigit() != other.strip(b'"')[:1].isdigit()
+            or _LABEL.fullmatch(last.strip(b' "').decode())
+        ):
             return False
-    return (
-        small and len(rows[1]) == len(rows[2]) and b'"' not in lines[3] and b":" not in rows[2][0]
-    )
+    return small
 
 
 def _from_last(tail: bytes, sep: str) -> Iterator[tuple[int, list[str]]]:
-    """Each line's offset and values, from the last line to the first."""
+    """Each line's offset and values, from the last to the first, without the empty ones."""
     end, line_end = len(tail), b"\n" if b"\n" in tail else b"\r"
     while end > 0:
         start = tail.rfind(line_end, 0, end - 1) + 1
-        line, end = tail[start:end].strip(b"\r\n"), start
-        if b'"' in line or sep == " ":
-            records = records_of(strict_records(line, sep).closed, sep)
-            yield start, [cell.strip() for record in islice(records, 1) for cell in record.cells]
-        else:
-            yield start, list(map(str.strip, line.decode().split(sep)))
+        line, end = tail[start:end].decode(), start
+        yield from ((start, row.cells) for row in islice(rows_of(line, sep), 1))
 
 
 def _size(cell: str) -> tuple[float, float] | None:
