@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -18,6 +18,7 @@ from orebody.cli.options import (
     Text,
     Texts,
 )
+from orebody.cli.sequence_options import SEQUENCES, SequenceInput, Timing
 from orebody.cli.session import session
 
 
@@ -55,6 +56,9 @@ def rules(
     report: Path | None = None,
     output: RuleOutput = None,
     short_list: ShortList = ShortList(),
+    sequential: Annotated[Flag, Parameter(group=SEQUENCES)] = False,
+    keys: SequenceInput = SequenceInput(),
+    timing: Timing = Timing(),
     items: MinedItems = MinedItems(),
     source: BasketInput = BasketInput(),
     reading: Reading = Reading(),
@@ -70,6 +74,7 @@ def rules(
         consequent: An item allowed in consequents; by default, any. May repeat.
         cross_category: Keep only rules whose two sides have no category in common.
         report: An HTML page to write, which works offline.
+        sequential: Find what comes next in sequences. The other options of this group imply it.
     """
     with session(running, [*inputs, items.item_table], [output], [report]) as run:
         from orebody.patterns.rules.api import association_rules

@@ -135,7 +135,7 @@ def as_sequences(data: Any, *, ignore_case: bool = False) -> Sequences:
 
         baskets = _from_table(Table(data), None, None)
     elif isinstance(data, Iterable):
-        table = pa.table({"events": _arrow_sequences(data)})
+        table = pa.Table.from_arrays([_arrow_sequences(data)], ["events"])
         baskets = _coded(ListTables(table, "events"), table.schema, None, None)
     else:
         raise UsageError(

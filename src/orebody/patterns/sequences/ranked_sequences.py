@@ -111,6 +111,13 @@ def extensions(data: StepArray, n_items: int, found: Ints) -> tuple[Longs, Longs
     return np.divmod(tallies[1::2], 1 << SIZE_BITS)
 
 
+def volumes_of(data: StepArray, n_items: int) -> Longs:
+    """For each item, the steps in the sequences that hold it."""
+    volumes = np.zeros(n_items, np.int64)
+    kernels.measure_items(data.steps, np.full(n_items, -1, np.int32), volumes)
+    return volumes
+
+
 def _holding(data: StepArray, headers: Ints, wanted: Flags) -> Ints:
     holds = np.empty(len(headers), np.bool_)
     kernels.mark_holders(data.steps, headers, frozen(wanted), holds)
@@ -166,9 +173,7 @@ def narrowed(engine: Engine, sequences: RankedSequences, step: int) -> RankedSeq
 def survey_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     data, items = steps_in(part.table), context.params["items"]
     counts = extensions(data, items, occurrences(data, items, context.params["prefix"]))[0]
-    volumes = np.zeros(items, np.int64)
-    kernels.measure_items(data.steps, np.full(items, -1, np.int32), volumes)
-    yield table_of("survey", np.concatenate([counts, volumes]))
+    yield table_of("survey", np.concatenate([counts, volumes_of(data, items)]))
 
 
 def survey(engine: Engine, sequences: RankedSequences) -> tuple[Longs, Longs]:

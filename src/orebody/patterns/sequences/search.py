@@ -103,7 +103,7 @@ class SequenceSearch:
         children, n_steps, deepest = root.children[chosen], 2 * root.n_items, root.longest + 2
         self._room = None
         if target.kind != growth.ALL:
-            sizes = int(children["count"].max(initial=0)), deepest, _MATCH_INTS + 4 * deepest
+            sizes = int(children["count"].max(initial=0)), deepest, _MATCH_INTS + 3 * deepest
             headers, cuts, matches = (empty(size, np.int32) for size in sizes)
             self._room = closure.ClosureRoom(headers, cuts, matches, root.wide)
         self._work = work = growth.Growth(
@@ -193,7 +193,7 @@ def misses_table(data: StepArray, n_items: int, pattern: Sequence[int]) -> pa.Ta
         headers_of(occurrences(data, n_items, pattern)),
         steps,
         cuts,
-        np.empty(_MATCH_INTS + 4 * len(cuts), np.int32),
+        np.empty(_MATCH_INTS + 3 * len(cuts), np.int32),
         np.zeros(2 * n_items, np.int64),
         np.empty(n_items + 1, np.int32),
     )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orebody._support.jit import helper, inline, lean_kernel
+from orebody._support.jit import helper, inline, lean_kernel, signed
 from orebody.patterns.sequences.kernels.scanning import SIZE_BITS, vote
 from orebody.patterns.sequences.kernels.steps import Ints, Longs, end_of
 
@@ -36,7 +36,9 @@ class Insertion(NamedTuple):
     cuts: Ints
     """Where each of the pattern's itemsets starts, and where the last one ends."""
     matches: Ints
-    """The earliest and latest matches in as many of the first sequences as fit."""
+    """A row for each of the first sequences, and one for any other. For j from 0 to k it has where
+    the earliest match of the first j itemsets ends; then where the latest match of the others
+    starts; and last the least j for which that is known yet."""
     tallies: Longs
     touched: Ints
 
@@ -91,43 +93,71 @@ def _find(test: Insertion, number: int, at: int, end: int, direction: int) -> in
 
 
 @inline
-def _match(test: Insertion, header: int, early: bool, after: int, before: int) -> None:
-    """Fill two runs of `matches`. Entry j `after` is where the earliest match of the first j
-    itemsets ends, and entry j `before` is where the latest match of the others starts."""
-    steps, matches = test.steps, test.matches
-    itemsets, end, at = len(test.cuts) - 1, end_of(steps, header), header + 1
-    matches[np.uint64(after)] = at
+def _match_earliest(test: Insertion, header: int, row: int) -> None:
+    """Fill a row of `matches` as far as that does not depend on the slot."""
+    steps, matches, itemsets = test.steps, test.matches, len(test.cuts) - 1
+    end, at = end_of(steps, header), header + 1
+    matches[np.uint64(row)] = at
     for number in range(itemsets):
         at = _event_end(steps, _find(test, number, at, end, 1), end)
-        matches[np.uint64(after + number + 1)] = at
-    matches[np.uint64(before + itemsets)], at = end, at if early else end
-    for number in range(itemsets - 1, -1, -1):
-        at = _event_start(steps, _find(test, number, at - 1, end, -1))
-        matches[np.uint64(before + number)] = at
+        matches[np.uint64(row + number + 1)] = at
+    matches[np.uint64(row + 2 * itemsets + 1)] = end
+    matches[np.uint64(row + 2 * itemsets + 2)] = itemsets
+
+
+@inline
+def _match_latest(test: Insertion, row: int, wanted: int, early: bool) -> int:
+    """Where the latest match of the itemsets from number `wanted` on starts."""
+    matches, itemsets = test.matches, len(test.cuts) - 1
+    before = row + itemsets + 1
+    end, done = int(matches[np.uint64(before + itemsets)]), np.uint64(before + itemsets + 1)
+    for number in range(matches[done] - 1, wanted - 1, -1):
+        last = early and number == itemsets - 1
+        at = int(matches[np.uint64(row + itemsets if last else before + number + 1)]) - 1
+        matches[np.uint64(before + number)] = _event_start(
+            test.steps, _find(test, number, at, end, -1)
+        )
+        matches[done] = number
+    return int(matches[np.uint64(before + wanted)])
+
+
+@inline
+def _second(test: Insertion, start: int, stop: int, voter: int, alive: int) -> int:
+    """Vote only for the `alive` items that no voter has missed. Returns how many those now are."""
+    seconded = 0
+    while start < stop and seconded < alive:
+        cell = np.uint32(test.steps[np.uint64(start)] & ~1)
+        unbroken = signed(test.tallies[cell] == voter - 1)
+        test.tallies[cell] += unbroken
+        seconded, start = seconded + unbroken, start + 1
+    return seconded
 
 
 @inline
 def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tuple[int, int, int]:
     """Let each sequence vote for the items that fit, until all have missed over `spare` votes.
 
-    `known` sequences have their matches worked out. Returns the most that every item missed,
+    `known` sequences have their rows of `matches`. Returns the most that every item missed,
     the items voted for, and the new `known`.
     """
     steps, tallies, touched, cuts = test.steps, test.tallies, test.touched, test.cuts
     number, width = slot >> 1, len(cuts)
-    last_kept = len(test.matches) // (2 * width) - 1
+    last_kept = len(test.matches) // (2 * width + 1) - 1
     # The last itemset may grow, and so match a later event. Then each of those must agree.
     by_event = early and slot == 2 * width - 3
-    voters = best = met = 0
+    voters = best = met = alive = 0
     for index in range(len(test.headers)):
-        after = 2 * width * min(index, last_kept)
+        row = (2 * width + 1) * min(index, last_kept)
         if index >= min(known, last_kept):
-            _match(test, int(test.headers[np.uint64(index)]), early, after, after + width)
+            _match_earliest(test, int(test.headers[np.uint64(index)]), row)
             known = max(known, index + 1)
-        start = int(test.matches[np.uint64(after + number)])
-        stop = int(test.matches[np.uint64(after + width + number + (slot & 1))])
+        start = int(test.matches[np.uint64(row + number)])
+        stop = _match_latest(test, row, number + (slot & 1), early)
         voters += int(not by_event)
-        if not slot & 1:
+        if not slot & 1 and not spare and index:
+            alive = _second(test, start, stop, voters, met if index == 1 else alive)
+            best += int(alive > 0)
+        elif not slot & 1:
             for at in range(start, stop):
                 code = steps[np.uint64(at)] >> 1
                 met = vote(tallies, touched, met, code, voters)
@@ -159,18 +189,23 @@ def _clear(test: Insertion, met: int) -> None:
 
 
 @helper
-def can_insert(test: Insertion, early: bool, spare: int, wide: bool) -> bool:
-    """Whether some item fits one slot, before the last gap, in all but `spare` of the sequences.
+def can_insert(test: Insertion, early: bool, spare: int, wide: bool, known: int) -> int:
+    """0, unless some item fits one slot, before the last gap, in all but `spare` of the sequences.
+    Then it is the number of rows of `matches` that a second test can take as `known`.
 
-    Unless some event is `wide`, with several items, only gaps can take one.
+    Unless some event is `wide`, with several items, only gaps can take an item.
     """
-    known = 0
-    for slot in range(0, 2 * len(test.cuts) - 2, 1 if wide else 2):
+    itemsets = len(test.cuts) - 1
+    cells = 2 * itemsets + 3
+    for done in range(cells - 1, min(known * cells, len(test.matches)), cells):
+        test.matches[done] = itemsets
+    # The newest slots are the likeliest, since the shorter pattern has passed this test.
+    for slot in range(2 * itemsets - 2 + int(wide), -1, int(wide) - 2):
         missed, met, known = _poll(test, slot, early, spare, known)
         _clear(test, met)
         if missed <= spare:
-            return True
-    return False
+            return known
+    return 0
 
 
 @lean_kernel

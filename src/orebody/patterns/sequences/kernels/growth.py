@@ -239,9 +239,10 @@ def _check_closure(
     for child in work.children[node["next"] : node["end"]]:
         extended |= child["count"] >= least
     state["work"] += 20 * size * size
-    if not extended and not can_insert(test, False, count - least, room.wide):
+    known = 0 if extended else can_insert(test, False, count - least, room.wide, 0)
+    if not (extended or known):
         return True
-    if node["end"] > node["next"] and can_insert(test, True, 0, room.wide):
+    if node["end"] > node["next"] and can_insert(test, True, 0, room.wide, known):
         node["end"] = node["next"]
     return False
 
