@@ -17,6 +17,7 @@ from orebody.cli.options import (
     Text,
     comma_separated,
 )
+from orebody.cli.sequence_options import SequenceInput
 from orebody.cli.session import session
 from orebody.errors import UsageError
 
@@ -49,6 +50,7 @@ def evaluate(
     output: RuleOutput = None,
     items: Items = Items(),
     source: BasketInput = BasketInput(),
+    keys: SequenceInput = SequenceInput(),
     reading: Reading = Reading(),
     running: Running = Running(),
 ) -> None:
@@ -87,7 +89,11 @@ def evaluate(
         by_line = bool(value or customer)
         if by_line and supporting and "-" in inputs:
             raise UsageError("With --value or --customer, --supporting needs files, not a pipe.")
-        baskets = source.read(inputs, reading, engine) if supporting or not by_line else None
+        baskets = (
+            keys.read_for(rules, inputs, source, reading, engine)
+            if supporting or not by_line
+            else None
+        )
         table = items.read(inputs, source, reading, engine)
         rules = rules.evaluate(
             order_lines(inputs, source, reading, engine) if by_line else baskets,

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from orebody.cli.evaluate import SavedRules, as_mined
 from orebody.cli.item_options import Items
 from orebody.cli.options import BasketInput, Inputs, Reading, RuleOutput, Running
+from orebody.cli.sequence_options import SequenceInput
 from orebody.cli.session import session
 
 
@@ -21,10 +22,13 @@ def recommend(
     output: RuleOutput = None,
     items: Items = Items(),
     source: BasketInput = BasketInput(),
+    keys: SequenceInput = SequenceInput(),
     reading: Reading = Reading(),
     running: Running = Running(),
 ) -> None:
     """For each basket, suggest the best items that it lacks, with the rule behind each.
+
+    With sequential rules, say what each sequence is likely to do next.
 
     Args:
         n: The most items for one basket.
@@ -36,7 +40,7 @@ def recommend(
 
         rules = load_rules(saved)
         reading = as_mined(reading, rules)
-        baskets = source.read(inputs, reading, run.engine)
+        baskets = keys.read_for(rules, inputs, source, reading, run.engine)
         table = items.read(inputs, source, reading, run.engine)
         advice = rules.recommend(baskets, n, by=by, fill=fill, item_table=table, engine=run.engine)
         run.deliver(advice, output, "recommendation")

@@ -1,5 +1,6 @@
 """`orebody rules`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from orebody.cli.options import (
     Flag,
     Inputs,
     Mining,
+    PatternOptions,
     Reading,
     RuleOutput,
     Running,
@@ -20,6 +22,7 @@ from orebody.cli.options import (
 )
 from orebody.cli.sequence_options import SEQUENCES, SequenceInput, Timing
 from orebody.cli.session import session
+from orebody.errors import UsageError
 
 
 @Parameter(name="*", group=Group("Short list", sort_key=1.5))
@@ -78,15 +81,25 @@ def rules(
     """
     with session(running, [*inputs, items.item_table], [output], [report]) as run:
         from orebody.patterns.rules.api import association_rules
+        from orebody.patterns.rules.result import Rules
 
         if report:
             from orebody.report.page import check_page
 
             check_page(report)
-        baskets = source.read(inputs, reading, run.engine)
-        found = association_rules(
-            baskets,
-            **mining.keywords(),
+        mine: Callable[..., Rules] = association_rules
+        if sequential or keys != SequenceInput() or timing != Timing():
+            from orebody.patterns.sequences.rules.api import sequential_rules
+
+            mine, asked = sequential_rules, _for_sequences(mining) | vars(timing)
+            data: Any = keys.read(inputs, source, reading, run.engine)
+            description = data._baskets.description
+        else:
+            asked, data = mining.keywords(), source.read(inputs, reading, run.engine)
+            description = data.description
+        found = mine(
+            data,
+            **asked,
             by_category=items.by_category,
             engine=run.engine,
             min_confidence=min_confidence or "",
@@ -108,4 +121,14 @@ def rules(
         if report:
             from orebody.report.rules_page import rules_report
 
-            rules_report(found, report, source=" where ".join([baskets.description, *source.where]))
+            rules_report(found, report, source=" where ".join([description, *source.where]))
+
+
+def _for_sequences(mining: Mining) -> dict[str, Any]:
+    """The options that sequences share with baskets. Any other must have been left alone."""
+    asked, usual = mining.keywords(), Mining().keywords()
+    limit = {"max_patterns": asked.pop("max_itemsets")}
+    for name in asked.keys() - PatternOptions().keywords().keys():
+        if asked.pop(name) != usual[name]:
+            raise UsageError(f"--{name.replace('_', '-')} is for baskets, not sequences.")
+    return asked | limit

@@ -10,6 +10,8 @@ from orebody.errors import UsageError
 
 if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
+    from orebody.patterns.baskets import Baskets
+    from orebody.patterns.rules.result import Rules
     from orebody.patterns.sequences.collection import Sequences
 
 SEQUENCES = Group("Sequences", sort_key=2.5)
@@ -41,6 +43,21 @@ class SequenceInput:
             )
         shared |= {"sequence": comma_separated(self.sequence), "time": self.time}
         return read_sequences(inputs, **shared, **reading.keywords(), engine=engine)
+
+    def read_for(
+        self,
+        rules: "Rules",
+        inputs: list[str],
+        source: BasketInput,
+        reading: Reading,
+        engine: "Engine",
+    ) -> "Sequences | Baskets":
+        """Whichever of the two these rules were mined from."""
+        if rules._provenance.noun == "sequence":
+            return self.read(inputs, source, reading, engine)
+        if self.sequence or self.time:
+            raise UsageError("These rules are about baskets.\nGive --basket, not --sequence.")
+        return source.read(inputs, reading, engine)
 
 
 @Parameter(name="*", group=SEQUENCES)

@@ -297,8 +297,6 @@ class Rules(Result):
 
     def _ready(self, by: str, item_table: ItemTable | None, popular: bool) -> "Recommender":
         """A server asks for one basket at a time, and must not rank the rules for each."""
-        from orebody.patterns.rules.apply.recommending import Recommender
-
         ready = self._recommender
         if (
             not ready
@@ -307,9 +305,14 @@ class Rules(Result):
         ):
             rank.check_measure(self.schema, by)
             table = (self.named(item_table) if item_table else self)._collected()
-            ready = Recommender(table, self._provenance, by, item_table, popular)
+            ready = self._recommender_type()(table, self._provenance, by, item_table, popular)
             self._recommender = ready
         return ready
+
+    def _recommender_type(self) -> "type[Recommender]":
+        from orebody.patterns.rules.apply.recommending import Recommender
+
+        return Recommender
 
     def _size(self) -> Size:
         return Size(len(self), 2 * len(self))

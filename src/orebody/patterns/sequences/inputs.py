@@ -184,4 +184,6 @@ def _coded(
         "missing": list(file.missing if file else ()),
     }
     keys = f", one for each {', '.join(key_columns(schema, choices[0]))}" * bool(params["keys"])
-    return Baskets(origin, code_events(params), description=f"lists of events{keys}")
+    return Baskets(
+        origin, code_events(params), description=f"lists of events{keys}", trimmed=file is not None
+    )

@@ -61,7 +61,7 @@ class NextRecommender(Recommender):
     """A rule applies while its antecedent's latest match can still go on."""
 
     def _task(self, params: dict[str, Any], shared: dict[str, Any]) -> Task:
-        return recommend_next(params | matching_params(self._provenance.settings), shared)
+        return recommend_next(params | matching_params(self.provenance.settings), shared)
 
     def _share(self, rules: pa.Table, sides: Sides, order: NDArray[np.int64]) -> dict[str, Any]:
         antecedents, places = distinct(flattened(rules.column("antecedent"), sides.items))

@@ -38,7 +38,8 @@ def sequential_rules(
     [([['tea']], ['pot'], 2), ([['cup']], ['pot'], 1)]
     """
     mining = {x.name: options.pop(x.name) for x in fields(SequenceRequest) if x.name in options}
-    request, checked = SequenceRequest(min_support, **mining), check_options(options)  # type: ignore[arg-type]
+    request, checked = SequenceRequest(min_support, **mining), check_options(options)
+    checked = checked._replace(best=request.take_top(checked.sort_by))
     if request.max_size == 1:
         raise UsageError("A rule has at least 2 items, so --max-size must be 2 or more.")
     if request.top and request.kind == "maximal":

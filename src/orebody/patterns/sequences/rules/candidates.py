@@ -150,8 +150,6 @@ def _beats(
 ) -> Flags:
     """Fisher's test, among the sequences that hold the simpler antecedent."""
     better = both * simpler.astype(np.float64) > simpler_both * antecedent.astype(np.float64)
-    rows = np.flatnonzero(better)[np.argsort(simpler[better], kind="stable")]
-    for some in np.split(rows, np.flatnonzero(np.diff(simpler[rows])) + 1) if len(rows) else ():
-        among = Contingency(both[some], antecedent[some], simpler_both[some], int(simpler[some[0]]))
-        better[some] = among.p_value <= level
+    among = Contingency(both[better], antecedent[better], simpler_both[better], simpler[better])
+    better[np.flatnonzero(better)] = among.p_value <= level
     return better

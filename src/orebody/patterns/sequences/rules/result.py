@@ -1,6 +1,6 @@
 """`SequentialRules`: association rules whose antecedents are lists of events."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,6 @@ from orebody.patterns.items.counts import count_items
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.jobs import MINING
-from orebody.patterns.rules import rank
 from orebody.patterns.rules.apply import evaluating, matching
 from orebody.patterns.rules.apply.per_basket import rows_for_baskets, rule_columns
 from orebody.patterns.rules.result import Rules
@@ -102,12 +101,22 @@ class SequentialRules(Rules):
         [(2, 'pot')]
         """
         _refuse(others)
-        ready = self._recommender
-        if ready is None or ready.by != by or ready.item_table is not item_table:
-            rank.check_measure(self.schema, by)
-            table = (self.named(item_table) if item_table else self)._collected()
-            ready = self._recommender = NextRecommender(table, self._provenance, by, item_table)
-        return ready.recommend(_as_read(sequences, ignore_case), n, engine)
+        return self._ready(by, item_table, False).recommend(
+            _as_read(sequences, ignore_case), n, engine
+        )
+
+    def score(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Only for association rules. Use `evaluate` on later sequences.
+
+        >>> import orebody as ob
+        >>> ob.sequential_rules([["tea", "pot"]]).score([["tea", "pot"]])  # doctest: +SKIP
+        """
+        raise UsageError(
+            "Only association rules can be scored.\nUse evaluate for sequential rules."
+        )
+
+    def _recommender_type(self) -> type[NextRecommender]:
+        return NextRecommender
 
     def supporting(
         self,
@@ -116,6 +125,7 @@ class SequentialRules(Rules):
         ignore_case: bool = False,
         item_table: ItemTable | None = None,
         engine: Engine | None = None,
+        **others: Any,
     ) -> Result:
         """A row for each sequence and each rule that it holds.
 
@@ -124,6 +134,7 @@ class SequentialRules(Rules):
         >>> list(rules.supporting([["pot", "tea"], ["tea", "pot"]]))
         [{'sequence': 2, 'antecedent': [['tea']], 'consequent': ['pot']}]
         """
+        _refuse(others)
         table = (self.named(item_table) if item_table else self)._collected().combine_chunks()
         (items, patterns), shown = _patterns(table), rule_columns(table)
         step = list_support(matching_params(self.settings), shared_patterns(items, patterns[0]))

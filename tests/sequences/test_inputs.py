@@ -1,0 +1,189 @@
+import pickle
+import random
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import orebody as ob
+from orebody.patterns.sequences import found
+from tests.sequences.oracle import as_dict
+
+VISITS = [[[1, 2], [3]], [[1], [3], [3]], [[2], [1]]]
+TWICE = {((1,),): 3, ((2,),): 2, ((3,),): 2, ((1,), (3,)): 2}
+LINES = [
+    (who, 10 * day, x)
+    for who, some in enumerate(VISITS)
+    for day, event in enumerate(some)
+    for x in event
+]
+
+
+def mined(data, **options):
+    return as_dict(ob.frequent_sequences(data, **{"min_count": 2, **options}))
+
+
+def from_lines(rows):
+    columns = dict(
+        zip(["sequence", "when", "item"], map(list, zip(*rows, strict=True)), strict=True)
+    )
+    return ob.Table(columns).sequences(sequence="sequence", time="when", item="item")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        iter,
+        lambda visits: [[set(event) for event in some] for some in visits],
+        lambda visits: [
+            [event if len(event) > 1 else event[0] for event in some] for some in visits
+        ],
+        lambda visits: pd.DataFrame({"who": [7, 8, 9], "visits": visits}),
+        lambda visits: pd.Series(visits),
+        lambda visits: pl.DataFrame({"visits": visits}),
+        lambda visits: pl.Series(visits),
+        lambda visits: ob.as_sequences(visits).head(3),
+        lambda visits: pickle.loads(pickle.dumps(ob.as_sequences(visits))),
+    ],
+)
+def test_sequences_in_memory(make):
+    assert mined(make(VISITS)) == TWICE
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("spmf.txt", "1 2 -1 3 -1 -2\n1 -1 3 -1 3 -1 -2\n2 -1 1 -1 -2\n"),
+        ("bare.txt", "# visits\r\n2 1 1 -1 3 -1\r\n\r\n1 -1 3 -1 3 -1\r\n2 -1 1 -1"),
+        ("timed.txt", "<0> 1 2 -1 <9> 3 -1 -2\n<4> 1 -1 <5> 3 -1 -2\n<0> 2 -1 <1> 1 -1 -2\n"),
+        ("clicks.txt", "1 2 3\n1 3 3\n2 1\n"),
+        ("clicks.csv", "1,2,3\n1,3,3\n2,1\n"),
+        ("visits.jsonl", "".join(f'{{"who": 1, "visits": {some}}}\n' for some in VISITS)),
+        ("bare.jsonl", "".join(f"{some}\n" for some in VISITS)),
+    ],
+)
+def test_files(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert mined(ob.read_sequences(tmp_path / name)) == TWICE
+
+
+def test_spmf_names_and_times(tmp_path):
+    text = "@CONVERTED_FROM_TEXT\n@ITEM=1=tea\n@ITEM=2=pot\n@ITEM=-1=|\n<1> 1 -1 <9> 2 -1 -2\n"
+    (tmp_path / "named.txt").write_text(text)
+    assert list(ob.read_sequences(tmp_path / "named.txt")) == [
+        {"events": [["tea"], ["pot"]], "times": [1, 9]}
+    ]
+
+
+def test_rows_in_any_order_and_a_saved_table_give_the_same_rows(tmp_path):
+    rows = list(ob.frequent_sequences(VISITS, min_count=1))
+    visits = from_lines(random.Random(0).sample(LINES * 2, 2 * len(LINES)))
+    assert list(ob.frequent_sequences(visits, min_count=1)) == rows
+    visits.write(tmp_path / "visits.parquet")
+    assert mined(tmp_path / "visits.parquet", max_gap=10) == TWICE != mined(visits, max_gap=9)
+
+
+def test_incomplete_rows_are_left_out_and_counted():
+    rows = [*LINES, (None, 0, 1), (8, None, 1), (0, None, 3), (2, 90, None)]
+    with pytest.warns(ob.OrebodyWarning) as warned:
+        patterns = ob.frequent_sequences(from_lines(rows), min_count=2)
+    assert (as_dict(patterns), patterns.n_sequences) == (TWICE, 3)
+    assert {str(warning.message) for warning in warned} == {
+        f"Left out {what}."
+        for what in ("1 row with no sequence", "2 rows with no time", "1 row with no item")
+    }
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "gap", "less", "more"),
+    [
+        (date(2024, 2, 1), date(2024, 3, 2), "30d", 29, "30d1h"),
+        (date(2024, 2, 1), date(2024, 2, 8), 7, "167h", "1.1w"),
+        (datetime(2024, 2, 1), datetime(2024, 2, 1, 1, 30), "1h30m", "5399s", timedelta(hours=2)),
+        (0.1, 0.4, 0.3, 0.29999, 0.30001),
+        (0.1, 0.3, "0.2", 0.19999, 0.20001),
+        (Decimal("0.1"), Decimal("0.4"), 0.3, 0.29, 0.31),
+        (2**62, 2**62 + 3, 3, 2.5, 3.5),
+    ],
+)
+def test_limits_are_inclusive_in_every_kind_of_time(first, second, gap, less, more):
+    visits = from_lines([(1, first, 1), (1, second, 2)]).to_arrow()
+
+    def linked(**limits):
+        return ((1,), (2,)) in mined(visits, min_count=1, **limits)
+
+    assert linked(min_gap=gap, max_gap=gap, within=gap)
+    assert not (linked(max_gap=less) or linked(within=less) or linked(min_gap=more))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (VISITS, {"max_gap": "2d"}, "have no dates"),
+        (VISITS, {"max_gap": -1}, "at least 0"),
+        (VISITS, {"within": "2 months"}, "The units are"),
+        (VISITS, {"min_gap": 3, "max_gap": 2}, "no event could follow"),
+        (VISITS, {"kind": "closed", "max_gap": 2}, "cannot be exact"),
+        (["abc"], {}, "one string"),
+        ({"events": [[1, 2]], "times": [[2, 1]]}, {}, "must not fall"),
+        ({"events": [[1, 2]], "times": [[2]]}, {}, "a time for each event"),
+        (
+            {"events": [[1]], "times": [[datetime(2024, 1, 1)]]},
+            {"max_gap": 3, "min_count": 1},
+            "needs a unit",
+        ),
+        ({"who": [1], "item": [2]}, {}, "Table.sequences"),
+    ],
+)
+def test_refusals(data, options, message):
+    with pytest.raises(ob.OrebodyError, match=message):
+        mined(data, **options)
+
+
+@pytest.mark.parametrize("data", [[], [[]], [[[]], []]])
+def test_no_events(data):
+    patterns = ob.frequent_sequences(data, max_gap="2d")
+    assert (len(patterns), patterns.n_sequences, len(patterns.rules())) == (0, len(data), 0)
+    assert len(ob.sequential_rules(data, prune=True).evaluate(VISITS).recommend(VISITS)) == 0
+
+
+def test_case_names_and_categories():
+    visits = ob.as_sequences([["Tea", "pot"], ["TEA", "cup"], ["Tea"]], ignore_case=True)
+    assert mined(visits) == {(("Tea",),): 3}
+    table = ob.ItemTable.of(
+        names={"pot": "Teapot"}, categories={"pot": "China", "cup": "China", "Tea": "Drink"}
+    )
+    assert mined(visits, item_table=table, by_category=True, min_size=2) == {
+        (("Drink",), ("China",)): 2
+    }
+    assert (("Tea",), ("Teapot",)) in mined(
+        visits, item_table=table, min_count=1, with_items="Teapot"
+    )
+
+
+def test_patterns_are_a_result(tmp_path):
+    patterns = ob.frequent_sequences([["a", "b"], ["a", "b"], ["a"]], min_count=2, max_gap=1)
+    patterns.sort_by("count").write(tmp_path / "saved.parquet")
+    loaded = pickle.loads(pickle.dumps(ob.load(tmp_path / "saved.parquet")))
+    assert (as_dict(loaded), loaded.settings) == (as_dict(patterns), patterns.settings)
+    assert "{a} > {b}" in repr(loaded) and loaded.to_polars().shape == loaded.to_pandas().shape == (
+        3,
+        3,
+    )
+    assert patterns.where("length(sequence) > 1").rules()["antecedent_count"].to_pylist() == [3]
+    with pytest.warns(ob.OrebodyWarning, match="no wait is known"):
+        assert loaded.rules()["median_wait"].to_pylist() == [None]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.jsonl"])
+def test_lines_from_packs_are_those_from_rows(tmp_path, monkeypatch, name):
+    patterns = ob.frequent_sequences([[['a "b"', "é,"], ["x" * 70], ["\t", "]"]]], min_count=1)
+    patterns.write(tmp_path / name)
+    from_rows = (tmp_path / name).read_bytes()
+    monkeypatch.setattr(found, "MANY_ITEMS", 0)
+    monkeypatch.setattr(found.packed, "BLOCK_BYTES", 300)
+    assert patterns.write(tmp_path / name) == 31
+    assert (tmp_path / name).read_bytes() == from_rows

@@ -1,0 +1,103 @@
+"""The same rows wherever the work runs, and work that ends early."""
+
+import _thread
+import itertools
+import random
+import time
+
+import numpy as np
+import pytest
+
+import orebody as ob
+from orebody.patterns.items.answer import Pack
+from orebody.patterns.sequences.kernels import growth
+from orebody.patterns.sequences.packed import could_be_packed
+from tests.boinc.conftest import boinc, project  # noqa: F401
+from tests.sequences.oracle import as_dict
+
+_random = random.Random(1)
+NAMES = [f"secret-{letter}" for letter in "abcdefgh"]
+VISITS = [
+    [_random.sample(NAMES, _random.randint(1, 2)) for _ in range(_random.randint(1, 6))]
+    for _ in range(200)
+]
+ASKED = [{"min_count": 8, "kind": "closed"}, {"top": 30, "max_gap": 2}]
+
+
+@pytest.mark.spark
+def test_spark_gives_the_local_rows(spark):
+    lines = [
+        (n, day, x)
+        for n, some in enumerate(VISITS)
+        for day, event in enumerate(some)
+        for x in event
+    ]
+    table = ob.Table(spark.createDataFrame(lines[::-1], "who long, day long, item string"))
+    visits = table.on(ob.Spark(spark, partitions=2)).sequences("who", "day", item="item")
+    options = {"min_count": 12, "max_gap": 2, "min_confidence": 0.2}
+    remote = ob.sequential_rules(visits, **options)
+    assert list(remote) == list(ob.sequential_rules(VISITS, **options)) != []
+    frame = spark.createDataFrame([(some,) for some in VISITS], "visits array<array<string>>")
+    patterns = ob.frequent_sequences(frame, **ASKED[0])
+    assert as_dict(patterns) == as_dict(ob.frequent_sequences(VISITS, **ASKED[0]))
+    assert patterns.to_spark().count() == len(patterns)
+
+
+@pytest.mark.parametrize("options", ASKED, ids=str)
+def test_volunteers_give_the_local_rows_and_see_no_name(boinc, project, options):  # noqa: F811
+    remote = ob.frequent_sequences(VISITS, engine=boinc(partitions=3), **options)
+    assert as_dict(remote) == as_dict(ob.frequent_sequences(VISITS, **options))
+    assert project.jobs and not any(b"secret" in data for data in project.files.values())
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("records", "count", "sound"),
+    [
+        ([0, 1, 2], 5, True),
+        ([0, 1, 2], 9, False),
+        ([0, 1, 3], 5, False),
+        ([0, 1, 4], 5, False),
+        ([1, 1, 2], 5, False),
+        ([0, 2, 2], 5, False),
+    ],
+)
+def test_a_volunteers_pack_is_checked(records, count, sound):
+    packed = Pack(np.array(records, np.int32), np.array([count]), 1, 1, 1)
+    assert could_be_packed(packed.to_table(), 2, range(3, 9)) == sound
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("options", ASKED, ids=str)
+def test_a_job_interrupted_within_the_kernel_resumes(tmp_path, monkeypatch, options):
+    real, calls, expected = growth.grow, itertools.count(), ob.frequent_sequences(VISITS, **options)
+
+    def interrupted(*arguments):
+        """On its third call, the kernel runs with Ctrl-C already pressed."""
+        if next(calls) == 2:
+            _thread.interrupt_main()
+            deadline = time.monotonic() + 30
+            while not arguments[-1][0] and time.monotonic() < deadline:
+                time.sleep(0.005)
+        return real(*arguments)
+
+    monkeypatch.setattr(growth, "grow", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        ob.frequent_sequences(VISITS, engine=ob.Local(checkpoint=tmp_path), **options)
+    for _ in range(2):
+        before = next(calls)
+        resumed = ob.frequent_sequences(VISITS, engine=ob.Local(checkpoint=tmp_path), **options)
+        assert list(resumed) == list(expected)
+    assert next(calls) == before + 1 or "top" in options
+
+
+@pytest.mark.parametrize("options", [{}, {"max_gap": 5}], ids=str)
+def test_an_exploding_answer_is_refused_from_samples(options):
+    with pytest.raises(ob.TooLargeError, match=r"judged by samples(.|\n)*--max-size"):
+        ob.frequent_sequences([range(80)] * 20, min_count=2, max_patterns=10**10, **options)
+
+
+def test_closed_patterns_skip_what_would_explode():
+    events = [[2 * n, 2 * n + 1] for n in range(150)]
+    patterns = ob.frequent_sequences([events] * 3, min_count=2, kind="closed")
+    assert patterns["sequence"].to_pylist() == [events]
