@@ -14,6 +14,7 @@ AREAS = (
     "programs",
     "cores",
     "rules",
+    "sequences",
     "files",
     "first_run",
     "scale",

@@ -51,7 +51,7 @@ def test_page(page, folder):
     follow(f"docs/{page}.md", folder)
 
 
-@pytest.mark.parametrize("page", ["retail", "tables"])
+@pytest.mark.parametrize("page", ["retail", "sequences", "tables"])
 def test_page_on_public_data(page, folder, data):
     for name in ("orders", "online-retail"):
         (folder / name).symlink_to(data / "baskets/online-retail")

@@ -26,6 +26,8 @@ class SearchBounds(SharedState):
     """A unit that finds more refuses, so that it ends even where the driver cannot watch it."""
     top: TopK | None = None
     """If given, units skip the patterns that cannot beat its bar, and no number is too many."""
+    estimate: float = 0
+    """The answer's size by one unit's samples. All refuse on it, as errors arrive in unit order."""
 
 
 class PackSearch(Protocol):
@@ -61,7 +63,10 @@ def raising_the_threshold(
 
 
 def within_limit(
-    search: Iterable[Pack], limit: SizeLimit, estimate: Callable[[int, int], float]
+    search: Iterable[Pack],
+    limit: SizeLimit,
+    bounds: SearchBounds,
+    estimate: Callable[[int, int], float],
 ) -> Iterator[tuple[Pack, None]]:
     """Each pack, until they are too many. Counting up to the limit could take minutes, so
     `estimate`, given the patterns and records so far, may show a hopeless case sooner."""
@@ -70,8 +75,10 @@ def within_limit(
         yield packed, None
         patterns, records = patterns + packed.patterns, records + len(packed.counts)
         limit.check(max(patterns, packed.at_least))
-        if (estimated := estimate(patterns, records)) > _ESTIMATE_MARGIN * limit.most:
-            raise limit.refusal(patterns, estimated)
+        if estimated := estimate(patterns, records):
+            bounds.estimate = estimated
+        if bounds.estimate > _ESTIMATE_MARGIN * limit.most:
+            raise limit.refusal(patterns, bounds.estimate)
 
 
 def estimate_patterns(

@@ -1,7 +1,7 @@
 """Sequences from files, tables, frames and nested lists."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +19,7 @@ from orebody.files.read.inputs import InputFile, Paths, find_inputs
 from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.cutting import ListTables
+from orebody.patterns.baskets.evidence import spmf_format
 from orebody.patterns.baskets.from_files import read_files
 from orebody.patterns.baskets.list_columns import key_columns
 from orebody.patterns.baskets.python_lists import arrow_lists, as_list
@@ -88,9 +89,8 @@ def read_sequences(
 
 def _from_lines(files: list[InputFile], name: str, options: ReadOptions, layout: Any) -> Baskets:
     head = ends_of(files[0], options.encoding).head if files[0].format == "text" else None
-    lines = [words for line in (lines_of(head) if head else ()) if (words := line.split())]
-    data = [words for words in lines if words[0][0] not in "@#%"]
-    if not layout and any("-1" in words for words in data) and _are_spmf(data):
+    lines = [line for line in (lines_of(head) if head else ()) if not line.startswith(("@", "#"))]
+    if not layout and (spmf_format(lines) or "").startswith("sequence"):
         baskets = read_files(files, name, replace(options, sep=" "), BasketRequest("lines"), None)
         baskets = baskets._mapped(read_markers(inline=baskets.small), from_text=True)
         return replace(baskets, description="SPMF's format")
@@ -106,11 +106,6 @@ def _from_lines(files: list[InputFile], name: str, options: ReadOptions, layout:
         cause = f"{error.cause}\n{_NAME_THE_COLUMNS}"
         raise AmbiguousError(cause, readings, "ob.read_sequences") from None
     return replace(baskets, description=baskets.description.replace("basket", "sequence"))
-
-
-def _are_spmf(lines: Sequence[list[str]]) -> bool:
-    """The last line of a sample may have been cut short."""
-    return all(words[-1] in ("-1", "-2") for words in lines[:-1] or lines) or "-2" in lines[0]
 
 
 def as_sequences(data: Any, *, ignore_case: bool = False) -> Sequences:
@@ -146,8 +141,10 @@ def as_sequences(data: Any, *, ignore_case: bool = False) -> Sequences:
 
 
 def _arrow_sequences(data: Any) -> pa.Array | pa.ChunkedArray:
-    if isinstance(data, pa.Array | pa.ChunkedArray):
+    if isinstance(data, pa.Array):
         return data
+    if hasattr(data, "__arrow_c_stream__") and getattr(data, "dtype", None) != "object":
+        return pa.chunked_array(data)
     sequences = list(map(as_list, data))
     events = [x if isinstance(x, _EVENTS) else (x,) for some in sequences for x in some or ()]
     offsets = np.cumsum([0, *(len(some or ()) for some in sequences)], dtype=np.int32)

@@ -196,7 +196,7 @@ def _search(
     for packed, _ in (
         raising_the_threshold(search, target.min_count, bounds.top, lambda x: x.counts.copy())
         if bounds.top
-        else within_limit(search, target.limit(bounds.most), estimate)
+        else within_limit(search, target.limit(bounds.most), bounds, estimate)
     ):
         if packed.patterns:
             yield packed.to_table()

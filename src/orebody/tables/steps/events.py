@@ -14,6 +14,7 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.files.types.arrow import type_name
+from orebody.tables.expressions.values import Value, mismatch
 from orebody.tables.partitioned import counts_table, total
 from orebody.tables.relation import Column, Relation
 from orebody.tables.run import QueryRun, TypeMismatchError
@@ -32,9 +33,10 @@ class NestEvents(Nest):
         if pa.types.is_nested(item.type):
             raise TypeMismatchError(f"{item.name} holds {item.type}, not single items.")
         if not (pa.types.is_null(time.type) or any(test(time.type) for test in _TIMES)):
-            raise TypeMismatchError(
-                f"The time must be a number, a date or a timestamp, not {type_name(time.type)}.\n"
-                "If it is a date, give its format, as in --type COLUMN=date:%d/%m/%Y."
+            raise mismatch(
+                f"The time must be a number, a date or a timestamp, not {type_name(time.type)}.",
+                [Value.of(time)],
+                "If it is a date, give its format, as in --type COLUMN=date:%d/%m/%Y.",
             )
         return [as_name(item), time]
 

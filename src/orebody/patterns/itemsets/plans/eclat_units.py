@@ -90,7 +90,7 @@ def _search(
     for found in (
         raising_the_threshold(search, goal.min_count, bounds.top, lambda x: counts_of(x, goal))
         if bounds.top
-        else within_limit(search, goal.limit(bounds.most), estimate)
+        else within_limit(search, goal.limit(bounds.most), bounds, estimate)
     ):
         yield found
         context.report((search.rank - ranks.start) / len(ranks))
