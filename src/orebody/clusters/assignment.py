@@ -17,13 +17,16 @@ from orebody.clusters.kernels import estimates
 from orebody.clusters.kernels.aliases import Doubles, Singles, Values
 from orebody.clusters.kernels.assign import ClusterSums, RowQueue, assign
 from orebody.clusters.kernels.bounds import DistanceBounds, measure_apart
-from orebody.clusters.kernels.estimates import ByteOperands, ByteVectors, Targets
+from orebody.clusters.kernels.estimates import STRETCH, ByteOperands, ByteVectors, Targets
 from orebody.clusters.kernels.tiles import Tile
 from orebody.engines.tasks import SharedState, Stopped
 
 _LEAST_SINGLE = 2.0**-126
 _UNMEASURED = np.empty((0, 0), np.float32)
 _FEW_CENTERS = 256
+_MEAN_ROWS = 4096
+_REPAID_AT_ONCE = 64
+"""With this many centers, bytes repay their coding in one pass."""
 _SMALL_TABLE_BYTES = 16 << 20
 
 
@@ -50,7 +53,7 @@ class CoordinateFrame(NamedTuple):
             frozen(centers.copy()),
             self.origin,
             self.scale,
-            np.float32((dims + 16) * 2.0**-23),
+            np.float32((min(dims, STRETCH) + dims // STRETCH + 16) * 2.0**-23),
             np.zeros((k + 1, dims), np.float32),
             np.empty(k + 1, np.float32),
             apart,
@@ -75,13 +78,14 @@ class Assignment:
         )
         self._queue, self._tile = RowQueue.empty(rows, k), Tile.empty(k, dims)
         self._rounders = np.array(rounders)
-        self._wants_bytes = _bytes_pay(dims, k)
+        self._wants_bytes, self._codes_now = _bytes_pay(dims, k), k >= _REPAID_AT_ONCE
         self._coded: ByteVectors | None = None
         self._centers: weakref.ref[Doubles] | None = None
         self.labels = self._bounds.labels
         self.sums = np.zeros((k * (len(rounders) - 1), dims + 1))
         arrays = (*self._bounds, *self._queue, *self._tile, self.sums)
-        self.nbytes = sum(array.nbytes for array in arrays) + self._wants_bytes * rows * (dims + 19)
+        coded_bytes = self._wants_bytes * rows * (2 * _coded_bytes(dims) + 16)
+        self.nbytes = sum(array.nbytes for array in arrays) + coded_bytes
 
     def is_for(self, targets: Targets) -> bool:
         return self._centers is not None and self._centers() is targets.exact
@@ -93,39 +97,52 @@ class Assignment:
         points, k = block.values, len(targets.exact)
         if targets.scale < _LEAST_SINGLE:
             points = frozen(points, np.float64)
-        coded = self._bytes(points, targets) if self._wants_bytes else None
+        coded = self._bytes(points, targets) if self._wants_bytes and self._codes_now else None
         sums = ClusterSums(self.sums, block.weights, self._rounders)
-        compared = assign(
+        scored, compared = assign(
             points, coded, targets, self._bounds, sums, self._queue, self._tile, block.stop
         )
         if block.stop[0]:
             # The rows that the kernel did not reach may have the label k, which indexes nothing.
             raise Stopped
+        if self._centers is not None and scored > len(points) * k // 2:
+            # Bounds skip little here, so the passes to come will repay the coding.
+            self._codes_now = True
         self._centers = weakref.ref(targets.exact)
         if coded is not None and compared > len(points) * (1 + k / 16):
             # Bytes are too coarse for these points: float32 leaves less to settle.
             self._wants_bytes, self._coded = False, None
 
     def _bytes(self, points: Values, targets: Targets) -> ByteOperands:
-        self._coded = self._coded or _encode(points, targets)
-        centers = _encode(targets.exact, targets)
+        if self._coded is None:
+            # Errors grow with a center's distance from the origin, so that is the mean.
+            self._origin = points[:: 1 + len(points) // _MEAN_ROWS].mean(axis=0, dtype=np.float64)
+            self._coded = _encode(points, self._origin, targets.scale)
+        centers = _encode(targets.exact, self._origin, targets.scale)
+        bias = centers.facts[:, estimates.SQUARE] * (1 - targets.slop)
+        bias[-1] = np.inf
         errors, lengths = centers.facts[:, estimates.ERROR], centers.facts[:, estimates.LENGTH]
         coarseness = (errors / np.maximum(lengths, np.finfo(np.float32).tiny)).max()
-        tile = np.empty((centers.words.shape[1], LANES), np.int32)
-        return ByteOperands(self._coded, centers, coarseness, tile)
+        tile = np.empty((-(-points.shape[1] // 4), LANES), np.int32)
+        return ByteOperands(self._coded, centers, bias, coarseness, tile)
 
 
 def _bytes_pay(dims: int, k: int) -> bool:
     """With fewer columns or centers, coding and settling cost more than bytes save."""
-    return 32 <= dims <= estimates.MOST_CODED_DIMS and k >= 64 and has_dot_bytes()
+    return 32 <= dims <= estimates.MOST_CODED_DIMS and (k + 8) * dims >= 2048 and has_dot_bytes()
 
 
-def _encode(points: Values, targets: Targets) -> ByteVectors:
+def _encode(points: Values, origin: Doubles, scale: float) -> ByteVectors:
     """One row longer than `points`, for the center that pads lists of rivals."""
-    rows, words = len(points) + 1, -(-points.shape[1] // 4)
-    coded = ByteVectors(np.zeros((rows, words), np.int32), np.zeros((rows, 4), np.float32))
-    estimates.encode(points, targets.origin, targets.scale, coded.words.view(np.int8), coded.facts)
-    return coded
+    rows, width = len(points) + 1, _coded_bytes(points.shape[1])
+    codes, facts = np.zeros((2, rows, width), np.int8), np.zeros((rows, 4), np.float32)
+    estimates.encode(points, origin, scale, codes, facts)
+    words, rests = codes.view(np.int32)
+    return ByteVectors(words, words.reshape(-1, LANES), rests.reshape(-1, LANES), facts)
+
+
+def _coded_bytes(dims: int) -> int:
+    return dims + -dims % (4 * LANES)
 
 
 class TrackerSetup(NamedTuple):
@@ -160,7 +177,7 @@ class Tracker(SharedState):
 
     def aim(self, centers: Doubles) -> None:
         """Move to new centers. No pass may be running."""
-        if centers.tobytes() == self.centers.tobytes():
+        if (centers == self.centers).all():
             return
         apart, before = self.targets.apart, self.centers
         if not len(apart) and self._gaps_pay():

@@ -37,14 +37,16 @@ def lloyd(points: Points, tracker: Tracker, max_iter: int = 0, tol: float = 0.0)
     iterations, converged, too_few_points = 0, False, False
     while iterations < max_iter and not converged:
         iterations += 1
-        sums = np.array(points.run(passes.add_up, tracker))
+        sums = frozen(points.run(passes.add_up, tracker))
         centers, masses = tracker.centers.copy(), np.empty(tracker.k)
         too_few_points = exact.means(sums, tracker.rounders[0], centers, masses) > 0
-        if too_few_points and _refill(points, tracker, sums, masses):
+        if too_few_points and _refill(points, tracker, sums := sums.copy(), masses):
             centers, too_few_points = tracker.centers.copy(), False
-            exact.means(sums, tracker.rounders[0], centers, masses)
-        else:
+            exact.means(frozen(sums), tracker.rounders[0], centers, masses)
+        elif tol:
             converged = exact.settled(tracker.centers, centers, masses, tol)
+        else:
+            converged = bool((centers == tracker.centers).all())
         tracker.aim(centers)
     costs, masses, sizes = unfold(points.run(passes.measure, tracker)).reshape(3, -1)
     return Fit(tracker.centers, costs, masses, sizes, iterations, converged, too_few_points)

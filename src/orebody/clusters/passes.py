@@ -67,8 +67,8 @@ def _add_cells(answers: Sequence[Doubles]) -> Doubles:
 
 @_pass("clustering", _add_cells)
 def add_up(block: PointBlock, tracker: Tracker) -> Doubles:
-    """Each cluster's sum of points, as folds on the tracker's grids."""
-    return tracker.assignment(block).sums.copy()
+    """Each cluster's sum of points, as folds on the tracker's grids. The next pass changes them."""
+    return tracker.assignment(block).sums
 
 
 @_pass("measuring", add_folds)

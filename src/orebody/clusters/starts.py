@@ -12,10 +12,11 @@ import numpy as np
 from orebody._support.arrays import frozen
 from orebody.clusters import passes
 from orebody.clusters.block import PointBlock
-from orebody.clusters.kernels import seeding
+from orebody.clusters.kernels import exact, seeding
 from orebody.clusters.kernels.aliases import Doubles, Indices
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.points import Points, SampledPoints
+from orebody.clusters.polishing import FEW_ROWS, polished, suits_polishing
 
 StartMethod = Literal["search", "k-means++", "random"]
 Random = np.random.Generator
@@ -28,6 +29,7 @@ _TOLERANCE = 1e-3
 _WORTHWHILE = 0.1
 """A round must save this share of an average cluster's cost for the next to split as many."""
 _MOST_ROUNDS = 30
+_FEW_CENTERS = 16
 _MANY_CENTERS = 256
 """Beyond this, one center matters too little to be worth rounds that each move them all."""
 _WORTHWHILE_FOR_MANY = 0.002
@@ -38,10 +40,12 @@ def choose_start(points: Points, k: int, method: StartMethod, seed: int) -> Doub
     random = np.random.default_rng(seed)
     small = max(512, 12 * k)
     large = max(small, min(max(2048, 80 * k), _MOST_SAMPLED_VALUES // points.shape.dims))
-    if points.shape.rows <= 2 * large:
-        points = SampledPoints(_distinct(evenly(points, 2 * large, random)), points.limits)
+    if (rows := points.shape.rows) <= max(2 * large, FEW_ROWS):
+        points = SampledPoints(_distinct(evenly(points, rows, random)), points.limits)
     if method == "random" or k == 1:
         return _random_points(evenly(points, small, random), k, random)
+    if method == "search" and isinstance(points, SampledPoints) and suits_polishing(points, k):
+        return polished(points, _openings(points, k, random), random)
     if points.shape.rows <= 2 * small and isinstance(points, SampledPoints):
         sample = seeds_from = points
     else:
@@ -54,6 +58,13 @@ def choose_start(points: Points, k: int, method: StartMethod, seed: int) -> Doub
     trials = 2 if method == "search" and k > _MANY_CENTERS else 2 + int(math.log(k))
     seeds = _plus_plus(seeds_from.block, k, trials, random)
     return _improve(sample, seeds, random) if method == "search" else seeds
+
+
+def _openings(sample: SampledPoints, k: int, random: Random) -> list[Doubles]:
+    """Two starts to polish. Many centers need more repairs than swaps alone would find."""
+    if k > _FEW_CENTERS:
+        return [_improve(sample, _plus_plus(sample.block, k, 2, random), random)] * 2
+    return [_plus_plus(sample.block, k, 2, random) for _ in range(2)]
 
 
 def _random_points(block: PointBlock, k: int, random: Random) -> Doubles:
@@ -154,7 +165,9 @@ def _split(sample: SampledPoints, settled: _Settled, count: int, random: Random)
     clusters = clusters[fit.sizes[clusters] > 0]
     goals, rows = np.full(len(fit.centers), -1.0), np.empty(len(fit.centers), np.uint32)
     goals[clusters] = random.random(len(clusters)) * fit.costs[clusters]
-    seeding.draw_members(values, weights, fit.centers, labels, goals, rows)
+    distances = np.empty(len(values))
+    exact.own_distances(values, fit.centers, labels, distances)
+    seeding.draw_members(weights * distances, labels, goals, rows)
     parents = fit.centers[clusters]
     return np.concatenate([fit.centers, parents + (values[rows[clusters]] - parents) / 64])
 

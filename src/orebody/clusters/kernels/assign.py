@@ -39,6 +39,7 @@ from orebody.clusters.kernels.estimates import (
     UNDERFLOW,
     ByteOperands,
     Targets,
+    fetch_stretch,
     score_bytes,
     score_singles,
 )
@@ -50,7 +51,7 @@ from orebody.clusters.kernels.tiles import (
     UPPER,
     Tile,
     best_two,
-    fetch_row,
+    narrow,
     settle,
 )
 
@@ -115,7 +116,7 @@ def _label_tile(
         squares = score_singles(points, rows, targets, rivals, tile.coordinates, tile.scores)
         unit = splat(np.float32(1))
     else:
-        squares, blur, unit = score_bytes(coded, rows, targets.bias, rivals, tile.scores)
+        squares, blur, unit = score_bytes(coded, rows, rivals, tile.scores)
     best, second = best_two(tile, quads)
     if coded is not None:
         lengths = gather(coded.centers.facts, tile.found[LABEL], LENGTH)
@@ -128,6 +129,8 @@ def _label_tile(
     store(tile.squares, LOWER, 0, multiply_add(second, unit, base))
     limits = (upper - base) / unit
     unsure = at_most(second, limits) & ((1 << live) - 1)
+    if coded is not None and unsure:
+        unsure = narrow(coded, rows, tile, quads, limits, unsure)
     return settle(points, rows, targets, tile, quads, limits, unsure) if unsure else 0
 
 
@@ -180,9 +183,10 @@ def _search(
         for lane in range(LANES):
             row = batch.rows[np.uint64(start + live + lane)]
             if coded is None:
-                fetch_row(points, row)
+                fetch_stretch(points, row, 0)
             else:
-                fetch_row(coded.points.words, row)
+                for word in range(0, coded.points.words.shape[1], LANES):
+                    prefetch(coded.points.words[row], word)
                 prefetch(coded.points.facts[row], 0)
         compared += _label_tile(points, coded, targets, tile, batch.quads, rows, live)
         _record(points, tile, rows[:live], batch.beyond, bounds, totals)
@@ -199,12 +203,12 @@ def assign(
     queue: RowQueue,
     tile: Tile,
     stop: NDArray[np.uint8],
-) -> int:
-    """Bring labels, bounds and sums up to date. Returns the number of exact comparisons.
+) -> tuple[int, int]:
+    """Bring labels, bounds and sums up to date. Counts the estimates and the exact comparisons.
 
     Once `stop` is set it returns early, and leaves all three unfit for any use.
     """
-    k, apart, compared = len(targets.exact), targets.apart, 0
+    k, apart, scored, compared = len(targets.exact), targets.apart, 0, 0
     fresh = bounds.labels[0] == k
     if not fresh:
         guess_radii(bounds, queue.radii)
@@ -240,5 +244,5 @@ def assign(
                 tile.rivals[padding] = k
             batch = _Batch(rows[first:], end - first, quads, beyond)
             compared += _search(points, coded, targets, bounds, totals, tile, batch)
-            first = end
-    return compared
+            scored, first = scored + batch.size * rivals, end
+    return scored, compared

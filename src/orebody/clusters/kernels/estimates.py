@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import inline, kernel, lean_kernel
+from orebody._support.jit import helper, inline, kernel, lean_kernel, prefetch
 from orebody._support.simd import (
+    LANES,
     dot_bytes,
     gather,
     lesser,
@@ -36,11 +37,17 @@ UNDERFLOW = np.float32(2.0**-100)
 """A margin for squares too small for float32."""
 QUAD = 4
 """Rivals that are scored together. Their four rows of scores are followed by a row of minima."""
+STRETCH = 128
+"""Columns that are scored together. Their tile stays in the fastest cache, and adding up each
+stretch on its own keeps the slop small however wide the points are."""
 
 # An int32 sum that starts at these bits reads as the float32 _OFFSET + sum, with no conversion,
 # while it stays below 2^22 in size. ByteVectors vectors are kept short enough for that.
 _OFFSET_BITS, _OFFSET = np.int32(0x4B400000), np.float32(1.5 * 2**23)
 _LONGEST_CODE = 1800
+_FINER = 254
+_UNSEEN = 0.52
+"""The most, in finer steps, that a byte and its rest leave of a coordinate."""
 MOST_CODED_DIMS = 1 << 16
 
 
@@ -65,7 +72,11 @@ class ByteVectors(NamedTuple):
     """Vectors of the frame, rounded to signed bytes."""
 
     words: NDArray[np.int32]
-    """(n, ceil(d / 4))"""
+    """(n, ceil(d / 4)), padded to whole vectors."""
+    vectors: NDArray[np.int32]
+    """(n * v, LANES): the same memory, with v rows for each point."""
+    rests: NDArray[np.int32]
+    """Like `vectors`: what rounding left over, as bytes again, in far finer steps."""
     facts: Singles
     """(n, 4)"""
 
@@ -87,30 +98,36 @@ def aim(targets: Targets) -> None:
 def encode(
     points: Values, origin: Doubles, scale: float, codes: NDArray[np.int8], facts: Singles
 ) -> None:
-    """Round each point to bytes, in steps of 1/127 of its largest coordinate."""
-    dims = len(origin)
-    work = np.zeros((3, dims))
-    true, rounded, zero = 0, 1, 2
-    bits = work.view(np.int64)
+    """Round each point to bytes, in steps of 1/127 of its largest coordinate.
+
+    `codes` is (2, n, d or more): the bytes, and then those of the rests.
+    """
+    dims = np.uint64(len(origin))
+    work = np.zeros((3, len(origin)), np.float32)
+    framed, spare, zero = 0, 1, 2
+    bits = work.view(np.int32)
     for row in range(len(points)):
         for dim in range(dims):
-            work[true, dim] = (points[row, dim] - origin[dim]) * scale
+            work[framed, dim] = (points[row, dim] - origin[dim]) * scale
         # As integers, because LLVM vectorizes their maximum and not that of floats.
-        largest = 0
+        largest = left_over = np.int32(0)
         for dim in range(dims):
-            largest = max(largest, bits[true, dim] & 0x7FFFFFFFFFFFFFFF)
-        bits[rounded, 0] = largest
-        square = squared_distance(work, true, work, zero)
-        step = max(work[rounded, 0] / 127, np.sqrt(square) / _LONGEST_CODE, 2.0**-20)
+            largest = max(largest, np.int32(bits[framed, dim] & 0x7FFFFFFF))
+        bits[spare, 0] = largest
+        square = squared_distance(work, framed, work, zero)
+        work[spare, 0] = max(work[spare, 0] / 127, np.sqrt(square) / _LONGEST_CODE, 2.0**-20)
         # Twenty bits are enough, and leave room to multiply by _OFFSET exactly.
-        work[rounded, 0] = step
-        bits[rounded, 0] &= -1 << 32
-        step = work[rounded, 0]
+        bits[spare, 0] &= -8
+        step = work[spare, 0]
+        per_step = np.float32(1) / step
         for dim in range(dims):
-            code = np.rint(work[true, dim] * (1 / step))
-            codes[row, dim], work[rounded, dim] = np.int32(code), code * step
+            steps = work[framed, dim] * per_step
+            code = np.rint(steps)
+            rest = np.int32(np.rint((steps - code) * np.float32(_FINER)))
+            codes[0, row, dim], codes[1, row, dim] = np.int32(code), rest
+            left_over = np.int32(left_over + rest * rest)
         facts[row, SQUARE], facts[row, STEP] = square, step
-        facts[row, ERROR] = np.sqrt(squared_distance(work, true, work, rounded)) * UP
+        facts[row, ERROR] = (np.sqrt(left_over) + _UNSEEN * np.sqrt(dims)) / _FINER * step * UP
         facts[row, LENGTH] = np.sqrt(square) * UP
 
 
@@ -125,29 +142,85 @@ def _store_quad(scores: Singles, first: int, a: Any, b: Any, c: Any, d: Any) -> 
 
 
 @inline
+def fetch_stretch(matrix: NDArray[Any], row: Any, start: int) -> None:
+    prefetch(matrix[row], start)
+    if matrix.shape[1] > 4:
+        end = min(start + STRETCH, matrix.shape[1])
+        for column in range(end - 1, start, -64 // matrix.itemsize):
+            prefetch(matrix[row], column)
+
+
+@inline
+def _fill_tile(
+    points: Values, rows: Indices, targets: Targets, start: int, width: int, tile: Singles
+) -> Any:
+    """Put a stretch of the rows' coordinates in the tile. Returns the sum of their squares."""
+    like_points = points.dtype.type
+    squares, scale = splat(np.float32(0)), splat(like_points(targets.scale))
+    for place in range(np.uint64(width)):
+        dim = np.uint64(start) + place
+        shift = splat(like_points(-targets.origin[dim] * targets.scale))
+        x = singles(multiply_add(gather(points, rows, dim), scale, shift))
+        squares = multiply_add(x, x, squares)
+        store(tile, place, 0, x)
+    return squares
+
+
+@inline
+def _dot_quad(
+    tile: Singles, doubled: Singles, quad: Indices, start: int, width: int, sums: Any
+) -> tuple[Any, Any, Any, Any]:
+    """Add the tile's products with a stretch of four centers to their four `sums`."""
+    (to_a, to_b, to_c, to_d), a, b, c, d = sums, quad[0], quad[1], quad[2], quad[3]
+    for place in range(np.uint64(width)):
+        x, dim = load(tile, place), np.uint64(start) + place
+        to_a = multiply_add(x, splat(doubled[a, dim]), to_a)
+        to_b = multiply_add(x, splat(doubled[b, dim]), to_b)
+        to_c = multiply_add(x, splat(doubled[c, dim]), to_c)
+        to_d = multiply_add(x, splat(doubled[d, dim]), to_d)
+    return to_a, to_b, to_c, to_d
+
+
+@helper
+def _score_further(
+    points: Values, rows: Indices, targets: Targets, rivals: Indices, tile: Singles, scores: Singles
+) -> Any:
+    """Add to `scores` the stretches after the first. Returns their share of |x|^2."""
+    squares = zero = splat(np.float32(0))
+    dims = points.shape[1]
+    for start in range(STRETCH, dims, STRETCH):
+        width, fetched = min(STRETCH, dims - start), 0 if start + STRETCH < dims else LANES
+        squares = squares + _fill_tile(points, rows, targets, start, width, tile)
+        for first in range(0, len(rivals), QUAD):
+            # Each quad fetches its share of the next stretch, so that none has to wait for memory.
+            while fetched < LANES and fetched * len(rivals) < (first + QUAD) * LANES:
+                fetch_stretch(points, rows[fetched], start + STRETCH)
+                fetched += 1
+            row, sums = first + first // QUAD, (zero, zero, zero, zero)
+            a, b, c, d = _dot_quad(tile, targets.doubled, rivals[first:], start, width, sums)
+            a, b = a + load(scores, row), b + load(scores, row + 1)
+            _store_quad(scores, first, a, b, c + load(scores, row + 2), d + load(scores, row + 3))
+    return squares
+
+
+@inline
 def score_singles(
     points: Values, rows: Indices, targets: Targets, rivals: Indices, tile: Singles, scores: Singles
 ) -> Any:
     """Write a row of `scores` for each rival, whose number is a multiple of 4. Returns |x|^2."""
-    like_points = points.dtype.type
-    squares, scale = splat(np.float32(0)), splat(like_points(targets.scale))
-    dims = np.uint64(points.shape[1])
-    for dim in range(dims):
-        shift = splat(like_points(-targets.origin[dim] * targets.scale))
-        x = singles(multiply_add(gather(points, rows, dim), scale, shift))
-        squares = multiply_add(x, x, squares)
-        store(tile, dim, 0, x)
-    doubled, bias = targets.doubled, targets.bias
-    for first in range(0, len(rivals), QUAD):
-        a, b, c, d = rivals[first], rivals[first + 1], rivals[first + 2], rivals[first + 3]
-        to_a, to_b, to_c, to_d = splat(bias[a]), splat(bias[b]), splat(bias[c]), splat(bias[d])
-        for dim in range(dims):
-            x = load(tile, dim)
-            to_a = multiply_add(x, splat(doubled[a, dim]), to_a)
-            to_b = multiply_add(x, splat(doubled[b, dim]), to_b)
-            to_c = multiply_add(x, splat(doubled[c, dim]), to_c)
-            to_d = multiply_add(x, splat(doubled[d, dim]), to_d)
-        _store_quad(scores, first, to_a, to_b, to_c, to_d)
+    squares, bias = _fill_tile(points, rows, targets, 0, len(tile), tile), targets.bias
+    for first in range(np.uint64(0), np.uint64(len(rivals)), np.uint64(QUAD)):
+        quad = rivals[first:]
+        sums = (
+            splat(bias[quad[0]]),
+            splat(bias[quad[1]]),
+            splat(bias[quad[2]]),
+            splat(bias[quad[3]]),
+        )
+        a, b, c, d = _dot_quad(tile, targets.doubled, quad, 0, len(tile), sums)
+        _store_quad(scores, np.int64(first), a, b, c, d)
+    if points.shape[1] > STRETCH:
+        squares = squares + _score_further(points, rows, targets, rivals, tile, scores)
     return squares
 
 
@@ -156,9 +229,12 @@ class ByteOperands(NamedTuple):
 
     points: ByteVectors
     centers: ByteVectors
+    bias: Singles
+    """As in `Targets`, but from the bytes' own origin."""
     coarseness: np.float32
     """The centers' greatest rounding error, relative to their length."""
     tile: NDArray[np.int32]
+    """(ceil(d / 4), LANES)"""
 
 
 @inline
@@ -173,11 +249,11 @@ def _score(
 
 @inline
 def score_bytes(
-    coded: ByteOperands, rows: Indices, bias: Singles, rivals: Indices, scores: Singles
+    coded: ByteOperands, rows: Indices, rivals: Indices, scores: Singles
 ) -> tuple[Any, Any, Any]:
     """As `score_singles`, from bytes. Returns |x|^2, the blur, and the unit of blur and scores."""
-    facts, words, tile = coded.points.facts, coded.centers.words, coded.tile
-    width = np.uint64(words.shape[1])
+    facts, words, bias, tile = coded.points.facts, coded.centers.words, coded.bias, coded.tile
+    width = np.uint64(len(tile))
     for word in range(width):
         store(tile, word, 0, gather(coded.points.words, rows, word))
     steps, errors = gather(facts, rows, STEP), gather(facts, rows, ERROR)
@@ -203,3 +279,34 @@ def score_bytes(
             _score(to_d, per_unit, blur, coded.centers, bias, d),
         )
     return squares, blur, steps + steps
+
+
+@inline
+def bracket(coded: ByteOperands, row: Any, center: Any) -> tuple[float, float]:
+    """Bounds on one squared distance. With the rests, they are 100 times closer than a score's."""
+    points, centers, sums = coded.points, coded.centers, coded.tile
+    count = np.uint64(points.words.shape[1] // LANES)
+    coarse = with_point = with_center = splat(np.int32(0))
+    for part in range(count):
+        ours, theirs = np.uint64(row) * count + part, np.uint64(center) * count + part
+        x, c = load(points.vectors, ours), load(centers.vectors, theirs)
+        coarse = dot_bytes(x, c, coarse)
+        with_point = dot_bytes(x, load(centers.rests, theirs), with_point)
+        with_center = dot_bytes(load(points.rests, ours), c, with_center)
+    store(sums, 0, 0, coarse)
+    store(sums, 1, 0, with_point)
+    store(sums, 2, 0, with_center)
+    whole = rest = np.int32(0)
+    for lane in range(LANES):
+        whole, rest = (
+            np.int32(whole + sums[0, lane]),
+            np.int32(rest + sums[1, lane] + sums[2, lane]),
+        )
+    x, c = points.facts[row], centers.facts[center]
+    dot = (whole + rest * (1 / _FINER)) * x[STEP] * c[STEP]
+    # Left out are the product of the two errors, and half a finer step in each column.
+    unseen = np.sqrt(4.0 * len(sums)) * (_UNSEEN / _FINER)
+    error = unseen * x[STEP] * (c[LENGTH] + c[ERROR]) + unseen * c[STEP] * (x[LENGTH] + x[ERROR])
+    squares = np.float64(x[SQUARE]) + c[SQUARE]
+    error = 2 * (error + np.float64(x[ERROR]) * c[ERROR]) + squares * 2.0**-21 + UNDERFLOW
+    return squares - 2 * dot - error, squares - 2 * dot + error

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import fused, inline, lean_kernel
+from orebody._support.jit import fused, inline, kernel, lean_kernel
 from orebody._support.simd import RUN, load_run, splat_run, store, total
 from orebody.clusters.kernels.aliases import Doubles, Indices, Values
 
@@ -32,6 +32,19 @@ def squared_distance(points: Values, row: Any, centers: Values, center: Any) -> 
 
 
 @inline
+def add_value(sums: Doubles, cluster: Any, column: Any, rest: float, rounders: Doubles) -> None:
+    """Add a weighted value to one column of a cluster's folds. See `add_row`."""
+    folds = np.uint64(len(rounders) - 1)
+    for fold in range(folds):
+        rounder = rounders[fold + np.uint64(1)]
+        piece = (rest + rounder) - rounder
+        sums[np.uint64(cluster) * folds + fold, np.uint64(column)] += piece
+        rest -= piece
+        if rest == 0:
+            break
+
+
+@inline
 def add_row(
     sums: Doubles, cluster: Any, points: Values, row: Any, weight: float, rounders: Doubles
 ) -> None:
@@ -50,13 +63,8 @@ def add_row(
             store(sums, first + fold, dim, load_run(sums, first + fold, dim) + pieces)
             rests = rests - pieces
     for last in range(whole, dims + one):
-        rest = (np.float64(points[row, last]) if last < dims else rounders[0]) * weight
-        for fold in range(folds):
-            piece = (rest + rounders[fold + one]) - rounders[fold + one]
-            sums[first + fold, last] += piece
-            rest -= piece
-            if rest == 0:
-                break
+        value = np.float64(points[row, last]) if last < dims else rounders[0]
+        add_value(sums, cluster, last, value * weight, rounders)
 
 
 @lean_kernel
@@ -67,52 +75,69 @@ def add_rows(
         add_row(sums, labels[row], points, row, weights[row] if len(weights) else 1.0, rounders)
 
 
-@inline
-def _unfold(sums: Doubles, first: int, folds: int, column: int) -> tuple[float, float]:
-    """A folded sum as its rounded value and what that leaves over."""
-    high = low = 0.0
-    for fold in range(first, first + folds):
-        piece = sums[fold, column]
-        both = high + piece
-        part = both - high
-        low += (high - (both - part)) + (piece - part)
-        high = both
-    return high + low, low - ((high + low) - high)
-
-
-@lean_kernel
+@kernel
 def means(sums: Doubles, unit: float, centers: Doubles, masses: Doubles) -> int:
     """Write each cluster's total weight and, unless that is zero, its mean. Counts the empty."""
     k, dims = centers.shape
-    folds, empty = len(sums) // k, 0
+    folds, empty, columns = len(sums) // k, 0, np.uint64(dims + 1)
+    # Each sum is unfolded into its rounded value and what that leaves over.
+    highs, lows = np.empty(dims + 1), np.empty(dims + 1)
     for cluster in range(k):
-        masses[cluster] = mass = _unfold(sums, cluster * folds, folds, dims)[0] / unit
+        for column in range(columns):
+            highs[column], lows[column] = sums[cluster * folds, column], 0.0
+        for fold in range(cluster * folds + 1, (cluster + 1) * folds):
+            for column in range(columns):
+                high, piece = highs[column], sums[fold, column]
+                highs[column] = both = high + piece
+                lows[column] += (high - (both - (both - high))) + (piece - (both - high))
+        masses[cluster] = mass = (highs[dims] + lows[dims]) / unit
         empty += mass == 0
-        for dim in range(dims if mass > 0 else 0):
-            high, low = _unfold(sums, cluster * folds, folds, dim)
-            rough = high / mass
+        for dim in range(np.uint64(dims if mass > 0 else 0)):
+            high = highs[dim] + lows[dim]
+            low, rough = lows[dim] - (high - highs[dim]), high / mass
             # The correction makes the mean of equal points that very point.
             centers[cluster, dim] = rough + (fused(-rough, mass, high) + low) / mass
     return empty
 
 
-@lean_kernel
+@kernel
 def settled(before: Doubles, after: Doubles, masses: Doubles, tol: float) -> bool:
     """Whether the squared shifts add up to at most `tol` times the centers' mean variance."""
     k, dims = after.shape
-    mass, shift, spread, moved = 0.0, 0.0, 0.0, False
+    mass, shift, spread, mean = 0.0, 0.0, 0.0, np.zeros((1, dims))
     for cluster in range(k):
         mass += masses[cluster]
-    for dim in range(dims):
-        mean = 0.0
-        for cluster in range(k):
-            mean += masses[cluster] / mass * after[cluster, dim]
-        for cluster in range(k):
-            step, gap = after[cluster, dim] - before[cluster, dim], after[cluster, dim] - mean
-            shift += step * step
-            spread += masses[cluster] / mass * (gap * gap)
-            moved |= step != 0
-    return bool(shift <= tol * spread / dims if tol else not moved)
+    for cluster in range(k):
+        share = masses[cluster] / mass
+        for dim in range(np.uint64(dims)):
+            mean[0, dim] += share * after[cluster, dim]
+    for cluster in range(k):
+        shift += squared_distance(before, cluster, after, cluster)
+        spread += masses[cluster] / mass * squared_distance(after, cluster, mean, 0)
+    return bool(shift <= tol * spread / dims)
+
+
+@lean_kernel
+def to_unit_length(values: Values, offsets: NDArray[np.int64], out: Values) -> None:
+    """Scale each range of the one row of `values` to length 1, unless it is all zeros."""
+    for point in range(len(offsets) - 1):
+        start, end = offsets[point], offsets[point + 1]
+        whole, length, boost = end - (end - start) % RUN, 0.0, 1.0
+        # The second try is for values whose squares are too small for float64.
+        for boost in (1.0, 2.0**600):
+            squares = splat_run(0.0)
+            for place in range(start, whole, RUN):
+                run = load_run(values, 0, place) * splat_run(boost)
+                squares = squares + run * run
+            square = total(squares)
+            for place in range(whole, end):
+                value = np.float64(values[0, place]) * boost
+                square += value * value
+            if (length := np.sqrt(square)) > 2.0**-400:
+                break
+        factor = 1 / length if length else 1.0
+        for cell in range(np.uint64(start), np.uint64(end)):
+            out[0, cell] = np.float64(values[0, cell]) * boost * factor
 
 
 @lean_kernel

@@ -53,20 +53,13 @@ def try_seeds(
 
 
 @lean_kernel
-def draw_members(
-    points: Values,
-    weights: Doubles,
-    centers: Doubles,
-    labels: Indices,
-    goals: Doubles,
-    chosen: Indices,
-) -> None:
+def draw_members(costs: Doubles, labels: Indices, goals: Doubles, chosen: Indices) -> None:
     """For each cluster with a goal of 0 or more, the row at which its running cost passes that."""
-    for row in range(np.uint64(len(points))):
+    for row in range(np.uint64(len(costs))):
         own = labels[row]
         if goals[own] >= 0:
             chosen[own] = row
-            goals[own] -= weights[row] * squared_distance(points, row, centers, own)
+            goals[own] -= costs[row]
 
 
 @kernel

@@ -12,11 +12,20 @@ from orebody._support.jit import inline, lowest_bit, prefetch
 from orebody._support.simd import LANES, at_most, greater, if_less, lesser, load, splat, store
 from orebody.clusters.kernels.aliases import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import DOWN, FAR, UP
-from orebody.clusters.kernels.estimates import QUAD, UNDERFLOW, Targets
+from orebody.clusters.kernels.estimates import (
+    QUAD,
+    STRETCH,
+    UNDERFLOW,
+    ByteOperands,
+    Targets,
+    bracket,
+    fetch_stretch,
+)
 from orebody.clusters.kernels.exact import squared_distance
 
 LABEL, SPARE = range(2)
 UPPER, LOWER, _LIMIT = range(3)
+_LEAST = 2
 _STRIDE = QUAD + 1
 _FEW_QUADS = 4
 
@@ -30,13 +39,13 @@ class Tile(NamedTuple):
     finalists: Singles
     """(QUAD, LANES): the scores of each lane's best quad."""
     coordinates: Singles
-    """(d, LANES)"""
+    """One stretch of them."""
     found: Indices
     """(2, LANES): each lane's LABEL, and a SPARE row."""
     squares: Singles
     """(3, LANES): each lane's UPPER and LOWER bounds, squared."""
     exact: Doubles
-    """(2, LANES): the same, as exact distances."""
+    """(3, LANES): the same in float64, and the LEAST lower bound."""
     close: NDArray[np.int64]
     pairs: NDArray[np.int64]
 
@@ -47,21 +56,13 @@ class Tile(NamedTuple):
             rivals=np.empty(quads * QUAD, np.uint32),
             scores=np.empty((quads * _STRIDE, LANES), np.float32),
             finalists=np.empty((QUAD, LANES), np.float32),
-            coordinates=np.empty((dims, LANES), np.float32),
+            coordinates=np.empty((min(dims, STRETCH), LANES), np.float32),
             found=np.empty((2, LANES), np.uint32),
             squares=np.empty((3, LANES), np.float32),
-            exact=np.empty((2, LANES)),
+            exact=np.empty((3, LANES)),
             close=np.empty(quads, np.int64),
             pairs=np.empty(quads * QUAD * LANES, np.int64),
         )
-
-
-@inline
-def fetch_row(matrix: NDArray[Any], row: Any) -> None:
-    prefetch(matrix[row], 0)
-    if matrix.shape[1] > 4:
-        for column in range(matrix.shape[1] - 1, 0, -64 // matrix.itemsize):
-            prefetch(matrix[row], column)
 
 
 @inline
@@ -122,6 +123,38 @@ def _list_contenders(tile: Tile, quads: int, limits: Any, unsure: int) -> Any:
 
 
 @inline
+def narrow(
+    coded: ByteOperands, rows: Indices, tile: Tile, quads: int, limits: Any, unsure: int
+) -> int:
+    """Like `settle`, from finer bytes and not the points. Returns the lanes still unsure."""
+    found, exact, squares, lanes = tile.found, tile.exact, tile.squares, unsure
+    count = coded.points.words.shape[1] // LANES
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        for part in range(rows[lane] * count, (rows[lane] + 1) * count):
+            prefetch(coded.points.rests[np.uint64(part)], 0)
+        exact[_LEAST, lane] = exact[LOWER, lane] = np.inf
+    for pair in tile.pairs[: _list_contenders(tile, quads, limits, unsure)]:
+        center, place = np.uint64(pair // LANES), np.uint64(pair % LANES)
+        (lower, upper), least = bracket(coded, rows[place], center), exact[_LEAST, place]
+        found[LABEL, place] = center if lower < least else found[LABEL, place]
+        exact[UPPER, place] = upper if lower < least else exact[UPPER, place]
+        exact[LOWER, place] = lesser(exact[LOWER, place], greater(least, lower))
+        exact[_LEAST, place] = lesser(least, lower)
+    lanes = unsure
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        if exact[UPPER, lane] < exact[LOWER, lane]:
+            unsure ^= 1 << lane
+            others = lesser(np.float64(squares[UPPER, lane]), exact[LOWER, lane])
+            squares[LOWER, lane] = others * DOWN - UNDERFLOW
+            squares[UPPER, lane] = exact[UPPER, lane] * UP
+    return unsure
+
+
+@inline
 def settle(
     points: Values,
     rows: Indices,
@@ -136,7 +169,7 @@ def settle(
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        fetch_row(points, rows[lane])
+        fetch_stretch(points, rows[lane], 0)
         exact[UPPER, lane] = exact[LOWER, lane] = np.inf
     pairs = _list_contenders(tile, quads, limits, unsure)
     for pair in tile.pairs[:pairs]:
