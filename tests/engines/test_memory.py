@@ -2,6 +2,7 @@
 
 import signal
 import stat
+import warnings
 
 import duckdb
 import numpy as np
@@ -159,3 +160,12 @@ def test_no_scratch_folder_outlasts_a_signal_and_the_next_run(tmp_path, ending):
         assert len(list(tmp_path.iterdir())) == 2
         programs.run(use, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["orebody-scratch-mine"]
+
+
+def test_a_job_says_once_that_memory_caps_its_threads():
+    engine = ob.Local("16GB", threads=64)
+    with pytest.warns(ob.OrebodyWarning, match="Running 22 threads, not 64.*--memory 132GB"):
+        ob.frequent_itemsets([[1]], min_count=1, engine=engine)
+    with warnings.catch_warnings(action="error"):
+        ob.frequent_itemsets([[1]], min_count=1, engine=engine).where("count > 0")
+    assert [ob.Local(limit, threads=64).slots for limit in ("131GB", "132GB")] == [63, 64]

@@ -11,6 +11,8 @@ import pytest
 import orebody as ob
 from orebody.files.result_files import read_saved
 from orebody.files.write import parquet as parquet_output
+from orebody.files.write.batches import plain_schema
+from orebody.files.write.parquet_lists import encoded_lists
 
 
 @pytest.fixture
@@ -56,3 +58,62 @@ def test_names_that_are_not_in_the_result_are_not_in_the_file(tmp_path):
     assert pq.read_table(path)["items"].to_pylist() == [["milk", "tea"], None, ["milk"]]
     stored = pq.read_table(path, read_dictionary=["items.list.element"])["items"].chunk(0)
     assert stored.values.dictionary.to_pylist() == ["tea", "milk"]
+
+
+def coded(lists, names=None):
+    """Lists, or lists of lists, of narrow codes."""
+    deep = isinstance(lists[0][0], list)
+    array = pa.array(lists, pa.list_(pa.list_(pa.int32()) if deep else pa.int32()))
+    if names is None:
+        return array
+    inner = array.values if deep else array
+    named = pa.ListArray.from_arrays(
+        inner.offsets, pa.DictionaryArray.from_arrays(inner.values, names)
+    )
+    return pa.ListArray.from_arrays(array.offsets, named) if deep else named
+
+
+@pytest.fixture
+def coded_lists(tmp_path, monkeypatch):
+    """Codes of one, two and four bytes, around columns that Arrow encodes."""
+    monkeypatch.setattr(parquet_output, "_ROW_GROUP_BYTES", 12_000_000)
+    rows, names = range(70_003), pa.array(["", "th\u00e9", "x" * 300, *map(str, range(300))])
+    table = pa.table(
+        {
+            "one": coded([[7]] * len(rows)),
+            "n": rows,
+            "named": coded([[n % 303, 1, 0][: 1 + n % 3] for n in rows], names),
+            "wide": coded([[3 * n, 3 * n + 1, 3 * n + 2] for n in rows]),
+            "hollow": pa.array([[[5], [], None, [n % 4, 9]][n % 4] for n in rows]),
+            "x": [n / 3 for n in rows],
+            "deep": coded([[[n % 9, 2][: 1 + n % 2], [1]][: 1 + n % 3] for n in rows], names),
+        }
+    )
+    with (path := tmp_path / "out.parquet").open("wb") as stream:
+        parquet_output.write_parquet(stream, table.schema, table.to_batches(9001), {"a": 1})
+    return table.cast(plain_schema(table.schema)), path
+
+
+def test_lists_of_codes_are_encoded_here_and_every_reader_agrees(coded_lists):
+    table, path = coded_lists
+    for name in ("one", "named", "wide", "deep"):
+        assert encoded_lists(
+            table.schema.field(name), [coded([[[1]]] if name == "deep" else [[1]])]
+        )
+    assert pq.read_metadata(path).num_row_groups > 1
+    assert read_saved(path).table.equals(table)
+    assert pl.read_parquet(path).equals(pl.from_arrow(table))
+    assert duckdb.read_parquet(str(path)).to_arrow_table().cast(table.schema).equals(table)
+
+
+@pytest.mark.parametrize("odd", [[None], [-1], [2**40]])
+def test_lists_that_are_left_to_arrow(tmp_path, odd):
+    ob.Table({"items": [[1, 2], odd]}).write(path := tmp_path / "out.parquet")
+    assert pq.read_table(path)["items"].to_pylist() == [[1, 2], odd]
+
+
+@pytest.mark.spark
+def test_spark_reads_lists_of_codes(coded_lists, spark):
+    table, path = coded_lists
+    found = spark.read.parquet(str(path)).orderBy("n").toArrow()
+    assert found.cast(table.schema).equals(table)

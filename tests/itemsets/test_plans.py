@@ -2,12 +2,14 @@
 
 import warnings
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import orebody as ob
 from orebody.mlxtend import fpgrowth
 from orebody.patterns.itemsets import candidates, search
+from orebody.patterns.itemsets.plans import balance, eclat
 from tests.itemsets import oracle
 from tests.itemsets.test_against_oracle import shop
 
@@ -84,3 +86,24 @@ def test_top_k_comes_most_frequent_first_beyond_memory(monkeypatch):
     found = oracle.rows(ob.frequent_itemsets(BASKETS, top=200))
     assert found == oracle.itemsets(BASKETS, top=200)
     assert list(found.values()) == sorted(found.values(), reverse=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("kind", ["all", "closed", "maximal"])
+def test_a_heavy_item_is_shared_among_threads_without_changing_the_rows(monkeypatch, kind):
+    monkeypatch.setattr(balance, "_MANY_SETS", 0)
+    monkeypatch.setattr(balance, "_SETS_FOR_A_SHARE", 1)
+    made = []
+
+    def noted(*args, **options):
+        made.append(balance.balanced_units(*args, **options))
+        return made[-1]
+
+    monkeypatch.setattr(eclat, "balanced_units", noted)
+    baskets = np.random.default_rng(0).random((150, 12)) < np.linspace(0.5, 1, 12)
+    alone, shared = (
+        ob.frequent_itemsets(baskets, min_count=12, kind=kind, engine=ob.Local("9GB", threads))
+        for threads in (1, 16)
+    )
+    assert max(unit.shares for unit in made[0]) + 5 < max(unit.shares for unit in made[1])
+    assert list(alone) == list(shared)

@@ -26,6 +26,8 @@ SMALLEST_TO_COMPILE = 400 * MB
 
 _DEFAULT_SHARE = 0.6
 _LARGEST_PARTITION = 16 << 20
+_LANE_UNIT = 12 * MB
+"""Each of n tasks that run at once gets at least n times this."""
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _ARROWS_OWN = pa.default_memory_pool()
 """Parts of Arrow's C++ library, such as its Parquet reader, keep to this whatever Python sets."""
@@ -76,7 +78,7 @@ def divide(memory: str | int | None) -> Shares:
     usable = limit - RUNTIME
     running = usable * 3 // 8
     # More memory buys both more tasks at once and larger ones.
-    lanes = max(2, math.isqrt(running // (12 * MB)))
+    lanes = max(2, math.isqrt(running // _LANE_UNIT))
     task = running // lanes
     partition = min(task // 8, _LARGEST_PARTITION)
     return Shares(limit, usable, usable // 4, usable // 4, usable // 8, task, lanes, partition)
@@ -109,6 +111,11 @@ class CompilerRoom(progress.Listener):
                 f"{option('memory')} at {exact_size(SMALLEST_TO_COMPILE)}."
             )
         CompilerRoom.taken = COMPILER
+
+
+def limit_for(lanes: int) -> int:
+    """The least limit, in whole gigabytes, in which so many tasks fit at once."""
+    return math.ceil((RUNTIME + lanes**2 * _LANE_UNIT * 8 / 3) / 10**9) * 10**9
 
 
 class Trimmer:

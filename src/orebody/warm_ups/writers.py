@@ -6,4 +6,4 @@ import orebody as ob
 
 
 def warm_up(folder: Path) -> None:
-    ob.frequent_itemsets([range(19)], min_count=1).write(folder / "sets.txt")
+    ob.frequent_itemsets([range(15)], min_count=1).write(folder / "sets.txt")

@@ -1,13 +1,15 @@
 """The local engine: threads in this process, and disk for what memory cannot hold."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from orebody._support import progress
 from orebody._support.threads import each, in_own_context
+from orebody._support.wording import size_text
 from orebody.engines import tasks
 from orebody.engines.base import BaseEngine, fold, own
 from orebody.engines.checkpoint.journal import StageJournal, journaled
@@ -22,10 +24,11 @@ from orebody.engines.local.shuffle import Groups, sort_by_key
 from orebody.engines.local.storage import Fetch, Shelf, Storage, footprint
 from orebody.engines.local.stream import Stream, Unit
 from orebody.engines.machine import cores
-from orebody.engines.memory import Trimmer
+from orebody.engines.memory import Trimmer, limit_for
 from orebody.engines.protocol import (
     Combine,
     Dialect,
+    JobKind,
     Partition,
     Position,
     Query,
@@ -81,6 +84,8 @@ class Local(BaseEngine):
     ) -> None:
         super().__init__(memory, threads, partitions, checkpoint, log)
         self._workers = min(self.threads or cores(), self._shares.lanes)
+        self._capped = self._workers < (self.threads or cores())
+        """Whether memory holds the threads back, and the user has yet to hear of it."""
         if self._journal.checkpoint:
             self._journal.checkpoint.new_slots = max(self._workers, _FEWEST_KEPT_SLOTS)
         self._log = log
@@ -106,12 +111,24 @@ class Local(BaseEngine):
     def _within(self, share: int) -> "Local":
         """An engine with no checkpoint, that takes a share of this one's limit."""
         engine = Local(share, self.threads)
-        engine._compiler_room = self._compiler_room
+        engine._compiler_room, engine._capped = self._compiler_room, False
         return engine
 
     def __reduce__(self) -> tuple[Any, ...]:
         checkpoint = self._journal.checkpoint and self._journal.checkpoint.folder
         return Local, (self.limit, self.threads, self.partitions, checkpoint, self._log)
+
+    def job(
+        self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
+    ) -> AbstractContextManager[None]:
+        if self._capped:
+            self._capped, wanted = False, self.threads or cores()
+            (progress.warn if self.threads else progress.note)(
+                f"Running {self._workers} threads, not {wanted}: no more tasks fit in "
+                f"{size_text(self.limit)} at once. {wanted} would need "
+                f"--memory {limit_for(wanted) // 10**9}GB (memory=)."
+            )
+        return super().job(kind, options, source)
 
     def load(self, source: Source) -> Pipeline:
         splits = source.splits(self._shares.partition, self.partitions)

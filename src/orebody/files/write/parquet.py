@@ -3,19 +3,20 @@
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import IO, Any, NamedTuple
+from itertools import groupby
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import one_chunk, to_numpy
 from orebody._support.threads import in_order
 from orebody.files.result_files import MAGIC, footer_entries, seal
 from orebody.files.write.batches import plain_schema, weight, widened
-from orebody.files.write.parquet_footer import shifted
+from orebody.files.write.parquet_lists import encoded_lists
+from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
 
-_LENGTH_BYTES = 4
 _ROW_GROUP_BYTES = 8 << 20
 _DICTIONARY_BYTES = 256 << 10
 """Arrow tries a dictionary on every column. This makes it give up early on one of unique values."""
@@ -31,38 +32,42 @@ def write_parquet(
     metadata: Mapping[str, Any],
     threads: int = 1,
 ) -> None:
-    """Each row group is encoded as a file of its own, on any thread, and these are joined."""
+    """Row groups are encoded apart, on any thread, and joined."""
     plain = plain_schema(schema).with_metadata(footer_entries(metadata))
-    whole = _metadata(_encoded(pa.Table.from_batches([], plain), store_schema=True).footer)
-    encode = partial(_encoded_group, plain)
-    written, checksum = 0, zlib.crc32(MAGIC)
-    stream.write(MAGIC)
-    for pages, footer in in_order(encode, _row_groups(batches), threads):
-        whole.append_row_groups(_metadata(shifted(footer, written) if written else footer))
-        stream.write(pages)
-        written += pages.size
-        checksum = zlib.crc32(pages, checksum) if metadata else 0
-    ending = pa.BufferOutputStream()
-    whole.write_metadata_file(ending)
-    end = ending.getvalue()[len(MAGIC) :]
+    groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
+    for count, parts in in_order(partial(_encoded_group, plain), _row_groups(batches), threads):
+        groups.append(row_group(parts, count, written))
+        rows += count
+        for part in parts:
+            written += stream.write(part.pages)
+            checksum = zlib.crc32(part.pages, checksum) if metadata else 0
+    end = file_ending(_as_file(pa.Table.from_batches([], plain), store_schema=True), groups, rows)
     if metadata:
         stream.write(seal(zlib.crc32(end, checksum)))
     stream.write(end)
 
 
-class _Encoded(NamedTuple):
-    pages: pa.Buffer
-    footer: bytes
+def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch]) -> tuple[int, list[Columns]]:
+    """The number of rows, and their columns. Arrow encodes all but lists of coded items."""
+    columns = zip(plain, zip(*(batch.columns for batch in group), strict=True), strict=True)
+    tried = [(field, chunks, encoded_lists(field, chunks)) for field, chunks in columns]
+    parts: list[Columns] = []
+    for done, run in groupby(tried, lambda column: column[2] is not None):
+        fields, chunks, encoded = zip(*run, strict=True)
+        if done:
+            parts += encoded
+        else:
+            arrays = list(map(_widened, chunks, fields))
+            table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+            parts.append(Columns.of_file(_as_file(table)))
+    return sum(map(len, group)), parts
 
 
-def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch]) -> _Encoded:
-    chunks = zip(*(batch.columns for batch in group), strict=True)
-    columns = list(map(_storable, chunks, plain.types))
-    fields = [field.with_type(column.type) for field, column in zip(plain, columns, strict=True)]
-    return _encoded(pa.Table.from_arrays(columns, schema=pa.schema(fields)))
+def _widened(chunks: Sequence[pa.Array], field: pa.Field) -> pa.ChunkedArray:
+    return pa.chunked_array([widened(chunk, field.type) for chunk in chunks])
 
 
-def _encoded(table: pa.Table, store_schema: bool = False) -> _Encoded:
+def _as_file(table: pa.Table, store_schema: bool = False) -> pa.Buffer:
     # Nobody filters on the least and greatest item of a list, and finding them is slow.
     flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
     coded: bool | list[str] = True
@@ -82,45 +87,8 @@ def _encoded(table: pa.Table, store_schema: bool = False) -> _Encoded:
         write_batch_size=_ENCODING_BATCH,
     ) as writer:
         if table.num_rows:
-            writer.write_table(table)
-    file = sink.getvalue()
-    end = file.size - _LENGTH_BYTES - len(MAGIC)
-    start = end - int.from_bytes(file[end : end + _LENGTH_BYTES], "little")
-    return _Encoded(file[len(MAGIC) : start], file[start:end].to_pybytes())
-
-
-def _metadata(footer: bytes) -> pq.FileMetaData:
-    file = b"".join([MAGIC, footer, len(footer).to_bytes(_LENGTH_BYTES, "little"), MAGIC])
-    return pq.read_metadata(pa.BufferReader(file))
-
-
-def _storable(chunks: Sequence[pa.Array], plain: pa.DataType) -> pa.Array | pa.ChunkedArray:
-    """Lists of coded text stay coded, since the encoder would only code them again."""
-    if plain == pa.list_(pa.string()) and _share_dictionary([chunk.values for chunk in chunks]):
-        lists = pa.concat_arrays(chunks)
-        items = _without_unused(lists.values)
-        return pa.ListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
-    return pa.chunked_array([widened(chunk, plain) for chunk in chunks])
-
-
-def _share_dictionary(arrays: Sequence[pa.Array]) -> bool:
-    return all(
-        pa.types.is_dictionary(array.type)
-        and array.type == arrays[0].type
-        and not (array.null_count or array.dictionary.null_count)
-        and array.dictionary.equals(arrays[0].dictionary)
-        for array in arrays
-    )
-
-
-def _without_unused(items: pa.DictionaryArray) -> pa.DictionaryArray:
-    """The file would hold the whole dictionary, with names that are not in the result."""
-    codes, used = to_numpy(items.indices), np.zeros(len(items.dictionary), bool)
-    used[codes] = True
-    places = np.cumsum(used, dtype=np.int32) - 1
-    return pa.DictionaryArray.from_arrays(
-        to_arrow(places.take(codes)), items.dictionary.filter(to_arrow(used)), safe=False
-    )
+            writer.write_table(table, row_group_size=table.num_rows)
+    return sink.getvalue()
 
 
 def _varied(column: pa.ChunkedArray) -> bool:

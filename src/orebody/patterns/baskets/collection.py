@@ -63,6 +63,8 @@ class Baskets(Result):
     @property
     def small(self) -> bool:
         """Whether the input is known to be so small that a pass over it takes milliseconds."""
+        if isinstance(self.origin, TextFiles) and any(x.compression for x in self.origin.files):
+            return False
         return getattr(self.origin, "nbytes", SMALL_BYTES) < SMALL_BYTES
 
     def partitions(self, engine: Engine, ids: bool = False) -> Partitions:
@@ -77,7 +79,7 @@ class Baskets(Result):
         """
         origin = self.origin
         if isinstance(origin, TextFiles):
-            origin = origin.within(engine.limit)
+            origin = origin.cut_for(engine)
         parts = (
             origin._plan.partitions(engine) if isinstance(origin, Result) else engine.load(origin)
         )

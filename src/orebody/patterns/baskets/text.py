@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from orebody._support.arrays import texts
+from orebody.engines.protocol import Engine
 from orebody.files.read.ends import last_lines
 from orebody.files.read.inputs import InputFile, fingerprint
 from orebody.files.read.lines import LineBlock, LineRange, line_number, line_splits, text_size
@@ -18,6 +19,7 @@ from orebody.files.read.read_options import ReadOptions
 _PADDING = b"\n" * 16
 _LEAST_BLOCK = 1 << 18
 _LEAST_SHARES = 4
+_FINE_BLOCK, _FINE_SHARES = 1 << 20, 16
 
 
 class Piece(NamedTuple):
@@ -122,22 +124,29 @@ class TextFiles(NamedTuple):
     """Whether lines that start with `# ` stand among the baskets."""
     check_tail: Callable[[InputFile, LineBlock], None] | None = None
     """Takes the last lines of each file that must be read from its start."""
+    finely: bool = False
+    """Whether to cut for many threads. Earlier releases' finished searches need the coarse cut."""
 
     @property
     def nbytes(self) -> int:
         return sum(map(text_size, self.files))
 
-    def within(self, memory: int) -> "TextFiles":
-        """The same files, in which a line that is too long for this limit is refused."""
-        if self.files[0].memory == memory:
-            return self
-        return self._replace(files=[file._replace(memory=memory) for file in self.files])
+    def cut_for(self, engine: Engine) -> "TextFiles":
+        """The same files, in which a line that is too long for the engine's memory is refused."""
+        files = self.files
+        if files[0].memory != engine.limit:
+            files = [file._replace(memory=engine.limit) for file in files]
+        return self._replace(files=files, finely=engine.shares_memory)
 
     def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[TextSplit]:
         total = self.nbytes
-        share = (
-            -(-total // partitions) if partitions else max(_LEAST_BLOCK, total // _LEAST_SHARES + 1)
-        )
+        share = max(_LEAST_BLOCK, total // _LEAST_SHARES + 1)
+        if partitions:
+            share = -(-total // partitions)
+        elif self.finely:
+            # An even number of shares keeps two threads busy to the end.
+            shares = min(_FINE_SHARES, max(1, total // _FINE_BLOCK // 2 * 2))
+            share = min(share, total // shares + 1)
         # Parsed, a file of one-digit items takes twice its size.
         block_bytes = max(1, min(partition_bytes // 2, share))
         splits = []

@@ -31,7 +31,7 @@ from orebody.patterns.itemsets.ranked_baskets import (
 )
 from orebody.patterns.itemsets.request import Goal
 
-_DENSE = 0.12
+DENSE = 0.12
 """Past this density, intersecting every pair of items costs less than gathering their rows."""
 _SMALL_BYTES = 4 << 20
 _TINY_BYTES = 1 << 20
@@ -46,7 +46,7 @@ _STACKS = {
 
 def index_of(ranked: Ints, codes: Ints, counts: Longs, density: float) -> SearchIndex:
     """The index of one array of ranked baskets."""
-    if density > _DENSE:
+    if density > DENSE:
         return _index(codes, counts, as_bitsets(ranked, len(codes)))
     return _index(codes, counts, None, indexed(ranked, len(codes)), [0], [len(ranked)])
 
@@ -83,7 +83,7 @@ def shared_index(engine: Engine, baskets: RankedBaskets) -> SearchIndex:
             ranked = renumber(ranked, np.arange(items))
         return index_of(ranked, codes, counts, baskets.density)
 
-    if baskets.density > _DENSE:
+    if baskets.density > DENSE:
         tables = engine.collect(engine.map(bitsets_of_partition({"items": items}), parts))
         columns = [values_of(table).reshape(items + 1, -1) for _, table in tables]
         return _index(codes, counts, np.concatenate(columns, axis=1))
@@ -156,7 +156,11 @@ class ItemsetSearch:
         self._state = state = work.state[0]
         state["kind"], state["min_count"] = goal.kind, goal.min_count
         state["min_size"], state["max_size"] = goal.min_size, goal.max_size
-        state["pack_sets"] = PACK_PATTERNS
+        state["pack_sets"], state["shares"] = PACK_PATTERNS, 1
+
+    def keep_to(self, share: int, shares: int) -> None:
+        """Find only one of several runs of a single rank's sets, which together are all of them."""
+        self._state["share"], self._state["shares"] = share, shares
 
     def raise_threshold(self, min_count: int, pack_sets: int) -> None:
         """From here on, skip sets under `min_count`, and pause after every `pack_sets` sets."""

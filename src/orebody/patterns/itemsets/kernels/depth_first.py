@@ -217,7 +217,10 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
                 thin_out(state, child, own, chosen, words, work.words)
 
         node.next += 1
-        if state.kind != MAXIMAL or not child.entries:
+        if at_root:
+            child.next = child.extensions * state.share // state.shares
+            child.end = child.extensions * (state.share + 1) // state.shares
+        if (state.kind != MAXIMAL or not child.entries) and not (at_root and state.share):
             _record(state, path[: child.length], child.optional, support, work)
         state.depth += descend
     return DONE

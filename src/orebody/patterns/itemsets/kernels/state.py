@@ -41,6 +41,8 @@ STATE = _fields(
     "min_size",
     "max_size",
     "pack_sets",  # pause once the records stand for this many itemsets
+    "share",  # of each rank's children, visit only this one of `shares` runs
+    "shares",
     "skipping",  # when sampling: of RANDOM_RANGE children, how many to pass over
     "random",
     "depth",

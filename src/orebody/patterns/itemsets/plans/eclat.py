@@ -17,6 +17,7 @@ from orebody.engines.sources import Units
 from orebody.patterns.items.units import SearchBounds, cuts_within
 from orebody.patterns.itemsets.kernels.state import CLOSED, MAXIMAL
 from orebody.patterns.itemsets.packed import CodedSets, pack
+from orebody.patterns.itemsets.plans.balance import balanced_units
 from orebody.patterns.itemsets.plans.eclat_units import (
     SharedIndex,
     search_chunk,
@@ -70,25 +71,15 @@ def in_memory(
     if not baskets.extensions:
         return
     # More units balance better, but each costs time in Python that a short job notices.
-    units = engine.slots * (3 if short else 6)
-    cuts = _shrinking_cuts(baskets, head.extensions if head else 0, units)
-    index = SharedIndex(shared_index(engine, baskets), baskets.parts, [range(cuts[-1])])
-    params = {**_params(baskets, goal, options), "cuts": cuts}
+    wanted, first = engine.slots * (3 if short else 6), head.extensions if head else 0
+    # A rank's shares fit together only if all of them search at one threshold.
+    units = balanced_units(baskets, goal, first, wanted, divisible=not options.bounds.top)
+    index = SharedIndex(shared_index(engine, baskets), baskets.parts, [range(baskets.extensions)])
+    params = {**_params(baskets, goal, options), "units": units}
     # The codes tell apart baskets that are ranked alike but stand for other items.
     shared = {"index": index, "codes": baskets.codes, "bounds": options.bounds}
     searching = search_shared(params, shared)
-    yield engine.map(searching, engine.load(Units([pa.table({})] * (len(cuts) - 1))))
-
-
-def _shrinking_cuts(baskets: RankedBaskets, first: int, units: int) -> list[int]:
-    """Bounds of ranges of ranks with less and less work, so that the threads end together."""
-    # In the sparse case an item's work grows with its rows and their length; in the dense case
-    # there are few items, and the constant term gives each a unit of its own.
-    counts = baskets.counts[: baskets.extensions]
-    work = counts * np.sqrt(np.cumsum(counts) / counts[0])
-    from_end = np.cumsum((work + work.mean())[first:][::-1])
-    sizes = from_end.searchsorted(from_end[-1] * (np.arange(1, units + 1) / units) ** 2) + 1
-    return sorted({len(counts), *(len(counts) - sizes).tolist()})
+    yield engine.map(searching, engine.load(Units([pa.table({})] * len(units))))
 
 
 def by_shuffle(

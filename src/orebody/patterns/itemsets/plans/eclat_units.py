@@ -20,6 +20,7 @@ from orebody.patterns.items.units import (
 from orebody.patterns.itemsets.kernels.ranking import Longs
 from orebody.patterns.itemsets.kernels.state import SearchIndex
 from orebody.patterns.itemsets.packed import could_be_packed, counts_of
+from orebody.patterns.itemsets.plans.balance import SearchUnit
 from orebody.patterns.itemsets.ranked_baskets import ranked_in
 from orebody.patterns.itemsets.request import Goal
 from orebody.patterns.itemsets.search import ItemsetSearch, index_of
@@ -39,8 +40,8 @@ class SharedIndex(SharedState):
 def search_shared(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Packs; or, for the top K, just the counts that beat the bar."""
     shared, bounds = context.shared["index"], context.shared["bounds"]
-    ranks = range(*context.params["cuts"][part.position[0] :][:2])
-    for packed, beating in _search(shared.index, ranks, bounds, shared.unsampled, context):
+    unit = SearchUnit(*context.params["units"][part.position[0]])
+    for packed, beating in _search(shared.index, unit, bounds, shared.unsampled, context):
         yield packed.to_table() if beating is None else table_of("counts", beating)
 
 
@@ -66,7 +67,8 @@ def search_chunk(part: Partition, context: Context) -> Iterator[pa.Table]:
     codes, counts = shared["codes"][:items], shared["counts"][:items]
     index = index_of(ranked_in(part.table), codes, counts, params["density"])
     own = SearchBounds(params["most_sets"], TopK(params["top"]) if params["top"] else None)
-    for packed, _ in _search(index, ranks, shared.get("bounds", own), [ranks], context):
+    unit = SearchUnit(ranks.start, ranks.stop)
+    for packed, _ in _search(index, unit, shared.get("bounds", own), [ranks], context):
         yield packed.to_table()
 
 
@@ -78,10 +80,15 @@ def counts_in(table: pa.Table, goal: Goal) -> Longs:
 
 
 def _search(
-    index: SearchIndex, ranks: range, bounds: SearchBounds, unsampled: list[range], context: Context
+    index: SearchIndex,
+    unit: SearchUnit,
+    bounds: SearchBounds,
+    unsampled: list[range],
+    context: Context,
 ) -> Iterator[tuple[Pack, Longs | None]]:
-    goal = Goal(*context.params["goal"])
+    goal, ranks = Goal(*context.params["goal"]), range(unit.start, unit.stop)
     search = ItemsetSearch(index, ranks, goal, context.params["prefix"], context.stop)
+    search.keep_to(unit.share, unit.shares)
 
     def estimate(sets: int, records: int) -> float:
         long = records + sets // 32 > _LONG_SEARCH
