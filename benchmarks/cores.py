@@ -30,10 +30,10 @@ from benchmarks.programs import baskets_file
 from orebody._support import threads
 from orebody.engines.local import stream
 
-MEMORY = "128GB"
+MEMORY = "140GB"
 """Enough that memory does not limit the threads. No job here takes much of it."""
 LONG_TARGET, SHORT_TARGET = 12, 6
-RUNS = 3
+RUNS = 2
 
 
 @dataclass
@@ -155,9 +155,11 @@ def points() -> np.ndarray:
     return rng.normal(0, 3, (32, 16))[rng.integers(32, size=10**6)] + rng.normal(size=(10**6, 16))
 
 
-JOBS: dict[str, Job] = {
+LONG_JOBS: dict[str, Job] = {
     "ten million baskets to CSV": itemsets("sparse-10", 1000, "sets.csv"),
-    "closed sets of chess to Parquet": itemsets("chess", 800, "sets.parquet", "closed"),
+    "closed sets of chess to Parquet": itemsets("chess", 1000, "sets.parquet", "closed"),
+}
+JOBS = LONG_JOBS | {
     "a million baskets to CSV": itemsets("sparse-1", 100, "sets.csv"),
     "retail to Parquet": itemsets("retail", 4, "sets.parquet"),
     "retail rules": mined(
@@ -181,10 +183,11 @@ def main(wanted: list[str]) -> None:
             if not chosen(name, wanted):
                 continue
             job(ob.Local(MEMORY), Path(folder))  # loads its modules and kernels
+            runs = 1 if name in LONG_JOBS else RUNS
             (one, _), (sixteen, serial), (many, _) = (
-                min(modelled(job, cores, Path(folder)) for _ in range(RUNS))
+                min(modelled(job, cores, Path(folder)) for _ in range(runs))
                 for cores in (1, 16, 64)
             )
             notes = f"Modelled. The driver's {duration(serial)} are serial; {one / many:.1f}x on 64"
-            target = LONG_TARGET if one > 1 else SHORT_TARGET
+            target = LONG_TARGET if name in LONG_JOBS else SHORT_TARGET
             compare(name, sixteen, "one thread", one, target, notes)

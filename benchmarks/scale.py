@@ -1,8 +1,11 @@
-"""Mining beyond memory, across partitions, and on Spark beside MLlib's FPGrowth."""
+"""Mining beyond memory, across partitions, and on Spark beside MLlib's FPGrowth.
+
+Cases: `drift`, `plans`, and on Spark `partitions` and `mllib-DATA`.
+"""
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -29,10 +32,16 @@ from benchmarks.harness import (
     scratch_folder,
     section,
 )
-from orebody._support import progress
 
 DRIFT_SUPPORT = "0.05%"
-PARTITIONED = [("BMS-WebView-1", 60), ("retail", 9)]
+PLANS = ("auto", "eclat", "son", "apriori")
+# At the lower counts, `son` would pass its budget of candidates and give way to `eclat`.
+PARTITIONED = [
+    ("BMS-WebView-1", 60, ("auto", "apriori")),
+    ("retail", 9, ("auto",)),
+    ("retail", 300, PLANS),
+    ("T10I4D100K", 300, PLANS),
+]
 MLLIB_SECONDS = 120
 BESIDE_MLLIB = [("retail", 9, 10), ("T10I4D100K", 10, 10), ("sparse-10", 10_000, 5)]
 
@@ -69,28 +78,19 @@ def beyond_memory() -> None:
     compare("Ten times the data", seconds[1], "Ten runs of 5 million", 10 * seconds[0], 10 / 12)
 
 
-class PlanListener(progress.Listener):
-    plan = ""
-
-    def event(self, kind: str, fields: dict[str, Any]) -> None:
-        if "plan" in fields:
-            self.plan = fields["plan"]
-
-
-def in_partitions(engine: Any, name: str, count: int) -> None:
+def in_partitions(engine: Any, name: str, count: int, plans: Sequence[str]) -> None:
     baskets = ob.read_baskets(data_folder() / "fimi" / f"{name}.dat.gz")
     expected = totals(ob.frequent_itemsets(baskets, min_count=count).to_arrow())
 
-    def mine(algorithm: str) -> pa.Table:
-        options = {"min_count": count, "algorithm": algorithm, "engine": engine}
-        return ob.frequent_itemsets(baskets, **options).to_arrow()
+    def mine(plan: str) -> tuple[str, tuple[int, int]]:
+        sets = ob.frequent_itemsets(baskets, min_count=count, algorithm=plan, engine=engine)
+        return sets.settings["algorithm"], totals(sets.to_arrow())
 
-    for algorithm in ("auto", "son"):
-        with progress.listening(heard := PlanListener()):
-            timing = best_of(partial(mine, algorithm), totals, runs=3, budget=30)
-        check(name, timing.answer, expected)
-        case = f"{name}, {count}, {type(engine).__name__}, `{algorithm}`"
-        record(case, duration(timing.seconds), f"Ran `{heard.plan}`")
+    for plan in plans:
+        seconds, (ran, answer) = best_of(partial(mine, plan), runs=3, budget=30)
+        case = f"{name}, {count}, {type(engine).__name__}, `{plan}`"
+        check(case, (ran, answer), (ran if plan == "auto" else plan, expected))
+        record(case, duration(seconds), f"Ran `{ran}`; {answer[0]:,} sets")
 
 
 @contextmanager
@@ -160,15 +160,18 @@ def beside_mllib(spark: Any, name: str, count: int, target: float) -> None:
 def main(wanted: list[str]) -> None:
     if chosen("drift", wanted):
         beyond_memory()
+    if chosen("plans", wanted):
+        section("Itemsets by each plan, in 16 partitions, Python")
+        for case in PARTITIONED:
+            in_partitions(ob.Local(partitions=16), *case)
     cases = [case for case in BESIDE_MLLIB if chosen(f"mllib-{case[0]}", wanted)]
     if not cases and not chosen("partitions", wanted):
         return
     with spark_session() as spark:
         if chosen("partitions", wanted):
-            section("Itemsets in 16 partitions, Python")
+            section("Itemsets by each plan, in 16 partitions on Spark, Python")
             for case in PARTITIONED:
-                for engine in (ob.Local(partitions=16), ob.Spark(spark, partitions=16)):
-                    in_partitions(engine, *case)
+                in_partitions(ob.Spark(spark, partitions=16), *case)
         if cases:
             mllib_totals(cached_frame(spark, "retail"), 100)  # warms MLlib's code
             section("Itemsets on Spark, Python")
