@@ -68,6 +68,8 @@ def unwrap(data: bytes) -> bytes:
 
 def _are_wrapped(lines: Sequence[str]) -> bool:
     """Baskets of one item each are not worth mining, so quoted separators must be real ones."""
+    if '"' not in "".join(lines):
+        return False
     several = False
     for line in lines:
         if found := _ONE_QUOTED_CELL.fullmatch(line):

@@ -70,14 +70,14 @@ def line_baskets(
 
     spans = spans_of(files, sampled, dialect, options)
     header = first.lines[first.header.first_line] if first.header else ""
-    below = (line for file in sampled for line in file.below())
+    below = "\n".join(["", *chain.from_iterable(file.below() for file in sampled)])
     unseen = any(file.ends.tail is None for file in sampled) and options.header is not False
     source = TextFiles(
         files,
         options.encoding,
         spans,
         header if first.header and body.is_stranger(first.header) else "",
-        options.header is not False and any(line.startswith("# ") for line in below),
+        options.header is not False and "\n# " in below,
         partial(check_tail, first.ends, dialect, options) if unseen else None,
     )
     names = {x[1]: x[2] for x in map(_NAMED_ITEM.match, first.lines[: first.start]) if x}

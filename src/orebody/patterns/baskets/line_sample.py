@@ -95,8 +95,10 @@ class SampledFile:
 
 def _kept(lines: Sequence[str], start: int, end: int) -> list[str]:
     """Lines outside the range, and blank ones, are emptied, so that rows keep their numbers."""
-    some = ("" if _SKIPPED.fullmatch(x) else x[:_LONGEST_LINE] for x in lines[start:end])
-    return [*[""] * start, *some]
+    some = lines[start:end]
+    return [""] * start + [
+        x[:_LONGEST_LINE] if x[:1].isalnum() or not _SKIPPED.fullmatch(x) else "" for x in some
+    ]
 
 
 def _rows(dialect: Dialect, lines: Sequence[str], start: int, end: int) -> list[Row]:

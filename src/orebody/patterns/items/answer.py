@@ -23,6 +23,8 @@ from orebody.patterns.items.array_tables import bundle, is_bundle, unbundle
 PACK_PATTERNS = 1 << 18
 """About the most patterns in a pack, so that a task can hold them as rows."""
 MOST_ON_A_CLUSTER = 2**34
+_JOINED_BYTES = 1 << 19
+"""Copying more than this takes longer than the tasks that it spares."""
 _ROW_BYTES = 48
 """About the least that a row of a long answer takes as text."""
 _COLUMN = "piece"
@@ -116,14 +118,14 @@ class Answer:
         engine = self.engine
         if not engine.shares_memory:
             self.parts.append(engine.cache(parts))
-            if (sizes := engine.reduce(_measure(), self.parts[-1], _add_sizes)) is not None:
+            if (sizes := engine.reduce(_measure(), self.parts[-1], _one_pack)) is not None:
                 self._count(Pack.from_table(sizes))
             return
-        held: list[Pack] = []
+        held: list[pa.Table] = []
         with closing(engine.collect(parts)) as found:
             for _, table in found:
-                held.append(Pack.from_table(table))
-                self._count(held[-1])
+                held.append(table)
+                self._count(Pack.from_table(table))
                 self._room -= table.get_total_buffer_size()
                 if self._room < 0:
                     held.clear()
@@ -132,9 +134,10 @@ class Answer:
 
     def hold(self, packs: Iterable[Pack]) -> None:
         """Add packs that are already in the driver."""
-        held = list(packs)
-        for pack in held:
+        held = []
+        for pack in packs:
             self._count(pack)
+            held.append(pack.to_table())
         self.parts.append(self._load(held))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -142,18 +145,22 @@ class Answer:
         tables = [part.table for parts in self.parts for part in self.engine.collect(parts)]
         return _unpickled, (tables,)
 
-    def _load(self, packs: list[Pack]) -> Partitions:
-        """Empties `packs`. Small ones are joined, since each costs a task whenever it is read."""
-        tables: list[pa.Table] = []
-        packs.reverse()
-        while packs:
-            run = [packs.pop()]
-            patterns, items = run[0].patterns, run[0].items
-            while packs and patterns < PACK_PATTERNS // 4 and items < PACK_PATTERNS * 4:
-                run.append(packs.pop())
-                patterns, items = patterns + run[-1].patterns, items + run[-1].items
-            tables.append(_joined(run).to_table())
-        return self.engine.load(Units(tables))
+    def _load(self, tables: list[pa.Table]) -> Partitions:
+        """Small packs are joined, since each costs a task whenever it is read."""
+        runs: list[list[pa.Table]] = []
+        filled = 1.0
+        for table in tables:
+            pack = Pack.from_table(table)
+            share = max(
+                table.get_total_buffer_size() / _JOINED_BYTES,
+                pack.patterns / (PACK_PATTERNS // 4),
+                pack.items / (PACK_PATTERNS * 4),
+            )
+            if (filled := filled + share) > 1:
+                runs.append([])
+                filled = share
+            runs[-1].append(table)
+        return self.engine.load(Units([x[0] if len(x) == 1 else _one_pack(x) for x in runs]))
 
     def _count(self, pack: Pack) -> None:
         self.patterns += pack.patterns
@@ -163,22 +170,18 @@ class Answer:
             self.limit.check(max(self.patterns, pack.at_least))
 
 
-def _joined(packs: Sequence[Pack]) -> Pack:
-    if len(packs) == 1:
-        return packs[0]
-    records, counts, patterns, items, longest, at_least = zip(*packs, strict=True)
+def _one_pack(tables: Sequence[pa.Table]) -> pa.Table:
+    records, counts, patterns, items, longest, at_least = zip(
+        *map(Pack.from_table, tables), strict=True
+    )
     sizes = sum(patterns), sum(items), max(longest), max(at_least)
-    return Pack(np.concatenate(records), np.concatenate(counts), *sizes)
+    return Pack(np.concatenate(records), np.concatenate(counts), *sizes).to_table()
 
 
 @task("items:measure_pack", stage="sizing the answer", kept=False)
 def _measure(part: Partition, context: Context) -> Iterator[pa.Table]:
     pack = Pack.from_table(part.table)
     yield pack._replace(records=pack.records[:0], counts=pack.counts[:0]).to_table()
-
-
-def _add_sizes(tables: Sequence[pa.Table]) -> pa.Table:
-    return _joined([Pack.from_table(table) for table in tables]).to_table()
 
 
 def _unpickled(tables: list[pa.Table]) -> Answer:
