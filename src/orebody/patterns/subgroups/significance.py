@@ -68,4 +68,5 @@ def could_be_refined(
     count = sums[SCORE if target.binary else COUNT]
     best = np.array([count, count * target.score_range[1]])
     groups = [whole, sums] if target.binary else [whole]
-    return np.asarray(np.min([sum(_each_side(target, best, one)) for one in groups], 0) >= needed)
+    most = [np.add(*_each_side(target, best, group)) for group in groups]
+    return np.asarray(np.min(most, axis=0) >= needed)
