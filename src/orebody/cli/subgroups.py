@@ -111,8 +111,8 @@ def evaluate_subgroups(
     if holding:
         found = found.where("holds")
     if sort_by:
-        best_last = sort_by in found.schema.names and sort_by not in ("condition", "p_value")
-        found = found.sort_by(sort_by, descending=best_last)
+        highest_first = sort_by in found.schema.names and sort_by not in ("condition", "p_value")
+        found = found.sort_by(sort_by, descending=highest_first)
     _deliver(run, found, output, report)
 
 
