@@ -82,13 +82,13 @@ def within_limit(
 
 
 def estimate_patterns(
-    sample: Callable[[Scope, float, int], float | None], unsampled: list[Scope]
+    sample: Callable[[Scope, float, int], tuple[float, bool]], unsampled: list[Scope]
 ) -> float:
     """How many patterns there are in a scope that it takes from `unsampled`, or 0 if none is left.
 
-    `sample` visits each child with some chance, from a seed, and gives None if that takes too long.
-    The estimate is the least of four samples, at the highest chance that keeps them quick. By
-    Markov's inequality, each is 10 times too high at most once in 10.
+    `sample` visits each child with some chance, from a seed, and says whether it was cut short,
+    which only lowers its estimate. The least of four samples counts: by Markov's inequality, each
+    is 10 times too high at most once in 10. The chance rises until all four are cut short.
     """
     try:
         scope = unsampled.pop()
@@ -96,12 +96,10 @@ def estimate_patterns(
         return 0
     estimate = 0.0
     for chance in (0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.38, 0.47):
-        samples = []
-        for seed in range(4):
-            if (found := sample(scope, chance, seed)) is None:
-                return estimate
-            samples.append(found)
-        estimate = min(samples)
+        sizes, cut_short = zip(*(sample(scope, chance, seed) for seed in range(4)), strict=True)
+        estimate = max(estimate, min(sizes))
+        if all(cut_short):
+            break
     return estimate
 
 

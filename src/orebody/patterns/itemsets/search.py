@@ -166,10 +166,10 @@ class ItemsetSearch:
         """From here on, skip sets under `min_count`, and pause after every `pack_sets` sets."""
         self._state["min_count"], self._state["pack_sets"] = min_count, pack_sets
 
-    def sample(self, ranks: range, chance: float, seed: int) -> float | None:
+    def sample(self, ranks: range, chance: float, seed: int) -> tuple[float, bool]:
         """An unbiased estimate of these ranks' sets, from visiting each child with `chance`.
 
-        None if that takes too long.
+        Also whether it was cut short, for taking too long.
         """
         other = ItemsetSearch(self._index, ranks, self._goal, self._prefix, self._stop)
         other._state["skipping"] = round((1 - chance) * kernels.RANDOM_RANGE)
@@ -177,8 +177,8 @@ class ItemsetSearch:
         records = 0
         for packed in other:
             if (records := records + len(packed.counts)) > _SAMPLE_RECORDS:
-                return None
-        return scaled_up(other._work.sets_by_depth, chance)
+                break
+        return scaled_up(other._work.sets_by_depth, chance), records > _SAMPLE_RECORDS
 
     @property
     def rank(self) -> int:

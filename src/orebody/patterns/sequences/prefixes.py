@@ -187,7 +187,7 @@ def _search(
     target = Target(*context.params["target"])
     search = SequenceSearch(shared.root, chosen, target, context.stop)
 
-    def sample(children: slice, chance: float, seed: int) -> float | None:
+    def sample(children: slice, chance: float, seed: int) -> tuple[float, bool]:
         return SequenceSearch(shared.root, children, target, context.stop).sample(chance, seed)
 
     def estimate(patterns: int, records: int) -> float:

@@ -25,7 +25,7 @@ _RECORD_INTS = 1 << 17
 _BATCH_CELLS = 1 << 20
 _MATCH_INTS = 1 << 16
 _PAUSE_WORK = 100_000_000
-_SAMPLE_WORK = 30_000_000
+_SAMPLE_WORK = 15_000_000
 
 
 class Target(NamedTuple):
@@ -146,17 +146,18 @@ class SequenceSearch:
         """From here on, skip patterns under `min_count`, and pause after so many patterns."""
         self._state["min_count"], self._state["pack_patterns"] = min_count, pack_patterns
 
-    def sample(self, chance: float, seed: int) -> float | None:
+    def sample(self, chance: float, seed: int) -> tuple[float, bool]:
         """An unbiased estimate of the number of patterns, from visiting each child with `chance`.
 
-        None if that takes too long.
+        Also whether it was cut short, for taking too long.
         """
         self._state["skipping"] = round((1 - chance) * growth.RANDOM_RANGE)
         self._state["random"] = np.random.default_rng(seed).integers(1, growth.RANDOM_RANGE)
         self._pause_work = _SAMPLE_WORK
-        if any(self.work >= _SAMPLE_WORK for _ in self):
-            return None
-        return scaled_up(self._work.patterns_by_size[len(self._root.prefix) + 1 :], chance)
+        cut_short = any(self.work >= _SAMPLE_WORK for _ in self)
+        return scaled_up(
+            self._work.patterns_by_size[len(self._root.prefix) + 1 :], chance
+        ), cut_short
 
     def __iter__(self) -> Iterator[Pack]:
         state = self._state
