@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
-from orebody.engines.protocol import Partition, Task
+from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.rules.apply.per_basket import end_of_partition, found_rows
@@ -25,7 +25,7 @@ from orebody.patterns.sequences.rules.matcher import (
 
 
 def _end(coded: Coded, matches: PartitionMatches, context: Context) -> pa.Table:
-    in_rule_codes = Lists(coded.offsets, matches.recoded[coded.codes])
+    in_rule_codes = Lists(coded.offsets.astype(np.int64), matches.recoded[coded.codes])
     return end_of_partition(coded, in_rule_codes, context.shared["items"])
 
 
@@ -42,8 +42,10 @@ def list_support(part: Partition, context: Context) -> Iterator[pa.Table]:
 def recommend_next(part: Partition, context: Context) -> Iterator[pa.Table]:
     shared, n = context.shared, context.params["n"]
     matches = PartitionMatches(coded := Coded.of(part.table), context, still_open=True)
-    arrays = (frozen(shared[name], np.int32) for name in ("by_pattern", "numbers", "offered"))
-    offers = Offers(*arrays, repeats=not context.params["first_only"])
+    by_pattern, numbers, codes = (
+        frozen(shared[name], np.int32) for name in ("by_pattern", "numbers", "codes")
+    )
+    offers = Offers(by_pattern, numbers, codes, repeats=not context.params["first_only"])
     scratch = np.full((3, len(shared["items"]) + 1), -1, np.int32)
     for rows in matches:
         most = min(
@@ -60,8 +62,10 @@ def recommend_next(part: Partition, context: Context) -> Iterator[pa.Table]:
 class NextRecommender(Recommender):
     """A rule applies while its antecedent's latest match can still go on."""
 
-    def _task(self, params: dict[str, Any], shared: dict[str, Any]) -> Task:
-        return recommend_next(params | matching_params(self.provenance.settings), shared)
+    _task = recommend_next
+
+    def params(self, n: int) -> dict[str, Any]:
+        return super().params(n) | matching_params(self.provenance.settings)
 
     def _share(self, rules: pa.Table, sides: Sides, order: NDArray[np.int64]) -> dict[str, Any]:
         antecedents, places = distinct(flattened(rules.column("antecedent"), sides.items))
@@ -72,6 +76,6 @@ class NextRecommender(Recommender):
             **shared_patterns(sides.items, antecedents),
             "by_pattern": places[offering][numbers].searchsorted(range(len(antecedents.offsets))),
             "numbers": numbers,
-            "offered": consequents.ranks,
+            "codes": consequents.ranks,
             "rules": offering,
         }

@@ -1,7 +1,7 @@
 """`sequential_rules`, the way in to rules about what comes next."""
 
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, cast
 
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
@@ -10,7 +10,7 @@ from orebody.patterns.items import remarks
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.api import with_items_meant
-from orebody.patterns.rules.request import check_options
+from orebody.patterns.rules.request import RuleKeywords, check_options
 from orebody.patterns.sequences.inputs import as_sequences
 from orebody.patterns.sequences.job import SequenceJob
 from orebody.patterns.sequences.request import SequenceRequest
@@ -38,7 +38,8 @@ def sequential_rules(
     [([['tea']], ['pot'], 2), ([['cup']], ['pot'], 1)]
     """
     mining = {x.name: options.pop(x.name) for x in fields(SequenceRequest) if x.name in options}
-    request, checked = SequenceRequest(min_support, **mining), check_options(options)
+    request = SequenceRequest(min_support, **mining)
+    checked = check_options(cast(RuleKeywords, options))
     checked = checked._replace(best=request.take_top(checked.sort_by))
     if request.max_size == 1:
         raise UsageError("A rule has at least 2 items, so --max-size must be 2 or more.")

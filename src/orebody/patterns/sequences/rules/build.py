@@ -1,5 +1,7 @@
 """From patterns to finished sequential rules."""
 
+from typing import cast
+
 import numpy as np
 import pyarrow as pa
 
@@ -11,7 +13,7 @@ from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.apply.evaluating import without_nan
 from orebody.patterns.rules.build import arranged, provenance_of
-from orebody.patterns.rules.measures import COUNTS, Contingency
+from orebody.patterns.rules.measures import COUNTS
 from orebody.patterns.rules.request import RuleOptions
 from orebody.patterns.rules.result import held
 from orebody.patterns.rules.sides import SIDES
@@ -31,6 +33,7 @@ def finished(
     if len(found) and not tested:
         progress.warn("No rule meets these thresholds. Try a lower --min-confidence or support.")
     provenance = provenance_of(found.frequent, found.settings, options, by_category)
+    least = int(rules.counts[0, -1]) if tested else found.min_count
     comparisons = max(1, tested) if options.correction == "bonferroni" else 1
     if options.significance is not None:
         provenance = provenance._replace(significance=options.significance, n_tested=tested)
@@ -46,8 +49,8 @@ def finished(
     else:
         progress.warn("These patterns were loaded without their sequences, so no wait is known.")
     lookup = item_lookup(found.frequent.items)
-    measured = Contingency(*rules.counts[:3], n_baskets=found.n_sequences, comparisons=comparisons)
-    figures = [*map(np.ascontiguousarray, rules.counts), *map(measured.measure, options.measures)]
+    measured = rules.measured(found.n_sequences, comparisons)
+    figures = [*measured.counts, *map(measured.measure, options.measures)]
     table = pa.Table.from_arrays(
         [
             nested(rules.lists(0, 1), lookup),
@@ -61,10 +64,9 @@ def finished(
     settings = provenance.settings | {name: value for name, value in more.items() if value}
     provenance = provenance._replace(settings=settings)
     if top:
-        least = int(rules.counts[0].min(initial=found.n_sequences)) if len(rules) else 0
-        provenance = provenance._replace(min_count=max(least, found.min_count), order="count")
-    rows = held(table)
-    return arranged(SequentialRules(rows, provenance), found.frequent.items, options)
+        provenance = provenance._replace(min_count=least, order="count")
+    made = SequentialRules(held(table), provenance)
+    return cast(SequentialRules, arranged(made, found.frequent.items, options))
 
 
 def top_rules(
@@ -76,7 +78,7 @@ def top_rules(
     while True:
         count = job.count_of_top(patterns)
         try:
-            most = max(_MOST_PATTERNS_FOR_THE_TOP, 4 * patterns)
+            most = 4 * _MOST_PATTERNS_FOR_THE_TOP if best else None
             finder = RuleFinder(job.mine(count, most), options)
         except TooLargeError:
             if best is None:

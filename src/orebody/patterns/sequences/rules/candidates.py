@@ -40,6 +40,10 @@ class Candidates(NamedTuple):
     def kept(self, rows: NDArray[Any]) -> "Candidates":
         return Candidates(self.steps, self.bounds[:, rows], self.counts[:, rows])
 
+    def measured(self, n_sequences: int, comparisons: int = 1) -> Contingency:
+        both, antecedent, consequent = map(np.ascontiguousarray, self.counts)
+        return Contingency(both, antecedent, consequent, n_sequences, comparisons)
+
     def lists(self, first: int, last: int) -> StepLists:
         """What lies between two rows of `bounds`."""
         return sliced(self.steps, self.bounds[first], self.bounds[last])
@@ -74,7 +78,7 @@ class RuleFinder:
             wanted &= barred[bounds[number]] == barred[bounds[number + 1]]
         rules = rules.kept(wanted)
         rules.counts[1:] = self.count(joined([rules.lists(0, 1), rules.lists(1, 2)])).reshape(2, -1)
-        measured = Contingency(*rules.counts[:3], n_baskets=self.found.n_sequences)
+        measured = rules.measured(self.found.n_sequences)
         wanted = measured.measure("confidence") >= options.min_confidence
         rules = rules.kept(wanted & (measured.measure("lift") >= (options.min_lift or 0)))
         if options.cross_category and options.item_table:
@@ -99,8 +103,8 @@ class RuleFinder:
 
     def pruned(self, rules: Candidates, level: float) -> Candidates:
         """Those significantly better than each simpler version, tried from the nearest."""
-        everyone = np.full(len(rules), self.found.n_sequences)
-        rules = rules.kept(_beats(*rules.counts, everyone, level))
+        (both, antecedents, consequents), total = rules.counts, self.found.n_sequences
+        rules = rules.kept(_beats(both, antecedents, consequents, np.full(len(both), total), level))
         spans, gapless = rules.bounds.T.tolist(), bool(self.found.settings["max_gap"])
         versions = {n: {tuple(rules.steps[a:b].tolist())} for n, (a, b, _) in enumerate(spans)}
         alive = np.ones(len(rules), np.bool_)

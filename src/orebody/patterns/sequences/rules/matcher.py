@@ -76,7 +76,8 @@ class PartitionMatches:
             depth, node = depth + 1, tree.children[node]
         walk = Walk(
             np.full(len(tree.by_first_item), -1, np.int32),
-            *np.empty((2, longest), np.int32),
+            np.empty(longest, np.int32),
+            np.empty(longest, np.int32),
             np.empty((depth * longest, 3), np.int32),
             np.empty((depth, 4), np.int32),
         )
@@ -96,8 +97,8 @@ def _with_next_event(lists: TimedLists, code: int) -> TimedLists:
     last = np.append(0, lists.times).astype(lists.times.dtype)[ends]
     soon = np.nextafter(last, np.inf) if last.dtype.kind == "f" else last + 1
     offsets = lists.offsets + np.arange(len(lists.offsets), dtype=np.int32)
-    arrays = offsets, np.insert(lists.codes, ends, code), np.insert(lists.times, ends, soon)
-    return TimedLists(*map(frozen, arrays))
+    codes, times = np.insert(lists.codes, ends, code), np.insert(lists.times, ends, soon)
+    return TimedLists(frozen(offsets), frozen(codes), frozen(times))
 
 
 @task("sequences:count_matches", stage="counting patterns")

@@ -72,8 +72,9 @@ class SequentialRules(Rules):
             matcher = Matcher(engine, parts, items, self.settings)
             both, antecedents, consequents = matcher.counts(joined(patterns)).reshape(3, -1)
             waits = {"new_median_wait": evaluating.without_nan(matcher.waits(patterns[0], both)[0])}
-        matched = (matching.places_among(items, seen.keys) >= 0).any()
-        matching.warn_of_mismatch(items, matched, matching.in_other_case(items, seen.keys).any())
+        matched = bool((matching.places_among(items, seen.keys) >= 0).any())
+        other_case = bool(matching.in_other_case(items, seen.keys).any())
+        matching.warn_of_mismatch(items, matched, other_case)
         counts, total = (both, antecedents, consequents), seen.n_baskets
         table = evaluating.with_new_figures(table, self._provenance, limits, counts, total, waits)
         rules = self._evaluated(table, total, holding, per_family, sort_by)
@@ -118,7 +119,7 @@ class SequentialRules(Rules):
     def _recommender_type(self) -> type[NextRecommender]:
         return NextRecommender
 
-    def supporting(
+    def supporting(  # type: ignore[override]
         self,
         sequences: Any,
         *,
