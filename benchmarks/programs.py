@@ -8,6 +8,7 @@ Cases are named `KIND DATA COUNT`, as in `closed retail 9`; `tuned` and `others`
 """
 
 import gzip
+import os
 import subprocess
 import time
 import warnings
@@ -113,7 +114,8 @@ def digest(path: Path) -> Digest:
 def baskets_file(name: str) -> Path:
     path, public = scratch_folder() / f"{name}.dat", data_folder() / "fimi" / f"{name}.dat.gz"
     if not path.exists() and public.exists():
-        path.write_bytes(gzip.decompress(public.read_bytes()))
+        # Without an empty line, Borgelt's programs leave out the sets that are in every basket.
+        path.write_bytes(gzip.decompress(public.read_bytes()).rstrip() + b"\n\n")
     return path if path.exists() else generate.write_lines(path, generate.blocks(name))
 
 
@@ -200,6 +202,9 @@ def row(kind: str, name: str, count: int, folder: Path) -> float | None:
 
 def main(wanted: list[str]) -> None:
     warnings.simplefilter("ignore", ob.OrebodyWarning)
+    # Commands start from cached bytecode, as those of an installed package do.
+    os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{scratch_folder()}/pyc"}
+    run([*OREBODY, "itemsets", baskets_file("chess"), "--min-count", "3000"])
     with memory_folder() as name:
         folder = Path(name)
         for warming in ("retail", "chess"):

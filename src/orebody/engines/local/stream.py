@@ -27,7 +27,10 @@ Feed = Callable[[], Iterable[Unit[Output]]]
 
 _GRACE_SECONDS = 0.5
 _MOST_READY = 32 << 20
-"""With this much ready, the caller is what is slow, and working further ahead only fills memory."""
+"""With this much ready, the caller is what is slow, and working further ahead only fills memory.
+
+Less is enough once several outputs wait for each thread: the caller then finds them in the cache.
+"""
 _END = object()
 _running: "weakref.WeakSet[Stream[Any]]" = weakref.WeakSet()
 _this_thread = threading.local()
@@ -224,7 +227,9 @@ class Stream(Generic[Output]):
                 self._blocked -= 1
 
     def _far_ahead(self) -> bool:
-        return self._room < 0 or self._ready_bytes > _MOST_READY * self._most_workers
+        several = self._ready.qsize() > 2 * self._most_workers
+        enough = _MOST_READY // 8 if several else _MOST_READY
+        return self._room < 0 or self._ready_bytes > enough * self._most_workers
 
     def _awaited(self, slot: _Slot) -> bool:
         """Whether the caller can go no further until this unit does."""
