@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from orebody.errors import InputError
 from orebody.files.read.inputs import PathLike
 from orebody.files.result_files import read_saved
-from orebody.tables.result import Result, plain_result
+from orebody.tables.result import Result, held
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.result import Rules
@@ -76,7 +76,7 @@ def only_rules(loaded: Result, path: PathLike) -> "Rules":
 def _rules(table: pa.Table, settings: dict[str, Any]) -> Result:
     from orebody.patterns.rules.measures import COUNTS, STANDARD
     from orebody.patterns.rules.request import Provenance
-    from orebody.patterns.rules.result import Rules, held
+    from orebody.patterns.rules.result import Rules
     from orebody.patterns.rules.sides import SIDES
 
     _check_columns(table, SIDES, COUNTS, STANDARD)
@@ -90,9 +90,12 @@ def _rules(table: pa.Table, settings: dict[str, Any]) -> Result:
 
 def _itemsets(table: pa.Table, settings: dict[str, Any]) -> Result:
     from orebody.patterns.itemsets.found import FoundItemsets
-    from orebody.patterns.itemsets.result import Itemsets
+    from orebody.patterns.itemsets.result import ItemsetRows, Itemsets
 
     _check_columns(table, ("items",), ("count",), ())
+    if table.num_columns > 3:
+        _check_columns(table, (), (), ("support",))
+        return ItemsetRows(held(table), settings.pop("n_baskets"), settings)
     return Itemsets(FoundItemsets.from_table(table, settings.pop("n_baskets"), settings))
 
 
@@ -109,7 +112,7 @@ def _sequences(table: pa.Table, settings: dict[str, Any]) -> Result:
 def _scores(table: pa.Table, settings: dict[str, Any]) -> Result:
     from orebody.patterns.rules.apply.scoring import Scores
 
-    return Scores(plain_result(table), settings)
+    return Scores(held(table), settings)
 
 
 def _subgroups(table: pa.Table, settings: dict[str, Any]) -> Result:

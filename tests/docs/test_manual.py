@@ -41,6 +41,13 @@ def folder(tmp_path):
     for name in ("customers.csv", "newcomers.csv"):
         np.savetxt(tmp_path / name, people, "%d", ",", header="age,income,visits", comments="")
     (tmp_path / "sales.csv").write_text("day;amount;zip\n01/02/2024;1,250;01234\n")
+    orders = enumerate((ROOT / "examples/shop.csv").read_text().splitlines())
+    lines = [
+        f"{n},{('north', 'south')[n % 2]},{sku},2,1.5"
+        for n, skus in orders
+        for sku in skus.split(",")
+    ]
+    (tmp_path / "lines.csv").write_text("\n".join(["order,store,sku,quantity,price", *lines]))
     return tmp_path
 
 

@@ -65,7 +65,8 @@ def test_an_answer_beyond_memory_is_filtered_and_sorted():
 def test_tab_completion_offers_only_what_users_call():
     public = {name for name in dir(ob.frequent_itemsets(NAMES)) if not name.startswith("_")}
     assert public - set(dir(ob.Itemsets.__base__)) == {
-        *("rules", "size", "settings", "n_baskets", "min_count", "kind", "items", "item_counts")
+        "evaluate",
+        *("rules", "size", "settings", "n_baskets", "min_count", "kind", "items", "item_counts"),
     }
 
 

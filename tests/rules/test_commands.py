@@ -137,3 +137,49 @@ def test_refusals(orebody):
     assert orebody("rules", *LINES, "--min-confidence=80").status == 2
     assert orebody("rules", *LINES, "--report=orders.csv").status != 0
     assert Path("orders.csv").read_text().startswith("order,")
+
+
+def test_groups_and_value_from_order_lines(orebody):
+    by = ("--group-by", "buyer")
+    mined = orebody("rules", *LINES, *by, "--min-support=20%", "--item-name=title", "--ignore-case")
+    assert {row["buyer"] for row in mined.rows} == {f"c{n}" for n in range(7)}
+    alone = orebody(
+        "rules", *LINES, "--where=buyer = 'c3'", "--min-support=20%", "--item-name=title"
+    )
+    assert [row for row in mined.rows if row.pop("buyer") == "c3"] == alone.rows
+
+    orebody("rules", *LINES, "--min-count=5", "-o=r.parquet")
+    assert len(orebody("evaluate", "r.parquet", *LINES, *by).rows) == 4 * 7
+    assert (
+        "does not go with" in orebody("evaluate", "r.parquet", *LINES, *by, "--report=r.html").said
+    )
+
+    bundles = ("--min-count=5", "--value=price", "--top=2", "--sort-by=value", "--item-name=title")
+    assert orebody("itemsets", *LINES, *bundles, "-o=s.parquet").status == 0
+    assert [(row["items"], row["value"]) for row in ob.load("s.parquet")] == [
+        (["Jam", "Tea"], 120),
+        (["Jam"], 80),
+    ]
+    checked = orebody("evaluate", "s.parquet", *LINES, "--item-name=title", "--value=price * 2")
+    assert [(row["new_count"], float(row["value"])) for row in checked.rows] == [
+        ("30", 240),
+        ("40", 160),
+    ]
+    assert "is for rules" in orebody("evaluate", "s.parquet", *LINES, "--per-family=1").said
+
+
+def test_groups_in_files_of_lists_and_of_flags(orebody):
+    ob.Table({"shop": [1, 2, 2], "items": [["a"]] * 3}).write("lists.parquet")
+    Path("flags.csv").write_text("shop,a,b\n1,1,0\n2,1,0\n2,1,0\n")
+    for reading in (["lists.parquet"], ["flags.csv", "--layout=one-hot"]):
+        found = orebody("itemsets", *reading, "--group-by=shop", "--min-count=1")
+        assert [(row["shop"], row["count"]) for row in found.rows] == [("1", "1"), ("2", "2")]
+
+
+def test_evaluate_lifts_an_inherited_limit(orebody):
+    Path("orders.csv").write_text(Path("orders.csv").read_text() + "\no0,X,,2,c0")
+    orebody("rules", *LINES, "--min-count=25", "--max-basket-size=2", "-o=r.parquet")
+    for more, count in (([], "29"), (["--max-basket-size=none"], "30")):
+        assert {
+            row["new_count"] for row in orebody("evaluate", "r.parquet", *LINES, *more).rows
+        } == {count}

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from orebody.cli.item_options import Items, order_lines
+from orebody.cli.item_options import Items, check_ungrouped, read_with_columns
 from orebody.cli.options import (
     BasketInput,
     Flag,
@@ -15,7 +15,6 @@ from orebody.cli.options import (
     RuleOutput,
     Running,
     Text,
-    comma_separated,
 )
 from orebody.cli.sequence_options import SequenceInput
 from orebody.cli.session import session
@@ -33,6 +32,12 @@ def as_mined(reading: Reading, rules: "Rules") -> Reading:
     return replace(reading, ignore_case=reading.ignore_case or rules._provenance.ignore_case)
 
 
+def _basket_limit(typed: str) -> int | str:
+    if typed.lower() != "none" and not typed.isdecimal():
+        raise UsageError(f"--max-basket-size takes a whole number, or none; not {typed!r}.")
+    return int(typed) if typed.isdecimal() and int(typed) else "none"
+
+
 def evaluate(
     saved: SavedRules,
     inputs: Inputs,
@@ -40,6 +45,8 @@ def evaluate(
     *,
     value: Text = None,
     customer: Text = None,
+    group_by: Text = None,
+    max_basket_size: str | None = None,
     min_confidence: Text = None,
     min_count: int = 1,
     holding: Flag = False,
@@ -54,13 +61,16 @@ def evaluate(
     reading: Reading = Reading(),
     running: Running = Running(),
 ) -> None:
-    """Count saved rules on other baskets, such as a later period's, beside their first figures.
+    """Count saved rules or itemsets on other baskets, such as a later period's.
 
     It also measures saved subgroups on the rows of another table.
 
     Args:
         value: A column or expression of the order lines, to add up the money behind each rule.
         customer: A column of the order lines, to count the distinct customers behind each rule.
+        group_by: A column or expression. Gives a row for each rule and group, with a test of its
+            confidence against the other groups'.
+        max_basket_size: In place of the limit that was mined with. To lift that, give none.
         min_confidence: The confidence that a rule needs to hold. By default, as when mined.
         min_count: The baskets that a rule needs to hold.
         holding: Keep only the rules that hold.
@@ -73,8 +83,10 @@ def evaluate(
     with session(
         running, [saved, *inputs, items.item_table], [output, supporting], [report]
     ) as run:
+        from orebody.patterns.itemsets.result import Itemsets
         from orebody.saved import load_first, only_rules
 
+        check_ungrouped(group_by, report=report, supporting=supporting)
         if report:
             from orebody.report.page import check_page
 
@@ -84,29 +96,34 @@ def evaluate(
 
             evaluate_subgroups(run, loaded, **arguments)
             return
-        rules, engine = only_rules(loaded, saved), run.engine
+        engine, columns = run.engine, (group_by, value, customer)
+        options: dict[str, Any] = {"group_by": group_by, "value": value, "customer": customer}
+        options |= {"min_count": min_count, "holding": holding, "sort_by": sort_by}
+        if max_basket_size is not None:
+            options["max_basket_size"] = _basket_limit(max_basket_size)
+        if isinstance(loaded, Itemsets):
+            for name in ("min_confidence", "per_family", "supporting", "report"):
+                if arguments[name]:
+                    raise UsageError(
+                        f"--{name.replace('_', '-')} is for rules, and {saved} holds itemsets.\n"
+                        "Leave it out."
+                    )
+            if loaded.settings.get("ignore_case"):
+                reading = replace(reading, ignore_case=True)
+            table = items.read(inputs, source, reading, engine)
+            lines = read_with_columns(inputs, source, reading, engine, *columns)
+            sets = loaded.evaluate(lines, **options, item_table=table, engine=engine)
+            run.deliver(sets, output, "itemset")
+            return
+        rules = only_rules(loaded, saved)
         reading = as_mined(reading, rules)
-        by_line = bool(value or customer)
-        if by_line and supporting and "-" in inputs:
-            raise UsageError("With --value or --customer, --supporting needs files, not a pipe.")
-        baskets = (
-            keys.read_for(rules, inputs, source, reading, engine)
-            if supporting or not by_line
-            else None
-        )
+        baskets = keys.read_for(rules, inputs, source, reading, engine, *columns)
         table = items.read(inputs, source, reading, engine)
         rules = rules.evaluate(
-            order_lines(inputs, source, reading, engine) if by_line else baskets,
-            basket=comma_separated(source.basket) if by_line else None,
-            item=source.item if by_line else None,
-            value=value,
-            customer=customer,
-            ignore_case=reading.ignore_case,
+            baskets,
+            **options,
             min_confidence=min_confidence,
-            min_count=min_count,
-            holding=holding,
             per_family=per_family,
-            sort_by=sort_by,
             item_table=table,
             engine=engine,
         )

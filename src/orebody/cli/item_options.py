@@ -1,6 +1,6 @@
 """The options that give items names and categories."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cyclopts import Group, Parameter
@@ -10,6 +10,7 @@ from orebody.errors import UsageError
 
 if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
+    from orebody.patterns.baskets import Baskets
     from orebody.patterns.items.item_table import ItemTable
     from orebody.tables.table import Table
 
@@ -34,6 +35,40 @@ def order_lines(
     for condition in source.where:
         table = table.where(condition)
     return table
+
+
+def check_ungrouped(group_by: str | None, **others: object) -> None:
+    for name, given in others.items():
+        if group_by and given:
+            raise UsageError(
+                f"--{name} does not go with --group-by.\n"
+                "Leave one out, or choose a group with --where."
+            )
+
+
+def read_with_columns(
+    inputs: list[str], source: BasketInput, reading: Reading, engine: "Engine", *columns: str | None
+) -> "Baskets":
+    """Baskets that keep their table, if any of `columns` is asked of it. The first is the group."""
+    if not any(columns):
+        return source.read(inputs, reading, engine)
+    if source.layout in ("lines", "id-lines"):
+        raise UsageError(f"--layout {source.layout} has no order lines to take columns from.")
+    if source.layout:
+        source = replace(source, basket=source.basket or columns[0])
+    elif not source.item:
+        from orebody.patterns.baskets import as_baskets
+        from orebody.patterns.baskets.list_columns import list_column
+        from orebody.patterns.baskets.roles import NO_LINES
+
+        table = order_lines(inputs, source, reading, engine)
+        if list_column(table._plan.guessed_schema) is None:
+            raise UsageError(NO_LINES)
+        return as_baskets(table, ignore_case=reading.ignore_case)
+    elif not source.basket:
+        # With a condition, a file of lists is read as a table, and not just for its items.
+        source = replace(source, where=source.where or ("true",))
+    return source.read(inputs, reading, engine)
 
 
 @Parameter(name="*", group=_GROUP)

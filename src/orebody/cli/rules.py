@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from orebody.cli.item_options import MinedItems
+from orebody.cli.item_options import MinedItems, check_ungrouped, read_with_columns
 from orebody.cli.options import (
     BasketInput,
     Flag,
@@ -56,6 +56,7 @@ def rules(
     antecedent: Texts = (),
     consequent: Texts = (),
     cross_category: Flag = False,
+    group_by: Text = None,
     report: Path | None = None,
     output: RuleOutput = None,
     short_list: ShortList = ShortList(),
@@ -76,6 +77,7 @@ def rules(
         antecedent: An item allowed in antecedents; by default, any. May repeat.
         consequent: An item allowed in consequents; by default, any. May repeat.
         cross_category: Keep only rules whose two sides have no category in common.
+        group_by: A column or expression. Mine each of its values' baskets by themselves.
         report: An HTML page to write, which works offline.
         sequential: Find what comes next in sequences. The other options of this group imply it.
     """
@@ -83,19 +85,22 @@ def rules(
         from orebody.patterns.rules.api import association_rules
         from orebody.patterns.rules.result import Rules
 
+        sequential = sequential or keys != SequenceInput() or timing != Timing()
+        check_ungrouped(group_by, report=report, sequential=sequential)
         if report:
             from orebody.report.page import check_page
 
             check_page(report)
         mine: Callable[..., Rules] = association_rules
-        if sequential or keys != SequenceInput() or timing != Timing():
+        if sequential:
             from orebody.patterns.sequences.rules.api import sequential_rules
 
             mine, asked = sequential_rules, _for_sequences(mining) | vars(timing)
             data: Any = keys.read(inputs, source, reading, run.engine)
             description = data._baskets.description
         else:
-            asked, data = mining.keywords(), source.read(inputs, reading, run.engine)
+            asked = mining.keywords() | {"group_by": group_by}
+            data = read_with_columns(inputs, source, reading, run.engine, group_by)
             description = data.description
         found = mine(
             data,

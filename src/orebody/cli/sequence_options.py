@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import Group, Parameter
 
+from orebody.cli.item_options import read_with_columns
 from orebody.cli.options import BasketInput, Flag, Reading, Text, comma_separated
 from orebody.errors import UsageError
 
@@ -51,13 +52,14 @@ class SequenceInput:
         source: BasketInput,
         reading: Reading,
         engine: "Engine",
+        *columns: str | None,
     ) -> "Sequences | Baskets":
-        """Whichever of the two these rules were mined from."""
+        """Whichever of the two these rules were mined from. See `read_with_columns`."""
         if rules._provenance.noun == "sequence":
             return self.read(inputs, source, reading, engine)
         if self.sequence or self.time:
             raise UsageError("These rules are about baskets.\nGive --basket, not --sequence.")
-        return source.read(inputs, reading, engine)
+        return read_with_columns(inputs, source, reading, engine, *columns)
 
 
 @Parameter(name="*", group=SEQUENCES)

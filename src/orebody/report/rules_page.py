@@ -37,6 +37,11 @@ def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> 
             f"The report takes rules, not {type(rules).__name__}.\n"
             "Get them from ob.association_rules, or from itemsets with .rules()."
         )
+    if rules._group:
+        raise UsageError(
+            "A report shows one list of rules, and these are by group.\n"
+            "Write them to a file, or mine one group with --where."
+        )
     check_installed()
     by = rules._provenance.order or "lift"
     if rules._has_families:

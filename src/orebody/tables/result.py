@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from orebody.tables.run import Step
 
 _ALWAYS_FITS = 64 << 20
+_BATCH_ROWS = 1 << 16
 
 
 class Result(ABC):
@@ -341,6 +342,11 @@ class PlainResult(Result):
 def plain_result(table: pa.Table) -> PlainResult:
     engine = engine_for(None, None)
     return PlainResult(Partitioned(engine, engine.load(Units([table])), table.schema))
+
+
+def held(table: pa.Table) -> PlainResult:
+    """Rows in memory, in batches of a size that suits the writers."""
+    return plain_result(pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))
 
 
 def _blank(kind: type[Result]) -> Result:

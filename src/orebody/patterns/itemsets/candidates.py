@@ -103,16 +103,22 @@ def count_candidates(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield bundle("counts", counts)
 
 
-def count_everywhere(engine: Engine, parts: Partitions, items: int, sets: SetList) -> Longs:
+def count_everywhere(
+    engine: Engine, parts: Partitions, items: int, sets: SetList, inline: bool = False
+) -> Longs:
     """One pass. `sets` is sorted, and each has two items or more."""
     if not (length := len(sets.offsets) - 1):
         return np.zeros(0, np.int64)
-    counting = count_candidates({"items": items}, sets._asdict())
+    counting = count_candidates({"items": items}, sets._asdict(), inline=inline)
     return total(engine, counting, parts, 1 + length)[1:]  # A bundle starts with its length.
 
 
 def count_codes(
-    engine: Engine, baskets: RankedBaskets, offsets: NDArray[Any], codes: NDArray[Any]
+    engine: Engine,
+    baskets: RankedBaskets,
+    offsets: NDArray[Any],
+    codes: NDArray[Any],
+    inline: bool = False,
 ) -> NDArray[np.int64]:
     """The counts of sets of distinct codes, in any order, in baskets that were not cut down."""
     items, sizes = len(baskets.codes), np.diff(offsets)
@@ -129,6 +135,8 @@ def count_codes(
         order = pc.array_sort_indices(coded.dictionary)
         distinct = np.empty(len(order), np.int64)
         candidates = SetList.of_keys(coded.dictionary.take(order))
-        distinct[to_numpy(order)] = count_everywhere(engine, baskets.parts, items, candidates)
+        distinct[to_numpy(order)] = count_everywhere(
+            engine, baskets.parts, items, candidates, inline
+        )
         counts[larger] = distinct[to_numpy(coded.indices)]
     return counts

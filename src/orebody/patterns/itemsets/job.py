@@ -1,17 +1,17 @@
 """One mining job: the counted baskets, and the searches made in them."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from orebody._support import progress
 from orebody._support.wording import counted
-from orebody.engines.protocol import Engine
+from orebody.engines.protocol import Engine, Partitions
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.items import remarks
 from orebody.patterns.items.answer import MOST_ON_A_CLUSTER, Answer, storable_patterns
-from orebody.patterns.items.counts import FrequentItems, count_items, drop_large
+from orebody.patterns.items.counts import FrequentItems, ItemCounts, count_items, drop_large
 from orebody.patterns.items.lookup import find_named
 from orebody.patterns.items.top_k import TopK, falling_thresholds
 from orebody.patterns.items.units import SearchBounds
@@ -51,15 +51,8 @@ class MiningJob:
         self._engine, self._baskets, self._request = engine, baskets, request
         # Only Eclat tells guards from the items that extend a set, which skipping needs.
         self._one_of = one_of if request.algorithm in ("auto", "eclat") else ()
-        parts, kept = baskets.partitions(engine), ""
-        if most := request.max_basket_size:
-            parts = engine.map(drop_large({"most": most}), parts)
-            kept = f" with at most {counted(most, 'item')} each"
-        self._parts = engine.cache(parts)
-        counts = count_items(engine, self._parts, baskets.from_text, baskets.small)
-        remarks.on_input(counts, baskets, request, counted(counts.n_baskets, "basket") + kept)
-        if not most and request.max_size != 1:
-            remarks.on_giant_baskets(counts)
+        self._parts = small_baskets(engine, baskets.partitions(engine), request)
+        counts = count_input(engine, self._parts, baskets, request)
         self.item_counts, self._allowed = counts, request.allowed(counts.keys, baskets)
 
     def mine(self, goal: Goal, most_sets: int | None = None) -> tuple[FoundItemsets, PlanReport]:
@@ -84,14 +77,8 @@ class MiningJob:
             for ranked in to_search:
                 last = run_plan(engine, ranked, goal, algorithm, options, answer)
                 plan = last._replace(passes=plan.passes + last.passes)
-        settings = {
-            **vars(request),
-            "trimmed": self._baskets.trimmed,
-            "ignore_case": self._baskets.ignore_case,
-            "min_count": goal.min_count,
-            "algorithm": plan.name,
-            **({"partial": True} if partial else {}),
-        }
+        settings = mined_settings(request, self._baskets, goal.min_count, plan.name)
+        settings |= {"partial": True} if partial else {}
         return FoundItemsets(answer, goal, frequent, whole, settings), plan
 
     def summarize(self, plan: PlanReport, min_count: int) -> None:
@@ -140,6 +127,33 @@ class MiningJob:
         if (ranks := rarest_choice(engine, ranked, choices)) is None:
             return _Prepared(frequent, whole, [ranked])
         return _Prepared(frequent, whole, with_any(engine, ranked, ranks, goal), True)
+
+
+def small_baskets(engine: Engine, parts: Partitions, request: Request) -> Partitions:
+    """The baskets within the request's limit on their size, cached."""
+    if most := request.max_basket_size:
+        parts = engine.map(drop_large({"most": most}), parts)
+    return engine.cache(parts)
+
+
+def count_input(
+    engine: Engine, parts: Partitions, baskets: Baskets, request: Request
+) -> ItemCounts:
+    """Count the items, and tell the user what was found."""
+    counts, most = (
+        count_items(engine, parts, baskets.from_text, baskets.small),
+        request.max_basket_size,
+    )
+    kept = f" with at most {counted(most, 'item')} each" if most else ""
+    remarks.on_input(counts, baskets, request, counted(counts.n_baskets, "basket") + kept)
+    if not most and request.max_size != 1:
+        remarks.on_giant_baskets(counts)
+    return counts
+
+
+def mined_settings(request: Request, baskets: Baskets, min_count: int, plan: str) -> dict[str, Any]:
+    read_as = {"trimmed": baskets.trimmed, "ignore_case": baskets.ignore_case}
+    return {**vars(request), **read_as, "min_count": min_count, "algorithm": plan}
 
 
 def mine(

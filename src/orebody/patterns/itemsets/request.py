@@ -1,10 +1,11 @@
 """What the caller of `frequent_itemsets` asked for, and the goal that it sets a search."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from orebody.patterns.items.answer import SizeLimit
 from orebody.patterns.items.request import KINDS, PatternRequest
+from orebody.patterns.items.thresholds import count_option
 from orebody.patterns.itemsets.kernels.state import ALL
 
 Algorithm = Literal["auto", "son", "apriori", "eclat"]
@@ -45,3 +46,14 @@ class Request(PatternRequest):
     def goal(self, n_baskets: int) -> Goal:
         sizes = min(self.min_size, ANY_SIZE), min(self.max_size or ANY_SIZE, ANY_SIZE)
         return Goal(self.threshold(n_baskets), KINDS.index(self.kind), *sizes)
+
+
+def least_in_a_group(arguments: dict[str, Any]) -> int:
+    """With groups, `min_count` may stand beside `min_support`, as a floor for the small ones.
+
+    This takes it out of a call's `arguments`, since a request has only one threshold.
+    """
+    if None in (arguments["group_by"], arguments["min_support"], arguments["min_count"]):
+        return 1
+    least, arguments["min_count"] = arguments["min_count"], None
+    return count_option(least, "min_count")

@@ -1,22 +1,35 @@
 """The result of mining."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from orebody._support.wording import counted
+from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partitions
+from orebody.errors import TooLargeError
 from orebody.files.write.output import Outgoing
+from orebody.patterns.baskets import as_baskets
+from orebody.patterns.baskets.roles import Roles, group_name, with_roles
+from orebody.patterns.items.groups import check_one_group
+from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.items.request import Kind
+from orebody.patterns.items.thresholds import count_option
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import most_frequent
 from orebody.patterns.itemsets.request import ADVICE
-from orebody.tables.result import PlainResult, Result, Size
+from orebody.tables.result import PlainResult, Result, Size, held
 
 if TYPE_CHECKING:
+    from orebody.patterns.rules.apply.new_baskets import BasketLimit
     from orebody.patterns.rules.result import Rules
+
+_BYTES_TO_HOLD_AN_ITEM = 64
 
 
 class Itemsets(Result):
@@ -41,9 +54,15 @@ class Itemsets(Result):
         self.n_baskets = found.n_baskets
         self.min_count = found.min_count
         self.kind: Kind = found.settings["kind"]
-        self.items: pa.Array = found.items
+
+    @property
+    def items(self) -> pa.Array:
         """The frequent items, ascending."""
-        self.item_counts = found.item_counts
+        return self._found.items
+
+    @property
+    def item_counts(self) -> NDArray[np.int64]:
+        return self._found.item_counts
 
     @property
     def schema(self) -> pa.Schema:
@@ -63,9 +82,10 @@ class Itemsets(Result):
         >>> tuple(ob.frequent_itemsets([["a", "b"]], min_count=1).size())
         (3, 4)
         """
-        return self._found.size()
+        return self._size()
 
-    _size = size
+    def _size(self) -> Size:
+        return self._found.size()
 
     def _with_rows(self, rows: PlainResult) -> "Itemsets":
         return Itemsets(self._found.with_rows(rows._rows, len(rows)))
@@ -114,3 +134,120 @@ class Itemsets(Result):
         from orebody.patterns.rules.api import rules_from
 
         return rules_from(self._found, **options)
+
+    def evaluate(
+        self,
+        baskets: Any,
+        *,
+        basket: str | Sequence[str] | None = None,
+        item: str | None = None,
+        value: str | None = None,
+        customer: str | None = None,
+        group_by: str | None = None,
+        max_basket_size: "BasketLimit" = "mined",
+        ignore_case: bool = False,
+        min_count: int = 1,
+        holding: bool = False,
+        sort_by: str | None = None,
+        item_table: ItemTable | None = None,
+        engine: Engine | None = None,
+    ) -> "Itemsets":
+        """The sets with their figures on other baskets beside them. See `Rules.evaluate`.
+
+        Adds `new_count`, `new_support`, and `holds`: whether the set still has the least support
+        that it was mined with.
+
+        >>> import orebody as ob
+        >>> sets = ob.frequent_itemsets([["a", "b"], ["a"]], min_support=0.5, min_size=2)
+        >>> [(row["new_count"], row["holds"]) for row in sets.evaluate([["a", "b"], ["a"], []])]
+        [(1, False)]
+        """
+        from orebody.patterns.itemsets.evaluating import SetCounter, best_sets, with_names
+        from orebody.patterns.rules.apply.new_baskets import new_settings
+
+        baskets = with_roles(baskets, Roles(basket, item, value, customer, group_by), engine)
+        baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
+        engine, table = engine_for(baskets, engine or baskets.engine), self._collected()
+        group, own = group_name(baskets) if group_by else None, self.settings.get("group_by")
+        if group != own:
+            check_one_group(table, own, "itemset", ", or evaluate with the same --group-by")
+        settings = new_settings(self.settings, max_basket_size, group)
+        counter = SetCounter(engine, table, settings, baskets, item_table, group)
+        table, settings["new_n_baskets"] = counter.evaluated(
+            own, count_option(min_count, "min_count")
+        )
+        if holding:
+            table, settings["partial"] = table.filter(table.column("holds")), True
+        if item_table and not (settings.get("by_name") or settings.get("by_category")):
+            table = with_names(table, item_table, settings)
+        table = best_sets(table, sort_by, None, None) if sort_by else table
+        return ItemsetRows(held(table), self.n_baskets, settings)
+
+    def _collected(self) -> pa.Table:
+        """All the rows, for a step that must see them together."""
+        if self.size().values * _BYTES_TO_HOLD_AN_ITEM > self._driver.memory:
+            raise TooLargeError(
+                f"{counted(len(self), 'itemset')} are too many to value, rank or evaluate within "
+                f"the memory limit.\n{ADVICE} Or raise --memory."
+            )
+        return self._plain_table()
+
+
+class ItemsetRows(Itemsets):
+    """Itemsets that have more columns than packs can hold, such as a group or a value.
+
+    >>> import orebody as ob
+    >>> lines = {"order": [1, 1], "sku": ["tea", "jam"], "price": [3, 4]}
+    >>> list(ob.frequent_itemsets(lines, basket="order", item="sku", value="price", min_size=2))
+    [{'items': ['jam', 'tea'], 'count': 1, 'support': 1.0, 'value': 7.0}]
+    """
+
+    def __init__(self, rows: Result, n_baskets: int, settings: dict[str, Any]) -> None:
+        self._rows, self._engine, self.settings = rows, rows._engine, settings
+        self.n_baskets, self.min_count, self.kind = (
+            n_baskets,
+            settings["min_count"],
+            settings["kind"],
+        )
+
+    @cached_property
+    def _found(self) -> FoundItemsets:  # type: ignore[override]
+        table, settings, n_baskets = self._collected(), dict(self.settings), self.n_baskets
+        if group := settings.pop("group_by", None):
+            check_one_group(table, group, "itemset", ", or mine rules with --group-by")
+            for row in table.slice(0, 1).to_pylist():
+                n_baskets = round(row["count"] / row["support"])
+        return FoundItemsets.from_table(table, n_baskets, settings)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._rows.schema
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._rows.batches()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _size(self) -> Size:
+        return self._rows._size() or Size(len(self))
+
+    def _with_rows(self, rows: PlainResult) -> "Itemsets":
+        dropped = {"partial": True} if len(rows) < len(self) else {}
+        return ItemsetRows(rows, self.n_baskets, self.settings | dropped)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ItemsetRows, (held(self.to_arrow()), self.n_baskets, self.settings)
+
+    def _title(self) -> str:
+        group = self.settings.get("group_by")
+        return super()._title() + f", by {group}" * bool(group)
+
+    def _distributed(self) -> tuple[Engine, Partitions] | None:
+        return None
+
+    def _outgoing(self) -> Outgoing:
+        return Result._outgoing(self)
+
+    def _preview(self, rows: int) -> pa.Table:
+        return Result._preview(self, rows)

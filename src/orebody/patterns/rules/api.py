@@ -1,6 +1,8 @@
 """`association_rules`, the way in to rules."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any, Unpack
 
@@ -8,7 +10,8 @@ from orebody._support.arrays import texts
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
-from orebody.patterns.baskets import Baskets, as_baskets
+from orebody.patterns.baskets import Baskets
+from orebody.patterns.baskets.roles import Roles, with_roles
 from orebody.patterns.items import remarks
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import find_items, item_names
@@ -16,7 +19,7 @@ from orebody.patterns.items.request import Kind, PatternRequest
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.job import MiningJob, mine
-from orebody.patterns.itemsets.request import Algorithm, Request
+from orebody.patterns.itemsets.request import Algorithm, Request, least_in_a_group
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.build import RuleBuilder
 from orebody.patterns.rules.request import RuleKeywords, RuleOptions, check_options
@@ -38,6 +41,9 @@ def association_rules(
     without_items: Any = None,
     only_items: Any = None,
     max_basket_size: int | None = None,
+    group_by: str | None = None,
+    basket: str | Sequence[str] | None = None,
+    item: str | None = None,
     by_category: bool = False,
     algorithm: Algorithm = "auto",
     chunk_size: int | None = None,
@@ -80,32 +86,57 @@ def association_rules(
         raise UsageError("These are itemsets, not baskets. For their rules, call their .rules().")
     if max_size == 1:
         raise UsageError("A rule has at least 2 items, so --max-size must be 2 or more.")
-    request = Request.of(locals())
+    arguments = dict(locals())
+    least, request = least_in_a_group(arguments), Request.of(arguments)
     checked = checked._replace(best=request.take_top(checked.sort_by))
     if top:
         remarks.on_sorted_top(request, checked.sort_by)
-    baskets = as_baskets(baskets)
+    if request.top and kind == "maximal":
+        raise UsageError("Rules from maximal sets need --min-support or --min-count, and no --top.")
+    baskets = with_roles(baskets, Roles(basket, item, group=group_by), engine)
     engine = engine_for(baskets, engine or baskets.engine)
     baskets, checked = with_items_meant(baskets, request, checked, by_category)
     # The smaller sets are the rules' sides, so they are mined whatever the least size.
-    sides = [n for n in (checked.antecedent_items, checked.consequent_items) if n is not None]
-    mining = _narrowed(replace(request, min_size=1), sides, baskets)
-    if request.top is None:
-        itemsets = mine(engine, baskets, mining, sides)
-        return RuleBuilder(itemsets, checked, request.min_size).all_rules(by_category)
+    mining = _narrowed(replace(request, min_size=1), _sides(checked), baskets)
+    miner = partial(_mine_rules, request.min_size, top is not None, by_category)
+    if not group_by:
+        return miner(checked, engine, baskets, mining)
 
-    if kind == "maximal":
-        raise UsageError("Rules from maximal sets need --min-support or --min-count, and no --top.")
+    from orebody.patterns.itemsets.by_group import grouping
+    from orebody.patterns.rules.by_group import group_rules
+
+    table = checked.item_table if checked.cross_category else None
+    unnamed = checked._replace(item_table=table and replace(table, names=None))
+    with grouping(engine, baskets, mining, least) as job:
+        return group_rules(job, partial(miner, unnamed), checked, request.min_size, by_category)
+
+
+def _mine_rules(
+    min_size: int,
+    top_was_asked: bool,
+    by_category: bool,
+    options: RuleOptions,
+    engine: Engine,
+    baskets: Baskets,
+    mining: Request,
+) -> Rules:
+    if mining.top is None:
+        itemsets = mine(engine, baskets, mining, _sides(options))
+        return RuleBuilder(itemsets, options, min_size).all_rules(by_category)
     with engine.job(
         MINING, {**vars(mining), "baskets": baskets.settings, "top_rules": True}, baskets.source
     ):
-        job = MiningJob(engine, baskets, mining, sides)
-        best = TopSearch(job, mining, checked, request.top, request.min_size).run(top is not None)
+        job = MiningJob(engine, baskets, mining, _sides(options))
+        best = TopSearch(job, mining, options, mining.top, min_size).run(top_was_asked)
         job.summarize(best.plan, best.min_count)
         provenance = best.builder.provenance(by_category)
-        settings = {**provenance.settings, "top": request.top}
+        settings = {**provenance.settings, "top": mining.top}
         provenance = provenance._replace(min_count=best.min_count, settings=settings, order="count")
         return best.builder.finish(best.found, provenance)
+
+
+def _sides(options: RuleOptions) -> list[list[str]]:
+    return [n for n in (options.antecedent_items, options.consequent_items) if n is not None]
 
 
 def rules_from(itemsets: FoundItemsets, **options: Unpack[RuleKeywords]) -> Rules:

@@ -31,7 +31,7 @@ _COMMONEST, _BEST_SELLERS = 20, 200
 _SETS_BEFORE_REFUSING = 2_000_000
 _SAVED_FROM_MINING = (
     *("min_support", "kind", "max_size", "max_basket_size"),
-    *("with_items", "without_items", "only_items"),
+    *("with_items", "without_items", "only_items", "group_by"),
     *("min_gap", "max_gap", "within", "first_only"),
 )
 _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cross_category")

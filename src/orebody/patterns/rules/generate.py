@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,7 @@ _ROWS_PER_CALL = 1 << 19  # Short calls keep Ctrl-C prompt.
 _UNIT_STEPS = 1 << 17
 _SAMPLED_SETS = 4096
 _HELD_BYTES = 12
+_FEW_RULES = 20_000
 
 
 class MissingSubsetsError(InputError, KeyError):
@@ -57,7 +58,8 @@ class Workspace(NamedTuple):
     table: SetTable
     longest: int
     """The most items in a set."""
-    n_baskets: int
+    n_baskets: Any
+    """A number; or, for rules of several groups, an array with each rule's own."""
     task_memory: int
     limits: Limits
     min_lift: float | None
@@ -104,8 +106,10 @@ def build_table(pieces: Sequence[CodedSets], n_items: int) -> tuple[SetTable, ND
 class FoundRules:
     """Rules, as three rows of the table each. Too many to hold are found anew when read."""
 
-    def __init__(self, engine: Engine, parts: Partitions) -> None:
+    def __init__(self, engine: Engine, parts: Partitions, few: bool = False) -> None:
         self._engine, self.parts = engine, parts
+        self.few = few
+        """Whether handing them to other threads would take longer than the work itself."""
 
     def __iter__(self) -> Iterator[NDArray[np.int32]]:
         with closing(self._engine.collect(self.parts)) as parts:
@@ -139,9 +143,10 @@ class Splitter:
         expected = float(ways.sum())
         if expected > ALWAYS_ALLOWED:
             expected = self._estimate(wholes)
-        parts = self._map(split, units)
+        few = bool(ways.sum() <= _FEW_RULES)
+        parts = self._map(split, units, inline=few)
         held = expected * _HELD_BYTES <= self.engine.memory // 4
-        return FoundRules(self.engine, self.engine.cache(parts) if held else parts)
+        return FoundRules(self.engine, self.engine.cache(parts) if held else parts, few)
 
     def prune(self, found: FoundRules, level: float) -> FoundRules:
         self._complete(prune, found.parts, level)
@@ -154,10 +159,15 @@ class Splitter:
         return self.engine.load(Units([cells_table(wholes[a:b]) for a, b in pairwise(cuts)]))
 
     def _map(
-        self, step: Definition, parts: Partitions, level: float = 0.0, missing: bool = False
+        self,
+        step: Definition,
+        parts: Partitions,
+        level: float = 0.0,
+        missing: bool = False,
+        inline: bool = False,
     ) -> Partitions:
         params = {"missing": missing, "level": level}
-        return self.engine.map(step(params, {"space": self.space}), parts)
+        return self.engine.map(step(params, {"space": self.space}, inline=inline), parts)
 
     def _estimate(self, wholes: NDArray[np.int32]) -> float:
         """The number of rules, from a sample of the rows. Refuses if it is far too many."""

@@ -84,7 +84,7 @@ _FORMULAS: dict[str, Callable[[Contingency], Floats]] = {
 COUNTS = ("count", "antecedent_count", "consequent_count")
 STANDARD = ("support", "confidence", "lift", "leverage", "conviction")
 EXTRA = tuple(name for name in _FORMULAS if name not in STANDARD)
-LOWER_IS_BETTER = ("imbalance", "p_value", "p_adjusted")
+LOWER_IS_BETTER = ("imbalance", "p_value", "p_adjusted", "group_p_value", "group_p_adjusted")
 _GROUPS = {"all": EXTRA, "fisher": ("p_value", "p_adjusted")}
 
 

@@ -83,7 +83,8 @@ class PackedRules(Result):
         return self._found.total
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        rows = self._engine.map(expand_rules({}, {"expander": self._expander}), self._found.parts)
+        expanding = expand_rules({}, {"expander": self._expander}, inline=self._found.few)
+        rows = self._engine.map(expanding, self._found.parts)
         with closing(self._engine.collect(rows)) as parts:
             for part in parts:
                 yield from part.table.to_batches()

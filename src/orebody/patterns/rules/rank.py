@@ -49,7 +49,7 @@ def check_measure(schema: pa.Schema, by: str) -> None:
         )
 
 
-def _merits(rules: pa.Table, by: str) -> NDArray[np.float64]:
+def merits_of(rules: pa.Table, by: str) -> NDArray[np.float64]:
     """Higher is better. A value that is missing or undefined is worst."""
     column = one_chunk(rules.column(by))
     merits = to_numpy(column) * (-1.0 if by in LOWER_IS_BETTER else 1.0)
@@ -59,7 +59,7 @@ def _merits(rules: pa.Table, by: str) -> NDArray[np.float64]:
 def best_first(rules: pa.Table, sides: Sides, by: str) -> NDArray[np.int64]:
     """Ties go to the higher count, then confidence, the fewer items, and the items."""
     counts = values_of(rules, "count")
-    bits = (0.0 - _merits(rules, by)).view(np.int64)
+    bits = (0.0 - merits_of(rules, by)).view(np.int64)
     return lexical_order(
         # Floats sort as their bits do, once the negative ones are inverted and moved to the front.
         bits ^ (bits >> 63 | np.int64(-(2**63))),
@@ -118,14 +118,14 @@ def best_of(schema: pa.Schema, batches: Iterable[pa.RecordBatch], rows: int, by:
     bar = -np.inf
     for batch in batches:
         table = pa.Table.from_batches([batch])
-        merits = _merits(table, by)
+        merits = merits_of(table, by)
         if len(merits) > rows:
             bar = max(bar, np.partition(merits, -rows)[-rows])
         if (contenders := merits >= bar).any():
             best = pa.concat_tables([best, table.filter(to_arrow(contenders))])
         if best.num_rows > 8 * rows:
             best = _first(best, rows, by)
-            bar = max(bar, _merits(best, by)[-1])
+            bar = max(bar, merits_of(best, by)[-1])
     return _first(best, rows, by)
 
 

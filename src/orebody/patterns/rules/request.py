@@ -16,6 +16,13 @@ Correction = Literal["bonferroni", "none"]
 
 _USUAL_SIGNIFICANCE = 0.05
 ADVICE = "Raise --min-support or --min-confidence, or try --max-size, --max-consequent 1 or --top."
+TAKEN_NAMES = (
+    *("antecedent", "consequent", "antecedent_names", "consequent_names", "items", "item_names"),
+    *(*COUNTS, *STANDARD, *EXTRA, "family", "family_size"),
+    *(f"new_{name}" for name in (*COUNTS, *STANDARD)),
+    *("holds", "value", "basket_value", "customers"),
+)
+"""The columns of rules and itemsets, which a column of groups cannot be called."""
 
 
 class RuleKeywords(TypedDict, total=False):

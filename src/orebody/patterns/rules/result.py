@@ -11,6 +11,8 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import TooLargeError, UsageError
 from orebody.patterns.baskets import as_baskets
+from orebody.patterns.baskets.roles import Roles, group_name, with_roles
+from orebody.patterns.items.groups import check_one_group
 from orebody.patterns.items.item_table import ItemTable, checked_table
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules import masks, rank
@@ -18,15 +20,15 @@ from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.packed import PackedRules
 from orebody.patterns.rules.request import ADVICE, Provenance
 from orebody.patterns.rules.sides import NamedRules, for_reading
-from orebody.tables.result import PlainResult, Result, Size, plain_result
+from orebody.tables.result import PlainResult, Result, Size, held
 
 if TYPE_CHECKING:
+    from orebody.patterns.rules.apply.new_baskets import BasketLimit
     from orebody.patterns.rules.apply.recommending import Recommender
     from orebody.patterns.rules.apply.scoring import Scores
 
 _MOST_RANKED_FOR_A_PREVIEW = 5_000_000
 _BYTES_TO_RANK_A_RULE = 100
-_BATCH_ROWS = 1 << 16
 
 
 class Rules(Result):
@@ -109,6 +111,7 @@ class Rules(Result):
         >>> rules.families()["family"].to_pylist()
         [1, 1, 2, 2]
         """
+        self._check_one_group()
         each = None if per_family is None else count_option(per_family, "per_family")
         return self._ranked(rank.in_families(self._rankable(by), by, each), by)
 
@@ -154,6 +157,8 @@ class Rules(Result):
         item: str | None = None,
         value: str | None = None,
         customer: str | None = None,
+        group_by: str | None = None,
+        max_basket_size: "BasketLimit" = "mined",
         ignore_case: bool = False,
         min_confidence: Share | None = None,
         min_count: int = 1,
@@ -179,6 +184,9 @@ class Rules(Result):
             value: A column or expression of that table. Adds `value`, its sum over the rule's
                 items in the baskets that support it, and `basket_value`, over all their lines.
             customer: A column of that table. Adds `customers`, the distinct ones behind the rule.
+            group_by: A column or expression of that table. Gives a row for each rule and group,
+                with a test of its confidence against the other groups'.
+            max_basket_size: In place of the limit that the rules were mined with. None lifts it.
             ignore_case: Match items in any case, as is done anyway if the mining did.
             min_confidence: The confidence that a rule needs to hold, in place of its first.
             min_count: The baskets that it needs to hold.
@@ -188,20 +196,25 @@ class Rules(Result):
                 anew.
             item_table: Names to show; and the categories, if the rules were mined by category.
         """
-        from orebody.patterns.rules.apply import evaluating, matching, money
+        from orebody.patterns.rules.apply import evaluating, matching, new_baskets
 
         least = self.min_confidence if min_confidence is None else min_confidence
         limits = evaluating.HoldingLimits(
             parse_share(least, "min_confidence", zero=True), count_option(min_count, "min_count")
         )
         engine = matching.engine_of(baskets, engine)
-        if any(roles := money.Roles(basket, item, value, customer)):
-            baskets = money.with_lines(baskets, roles, engine)
+        baskets = with_roles(baskets, Roles(basket, item, value, customer, group_by), engine)
         baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
+        group, table = group_name(baskets) if group_by else None, self._collected()
+        if group != self._group:
+            check_one_group(table, self._group, "rule", ", or evaluate with the same --group-by")
+        settings = new_baskets.new_settings(self.settings, max_basket_size, group)
+        provenance = self._provenance._replace(settings=settings)
         table, n_baskets = evaluating.evaluate(
-            self._collected(), self._provenance, baskets, limits, item_table, engine
+            table, provenance, baskets, limits, item_table, engine, self._group, bool(group)
         )
-        rules = self._evaluated(table, n_baskets, holding, per_family, sort_by)
+        rules = self._same_order(self._rows, provenance)
+        rules = rules._evaluated(table, n_baskets, holding, per_family, sort_by)
         return rules.named(item_table) if item_table else rules
 
     def recommend(
@@ -275,6 +288,7 @@ class Rules(Result):
         """
         from orebody.patterns.rules.apply.per_basket import supporting
 
+        self._check_one_group()
         table = (self.named(item_table) if item_table else self)._collected()
         baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
         return supporting(table, self._provenance, baskets, item_table, engine)
@@ -292,6 +306,15 @@ class Rules(Result):
     def _has_families(self) -> bool:
         return "family" in self.schema.names
 
+    @property
+    def _group(self) -> str | None:
+        """The column of groups, if the rules were mined or evaluated by group."""
+        return self.settings.get("group_by")
+
+    def _check_one_group(self) -> None:
+        if self._group:
+            check_one_group(self._collected(), self._group, "rule", "")
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_engine": None}
 
@@ -304,6 +327,7 @@ class Rules(Result):
             or ready.item_table is not item_table
         ):
             rank.check_measure(self.schema, by)
+            self._check_one_group()
             table = (self.named(item_table) if item_table else self)._collected()
             ready = self._recommender_type()(table, self._provenance, by, item_table, popular)
             self._recommender = ready
@@ -322,14 +346,17 @@ class Rules(Result):
 
     def _title(self) -> str:
         checked, noun = self._provenance.new_n_baskets, self._provenance.noun
+        by = f" by {self._group}" * bool(self._group)
         return (
-            f"{counted(len(self), 'rule')}, each in at least {self.min_count:,} of "
+            f"{counted(len(self), 'rule')}{by}, each in at least {self.min_count:,} of "
             f"{counted(self.n_baskets, noun)}, with confidence of at least "
             f"{self.min_confidence:.4g}"
         ) + ("" if checked is None else f", evaluated on {counted(checked, noun)}")
 
     def _preview(self, rows: int) -> pa.Table:
         """The families' leaders or the best rules, unless the rules were put in some order."""
+        if self._group:
+            return for_reading(super()._preview(rows), self._group)
         if not self._sorted and self._has_families:
             return for_reading(rank.leading(self.to_arrow(), rows))
         if self._sorted or self._provenance.order or len(self) > _MOST_RANKED_FOR_A_PREVIEW:
@@ -358,7 +385,9 @@ class Rules(Result):
         """These rules with their new figures, chosen and ranked as `evaluate` was asked to."""
         table = table.filter(table.column("holds")) if holding else table
         rules = self._same_order(held(table), self._provenance._replace(new_n_baskets=n_baskets))
-        if per_family is not None or (self._has_families and (holding or sort_by)):
+        if per_family is not None or (
+            self._has_families and (holding or sort_by) and not self._group
+        ):
             return rules.families(per_family, sort_by or self._provenance.order or "lift")
         return rules.sort_by(sort_by) if sort_by else rules
 
@@ -386,8 +415,3 @@ def _fills(fill: object) -> bool:
     if fill not in (None, "popular"):
         raise UsageError(f'fill must be "popular" or None, not {fill!r}.')
     return fill is not None
-
-
-def held(table: pa.Table) -> PlainResult:
-    """Rows in memory, in batches of a size that suits the writers."""
-    return plain_result(pa.Table.from_batches(table.to_batches(_BATCH_ROWS), table.schema))

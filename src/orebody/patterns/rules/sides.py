@@ -20,7 +20,16 @@ NAMES = ("antecedent_names", "consequent_names")
 
 _SHOWN_FIRST = (
     *("basket", "sequence", "rank", "item", "source", "score", "family", *SIDES),
-    *("holds", "new_confidence", "new_lift", "new_count", "value", "customers"),
+    *(
+        "holds",
+        "new_confidence",
+        "other_confidence",
+        "group_p_adjusted",
+        "new_lift",
+        "new_count",
+        "value",
+        "customers",
+    ),
     *("count", "confidence", "lift", "median_wait", "family_size", "support"),
 )
 
@@ -52,17 +61,8 @@ class Sides(NamedTuple):
     @staticmethod
     def of(rules: pa.Table) -> "Sides":
         chunks = [_flat(chunk) for side in SIDES for chunk in rules.column(side).chunks]
-        lists = one_chunk(pa.chunked_array(chunks, rules.schema.field(SIDES[1]).type))
-        members = lists.flatten().dictionary_encode()
-        entries = to_numpy(members.indices)
-        used = np.flatnonzero(np.bincount(entries))
-        used = used[to_numpy(pc.array_sort_indices(members.dictionary.take(to_arrow(used))))]
-        codes = np.empty(len(members.dictionary), np.int32)
-        codes[used] = np.arange(len(used))
-        items = members.dictionary.take(to_arrow(used))
-        if pa.types.is_signed_integer(items.type):
-            items = items.cast(pa.int64())
-        sets, places = distinct(SetList(_offsets(to_numpy(lists.value_lengths())), codes[entries]))
+        lists = pa.chunked_array(chunks, rules.schema.field(SIDES[1]).type)
+        items, sets, places = coded_sets(lists)
         return Sides(items, sets, np.column_stack(np.split(places, 2)))
 
     def unions(self) -> tuple[SetList, Places]:
@@ -73,6 +73,21 @@ class Sides(NamedTuple):
         codes = np.empty(offsets[-1], np.int32)
         merge_sides(*self.sets, self.places, codes)
         return distinct(SetList(offsets, codes))
+
+
+def coded_sets(column: pa.ChunkedArray) -> tuple[pa.Array, SetList, Places]:
+    """The items of some lists, ascending; and in their codes, what `distinct` gives."""
+    lists = one_chunk(column)
+    members = lists.flatten().dictionary_encode()
+    entries = to_numpy(members.indices)
+    used = np.flatnonzero(np.bincount(entries))
+    used = used[to_numpy(pc.array_sort_indices(members.dictionary.take(to_arrow(used))))]
+    codes = np.empty(len(members.dictionary), np.int32)
+    codes[used] = np.arange(len(used))
+    items = members.dictionary.take(to_arrow(used))
+    if pa.types.is_signed_integer(items.type):
+        items = items.cast(pa.int64())
+    return items, *distinct(SetList(_offsets(to_numpy(lists.value_lengths())), codes[entries]))
 
 
 def _flat(side: pa.ListArray) -> pa.ListArray:
@@ -131,12 +146,12 @@ class NamedRules(Result):
         )
 
 
-def for_reading(rules: pa.Table) -> pa.Table:
+def for_reading(rules: pa.Table, group: str | None = None) -> pa.Table:
     """Names in place of items where there are any, and the main columns first."""
     for names, items in zip((*NAMES, "item_name"), (*SIDES, "item"), strict=True):
         if names in rules.column_names:
             rules = rules.drop_columns(items).rename_columns({names: items})
-    first = [name for name in _SHOWN_FIRST if name in rules.column_names]
+    first = [name for name in (group, *_SHOWN_FIRST) if name in rules.column_names]
     return rules.select(list(dict.fromkeys([*first, *rules.column_names])))
 
 

@@ -1,28 +1,29 @@
 """Counting rules on other baskets than those they came from."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import to_arrow, to_numpy
+from orebody._support.arrays import to_arrow
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
-from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import nulled
-from orebody.patterns.items.counts import count_items, drop_large
 from orebody.patterns.items.item_table import ItemTable
-from orebody.patterns.itemsets.candidates import SetList, count_codes
-from orebody.patterns.itemsets.ranked_baskets import rank_baskets
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.apply import matching, money
+from orebody.patterns.rules.apply.new_baskets import Longs, NewBaskets, basket_limit
 from orebody.patterns.rules.measures import COUNTS, Contingency
 from orebody.patterns.rules.request import Provenance
 from orebody.patterns.rules.sides import Sides
+
+_ADDED = (
+    *(f"new_{name}" for name in (*COUNTS, "support", "confidence", "lift", "median_wait")),
+    *("holds", "other_confidence", "other_support", "group_p_value", "group_p_adjusted"),
+    *money.COLUMNS,
+)
 
 
 class HoldingLimits(NamedTuple):
@@ -39,21 +40,55 @@ def evaluate(
     limits: HoldingLimits,
     item_table: ItemTable | None,
     engine: Engine,
+    own_group: str | None,
+    by_group: bool,
 ) -> tuple[pa.Table, int]:
-    """The rules with the new columns, in place of any earlier ones, and the number of baskets."""
-    sides, most_items = Sides.of(rules), provenance.settings.get("max_basket_size")
-    baskets = matching.like_the_mined(data, provenance, sides.items, item_table)
-    with engine.job(MINING, {}):
-        unions, places = sides.unions()
-        (of_unions, of_sides), n_baskets = count_sets(
-            engine, baskets, sides.items, [unions, sides.sets], most_items
-        )
-        shared = matching.share(sides.items, unions)
-        sums = money.behind_sets(engine, baskets, shared, most_items, int(of_unions.sum()))
+    """The rules with the new columns, in place of any earlier ones, and the number of baskets.
 
-    counts = of_unions[places], of_sides[sides.antecedents], of_sides[sides.consequents]
-    more = {name: to_arrow(column[places]) for name, column in sums.items()}
-    return with_new_figures(rules, provenance, limits, counts, n_baskets, more), n_baskets
+    `provenance` has the `new_settings`. `own_group` is any column of groups that the rules have.
+    """
+    sides, settings = Sides.of(rules), provenance.settings
+    baskets = matching.like_the_mined(data, provenance, sides.items, item_table)
+    group, groups = settings["group_by"] if by_group else None, None
+    with engine.job(MINING, {}):
+        new = NewBaskets(engine, baskets, sides.items, basket_limit(settings), group)
+        unions, places = sides.unions()
+        (of_unions, of_sides), n_baskets = new.counts([unions, sides.sets])
+        counts = of_unions[places], of_sides[sides.antecedents], of_sides[sides.consequents]
+        sizes: int | Longs = n_baskets
+        tests = {}
+        if group:
+            rules, rows, groups = new.rows_by_group(rules, own_group)
+            places, sizes, overall = places[rows], new.sizes_of(groups), counts
+            left, right = new.counts_in(sides.sets, sides.places[rows].T, groups)
+            counts = new.counts_in(unions, places, groups), left, right
+            tests = against_the_rest("confidence", counts[:2], (overall[0][rows], overall[1][rows]))
+        more = tests | new.figures(unions, places, groups, counts[0])
+    return with_new_figures(rules, provenance, limits, counts, sizes, more), n_baskets
+
+
+def against_the_rest(
+    measure: str, own: tuple[Longs, Longs], overall: tuple[Longs, Longs]
+) -> dict[str, pa.Array]:
+    """Test a share in each row's group against that in all the others. Pairs are hits and tries."""
+    (hits, tries), (all_hits, all_tries) = own, overall
+    p_values = Contingency(hits, tries, all_hits, all_tries).fisher(two_sided=True)
+    p_values[untested := (tries == 0) | (tries == all_tries)] = np.nan
+    with np.errstate(invalid="ignore"):
+        columns = {
+            f"other_{measure}": (all_hits - hits) / (all_tries - tries),
+            "group_p_value": p_values,
+            "group_p_adjusted": np.minimum(p_values * np.count_nonzero(~untested), 1),
+        }
+    return {name: without_nan(column) for name, column in columns.items()}
+
+
+def with_columns(table: pa.Table, columns: dict[str, pa.Array]) -> pa.Table:
+    """The table with these columns, in place of all that an earlier evaluation added."""
+    table = table.select([name for name in table.column_names if name not in _ADDED])
+    for name, column in columns.items():
+        table = table.append_column(name, column)
+    return table
 
 
 def with_new_figures(
@@ -61,12 +96,10 @@ def with_new_figures(
     provenance: Provenance,
     limits: HoldingLimits,
     counts: tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]],
-    n_baskets: int,
+    n_baskets: int | Longs,
     more: dict[str, pa.Array],
 ) -> pa.Table:
     """The rules with the columns that follow from their new `counts`, and then `more`."""
-    earlier = ("holds", *money.COLUMNS, *(n for n in rules.column_names if n.startswith("new_")))
-    rules = rules.select([name for name in rules.column_names if name not in earlier])
     measured = Contingency(*counts, n_baskets)
     shares = {name: measured.measure(name) for name in ("support", "confidence", "lift")}
     holds = (counts[0] >= limits.min_count) & (shares["confidence"] >= limits.min_confidence)
@@ -77,46 +110,17 @@ def with_new_figures(
         "holds": to_arrow(holds),
         **more,
     }
-    for name, column in columns.items():
-        rules = rules.append_column(name, column)
-    progress.note(
-        f"{int(holds.sum()):,} of {counted(len(holds), 'rule')} hold on "
-        f"{counted(n_baskets, provenance.noun)}, at confidence {limits.min_confidence:.4g}."
+    where = (
+        f"on {counted(n_baskets, provenance.noun)}"
+        if isinstance(n_baskets, int)
+        else "in their groups"
     )
-    return rules
+    progress.note(
+        f"{int(holds.sum()):,} of {counted(len(holds), 'rule')} hold {where}, at confidence "
+        f"{limits.min_confidence:.4g}."
+    )
+    return with_columns(rules, columns)
 
 
 def without_nan(values: NDArray[np.float64]) -> pa.Array:
     return nulled(to_arrow(values), to_arrow(np.isnan(values)))
-
-
-def count_sets(
-    engine: Engine,
-    baskets: Baskets,
-    items: pa.Array,
-    lists: Sequence[SetList],
-    max_basket_size: int | None,
-) -> tuple[list[NDArray[np.int64]], int]:
-    """The counts of each list's sets, which are codes of `items`, and the number of baskets."""
-    parts = baskets.partitions(engine)
-    if most := max_basket_size:
-        progress.note(f"Leaving out baskets of over {counted(most, 'item')}, as mining did.")
-        parts = engine.map(drop_large({"most": most}), parts)
-    parts = engine.cache(parts)
-    item_counts = count_items(engine, parts, baskets.from_text)
-    wanted = pc.is_in(item_counts.keys.cast(pa.string()), items.cast(pa.string()))
-    frequent = item_counts.at_least(1, among=to_numpy(wanted))
-    other_case = bool(matching.in_other_case(items, item_counts.keys).any())
-    matching.warn_of_mismatch(items, len(frequent.keys) > 0, other_case)
-    codes = matching.places_among(frequent.keys, items)
-
-    sizes = np.concatenate([np.diff(sets.offsets) for sets in lists])
-    members = codes[np.concatenate([sets.ranks for sets in lists])]
-    counts = np.zeros(len(sizes), np.int64)
-    present = np.minimum.reduceat(members, np.cumsum(sizes) - sizes) >= 0
-    if present.any():
-        offsets = np.append(0, np.cumsum(sizes[present]))
-        ranked = rank_baskets(engine, parts, frequent)
-        counts[present] = count_codes(engine, ranked, offsets, members[present.repeat(sizes)])
-    ends = np.cumsum([len(sets.offsets) - 1 for sets in lists])
-    return np.split(counts, ends[:-1]), item_counts.n_baskets

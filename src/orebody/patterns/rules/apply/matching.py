@@ -1,6 +1,6 @@
 """Matching rules to baskets: first their items, and then which baskets hold which sets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from orebody.patterns.baskets.items import tidy
 from orebody.patterns.baskets.line_files import with_spaces_in_items
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.counts import drop_large
+from orebody.patterns.items.groups import group_numbers
 from orebody.patterns.items.item_table import ItemTable, checked_table, rename_items
 from orebody.patterns.items.lookup import places_in
 from orebody.patterns.itemsets.candidates import SetList
@@ -187,6 +188,30 @@ def blocks(
         find_live(sets, common, block)
         yield slice(start, end), block
         mark_baskets(baskets, start, end, block.bits, False)
+
+
+def in_cells(baskets: Lists, table: pa.Table, context: Context) -> Iterator[NDArray[np.int32]]:
+    """Arrays of three rows: a shared set, a basket that holds it, and the cell that it counts in.
+
+    Without groups a set is its own cell. With them, the shared `cells` are the pairs of a set and
+    a group that are wanted, in ascending order, and `table` has the baskets' groups.
+    """
+    sets, cells = shared_sets(context), context.shared.get("cells")
+    every = np.arange(len(sets.offsets) - 1, dtype=np.int32)
+    if cells is not None:
+        groups = group_numbers(context.shared["groups"], table.column(context.params["group"]))
+    for run, block in blocks(baskets, context):
+        for pairs in matches(sets, every, run, block):
+            if cells is None:
+                yield pairs[[0, 1, 0]]
+                continue
+            keys = pairs[0].astype(np.int64) << 32 | groups[pairs[1]]
+            places = np.minimum(np.searchsorted(cells, keys), len(cells) - 1)
+            yield np.vstack([pairs, places], dtype=np.int32).compress(cells[places] == keys, axis=1)
+
+
+def count_of_cells(shared: Mapping[str, Any]) -> int:
+    return len(shared.get("cells", shared["common"]))
 
 
 def matches(

@@ -18,6 +18,7 @@ from orebody.patterns.items.array_tables import name_of, table_of, values_of
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.apply import matching
+from orebody.patterns.rules.apply.new_baskets import basket_limit
 from orebody.patterns.rules.kernels.match import BLOCK, Lists
 from orebody.patterns.rules.rank import lexical_order
 from orebody.patterns.rules.request import Provenance
@@ -182,7 +183,7 @@ def supporting(
     sides, shown = Sides.of(table), rule_columns(table)
     sets, unions = sides.unions()
     shared = {**matching.share(sides.items, sets), "unions": unions}
-    step = list_support({"max_basket_size": provenance.settings.get("max_basket_size")}, shared)
+    step = list_support({"max_basket_size": basket_limit(provenance.settings)}, shared)
 
     def expand(found: pa.Table) -> dict[str, Any]:
         return {name: column.take(found.column("rule")) for name, column in shown.items()}

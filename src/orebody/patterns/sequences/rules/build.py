@@ -15,12 +15,12 @@ from orebody.patterns.rules.apply.evaluating import without_nan
 from orebody.patterns.rules.build import arranged, provenance_of
 from orebody.patterns.rules.measures import COUNTS
 from orebody.patterns.rules.request import RuleOptions
-from orebody.patterns.rules.result import held
 from orebody.patterns.rules.sides import SIDES
 from orebody.patterns.sequences.job import SequenceJob
 from orebody.patterns.sequences.packed import nested
 from orebody.patterns.sequences.rules.candidates import Candidates, RuleFinder
 from orebody.patterns.sequences.rules.result import SequentialRules
+from orebody.tables.result import held
 
 _MOST_PATTERNS_FOR_THE_TOP = 1 << 20
 
