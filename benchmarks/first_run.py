@@ -6,7 +6,6 @@ Run `python3 scripts/dev.py wheel` first. Each install is into a new environment
 import csv
 import shutil
 import subprocess
-import sys
 import tempfile
 import venv
 from pathlib import Path
@@ -16,6 +15,7 @@ from benchmarks.harness import (
     chosen,
     compare,
     data_folder,
+    record,
     run_process,
     scratch_folder,
     section,
@@ -81,7 +81,8 @@ def measure(folder: Path, title: str, package: Path, options: list[str]) -> None
 def main(wanted: list[str]) -> None:
     wheel = next((ROOT / "dist").glob("orebody-*.whl"), None)
     if not wheel or not shutil.which("uv"):
-        sys.exit("Run `python3 scripts/dev.py wheel`, and then `dev.py bench first_run`.")
+        record("The first run", "not timed", "needs uv, and `python3 scripts/dev.py wheel`")
+        return
     # pip compiles bytecode as it installs. uv leaves that to the first run, unless it is asked.
     installs = {
         "from the wheel, with bytecode": (wheel, ["--compile-bytecode"]),

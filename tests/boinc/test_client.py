@@ -82,7 +82,6 @@ def test_the_client_suspends_and_resumes_the_worker_which_then_finishes(voluntee
     assert min(project.seconds.values()) > 0
 
 
-def test_the_frozen_worker_writes_the_bytes_that_this_process_would(volunteer):
+def test_the_frozen_worker_writes_the_bytes_that_this_process_would(volunteer, unpacked):
     project = volunteer[0]
-    mine(volunteer, "eclat", chunk_size=6)
     assert project.outputs == {job.id: project.honest(job) for job in project.jobs.values()}
