@@ -24,7 +24,7 @@ from benchmarks.harness import OREBODY, Timing, best_of, check, chosen, compare,
 from benchmarks.scale import spark_session
 
 Events = list[list[int]]
-PEER_SECONDS = 20
+PEER_SECONDS = 10
 
 
 class Case(NamedTuple):
@@ -154,6 +154,16 @@ def answer_in(path: Path) -> tuple[int, int]:
     return len(counts), int(counts.sum())
 
 
+def closed_by_definition(case: Case) -> tuple[int, int]:
+    """From all the frequent patterns, for events of one item."""
+    found = ob.frequent_sequences(input_file(case.data, "spmf"), min_count=case.count)
+    counts = {tuple(item for (item,) in row["sequence"]): row["count"] for row in found}
+    parts = ((p[:at] + p[at + 1 :], count) for p, count in counts.items() for at in range(len(p)))
+    absorbed = {part for part, count in parts if counts.get(part) == count}
+    closed = [count for pattern, count in counts.items() if pattern not in absorbed]
+    return len(closed), sum(closed)
+
+
 def ours(case: Case, folder: Path) -> Timing:
     path, out = input_file(case.data, "spmf"), folder / "patterns.csv"
 
@@ -168,7 +178,9 @@ def against_programs(case: Case, folder: Path, target: float | None) -> float | 
     timing, out = ours(case, folder), folder / "peer.txt"
     ran = {name: run_peer(name, steps, out) for name, steps in commands(case, out)}
     peers = {name: peer for name, peer in ran.items() if peer}
-    for name, peer in peers.items():
+    if case.kind == "closed":  # sequoia misses a few, so it cannot be the judge.
+        check(str(case), timing.answer, closed_by_definition(case))
+    for name, peer in peers.items() if case.kind == "all" else ():
         check(f"{case} by {name}", timing.answer, peer.answer or timing.answer)
     options = [f"--{key.replace('_', '-')}={x}" for key, x in case.options.items() if x]
     command = [*OREBODY, "sequences", input_file(case.data, "spmf"), *options, "-o", f"{out}.csv"]
@@ -178,6 +190,8 @@ def against_programs(case: Case, folder: Path, target: float | None) -> float | 
         harness.record(str(case), harness.duration(timing.seconds), notes)
         return None
     name, best = min(peers.items(), key=lambda peer: peer[1].seconds)
+    if best.answer and best.answer != timing.answer:
+        notes += f"; {name} finds only {best.answer[0]:,}"
     return compare(
         str(case), timing.seconds, name, best.seconds, target, notes, stopped=not best.answer
     )

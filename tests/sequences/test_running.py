@@ -97,6 +97,11 @@ def test_an_exploding_answer_is_refused_from_samples(options):
         ob.frequent_sequences([range(80)] * 20, min_count=2, max_patterns=10**10, **options)
 
 
+def test_too_many_ties_with_the_top_are_explained():
+    with pytest.raises(ob.TooLargeError, match="tie with the last, at count 2"):
+        ob.frequent_sequences([range(12)] * 2, top=5, max_patterns=1000)
+
+
 def test_closed_patterns_skip_what_would_explode():
     events = [[2 * n, 2 * n + 1] for n in range(150)]
     patterns = ob.frequent_sequences([events] * 3, min_count=2, kind="closed")

@@ -4,6 +4,7 @@ import numpy as np
 
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
+from orebody.errors import TooLargeError
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.items import remarks
 from orebody.patterns.items.answer import MOST_ON_A_CLUSTER, Answer, Pack, storable_patterns
@@ -88,7 +89,16 @@ def mine(engine: Engine, baskets: Baskets, request: SequenceRequest) -> FoundPat
     options = {**vars(request), "sequences": baskets.settings}
     with engine.job(MINING, options, baskets.source):
         job = SequenceJob(engine, baskets, request)
-        found = job.mine(job.count_of_top(request.top) if request.top else job.floor)
+        least = job.count_of_top(request.top) if request.top else job.floor
+        try:
+            found = job.mine(least)
+        except TooLargeError as error:
+            if not request.top:
+                raise
+            raise TooLargeError(
+                f"{str(error).splitlines()[0]}\nThe top {request.top:,} keep all that tie with the "
+                f"last, at count {least:,}. Try --max-size, --max-gap or --first-only."
+            ) from None
         if request.top:
             remarks.on_top(request.top, found.min_count, found.n_sequences)
         if not len(found):
