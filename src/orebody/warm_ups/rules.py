@@ -16,7 +16,15 @@ def warm_up(folder: Path) -> None:
         ob.association_rules([[0, 1 << bits]], min_count=1).to_arrow()
 
     rules = sets.rules()
-    rules.recommend(baskets).to_arrow()
+    rules.recommend(baskets, fill="popular").to_arrow()
     rules.supporting(baskets).to_arrow()
-    lines = ob.Table({"order": [1, 1], "item": ["tea", "jam"], "price": [2.0, 3.0]})
+    lines = ob.Table(
+        {
+            "order": [1, 1, 2, 2],
+            "item": ["tea", "jam"] * 2,
+            "price": [2.0] * 4,
+            "shop": list("aabb"),
+        }
+    )
     rules.evaluate(lines, basket="order", item="item", value="price").to_arrow()
+    rules.evaluate(lines, basket="order", item="item", group_by="shop").to_arrow()
