@@ -156,7 +156,7 @@ def points() -> np.ndarray:
 
 
 LONG_JOBS: dict[str, Job] = {
-    "ten million baskets to CSV": itemsets("sparse-10", 1000, "sets.csv"),
+    "four million baskets to CSV": itemsets("sparse-4", 400, "sets.csv"),
     "closed sets of chess to Parquet": itemsets("chess", 1000, "sets.parquet", "closed"),
 }
 JOBS = LONG_JOBS | {
