@@ -5,6 +5,7 @@ result also has a seal: a mark and the CRC-32 of all its other bytes. The seal l
 page and the footer, where other readers do not look. A tool that rewrites the file drops it.
 """
 
+import functools
 import json
 import os
 import zlib
@@ -24,6 +25,7 @@ _MARK = b"orebody crc32 "
 _SEAL_BYTES = len(_MARK) + 4
 _ENDING_BYTES = 8
 """The footer's length, and the magic again."""
+_POLYNOMIAL = 0xEDB88320
 _BLOCK_BYTES = 1 << 20
 
 
@@ -35,6 +37,32 @@ class SavedResult(NamedTuple):
 def footer_entries(metadata: Mapping[str, Any]) -> dict[bytes, str]:
     """A result's settings as Parquet's key-value metadata."""
     return {_KEY: json.dumps({"version": _VERSION, "metadata": metadata})} if metadata else {}
+
+
+def joined_checksum(first: int, second: int, second_bytes: int) -> int:
+    """The CRC-32 of two runs of bytes end to end, from that of each, so that threads can share it.
+
+    >>> joined_checksum(zlib.crc32(b"ore"), zlib.crc32(b"body"), 4) == zlib.crc32(b"orebody")
+    True
+    """
+    for bit in range(second_bytes.bit_length()):
+        first = _product(_past_bytes(bit), first) if second_bytes >> bit & 1 else first
+    return first ^ second
+
+
+@functools.cache
+def _past_bytes(bit: int) -> int:
+    """The polynomial that moves a checksum past 2^bit bytes. Its highest bit stands for x^0."""
+    return _product(_past_bytes(bit - 1), _past_bytes(bit - 1)) if bit else 1 << 31 - 8
+
+
+def _product(a: int, b: int) -> int:
+    """Of two polynomials, modulo CRC-32's own."""
+    product = 0
+    for bit in reversed(range(32)):
+        product ^= b * (a >> bit & 1)
+        b = b >> 1 ^ _POLYNOMIAL * (b & 1)
+    return product
 
 
 def seal(checksum: int) -> bytes:

@@ -1,7 +1,7 @@
 """The local engine: threads in this process, and disk for what memory cannot hold."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -118,9 +118,10 @@ class Local(BaseEngine):
         checkpoint = self._journal.checkpoint and self._journal.checkpoint.folder
         return Local, (self.limit, self.threads, self.partitions, checkpoint, self._log)
 
+    @contextmanager
     def job(
         self, kind: JobKind, options: Mapping[str, Any], source: Source | None = None
-    ) -> AbstractContextManager[None]:
+    ) -> Iterator[None]:
         if self._capped:
             self._capped, wanted = False, self.threads or cores()
             (progress.warn if self.threads else progress.note)(
@@ -128,7 +129,8 @@ class Local(BaseEngine):
                 f"{size_text(self.limit)} at once. {wanted} would need "
                 f"--memory {limit_for(wanted) // 10**9}GB (memory=)."
             )
-        return super().job(kind, options, source)
+        with super().job(kind, options, source):
+            yield
 
     def load(self, source: Source) -> Pipeline:
         splits = source.splits(self._shares.partition, self.partitions)

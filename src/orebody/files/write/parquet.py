@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import groupby
 from typing import IO, Any
 
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 
 from orebody._support.arrays import one_chunk, to_numpy
 from orebody._support.threads import in_order
-from orebody.files.result_files import MAGIC, footer_entries, seal
+from orebody.files.result_files import MAGIC, footer_entries, joined_checksum, seal
 from orebody.files.write.batches import plain_schema, weight, widened
 from orebody.files.write.parquet_lists import encoded_lists
 from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
@@ -35,20 +34,26 @@ def write_parquet(
     """Row groups are encoded apart, on any thread, and joined."""
     plain = plain_schema(schema).with_metadata(footer_entries(metadata))
     groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
-    for count, parts in in_order(partial(_encoded_group, plain), _row_groups(batches), threads):
+
+    def encode(group: list[pa.RecordBatch]) -> tuple[int, list[Columns], int]:
+        parts, own_checksum = _encoded_group(plain, group), 0
+        for part in parts if metadata else ():
+            own_checksum = zlib.crc32(part.pages, own_checksum)
+        return sum(map(len, group)), parts, own_checksum
+
+    for count, parts, own_checksum in in_order(encode, _row_groups(batches), threads):
         groups.append(row_group(parts, count, written))
-        rows += count
-        for part in parts:
-            written += stream.write(part.pages)
-            checksum = zlib.crc32(part.pages, checksum) if metadata else 0
+        size = sum(stream.write(part.pages) for part in parts)
+        rows, written = rows + count, written + size
+        checksum = joined_checksum(checksum, own_checksum, size)
     end = file_ending(_as_file(pa.Table.from_batches([], plain), store_schema=True), groups, rows)
     if metadata:
         stream.write(seal(zlib.crc32(end, checksum)))
     stream.write(end)
 
 
-def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch]) -> tuple[int, list[Columns]]:
-    """The number of rows, and their columns. Arrow encodes all but lists of coded items."""
+def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch]) -> list[Columns]:
+    """Arrow encodes all but lists of coded items."""
     columns = zip(plain, zip(*(batch.columns for batch in group), strict=True), strict=True)
     tried = [(field, chunks, encoded_lists(field, chunks)) for field, chunks in columns]
     parts: list[Columns] = []
@@ -60,7 +65,7 @@ def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch]) -> tuple[int, 
             arrays = list(map(_widened, chunks, fields))
             table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
             parts.append(Columns.of_file(_as_file(table)))
-    return sum(map(len, group)), parts
+    return parts
 
 
 def _widened(chunks: Sequence[pa.Array], field: pa.Field) -> pa.ChunkedArray:
