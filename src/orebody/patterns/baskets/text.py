@@ -19,7 +19,8 @@ from orebody.files.read.read_options import ReadOptions
 _PADDING = b"\n" * 16
 _LEAST_BLOCK = 1 << 18
 _LEAST_SHARES = 4
-_FINE_BLOCK, _FINE_SHARES = 1 << 20, 16
+_FINE_BLOCK, _FINE_SHARES = 4 << 20, 16
+"""Each partition has a dictionary of its own, so smaller ones would slow few threads down."""
 
 
 class Piece(NamedTuple):

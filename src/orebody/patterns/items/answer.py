@@ -118,14 +118,14 @@ class Answer:
         engine = self.engine
         if not engine.shares_memory:
             self.parts.append(engine.cache(parts))
-            if (sizes := engine.reduce(_measure(), self.parts[-1], _one_pack)) is not None:
+            if (sizes := engine.reduce(_measure(), self.parts[-1], _add_sizes)) is not None:
                 self._count(Pack.from_table(sizes))
             return
-        held: list[pa.Table] = []
+        held: list[tuple[Pack, pa.Table]] = []
         with closing(engine.collect(parts)) as found:
             for _, table in found:
-                held.append(table)
-                self._count(Pack.from_table(table))
+                self._count(pack := Pack.from_table(table))
+                held.append((pack, table))
                 self._room -= table.get_total_buffer_size()
                 if self._room < 0:
                     held.clear()
@@ -137,7 +137,7 @@ class Answer:
         held = []
         for pack in packs:
             self._count(pack)
-            held.append(pack.to_table())
+            held.append((Pack.from_table(table := pack.to_table()), table))
         self.parts.append(self._load(held))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -145,12 +145,11 @@ class Answer:
         tables = [part.table for parts in self.parts for part in self.engine.collect(parts)]
         return _unpickled, (tables,)
 
-    def _load(self, tables: list[pa.Table]) -> Partitions:
+    def _load(self, held: list[tuple[Pack, pa.Table]]) -> Partitions:
         """Small packs are joined, since each costs a task whenever it is read."""
-        runs: list[list[pa.Table]] = []
+        runs: list[list[tuple[Pack, pa.Table]]] = []
         filled = 1.0
-        for table in tables:
-            pack = Pack.from_table(table)
+        for pack, table in held:
             share = max(
                 table.get_total_buffer_size() / _JOINED_BYTES,
                 pack.patterns / (PACK_PATTERNS // 4),
@@ -159,8 +158,9 @@ class Answer:
             if (filled := filled + share) > 1:
                 runs.append([])
                 filled = share
-            runs[-1].append(table)
-        return self.engine.load(Units([x[0] if len(x) == 1 else _one_pack(x) for x in runs]))
+            runs[-1].append((pack, table))
+        tables = [run[0][1] if len(run) == 1 else _joined(x for x, _ in run) for run in runs]
+        return self.engine.load(Units(tables))
 
     def _count(self, pack: Pack) -> None:
         self.patterns += pack.patterns
@@ -170,10 +170,8 @@ class Answer:
             self.limit.check(max(self.patterns, pack.at_least))
 
 
-def _one_pack(tables: Sequence[pa.Table]) -> pa.Table:
-    records, counts, patterns, items, longest, at_least = zip(
-        *map(Pack.from_table, tables), strict=True
-    )
+def _joined(packs: Iterable[Pack]) -> pa.Table:
+    records, counts, patterns, items, longest, at_least = zip(*packs, strict=True)
     sizes = sum(patterns), sum(items), max(longest), max(at_least)
     return Pack(np.concatenate(records), np.concatenate(counts), *sizes).to_table()
 
@@ -182,6 +180,10 @@ def _one_pack(tables: Sequence[pa.Table]) -> pa.Table:
 def _measure(part: Partition, context: Context) -> Iterator[pa.Table]:
     pack = Pack.from_table(part.table)
     yield pack._replace(records=pack.records[:0], counts=pack.counts[:0]).to_table()
+
+
+def _add_sizes(tables: Sequence[pa.Table]) -> pa.Table:
+    return _joined(map(Pack.from_table, tables))
 
 
 def _unpickled(tables: list[pa.Table]) -> Answer:

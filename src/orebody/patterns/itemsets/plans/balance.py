@@ -15,7 +15,7 @@ from orebody.patterns.itemsets.search import DENSE
 
 _STEPS = 64
 """How finely the chance of a set is told apart."""
-_MANY_SETS = 50_000
+_MANY_SETS = 1 << 16
 """From here on, the sets of dense baskets cost more than the first pass over each item's rows."""
 _SETS_FOR_A_SHARE = 5_000
 _MOST_DENSE_ITEMS = 2_000
@@ -41,7 +41,7 @@ def balanced_units(
     counts = baskets.counts[: baskets.extensions]
     work = counts * np.sqrt(np.cumsum(counts) / counts[0])
     work, shares = (work + work.mean())[first:], np.ones(len(counts), np.int64)
-    if baskets.density > DENSE and len(counts) <= _MOST_DENSE_ITEMS:
+    if baskets.density > DENSE and _MANY_SETS.bit_length() <= len(counts) <= _MOST_DENSE_ITEMS:
         sets = _sets_by_chance(baskets, goal)[first:]
         if sets.sum() > _MANY_SETS:
             # Real items are not independent, so this guess gets no more than most of the weight.
