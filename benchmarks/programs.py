@@ -70,8 +70,8 @@ TABLES = {
 TITLES = {"tuned": "the cases that it was tuned on", "others": "other cases"}
 LONG_SECONDS = 2
 """Where a peer takes this long, the whole command has a target too."""
-RUNS, BUDGET_SECONDS = 7, 0.7
-PATIENCE_SECONDS = 20
+RUNS, BUDGET_SECONDS = 7, 0.4
+PATIENCE_SECONDS = 10
 
 
 class Digest(NamedTuple):
@@ -136,12 +136,15 @@ def run(command: list[str | Path], limit: float | None = None) -> None:
 
 
 def peer_commands(kind: str, source: Path, count: int, output: Path) -> Iterator[tuple[str, list]]:
-    """LCM 3's program for maximal sets does not build."""
-    if kind != "maximal" and (program := peer_program(f"lcm_{kind}")):
-        yield "LCM 3", [program, source, str(count), output]
+    """The likely winner comes first. LCM 3's program for maximal sets does not build."""
     target = {"all": "-ts", "closed": "-tc", "maximal": "-tm"}[kind]
-    for name in ("fpgrowth", "eclat"):
-        if program := peer_program(name):
+    names = {"all": "lcm_all eclat fpgrowth", "closed": "fpgrowth lcm_closed eclat"}
+    for name in names.get(kind, "fpgrowth eclat").split():
+        if not (program := peer_program(name)):
+            continue
+        if name.startswith("lcm"):
+            yield "LCM 3", [program, source, str(count), output]
+        else:
             yield name, [program, target, f"-s-{count}", "-v (%a)", source, output]
 
 

@@ -117,11 +117,3 @@ def test_spark_reads_lists_of_codes(coded_lists, spark):
     table, path = coded_lists
     found = spark.read.parquet(str(path)).orderBy("n").toArrow()
     assert found.cast(table.schema).equals(table)
-
-
-def test_only_numbers_that_would_not_shrink_are_left_uncompressed(tmp_path):
-    table = pa.table({"noise": np.random.default_rng(0).random(9000), "n": np.arange(9000.0)})
-    ob.Table(table).write(path := tmp_path / "out.parquet")
-    group = pq.read_metadata(path).row_group(0)
-    assert [group.column(n).compression for n in range(2)] == ["UNCOMPRESSED", "SNAPPY"]
-    assert pq.read_table(path).equals(table)

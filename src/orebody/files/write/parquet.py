@@ -76,18 +76,14 @@ def _as_file(table: pa.Table, store_schema: bool = False) -> pa.Buffer:
     # Nobody filters on the least and greatest item of a list, and finding them is slow.
     flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
     coded: bool | list[str] = True
-    codecs: str | dict[str, str] = "snappy"
     # A list of names would leave every nested column without a dictionary.
     if flat == table.column_names:
-        varied = {name: c for name, c in zip(flat, table.columns, strict=True) if _varied(c)}
-        coded = [name for name in flat if name not in varied]
-        codecs = dict.fromkeys(flat, "snappy") | {x: "none" for x in varied if _noise(varied[x])}
+        coded = [name for name, c in zip(flat, table.columns, strict=True) if not _varied(c)]
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
         table.schema,
         use_dictionary=coded,
-        compression=codecs,
         write_statistics=flat,
         dictionary_pagesize_limit=_DICTIONARY_BYTES,
         store_schema=store_schema,
@@ -107,12 +103,6 @@ def _varied(column: pa.ChunkedArray) -> bool:
         return False
     sample = np.sort(to_numpy(one_chunk(column[:_SAMPLE_ROWS])))
     return bool(np.count_nonzero(sample[1:] != sample[:-1]) > 0.9 * _SAMPLE_ROWS)
-
-
-def _noise(column: pa.ChunkedArray) -> bool:
-    """Whether compressing these numbers would gain nothing, as with most measured decimals."""
-    sample = to_numpy(one_chunk(column[:_SAMPLE_ROWS]))
-    return bool(len(pa.Codec("snappy").compress(sample.view(np.uint8))) > 0.98 * sample.nbytes)
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
