@@ -1,6 +1,7 @@
 """k-means beside scikit-learn, faiss, superkmeans and MLlib.
 
-Cases: lloyd, quality, features, command, memory, spark; or part of a row's name under lloyd.
+Cases: lloyd, quality, small, features, cosine, sparse, categories, command, memory, spark; or part
+of a row's name under lloyd.
 """
 
 import sys
@@ -11,11 +12,17 @@ from pathlib import Path
 
 import faiss
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+from kmodes.kmodes import KModes
+from kmodes.kprototypes import KPrototypes
+from scipy import sparse
+from sklearn import datasets
 from sklearn.cluster import KMeans
-from sklearn.metrics import silhouette_score
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.preprocessing import normalize, scale
 from superkmeans import SuperKMeans
 
 import orebody as ob
@@ -35,7 +42,15 @@ from benchmarks.harness import (
 )
 
 ITERATIONS = 30
-SHAPES = [(10**6, 2, 10), (10**6, 2, 100), (500_000, 16, 64), (100_000, 128, 256), (10**7, 3, 20)]
+SHAPES = [
+    (10**6, 2, 10),
+    (10**6, 2, 100),
+    (500_000, 16, 64),
+    (400_000, 24, 40),
+    (100_000, 128, 256),
+    (20_000, 1000, 50),
+    (10**7, 3, 20),
+]
 REFERENCES = [
     ("s1.txt", 15, 8.917650e12),
     ("s3.txt", 15, 1.688960e13),
@@ -83,20 +98,27 @@ def _scikit_learn(points: np.ndarray, k: int, algorithm: str) -> KMeans:
     return KMeans(k, **options).fit(points)
 
 
-def _faiss(points: np.ndarray, k: int, iterations: int) -> float:
-    model = faiss.Kmeans(points.shape[1], k, niter=iterations, max_points_per_centroid=len(points))
-    return float(model.train(points, init_centroids=points[:k]))
+def _faiss(points: np.ndarray, k: int, iterations: int, spherical: bool = False) -> np.ndarray:
+    options = {"niter": iterations, "max_points_per_centroid": len(points), "spherical": spherical}
+    model = faiss.Kmeans(points.shape[1], k, **options)
+    model.train(points, init_centroids=points[:k])
+    return model.centroids
 
 
-def _superkmeans(points: np.ndarray, k: int, iterations: int) -> None:
+def _superkmeans(points: np.ndarray, k: int, iterations: int) -> np.ndarray:
     """It takes no start, so only the number of iterations is the same."""
     all_rows = {"sampling_fraction": 1.0, "max_points_per_cluster": len(points)}
     options = {"hierarchical": False, "iters": iterations, "early_termination": False}
-    SuperKMeans(k, points.shape[1], **all_rows, **options).train(points)
+    return SuperKMeans(k, points.shape[1], **all_rows, **options).train(points)
+
+
+def _excess(points: np.ndarray, centers: np.ndarray, ours: float, **options: str) -> float:
+    """How much more than `ours` a peer's centers cost."""
+    return ob.kmeans(points, init=centers, max_iter=0, **options).cost / ours - 1
 
 
 def _lloyd(wanted: list[str]) -> None:
-    section("k-means: Lloyd iterations from the same start (Python)")
+    section("k-means: Lloyd iterations; the same start for all but superkmeans (Python)")
     timed = partial(best_of, runs=10, budget=0.6)
     ratios = []
     for name, points, k in _lloyd_cases(wanted):
@@ -111,9 +133,21 @@ def _lloyd(wanted: list[str]) -> None:
         better = min(runs, key=lambda name: runs[name].seconds)
         theirs, theirs32 = runs[better], timed(partial(_scikit_learn, singles, k, better))
         iterations = ours.answer.iterations
-        others = {"faiss": timed(partial(_faiss, singles, k, iterations)).seconds}
+        peer = timed(partial(_faiss, singles, k, iterations))
+        others, excess = {"faiss": peer.seconds}, _excess(points, peer.answer, ours.answer.cost)
+        # faiss rounds to float32 and refills an empty cluster in its own way, so paths can part.
+        check(f"{name}: faiss's cost is {excess:+.2%}", abs(excess) < 0.25, True)
+        costs = f"; faiss's cost {excess:+.2%}"
         if points.shape[1] >= 128:
-            others["superkmeans"] = timed(partial(_superkmeans, singles, k, iterations)).seconds
+            peer = timed(partial(_superkmeans, singles, k, iterations))
+            others["superkmeans"], excess = (
+                peer.seconds,
+                _excess(points, peer.answer, ours.answer.cost),
+            )
+            costs += f"; superkmeans' {excess:+.2%}, from its own start"
+            # Its optimum is another, so it is checked to be one: an iteration more gains little.
+            after = ob.kmeans(points, init=peer.answer, max_iter=1).cost
+            check(f"{name}: superkmeans", _excess(points, peer.answer, after) < 0.01, True)
         # On whole numbers, scikit-learn's rounding breaks exact ties its own way.
         tolerance = 1e-2 if name == "letters" else 1e-9
         check(name, abs(ours.answer.cost / theirs.answer.inertia_ - 1) < tolerance, True)
@@ -122,7 +156,7 @@ def _lloyd(wanted: list[str]) -> None:
         fastest, target = min(peers, key=peers.__getitem__), 3 if points.shape[1] <= 32 else 2
         ratio32 = min(theirs32.seconds, *others.values()) / ours32.seconds
         notes = f"{iterations} iterations; {ratio32:.1f}x in float32"
-        notes += " (**missed**)" * (ratio32 < target)
+        notes += " (**missed**)" * (ratio32 < target) + costs
         ratios.append(compare(name, ours.seconds, fastest, peers[fastest], target, notes))
     mean(ratios, 5)
 
@@ -144,6 +178,106 @@ def _quality() -> None:
         compare(case, seconds, "scikit-learn, n_init=10", theirs.seconds, 1, notes)
 
 
+def _small_tables() -> Iterator[tuple[str, np.ndarray, int]]:
+    read = partial(np.loadtxt, delimiter=",", skiprows=1)
+    adult = read(
+        data_folder() / "tables/adult.csv.gz", usecols=(0, 2, 4, 10, 11, 12), max_rows=4000
+    )
+    letters = read(data_folder() / "points/letters.csv.gz", usecols=range(1, 17), max_rows=3000)
+    yield "iris", datasets.load_iris().data, 3
+    yield "wine", scale(datasets.load_wine().data), 8
+    yield "breast cancer", scale(datasets.load_breast_cancer().data), 6
+    yield "diabetes", scale(datasets.load_diabetes().data), 10
+    yield "digits", datasets.load_digits().data, 10
+    yield "4,000 of adult", scale(adult), 10
+    yield "3,000 letters", letters, 26
+    yield "1,000 x 4, structureless", generated("structureless", 1000, 4, 5, seed=1), 5
+
+
+def _small() -> None:
+    section("k-means: default settings below 5,000 points (Python)")
+    for name, points, k in _small_tables():
+        ob.kmeans(points, k)
+        runs = [best_of(partial(ob.kmeans, points, k, seed=seed), runs=1) for seed in range(5)]
+        best = KMeans(k, n_init=50, random_state=0).fit(points).inertia_
+        excess = [run.answer.cost / best - 1 for run in runs]
+        theirs = best_of(partial(KMeans(k, n_init=10, random_state=0).fit, points), budget=0.1)
+        notes = f"Cost of 5 seeds against its best of 50: {min(excess):+.2%} to {max(excess):+.2%}"
+        ours = min(run.seconds for run in runs)
+        compare(f"{name}, k={k}", ours, "scikit-learn, n_init=10", theirs.seconds, 2, notes)
+
+
+def _cosine() -> None:
+    section("k-means: 20 spherical iterations from the same start, in float32 (Python)")
+    for rows, dims, k in [(50_000, 384, 100), (30_000, 768, 64)]:
+        # As in embeddings, topics overlap and all the points lean one way.
+        topics = np.random.default_rng(1).standard_normal((4 * k, dims))
+        noise = generated("structureless", rows, dims, k)
+        points = normalize(noise + 0.5 * topics[np.arange(rows) % len(topics)] + 0.3 * topics[0])
+        points = np.random.default_rng(2).permutation(points).astype(np.float32)
+        options = {"init": points[:k], "metric": "cosine", "max_iter": 20, "tol": 0}
+        ob.kmeans(points[: 4 * k], **options)
+        ours = best_of(partial(ob.kmeans, points, **options), runs=2)
+        theirs = best_of(partial(_faiss, points, k, ours.answer.iterations, True), runs=1)
+        excess = _excess(points, theirs.answer, ours.answer.cost, metric="cosine")
+        check("faiss's cost", abs(excess) < 0.01, True)
+        notes = f"{ours.answer.iterations} iterations; its cost {excess:+.3%}"
+        compare(f"{rows:,} x {dims}, k={k}", ours.seconds, "faiss", theirs.seconds, 2, notes)
+
+
+def _documents(rows: int, words: int, dims: int, topics: int) -> sparse.csr_matrix:
+    """Each topic has its own order of words, which a document draws from by Zipf's law."""
+    random = np.random.default_rng(0)
+    ranks = (dims ** random.random((rows, words))).astype(int) - 1
+    columns = (ranks + random.integers(topics, size=(rows, 1)) * (dims // topics)) % dims
+    parts = random.random(columns.size), columns.ravel(), np.arange(rows + 1) * words
+    matrix = sparse.csr_matrix(parts, (rows, dims))
+    matrix.sum_duplicates()
+    return normalize(matrix)
+
+
+def _sparse() -> None:
+    section("k-means: 200,000 sparse rows of up to 25 values in 30,000 columns (Python)")
+    points = _documents(200_000, 25, 30_000, 100)
+    ob.kmeans(points[:2000], 3)
+    for k in (10, 50):
+        options = {"init": points[:k].toarray(), "max_iter": 10, "tol": 0}
+        ours = best_of(partial(ob.kmeans, points, **options), runs=2)
+        theirs = best_of(partial(KMeans(k, **options).fit, points), runs=1)
+        # A row that shares no column with any center ties, and rounding breaks that.
+        check("sparse", abs(ours.answer.cost / theirs.answer.inertia_ - 1) < 0.02, True)
+        notes = f"{ours.answer.iterations} iterations to its {theirs.answer.n_iter_}. "
+        notes += _cost(ours.answer.cost, theirs.answer.inertia_)
+        compare(f"k={k}, the same start", ours.seconds, "scikit-learn", theirs.seconds, 3, notes)
+    ours = best_of(partial(ob.kmeans, points, 20), runs=1)
+    theirs = best_of(partial(KMeans(20, random_state=0).fit, points), runs=1)
+    notes = _cost(ours.answer.cost, theirs.answer.inertia_)
+    compare("k=20, default settings", ours.seconds, "scikit-learn", theirs.seconds, 3, notes)
+
+
+def _categories() -> None:
+    section("k-means: categories, k=2; kmodes makes one start, not its default 10 (Python)")
+    adult = pd.read_csv(data_folder() / "tables/adult.csv.gz")
+    mushroom = pd.read_csv(data_folder() / "saved/agaricus-lepiota.data.gz", header=None)
+    for name, frame, label in [("mushroom", mushroom, 0), ("adult", adult, "income")]:
+        truth, frame = frame[label], frame.drop(columns=label).rename(columns=str)
+        numbers = list(frame.select_dtypes("number"))
+        texts = [column for column in frame if column not in numbers]
+        ob.kmeans(frame[:6000], 2, categories=texts)
+        ours = best_of(partial(ob.kmeans, frame, 2, categories=texts), runs=2)
+        peer, options = KModes(2, n_init=1, random_state=0), {}
+        if numbers:
+            frame[numbers] = scale(frame[numbers])
+            peer = KPrototypes(2, n_init=1, random_state=0)
+            options = {"categorical": [frame.columns.get_loc(column) for column in texts]}
+        theirs = best_of(partial(peer.fit, frame.to_numpy(), **options), runs=1)
+        agreement = [adjusted_rand_score(truth, x) for x in (ours.answer.labels, peer.labels_)]
+        notes = "Adjusted Rand index with the published labels {:.3f}, against its {:.3f}"
+        notes = notes.format(*agreement) + " (**missed**)" * (agreement[0] < agreement[1])
+        target = 20 if numbers else None
+        compare(name, ours.seconds, type(peer).__name__, theirs.seconds, target, notes)
+
+
 def _cost(ours: float, theirs: float) -> str:
     return f"Cost {ours / theirs - 1:+.1%}"
 
@@ -159,7 +293,7 @@ def _sweep(points: np.ndarray) -> int:
 def _features() -> None:
     section("k-means: default settings on generated points (Python)")
     timed = partial(best_of, budget=0.5)
-    for rows, dims, k in [(1000, 4, 5), (300_000, 8, 25), (30_000, 200, 80), (50_000, 8, 1000)]:
+    for rows, dims, k in [(300_000, 8, 25), (30_000, 200, 80), (50_000, 8, 1000)]:
         for kind in ("clustered", "structureless"):
             points = generated(kind, rows, dims, k, seed=1)
             ob.kmeans(points[: 4 * k], k).predict(points[:k])
@@ -253,7 +387,11 @@ def _spark() -> None:
 def main(wanted: list[str]) -> None:
     sections = {
         "quality": _quality,
+        "small": _small,
         "features": _features,
+        "cosine": _cosine,
+        "sparse": _sparse,
+        "categories": _categories,
         "command": _command,
         "memory": _memory,
         "spark": _spark,

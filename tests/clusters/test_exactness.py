@@ -31,7 +31,9 @@ KINDS = {
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("dims", "k"), [(1, 3), (2, 90), (7, 17), (16, 40), (45, 66)])
+@pytest.mark.parametrize(
+    ("dims", "k"), [(1, 3), (2, 90), (7, 17), (16, 40), (45, 66), (150, 9), (300, 7)]
+)
 def test_labels_follow_any_path_of_centers(kind, dims, k):
     random = np.random.default_rng(dims)
     points = KINDS[kind](random, (1500, dims))

@@ -133,7 +133,7 @@ def test_a_type_that_widens_late_in_a_file(tmp_path):
         (np.zeros((4, 2, 2)), {}, ob.InputError, r"shape \(4, 2, 2\)"),
         ([], {}, ob.InputError, "no points"),
         ([[1, 2], [3]], {}, ob.InputError, "one length"),
-        (sparse.eye(5), {}, ob.InputError, "toarray"),
+        (sparse.eye(5) * 1j, {}, ob.InputError, "real numbers"),
         ({"a": [1, 2, 3], "b": list("xyz")}, {}, ob.InputError, r"(?s)b \(text\).*--columns"),
         ({"v": [[1.0, 2], [3.0], [4.0, 5]]}, {}, ob.InputError, "lists of 2 and of 1"),
         (pa.table(COLUMNS).slice(0, 0), {}, ob.InputError, "no points"),

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn import cluster
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 import orebody as ob
@@ -33,7 +34,7 @@ def test_a_model_survives_every_round_trip(clusters, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "model format 2"),
+        ({"version": 3}, "model format 3"),
         ({"format": "other"}, "not an Orebody k-means model"),
         ({"centers": [[1, 2, 3]]}, "damaged"),
         ({"centers": [[float("nan"), 0]] * 4}, "damaged"),
@@ -112,3 +113,14 @@ def test_the_estimator_agrees_with_scikit_learn():
     assert (ours.labels_.tolist(), ours.n_iter_) == (theirs.labels_.tolist(), theirs.n_iter_)
     np.testing.assert_allclose(ours.transform(POINTS), theirs.transform(POINTS))
     assert ours.score(POINTS) == pytest.approx(-theirs.inertia_) == -ours.inertia_
+
+
+def test_the_estimator_takes_scikit_learns_arguments():
+    starts = iter([POINTS[:1].repeat(6, axis=0), POINTS[:6], POINTS[:1].repeat(6, axis=0)])
+    options = {"max_iter": 1, "algorithm": "elkan", "copy_x": False}
+    best = ob.KMeans(6, init=lambda *_, **__: next(starts), n_init=3, **options).fit(POINTS)
+    costs = [ob.kmeans(POINTS, init=s, max_iter=1).cost for s in (POINTS[:6], POINTS[[0] * 6])]
+    assert best.inertia_ == min(costs) < max(costs)
+    assert ob.KMeans(2, n_init=10).fit(np.float32(POINTS)).cluster_centers_.dtype == np.float32
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
+        assert ob.KMeans(3).fit([[0], [1], [1]]).cluster_centers_.shape == (3, 1)

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn import cluster, datasets
 from sklearn.metrics import silhouette_score
+from sklearn.preprocessing import scale
 
 import orebody as ob
 from tests.clusters import oracle
@@ -75,3 +77,11 @@ def test_a_range_of_k_is_scored():
 
 def test_a_sampled_silhouette_suggests_the_true_k(data):
     assert ob.kmeans(data / "points" / "s1.txt", "2..20").k == 15
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("load", "k"), [("wine", 8), ("diabetes", 10), ("breast_cancer", 6)])
+def test_few_points_reach_the_best_of_fifty_starts(load, k):
+    points = scale(getattr(datasets, f"load_{load}")().data)
+    best = cluster.KMeans(k, n_init=50, random_state=0).fit(points).inertia_
+    assert max(ob.kmeans(points, k, seed=seed).cost for seed in range(4)) <= best

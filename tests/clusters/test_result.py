@@ -130,4 +130,4 @@ def test_python_has_every_clustering_option_of_the_command():
 def test_tab_completion_shows_no_plumbing(clusters):
     own = {name for name in dir(clusters) if name[0] != "_"} - set(dir(ob.Clusters.__base__))
     facts = {"k", "columns", "centers", "sizes", "weights", "costs", "cost", "iterations"}
-    assert own == facts | {"converged", "labels", "scores", "predict", "label", "save"}
+    assert own == facts | {"converged", "labels", "scores", "predict", "label", "profile", "save"}

@@ -2,13 +2,23 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Group, Parameter
 
 from orebody._support import progress
 from orebody._support.wording import counted, listed
-from orebody.cli.options import Flag, Inputs, Output, Reading, Running, Texts
+from orebody.cli.options import (
+    BasketInput,
+    Flag,
+    Inputs,
+    Output,
+    Reading,
+    Running,
+    Text,
+    Texts,
+    comma_separated,
+)
 from orebody.cli.session import Session, session
 from orebody.errors import UsageError
 
@@ -22,6 +32,11 @@ if TYPE_CHECKING:
 class Fitting:
     k: Annotated[str | None, Parameter(name=["-k", "--clusters"], allow_leading_hyphen=True)] = None
     """The number of clusters, or several to compare, such as 2..20."""
+    categories: Texts = ()
+    """Columns of text that take part, such as A,B or type:text. Each weighs as much as one
+    standardized number, and so the numbers are standardized."""
+    metric: Literal["euclidean", "cosine"] = "euclidean"
+    """Cosine clusters by direction, which suits embeddings, documents and baskets."""
     weights: Annotated[str | None, Parameter(alias="--weight")] = None
     """A column that says how much each row counts."""
     standardize: Flag = False
@@ -37,6 +52,57 @@ class Fitting:
     changes."""
 
 
+@Parameter(name="*", group=Group("Baskets", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class BasketPoints:
+    basket: str | None = None
+    """For order lines: the column, or columns joined by commas, whose values are clustered by the
+    items that they have, such as a customer."""
+    item: str | None = None
+    """For order lines: the column of items."""
+    item_sep: Text = None
+    """What separates the items, if each cell of --item holds a whole basket."""
+    layout: Literal["lines", "id-lines", "one-hot", "quantities"] | None = None
+    """Read the input as baskets in this layout."""
+    where: Texts = ()
+    """Use only the rows that meet this SQL condition. May repeat."""
+
+
+class _Input(NamedTuple):
+    points: Any
+    columns: Texts | None
+    lines: "Table | None" = None
+    """The order lines, if the points are their baskets."""
+
+    @staticmethod
+    def read(
+        inputs: list[str], columns: Texts, chosen: BasketPoints, reading: Reading, run: Session
+    ) -> "_Input":
+        from orebody.tables.reading import read_table
+
+        source = BasketInput(**vars(chosen), columns=",".join(columns) or None)
+        if source.layout or source.item_sep or bool(source.basket) != bool(source.item):
+            return _Input(source.read(inputs, reading, run.engine), None)
+        keywords = reading.keywords()
+        del keywords["skip_missing"], keywords["ignore_case"]
+        table = read_table(inputs, engine=run.engine, **keywords)
+        table = table.where(source.condition) if source.condition else table
+        if not source.item:
+            return _Input(table, columns or None)
+        if columns:
+            raise UsageError("Baskets are clustered by their items.\nLeave out --columns.")
+        keys = comma_separated(source.basket)
+        baskets = table.baskets(keys, source.item, ignore_case=reading.ignore_case)
+        return _Input(baskets.cache(), None, table)
+
+    def labelled(self, clusters: "Clusters", skip_missing: bool) -> "Table":
+        """The input's rows, so that order lines can be mined again by any basket column."""
+        rows = clusters.label(self.points, columns=self.columns, skip_missing=skip_missing)
+        if self.lines is None:
+            return rows
+        return self.lines.join(rows.drop("items"), rows.columns[:-2], "left", suffix="_2")
+
+
 def kmeans(
     inputs: Inputs,
     /,
@@ -44,11 +110,13 @@ def kmeans(
     fitting: Fitting = Fitting(),
     columns: Texts = (),
     labels: Path | None = None,
+    profile: Path | None = None,
     plot: Path | None = None,
     report: Path | None = None,
     save_model: Path | None = None,
     model: Path | None = None,
     output: Output = None,
+    baskets: BasketPoints = BasketPoints(),
     reading: Reading = Reading(),
     running: Running = Running(),
 ) -> None:
@@ -58,6 +126,7 @@ def kmeans(
         columns: The coordinates: A,B or A..D or sales_* or type:number. By default, all columns.
             A column of ids is refused unless it is named.
         labels: A file that gets the input's rows, each with its cluster.
+        profile: A file that gets what sets each cluster apart, in the input's own columns.
         plot: An .svg or .png picture of the points and centers.
         report: An .html page with the sizes, a profile of each cluster, and the plot.
         save_model: A .json file that keeps the clusters, for --model.
@@ -69,32 +138,41 @@ def kmeans(
             "Leave out the clustering options, --plot, --report and --save-model."
         )
     read: list[str | Path | None] = [*inputs, model, fitting.init]
-    with session(running, read, [output, labels], [plot, report, save_model]) as run:
+    with session(running, read, [output, labels, profile], [plot, report, save_model]) as run:
         from orebody.clusters.api import kmeans
         from orebody.clusters.result import load_clusters
-        from orebody.tables.reading import read_table
+        from orebody.tables.table import Table
 
         _check_pictures(plot, report)
-        keywords = reading.keywords()
-        del keywords["skip_missing"], keywords["ignore_case"]
-        table = read_table(inputs, engine=run.engine, **keywords)
-        shared: dict[str, Any] = {"columns": columns or None, "skip_missing": reading.skip_missing}
+        given, skip_missing = (
+            _Input.read(inputs, columns, baskets, reading, run),
+            reading.skip_missing,
+        )
         if model:
             if labels and output:
                 raise UsageError("With --model, --labels and -o are the same file.\nGive one.")
-            run.deliver(load_clusters(model).label(table, **shared), labels or output)
+            clusters = load_clusters(model)
+            if profile:
+                run.deliver(clusters.profile(given.points, columns=given.columns), profile)
+            run.deliver(given.labelled(clusters, skip_missing), labels or output)
             return
-        if labels and _worth_keeping(table):
-            table = table.cache()
-        clusters = kmeans(table, **vars(fitting), **shared)
+        rereads = labels or profile or report or fitting.categories
+        if rereads and isinstance(given.points, Table) and _worth_keeping(given.points):
+            given = given._replace(points=given.points.cache())
+        clusters = kmeans(
+            given.points, **vars(fitting), columns=given.columns, skip_missing=skip_missing
+        )
         _describe(clusters)
         if save_model:
             clusters.save(save_model)
         if labels:
-            run.deliver(clusters.label(table, skip_missing=reading.skip_missing), labels)
+            run.deliver(given._replace(columns=None).labelled(clusters, skip_missing), labels)
+            progress.note(f"{run.outcome}.")
+        if profile:
+            run.deliver(clusters.profile(), profile, "profile")
             progress.note(f"{run.outcome}.")
         _draw(clusters, plot, report)
-        _deliver(run, clusters, output, printing=labels != Path("-"))
+        _deliver(run, clusters, output, printing=Path("-") not in (labels, profile))
 
 
 def _check_pictures(plot: Path | None, report: Path | None) -> None:
@@ -108,7 +186,7 @@ def _check_pictures(plot: Path | None, report: Path | None) -> None:
 
 
 def _worth_keeping(table: "Table") -> bool:
-    """Whether to keep the rows for labelling, which otherwise parses their text a second time."""
+    """Whether to keep rows that are read again, which otherwise parses their text each time."""
     cells = sum(dataset.most_rows * len(dataset.names) for dataset in table._plan.datasets)
     return (
         table._plan.from_text and table.engine.shares_memory and 32 * cells <= table.engine.memory
@@ -117,10 +195,8 @@ def _worth_keeping(table: "Table") -> bool:
 
 def _describe(clusters: "Clusters") -> None:
     scaled = ", standardized" if clusters._model.scaling else ""
-    progress.note(
-        f"Clustered by {counted(len(clusters.columns), 'column')}{scaled}: "
-        f"{listed(clusters.columns)}."
-    )
+    noun, names = clusters._model.features()
+    progress.note(f"Clustered by {counted(len(names), noun)}{scaled}: {listed(names)}.")
     progress.note(f"{clusters._title()}.")
     if clusters.iterations and not clusters.converged:
         progress.note("The centers were still moving. Raise --max-iter to let them settle.")

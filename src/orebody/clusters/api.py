@@ -18,17 +18,28 @@ from orebody.clusters.block import LARGEST_VALUE, PointBlock
 from orebody.clusters.input import ColumnChoice, as_input
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit, lloyd
-from orebody.clusters.model import Model, predict
+from orebody.clusters.model import Metric, Model, predict
 from orebody.clusters.points import K_MEANS, Points
-from orebody.clusters.preparing import Scaling, copy_sample, open_points, refuse_ids, standardized
+from orebody.clusters.preparing import (
+    Scaling,
+    copy_sample,
+    open_points,
+    refuse_ids,
+    scaling_of,
+    transform,
+    transformed,
+)
 from orebody.clusters.result import Clustered, Clusters
 from orebody.clusters.silhouette import suggest
+from orebody.clusters.sparse import dense
 from orebody.clusters.starts import StartMethod, choose_start, evenly
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
-from orebody.errors import UsageError
+from orebody.errors import TooLargeError, UsageError
 
 _MOST_CHOICES = 1000
+_BYTES_A_COORDINATE = 64
+"""For each coordinate of each center: its copies, and its sums in a few blocks."""
 _SAMPLED_ROWS, _SAMPLED_VALUES = 4000, 1 << 18
 
 
@@ -37,6 +48,8 @@ def kmeans(
     k: int | str | Iterable[int] | None = None,
     *,
     columns: ColumnChoice = None,
+    categories: ColumnChoice = (),
+    metric: Metric = "euclidean",
     weights: Any = None,
     standardize: bool = False,
     init: Any = "search",
@@ -49,11 +62,15 @@ def kmeans(
     """Cluster points by exact Lloyd iterations over all the rows.
 
     Args:
-        points: An array, a Table, a pandas, Polars, Arrow or Spark frame, or a path. For a file
-            that needs reading options, pass `read_table(path, ...)`.
+        points: An array, a sparse matrix, baskets, a Table, a pandas, Polars, Arrow or Spark
+            frame, or a path. For a file that needs reading options, pass `read_table(path, ...)`.
         k: The number of clusters. Given several, such as `range(2, 21)`, the result is the one
             with the best silhouette, and its `scores` list them all.
         columns: The coordinates, by name, selector or position. By default, all columns.
+        categories: Columns of text that take part. Each weighs as much as one standardized number,
+            and so the numbers beside them are standardized.
+        metric: `"cosine"` clusters by direction. Centers then have length 1, the cost is the sum of
+            1 - cosine, and a row of zeros counts as missing.
         weights: How much each row counts: a column's name, or one number a row.
         standardize: Give each column mean 0 and standard deviation 1. Centers keep their units.
         init: `"search"` (k-means++, then local search), `"k-means++"`, `"random"`, or centers.
@@ -67,7 +84,11 @@ def kmeans(
     >>> kmeans([0, 1, 10, 11], init=[0, 1]).centers.ravel().tolist()
     [0.5, 10.5]
     """
-    given = as_input(points, columns, weights)
+    if metric not in get_args(Metric):
+        raise UsageError(f"There is no metric {metric!r}.\nChoose from {listed(get_args(Metric))}.")
+    categories = [categories] if isinstance(categories, int) else categories
+    given = as_input(points, columns, weights, categories=categories, engine=engine)
+    standardize, cosine = standardize or bool(categories), metric == "cosine"
     options = _KMeansOptions.checked(k, init, seed, max_iter, tol, given.names)
     engine = engine_for(None, engine or given.engine())
     identity = {
@@ -76,35 +97,42 @@ def kmeans(
         "weights": given.weight_name,
         "standardize": standardize,
         "skip_missing": skip_missing,
+        **({"metric": metric} if cosine else {}),
     }
     with engine.job(K_MEANS, identity, given.source):
-        opened, left_out = open_points(given, engine, skip_missing)
+        opened, left_out = open_points(given, engine, skip_missing, cosine and not standardize)
         rows, dims = opened.shape[:2]
         if options.ks[-1] > rows:
             raise UsageError(
                 f"k is {options.ks[-1]:,}, but the input has only {counted(rows, 'point')}.\n"
                 f"Choose k from 1 to {rows:,}."
             )
-        sample_size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // dims))
-        sample, scaling, scores = copy_sample(opened, sample_size, options.seed), None, None
+        if given.sparse and (needed := options.ks[-1] * dims * _BYTES_A_COORDINATE) > engine.limit:
+            raise TooLargeError(
+                f"{counted(options.ks[-1], 'center')} of {dims:,} coordinates need about "
+                f"{needed / 1e6:,.0f} MB.\nRaise --memory, or use fewer clusters, items or values."
+            )
+        sample_size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // opened.shape.width))
+        sample, scores = copy_sample(opened, sample_size, options.seed), None
         refuse_ids(opened, given, sample)
-        if standardize:
-            opened, scaling = standardized(opened)
-            sample = sample._replace(values=scaling.apply(sample.values))
+        scaling = scaling_of(opened, given) if standardize else None
+        opened = transform(opened, scaling, cosine)
+        sample = sample._replace(values=transformed(sample.values, scaling, cosine))
         if len(options.ks) == 1:
             fit, labels = _fit(opened, options.ks[0], options, scaling)
         else:
             fits = [_fit(opened, one, options, scaling)[0] for one in options.ks]
             scored = evenly(opened, sample_size, np.random.default_rng([options.seed, 1]))
             (fit, scores), labels = suggest(options.ks, fits, scored), []
-    model = Model(given.names, fit.centers, scaling)
+    model = Model(given.names, fit.centers, scaling, metric, given.indicators)
     labels, later = _with_gaps(labels, left_out), None
     if not labels and given.in_memory and 4 * rows <= engine.memory // 4:
         # The caller may change these rows at any time, so their labels cannot wait.
         labels = [predict(model, given, engine.driver, skip_missing)]
     elif not labels:
         later = partial(predict, model, given, engine, skip_missing)
-    return Clusters(model, fit, Clustered(sample, labels, scores, later))
+    unchanging = None if given.in_memory else given
+    return Clusters(model, fit, Clustered(sample, labels, scores, later, unchanging))
 
 
 def _with_gaps(
@@ -125,7 +153,9 @@ def _fit(
     if isinstance(options.start, str):
         start = choose_start(points, k, options.start, options.seed)
     else:
-        start = scaling.apply(options.start) if scaling else options.start
+        start = dense(transformed(options.start, scaling, cosine=False))
+        if points.shape.spherical and not start.any(axis=1).all():
+            raise UsageError("A center of the start is all zeros, so it has no direction.")
     tracker = points.tracker(start)
     fit = lloyd(points, tracker, options.max_iter, options.tol)
     if fit.too_few_points:
@@ -136,6 +166,9 @@ def _fit(
         )
         tracker = points.tracker(fit.centers[kept])
         fit = lloyd(points, tracker)._replace(iterations=fit.iterations, converged=fit.converged)
+    if points.shape.spherical:
+        # Between vectors of length 1, half the squared distance is 1 - cosine.
+        fit = fit._replace(costs=fit.costs / 2)
     return fit, tracker.labels()
 
 
@@ -218,7 +251,8 @@ def _start(init: Any, names: list[str]) -> StartMethod | Doubles:
         init = init.centers if init.columns == names else init.to_arrow()
     given = as_input(init, wanted=names, or_all=True)
     engine = given.engine()
-    blocks = [PointBlock.of(part.table).values for part in engine.collect(given.blocks(engine))]
+    parts = engine.collect(given.blocks(engine))
+    blocks = [dense(PointBlock.of(part.table).values) for part in parts]
     centers = np.vstack([np.empty((0, len(given.names))), *blocks])
     if not len(centers) or not (np.abs(centers) <= LARGEST_VALUE).all():
         raise UsageError(

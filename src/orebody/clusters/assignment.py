@@ -19,6 +19,8 @@ from orebody.clusters.kernels.assign import ClusterSums, RowQueue, assign
 from orebody.clusters.kernels.bounds import DistanceBounds, measure_apart
 from orebody.clusters.kernels.estimates import STRETCH, ByteOperands, ByteVectors, Targets
 from orebody.clusters.kernels.tiles import Tile
+from orebody.clusters.sparse import SparseMatrix
+from orebody.clusters.sparse_assignment import SparseAssignment, SparseFrame
 from orebody.engines.tasks import SharedState, Stopped
 
 _LEAST_SINGLE = 2.0**-126
@@ -95,6 +97,7 @@ class Assignment:
         if self.is_for(targets):
             return
         points, k = block.values, len(targets.exact)
+        assert not isinstance(points, SparseMatrix)
         if targets.scale < _LEAST_SINGLE:
             points = frozen(points, np.float64)
         coded = self._bytes(points, targets) if self._wants_bytes and self._codes_now else None
@@ -148,7 +151,7 @@ def _coded_bytes(dims: int) -> int:
 class TrackerSetup(NamedTuple):
     """What stays the same while centers move."""
 
-    frame: CoordinateFrame
+    frame: CoordinateFrame | SparseFrame
     rounders: Doubles
     rows: int
     budget: int
@@ -164,20 +167,26 @@ class Tracker(SharedState):
 
     def __init__(self, setup: TrackerSetup, centers: Doubles) -> None:
         self.rounders, self.k = setup.rounders, len(centers)
-        self.targets = setup.frame.targets(centers)
+        self.targets: Any = setup.frame.targets(centers)
+        """Of the kind that the frame makes and the assignments take."""
+        self._kind = SparseAssignment if isinstance(setup.frame, SparseFrame) else Assignment
         self._setup, self._token = setup, os.urandom(16)
-        self._kept: dict[int, Assignment] = {}
+        self._kept: dict[int, Assignment | SparseAssignment] = {}
         self._admitted: set[int] = set()
         self._free_bytes = setup.budget
         self._lock = threading.Lock()
 
     @property
     def centers(self) -> Doubles:
-        return self.targets.exact
+        centers: Doubles = self.targets.exact
+        return centers
 
     def aim(self, centers: Doubles) -> None:
         """Move to new centers. No pass may be running."""
         if (centers == self.centers).all():
+            return
+        if isinstance(self._setup.frame, SparseFrame):
+            self.targets = self._setup.frame.targets(centers)
             return
         apart, before = self.targets.apart, self.centers
         if not len(apart) and self._gaps_pay():
@@ -192,10 +201,10 @@ class Tracker(SharedState):
         fits = 4 * k * k <= max(_SMALL_TABLE_BYTES, self._setup.budget // 4)
         return k <= _FEW_CENTERS or (fits and self._setup.rows >= k * max(8, dims // 2))
 
-    def assignment(self, block: PointBlock) -> Assignment:
+    def assignment(self, block: PointBlock) -> Assignment | SparseAssignment:
         # It is out of the cache while it changes, so an interrupted update is never seen again.
         assignment = self._kept.pop(block.first_row, None)
-        assignment = assignment or Assignment(block.values.shape, self.k, self.rounders)
+        assignment = assignment or self._kind(block.values.shape, self.k, self.rounders)
         assignment.update(block, self.targets)
         with self._lock:
             if block.first_row not in self._admitted and assignment.nbytes <= self._free_bytes:
@@ -224,8 +233,9 @@ def _latest(token: bytes) -> list[Tracker]:
 def _unpickled_tracker(token: bytes, setup: TrackerSetup, centers: Doubles) -> Tracker:
     place = _latest(token)
     if not place:
-        # An unpickled array may be read-only, for which the kernels would compile again.
-        frame = setup.frame._replace(origin=setup.frame.origin.copy())
-        place.append(Tracker(setup._replace(frame=frame), centers))
+        if isinstance(setup.frame, CoordinateFrame):
+            # An unpickled array may be read-only, for which the kernels would compile again.
+            setup = setup._replace(frame=setup.frame._replace(origin=setup.frame.origin.copy()))
+        place.append(Tracker(setup, centers))
     place[0].aim(centers)
     return place[0]

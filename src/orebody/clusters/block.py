@@ -10,15 +10,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
-from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles, Values
+from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles
+from orebody.clusters.sparse import Matrix, SparseMatrix, stored
 from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
 
 LARGEST_VALUE = 1e100
 """Squared, weighted and summed, it stays within float64."""
+NO_DIRECTION = -1
+"""The column of a flaw that is a row of zeros, under the cosine metric."""
+_SKIP = "leave such rows out with --skip-missing (in Python, skip_missing=True)."
 _NEVER_STOPPED = np.zeros(1, np.uint8)
 _WORKING_BYTES_A_ROW = 96
-_VALUES_SEARCHED_AT_ONCE = 1 << 16
+_VALUES_AT_ONCE = 1 << 16
 
 
 class Flaw(NamedTuple):
@@ -29,6 +33,11 @@ class Flaw(NamedTuple):
     value: float
 
     def error(self, names: list[str], weight_name: str | None) -> InputError:
+        if self.column == NO_DIRECTION:
+            return InputError(
+                f"Row {self.row + 1:,} (index {self.row}) is empty or all zeros, so it has no "
+                f"direction for the cosine metric.\nRemove it, or {_SKIP}"
+            )
         name = [*names, weight_name or "weight"][self.column]
         place = f"Row {self.row + 1:,} (index {self.row}), column {name}"
         if math.isfinite(self.value):
@@ -38,12 +47,12 @@ class Flaw(NamedTuple):
             return InputError(f"{place}, is {self.value:g}.\n{kind} {rule}.")
         return InputError(
             f"{place}, is {'missing' if math.isnan(self.value) else 'infinite'}.\n"
-            "Fill it in, or leave such rows out with --skip-missing (in Python, skip_missing=True)."
+            f"Fill it in, or {_SKIP}"
         )
 
 
 class PointBlock(NamedTuple):
-    values: Values
+    values: Matrix
     weights: Doubles = UNWEIGHTED
     first_row: int = 0
     """How many points come before these."""
@@ -54,11 +63,14 @@ class PointBlock(NamedTuple):
     def of(
         table: pa.Table, first_row: int = 0, stop: NDArray[np.uint8] = _NEVER_STOPPED
     ) -> "PointBlock":
-        weights = to_numpy(one_chunk(table.column(1))) if table.num_columns > 1 else UNWEIGHTED
-        return PointBlock(as_matrix(table), weights, first_row, stop)
+        names = table.column_names
+        weights = to_numpy(one_chunk(table["weight"])) if names[-1] == "weight" else UNWEIGHTED
+        values = SparseMatrix.from_table(table) if names[0] == "entries" else as_matrix(table)
+        return PointBlock(values, weights, first_row, stop)
 
     def table(self) -> pa.Table:
-        table = as_table(self.values)
+        values = self.values
+        table = values.table() if isinstance(values, SparseMatrix) else as_table(values)
         return table.append_column("weight", to_arrow(self.weights)) if self.weighted else table
 
     @property
@@ -70,7 +82,8 @@ class PointBlock(NamedTuple):
 
     def take(self, rows: Any) -> "PointBlock":
         weights = frozen(self.weights[rows]) if self.weighted else UNWEIGHTED
-        return PointBlock(frozen(self.values[rows]), weights)
+        values = self.values[rows]
+        return PointBlock(values if isinstance(values, SparseMatrix) else frozen(values), weights)
 
     def cut(self, count: int) -> list["PointBlock"]:
         return [
@@ -78,23 +91,49 @@ class PointBlock(NamedTuple):
             for start, end in even_cuts(len(self.values), count)
         ]
 
-    def usable(self) -> NDArray[np.bool_]:
-        """Which rows have nothing missing or infinite."""
-        usable = np.isfinite(self.weights) if self.weighted else np.ones(len(self.values), bool)
+    def usable(self, directed: bool = False) -> NDArray[np.bool_]:
+        """Which rows have nothing missing or infinite, and, if `directed`, are not all zeros."""
+        values = self.values
+        usable = np.isfinite(self.weights) if self.weighted else np.ones(len(values), bool)
         # For narrow points this is several times quicker than a reduction along each row.
-        usable[np.flatnonzero(~np.isfinite(self.values)) // self.values.shape[1]] = False
+        usable[self._rows_of(np.flatnonzero(~np.isfinite(stored(values))))] = False
+        if directed:
+            usable[self._zero_rows()] = False
         return usable
 
-    def first_flaw(self) -> Flaw:
-        """Call it only for a block that has one. Rows count from the block's first."""
-        for piece in self._replace(first_row=0).cut(self.values.size // _VALUES_SEARCHED_AT_ONCE):
-            cells = np.column_stack([piece.values, piece.each_weight()])
-            sound = np.abs(cells) <= LARGEST_VALUE
-            sound[:, -1] &= cells[:, -1] >= 0
+    def _rows_of(self, places: Any) -> Any:
+        """The rows that hold these places among the stored values."""
+        if isinstance(self.values, SparseMatrix):
+            return self.values.entries.offsets.searchsorted(places, "right") - 1
+        return places // self.values.shape[1]
+
+    def _zero_rows(self) -> NDArray[np.int64]:
+        if isinstance(values := self.values, SparseMatrix):
+            nonzero = np.append(0, np.cumsum(values.entries.values != 0))
+            return np.flatnonzero(np.diff(nonzero[values.entries.offsets]) == 0)
+        suspects = np.flatnonzero(values[:, 0] == 0)
+        return suspects[~values[suspects].any(axis=1)]
+
+    def first_flaw(self, greatest: float, directed: bool = False) -> Flaw | None:
+        """`greatest` is the values' largest magnitude. Rows count from the block's first."""
+        values, dims, flat = self.values, self.values.shape[1], stored(self.values).ravel()
+        flaws = (
+            [Flaw(int(row), NO_DIRECTION, 0) for row in self._zero_rows()[:1]] if directed else []
+        )
+        unsound = ~((self.weights >= 0) & (self.weights <= LARGEST_VALUE))
+        flaws += [Flaw(int(row), dims, self.weights[row]) for row in np.flatnonzero(unsound)[:1]]
+        for start in range(0, 0 if greatest <= LARGEST_VALUE else len(flat), _VALUES_AT_ONCE):
+            sound = np.abs(flat[start : start + _VALUES_AT_ONCE], dtype=np.float64) <= LARGEST_VALUE
             if not sound.all():
-                row, column = divmod(int(sound.argmin()), sound.shape[1])
-                return Flaw(piece.first_row + row, column, float(cells[row, column]))
-        raise AssertionError("the block has no flaw")
+                place = start + int(sound.argmin())
+                column = (
+                    values.entries.columns[place]
+                    if isinstance(values, SparseMatrix)
+                    else place % dims
+                )
+                flaws.append(Flaw(int(self._rows_of(place)), int(column), float(flat[place])))
+                break
+        return min(flaws, default=None)
 
 
 def as_table(matrix: NDArray[Any]) -> pa.Table:

@@ -1,24 +1,38 @@
 """`KMeans`: `kmeans` behind scikit-learn's estimator interface."""
 
 import numbers
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._support import progress
+from orebody._support.arguments import whole_number
 from orebody._support.arrays import frozen
 from orebody.clusters.api import kmeans
+from orebody.clusters.distances import all_distances, own_distances
 from orebody.clusters.input import as_input
-from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.aliases import Doubles, Values
 from orebody.clusters.model import Model, predict
+from orebody.clusters.result import Clusters
+from orebody.clusters.sparse import Matrix, SparseMatrix
 from orebody.engines.default import engine_for
 from orebody.errors import UsageError, import_extra
 
 import_extra("sklearn", "sklearn")
 
-from sklearn import base  # noqa: E402
+from sklearn import base, exceptions  # noqa: E402
 from sklearn.utils import check_random_state, validation  # noqa: E402
+
+_RESTARTS = 10
+"""What `n_init="auto"` means for starts that are left to chance, as in scikit-learn."""
+
+
+class _NoWarnings(progress.Listener):
+    """The estimator gives scikit-learn's warning in place of Orebody's."""
+
+    def warn(self, text: str) -> None: ...
 
 
 class KMeans(
@@ -27,9 +41,11 @@ class KMeans(
     base.ClusterMixin,  # type: ignore[misc]
     base.BaseEstimator,  # type: ignore[misc]
 ):
-    """k-means for scikit-learn's pipelines and searches.
+    """A replacement for scikit-learn's `KMeans`, with its parameters and attributes.
 
-    The parameters are those of `orebody.kmeans`, under scikit-learn's names.
+    The default start is `"search"`, which needs no restarts, and the default `random_state` is 0.
+    `algorithm` and `copy_x` change nothing: both algorithms give the same clusters, and `X` is
+    never written to.
 
     >>> KMeans(2, init=[[0], [9]]).fit_predict([[0], [2], [9]]).tolist()
     [0, 0, 1]
@@ -40,15 +56,23 @@ class KMeans(
         n_clusters: int = 8,
         *,
         init: Any = "search",
+        n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
+        verbose: int = 0,
         random_state: Any = 0,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.n_init = n_init
+        self.verbose = verbose
+        self.copy_x = copy_x
+        self.algorithm = algorithm
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`, and set `cluster_centers_`, `labels_`, `inertia_` and `n_iter_`.
@@ -56,25 +80,59 @@ class KMeans(
         >>> KMeans(2).fit([[0], [2], [9]]).inertia_
         2.0
         """
-        X = validation.validate_data(self, X, dtype=[np.float64, np.float32], order="C")
-        if isinstance(self.n_clusters, numbers.Integral) and len(X) < self.n_clusters:
-            raise UsageError(f"n_samples={len(X)} should be >= n_clusters={self.n_clusters}.")
-        seed = self.random_state
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31)
-        clusters = kmeans(
-            X,
-            self.n_clusters,
-            weights=sample_weight,
-            init=self.init,
-            seed=seed,
-            max_iter=self.max_iter,
-            tol=self.tol,
-        )
-        self.cluster_centers_, self.labels_ = clusters.centers, clusters.labels
-        self.inertia_, self.n_iter_ = clusters.cost, clusters.iterations
-        self._n_features_out = clusters.k
+        X, k = self._validated(X, reset=True), whole_number(self.n_clusters, "n_clusters")
+        if X.shape[0] < k:
+            raise UsageError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
+        if self.algorithm not in ("lloyd", "elkan"):
+            raise UsageError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}.")
+        if isinstance(sample_weight, numbers.Real):
+            sample_weight = np.full(X.shape[0], sample_weight)
+        self._n_init, random = self._count_starts(), check_random_state(self.random_state)
+        seeds = [self.random_state] if isinstance(self.random_state, numbers.Integral) else []
+        seeds += random.randint(2**31, size=self._n_init - len(seeds)).tolist()
+        runs = (self._run(X, sample_weight, seed, random) for seed in seeds)
+        best = min(runs, key=lambda clusters: clusters.cost)
+        if best.k < k:
+            message = (
+                f"Number of distinct clusters ({best.k}) found smaller than n_clusters ({k}). "
+                "Possibly due to duplicate points in X."
+            )
+            warnings.warn(message, exceptions.ConvergenceWarning, stacklevel=2)
+        # A repeated center gets no points, since ties go to the lower index.
+        self._exact_centers = np.resize(best.centers, (k, X.shape[1]))
+        self.cluster_centers_, self.labels_ = self._exact_centers.astype(X.dtype), best.labels
+        self.inertia_, self.n_iter_, self._n_features_out = best.cost, best.iterations, k
         return self
+
+    def _count_starts(self) -> int:
+        named = isinstance(self.init, str)
+        if self.n_init == "auto":
+            return _RESTARTS if callable(self.init) or (named and self.init == "random") else 1
+        starts = whole_number(self.n_init, "n_init")
+        if named or callable(self.init) or starts == 1:
+            return starts
+        message = "Explicit initial center position passed: performing only one init in KMeans"
+        warnings.warn(f"{message} instead of n_init={starts}.", RuntimeWarning, stacklevel=3)
+        return 1
+
+    def _run(self, X: Any, weights: Any, seed: Any, random: Any) -> Clusters:
+        k, init = self.n_clusters, self.init
+        if not isinstance(init, str):
+            init = init(X, k, random_state=random) if callable(init) else init
+            init = validation.check_array(init.toarray() if hasattr(init, "toarray") else init)
+            if init.shape != (k, X.shape[1]):
+                wanted = f"clusters {k}" if len(init) != k else f"features of the data {X.shape[1]}"
+                raise UsageError(
+                    f"The shape of the initial centers {init.shape} does not match the number of "
+                    f"{wanted}."
+                )
+        with progress.listening(_NoWarnings()):
+            clusters = kmeans(
+                X, k, weights=weights, init=init, seed=seed, max_iter=self.max_iter, tol=self.tol
+            )
+        if self.verbose:
+            print(clusters._title())
+        return clusters
 
     def predict(self, X: Any) -> NDArray[np.int32]:
         """Each point's nearest center.
@@ -82,7 +140,7 @@ class KMeans(
         >>> KMeans(2, init=[[0], [9]]).fit([[0], [2], [9]]).predict([[8]]).tolist()
         [1]
         """
-        X = self._checked(X)
+        X = self._validated(X)
         model = Model([f"x{i}" for i in range(X.shape[1])], self._centers(), None)
         return predict(model, as_input(X), engine_for(X, None), skip=False)
 
@@ -92,9 +150,8 @@ class KMeans(
         >>> KMeans(2, init=[[0], [9]]).fit([[0], [2], [9]]).transform([[8]]).tolist()
         [[7.0, 1.0]]
         """
-        X = self._checked(X)
-        squares = np.empty((len(X), len(self.cluster_centers_)))
-        exact.all_distances(X, self._centers(), squares)
+        X = self._validated(X)
+        squares = all_distances(_matrix(X), self._centers())
         return np.sqrt(squares, squares).astype(X.dtype, copy=False)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -104,20 +161,29 @@ class KMeans(
         -4.0
         """
         labels = self.predict(X).view(np.uint32)
-        squares = np.empty(len(labels))
-        exact.own_distances(self._checked(X), self._centers(), labels, squares)
+        squares = own_distances(_matrix(self._validated(X)), self._centers(), labels)
         return -float(np.sum(squares if sample_weight is None else squares * sample_weight))
 
-    def _checked(self, X: Any) -> Values:
-        validation.check_is_fitted(self)
-        return frozen(
-            validation.validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        )
+    def _validated(self, X: Any, reset: bool = False) -> Any:
+        if not reset:
+            validation.check_is_fitted(self)
+        floats = [np.float64, np.float32]
+        return validation.validate_data(self, X, accept_sparse="csr", dtype=floats, reset=reset)
 
     def _centers(self) -> Doubles:
-        return frozen(self.cluster_centers_, np.float64)
+        """Unrounded, so that `predict` agrees with `labels_`, unless the user has set others."""
+        shown = np.asarray(self.cluster_centers_)
+        exact = getattr(self, "_exact_centers", shown)
+        return frozen(
+            exact if np.array_equal(exact.astype(shown.dtype), shown) else shown, np.float64
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags
+
+
+def _matrix(X: Any) -> Matrix:
+    return SparseMatrix.from_scipy(X) if hasattr(X, "tocsr") else frozen(X)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
 from orebody.clusters.block import PointBlock, check_weight_count, even_cuts, most_block_rows
+from orebody.clusters.indicators import Indicators
+from orebody.clusters.sparse import SparseMatrix, stored
 from orebody.engines.default import engine_for, is_spark
 from orebody.engines.protocol import Engine, Partitions, Source, Split
 from orebody.engines.sources import TableSplit
@@ -33,34 +35,41 @@ def as_input(
     weights: Any = None,
     wanted: Sequence[str] = (),
     or_all: bool = False,
+    categories: "ColumnChoice | Indicators" = None,
+    engine: Engine | None = None,
 ) -> PointInput:
     """With no `columns`, a table gives the `wanted` ones; if it lacks them, it is refused, or with
-    `or_all` it gives all of its own."""
-    if hasattr(data, "toarray"):
-        raise InputError("k-means takes dense points, not a sparse matrix.\nPass its .toarray().")
-    if not _is_table(data):
+    `or_all` it gives all of its own. `categories` may be a model's indicators."""
+    if not is_table(data):
+        if categories and not (isinstance(categories, Indicators) and categories.baskets):
+            raise UsageError("Categories are columns of a table.\nGive a table or a frame.")
         return ArrayInput.of(data, columns, weights)
     # Imported late, so that clustering an array does not load the query machinery.
     from orebody.clusters.table_input import TableInput, wrapped_array_names
 
-    names = wrapped_array_names(data) if columns is None and weights is None else None
+    if hasattr(type(data), "partitions") and hasattr(type(data), "settings"):
+        from orebody.clusters.basket_rows import basket_table
+
+        data = basket_table(data, engine)
+    plain = columns is None and weights is None and not categories
+    names = wrapped_array_names(data) if plain else None
     if names and list(wanted) in ([], names):
         return ArrayInput(data.to_numpy(), None, names, implied=range(len(names)))
     if weights is not None and not isinstance(weights, str):
         weights = _numbers(weights, "Weights", most_dims=1)
-    return TableInput.of(data, columns, weights, wanted, or_all)
+    return TableInput.of(data, columns, weights, wanted, or_all, categories, engine)
 
 
-def _is_table(data: Any) -> bool:
+def is_table(data: Any) -> bool:
     first = data[0] if isinstance(data, list | tuple) and data else data
     named = isinstance(first, str | os.PathLike | Mapping)
     return named or is_spark(data) or any(hasattr(type(data), a) for a in ("schema", "columns"))
 
 
 class ArrayInput(NamedTuple):
-    """Points that are the rows of an array."""
+    """Points that are the rows of an array or a sparse matrix."""
 
-    values: NDArray[Any]
+    values: NDArray[Any] | SparseMatrix
     weights: NDArray[Any] | None
     names: list[str]
     """Of the coordinates: x0, x1 and so on, unless the array came in a frame."""
@@ -68,12 +77,14 @@ class ArrayInput(NamedTuple):
     """The places in `names` of a frame's columns, which the caller did not name."""
     weight_name: None = None
     in_memory: bool = True
+    indicators: None = None
 
     @staticmethod
     def of(data: Any, columns: ColumnChoice, weights: Any) -> "ArrayInput":
-        values = _numbers(data, "Points", most_dims=2)
-        values = values[:, None] if values.ndim == 1 else values
-        places = {f"x{place}": place for place in range(values.shape[1])}
+        sparse = hasattr(data, "tocsr")
+        values = data.tocsr() if sparse else _numbers(data, "Points", most_dims=2)
+        values = values[:, None] if values.ndim == 1 and not sparse else values
+        places = {f"x{place}": place for place in range(values.shape[-1])}
         if columns is not None:
             wanted = [columns] if isinstance(columns, str | int) else columns
             names = [name if isinstance(name, str) else f"x{name}" for name in wanted]
@@ -83,7 +94,8 @@ class ArrayInput(NamedTuple):
                 )
             places = {name: places[name] for name in names}
             values = values[:, list(places.values())]
-        if not values.size:
+        values = SparseMatrix.from_scipy(values) if sparse else values
+        if 0 in values.shape:
             raise InputError(f"There are no points: the array's shape is {values.shape}.")
         if weights is not None:
             weights = _numbers(weights, "Weights", most_dims=1)
@@ -93,6 +105,18 @@ class ArrayInput(NamedTuple):
     @property
     def header(self) -> list[str]:
         return self.names
+
+    @property
+    def numbers(self) -> list[str]:
+        return self.names
+
+    @property
+    def sources(self) -> list[str]:
+        return self.names
+
+    @property
+    def sparse(self) -> bool:
+        return isinstance(self.values, SparseMatrix)
 
     @property
     def rows(self) -> int:
@@ -129,12 +153,13 @@ def _numbers(data: Any, what: str, most_dims: int) -> NDArray[Any]:
 class _ArraySplit(NamedTuple):
     """Rows of an array, which are copied only if their type or layout does not suit the kernels."""
 
-    values: NDArray[Any]
+    values: NDArray[Any] | SparseMatrix
     weights: NDArray[Any] | None
 
     def table(self) -> pa.Table:
-        single = self.values.dtype.kind == "f" and self.values.itemsize <= 4
-        values = frozen(self.values, np.float32 if single else np.float64)
+        if not isinstance(values := self.values, SparseMatrix):
+            single = values.dtype.kind == "f" and values.itemsize <= 4
+            values = frozen(values, np.float32 if single else np.float64)
         if self.weights is None:
             return PointBlock(values).table()
         return PointBlock(values, frozen(self.weights, np.float64)).table()
@@ -144,20 +169,21 @@ class _ArraySplit(NamedTuple):
 
 
 class _ArraySource(NamedTuple):
-    values: NDArray[Any]
+    values: NDArray[Any] | SparseMatrix
     weights: NDArray[Any] | None
     engine: Engine | None = None
     """Blocks may suit its threads, because no answer depends on where they are cut."""
 
     def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[Split]:
         values, weights, engine = self
-        ready = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous
-        count = -(-8 * values.size // partition_bytes)
+        numbers = stored(values)
+        ready = numbers.dtype in (np.float32, np.float64) and numbers.flags.c_contiguous
+        count = -(-8 * numbers.size // partition_bytes)
         if engine is not None:
             if ready and engine.shares_memory:
-                count = -(-values.nbytes // (engine.task_memory // 4))
+                count = -(-numbers.nbytes // (engine.task_memory // 4))
             count = max(count, -(-len(values) // most_block_rows(engine)))
-            threads = max(1, min(engine.slots, values.size // _WORTH_A_THREAD))
+            threads = max(1, min(engine.slots, numbers.size // _WORTH_A_THREAD))
             count = -(-count // threads) * threads
         splits = [
             _ArraySplit(values[start:end], None if weights is None else weights[start:end])
@@ -166,9 +192,11 @@ class _ArraySource(NamedTuple):
         return [TableSplit(split.table()) for split in splits] if ready else splits
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(f"{self.values.shape} {self.values.dtype}".encode())
+        digest = hashlib.sha256(f"{self.values.shape} {stored(self.values).dtype}".encode())
         for split in self._replace(engine=None).splits(8 << 20, None):
             for block in map(PointBlock.of, split.read()):
-                digest.update(block.values.data)
+                values = block.values
+                for array in values.entries if isinstance(values, SparseMatrix) else [values]:
+                    digest.update(array.data)
                 digest.update(block.weights.data)
         return digest.hexdigest()

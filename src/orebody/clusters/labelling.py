@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from orebody._support.arrays import to_arrow
 from orebody.clusters.block import Flaw
-from orebody.clusters.input import ArrayInput, PointInput
-from orebody.clusters.model import Model, predict, unused_name
-from orebody.clusters.table_input import TableInput
+from orebody.clusters.cluster_table import unused_name
+from orebody.clusters.input import ArrayInput, PointInput, is_table
+from orebody.clusters.model import Model, predict
+from orebody.clusters.sparse import SparseMatrix
+from orebody.clusters.table_input import TableInput, as_rows
 from orebody.engines import ipc
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
@@ -22,14 +27,37 @@ from orebody.tables.table import Table
 
 
 def labelled(model: Model, given: PointInput, skip_missing: bool, engine: Engine | None) -> Table:
-    """The table is lazy, so it takes a copy of rows that the caller could change meanwhile."""
+    """The table is lazy, so it takes a copy of rows that the caller could change meanwhile.
+
+    A sparse matrix has too many columns to show, so its rows list those that they store.
+    """
     if isinstance(given, ArrayInput):
+        if isinstance(given.values, SparseMatrix):
+            labels = predict(model, given, engine or given.engine(), skip_missing)
+            offsets, columns, _ = given.values.entries
+            items = pa.LargeListArray.from_arrays(
+                to_arrow(offsets.copy()), to_arrow(columns.astype(np.int64))
+            )
+            return Table({"items": items, "cluster": _column(labels)}, engine=engine)
         table = Table(dict(zip(given.names, np.array(given.values.T, order="C"), strict=True)))
         given = TableInput(table, given.names, given.names, given.names)
     elif given.in_memory:
         given = given._replace(table=Table(ipc.decode(ipc.encode(given.table.to_arrow()))))
     table = Table(given.table, engine=engine)
     return table._then(LabelStep(table._step, model, given.columns, skip_missing, given))
+
+
+def beside(data: Any, labels: NDArray[np.int32], engine: Engine | None) -> Table | None:
+    """A table's rows with these labels, in memory. None unless there is one label for each row."""
+    if not is_table(data) or len(table := as_rows(data)) != len(labels):
+        return None
+    rows = table.to_arrow()
+    name = unused_name("cluster", rows.column_names)
+    return Table(rows.append_column(name, _column(labels)), engine=engine)
+
+
+def _column(labels: NDArray[np.int32]) -> pa.Array:
+    return pc.if_else(to_arrow(labels >= 0), to_arrow(labels), pa.nulls(len(labels)))
 
 
 class _FlawedRow(WrongGuess):

@@ -7,6 +7,7 @@ import numpy as np
 from orebody._support.arrays import frozen
 from orebody.clusters import passes
 from orebody.clusters.assignment import Tracker
+from orebody.clusters.distances import unit_rows
 from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.passes import COORDINATES, DISTANCE, LABEL, WEIGHT
@@ -38,11 +39,10 @@ def lloyd(points: Points, tracker: Tracker, max_iter: int = 0, tol: float = 0.0)
     while iterations < max_iter and not converged:
         iterations += 1
         sums = frozen(points.run(passes.add_up, tracker))
-        centers, masses = tracker.centers.copy(), np.empty(tracker.k)
-        too_few_points = exact.means(sums, tracker.rounders[0], centers, masses) > 0
+        centers, masses = _means(points, tracker, sums)
+        too_few_points = not masses.all()
         if too_few_points and _refill(points, tracker, sums := sums.copy(), masses):
-            centers, too_few_points = tracker.centers.copy(), False
-            exact.means(frozen(sums), tracker.rounders[0], centers, masses)
+            centers, too_few_points = _means(points, tracker, frozen(sums))[0], False
         elif tol:
             converged = exact.settled(tracker.centers, centers, masses, tol)
         else:
@@ -50,6 +50,17 @@ def lloyd(points: Points, tracker: Tracker, max_iter: int = 0, tol: float = 0.0)
         tracker.aim(centers)
     costs, masses, sizes = unfold(points.run(passes.measure, tracker)).reshape(3, -1)
     return Fit(tracker.centers, costs, masses, sizes, iterations, converged, too_few_points)
+
+
+def _means(points: Points, tracker: Tracker, sums: Doubles) -> tuple[Doubles, Doubles]:
+    """The next centers, and the clusters' weights. An empty cluster keeps its center."""
+    centers, masses = tracker.centers.copy(), np.empty(tracker.k)
+    exact.means(sums, tracker.rounders[0], centers, masses)
+    if points.shape.spherical:
+        # Directions that cancel out have no mean, and every center suits them equally.
+        moved = (masses > 0) & centers.any(axis=1)
+        centers = np.where(moved[:, None], unit_rows(centers), tracker.centers)
+    return centers, masses
 
 
 def _refill(points: Points, tracker: Tracker, sums: Doubles, masses: Doubles) -> bool:

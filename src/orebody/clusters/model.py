@@ -2,24 +2,29 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.clusters.assignment import Assignment, CoordinateFrame
-from orebody.clusters.block import LARGEST_VALUE, Flaw, PointBlock, as_matrix
+from orebody.clusters.block import Flaw, PointBlock
+from orebody.clusters.indicators import Indicators
 from orebody.clusters.input import PointInput
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.points import K_MEANS, is_brief
-from orebody.clusters.preparing import Scaling
+from orebody.clusters.preparing import Scaling, transformed
+from orebody.clusters.sparse import SparseMatrix, stored
+from orebody.clusters.sparse_assignment import SparseAssignment, SparseFrame
 from orebody.clusters.sums import Extent
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
+
+Metric = Literal["euclidean", "cosine"]
 
 _NO_SUMS = np.ones(1)
 """Rounders for no folds at all."""
@@ -30,38 +35,57 @@ class Model(NamedTuple):
     centers: Doubles
     """Standardized, if there is a scaling."""
     scaling: Scaling | None
+    metric: Metric = "euclidean"
+    indicators: Indicators | None = None
+
+    def features(self) -> tuple[str, list[str]]:
+        """What was clustered by, as the user knows it: columns or items, and their names."""
+        if self.indicators is None or self.indicators.baskets:
+            return "item" if self.indicators else "column", self.columns
+        return "column", [*self.columns[: -len(self.indicators.names)], *self.indicators.values]
 
     def label(self, block: PointBlock, skip_missing: bool) -> pa.Array | Flaw:
         """Each point's cluster, or null for a skipped one; or else the block's first flaw."""
-        greatest, usable = Extent.of(block.values).greatest, None
-        if skip_missing and not math.isfinite(greatest):
-            usable = block.usable()
-            block = block._replace(values=frozen(np.where(usable[:, None], block.values, 0)))
-            greatest = Extent.of(block.values).greatest
-        if not greatest <= LARGEST_VALUE:
-            return block.first_flaw()
-        if self.scaling:
-            scaled = block._replace(values=self.scaling.apply(block.values))
-            labels = to_arrow(nearest(scaled, self.centers))
-        else:
-            labels = to_arrow(nearest(block, self.centers, greatest))
-        if usable is None:
-            return labels
-        return pc.if_else(to_arrow(usable), labels, pa.nulls(len(usable)))
+        greatest, cosine = Extent.of(stored(block.values)).greatest, self.metric == "cosine"
+        directed = cosine and not self.scaling
+        if skip_missing and (directed or not math.isfinite(greatest)):
+            usable = block.usable(directed)
+            found = self.label(block.take(usable)._replace(stop=block.stop), skip_missing=False)
+            if isinstance(found, Flaw):
+                return found._replace(row=int(np.flatnonzero(usable)[found.row]))
+            labels = np.zeros(len(usable), np.int32)
+            labels[usable] = to_numpy(found)
+            return pc.if_else(to_arrow(usable), to_arrow(labels), pa.nulls(len(usable)))
+        if flaw := block.first_flaw(greatest, directed):
+            return flaw
+        if self.scaling or cosine:
+            values = transformed(block.values, self.scaling, cosine)
+            block, greatest = block._replace(values=values), 0
+        return to_arrow(nearest(block, self.centers, greatest))
 
 
 def nearest(block: PointBlock, centers: Doubles, greatest: float = 0) -> NDArray[np.int32]:
     """Each point's nearest center. `greatest` is the block's largest magnitude, if it is known."""
-    frame = CoordinateFrame.around(centers, greatest or Extent.of(block.values).greatest)
-    assignment = Assignment(block.values.shape, len(centers), _NO_SUMS)
-    assignment.update(block, frame.targets(centers))
+    if not len(block.values):
+        return np.empty(0, np.int32)
+    sparse, greatest = (
+        isinstance(block.values, SparseMatrix),
+        greatest or Extent.of(stored(block.values)).greatest,
+    )
+    targets: Any = (
+        (SparseFrame if sparse else CoordinateFrame).around(centers, greatest).targets(centers)
+    )
+    assignment = (SparseAssignment if sparse else Assignment)(
+        block.values.shape, len(centers), _NO_SUMS
+    )
+    assignment.update(block, targets)
     return assignment.labels.view(np.int32)
 
 
 @task("clusters:label_block", stage="labelling")
 def _label_block(part: Partition, context: Context) -> Iterator[pa.Table]:
     """A column of labels; or a flaw in the table's metadata, since only the driver counts rows."""
-    block = PointBlock(as_matrix(part.table), stop=context.stop)
+    block = PointBlock(PointBlock.of(part.table).values, stop=context.stop)
     labels = context.shared["model"].label(block, context.params["skip_missing"])
     if isinstance(labels, Flaw):
         yield pa.schema([], {"flaw": json.dumps(labels)}).empty_table()
@@ -78,21 +102,10 @@ def predict(model: Model, given: PointInput, engine: Engine, skip: bool) -> NDAr
         for _, table in engine.collect(engine.map(labelling, given.blocks(engine))):
             if flaw := (table.schema.metadata or {}).get(b"flaw"):
                 row, column, value = json.loads(flaw)
-                raise Flaw(rows + row, column, value).error(given.names, None)
+                raise Flaw(rows + row, column, value).error(given.sources, None)
             found = one_chunk(table.column(0))
             labels.append(to_numpy(found))
             if found.null_count:
                 labels[-1] = np.where(to_numpy(found.is_valid()), labels[-1], -1)
             rows += len(found)
     return np.concatenate(labels)
-
-
-def unused_name(wanted: str, taken: Sequence[str]) -> str:
-    """A name for a new column, which differs from those `taken` in more than letter case.
-
-    >>> unused_name("size", ["Size", "size_2"])
-    'size_3'
-    """
-    folded = {name.casefold() for name in taken}
-    names = (f"{wanted}_{number}" if number > 1 else wanted for number in range(1, len(taken) + 2))
-    return next(name for name in names if name.casefold() not in folded)

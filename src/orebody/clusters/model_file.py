@@ -3,21 +3,23 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
 from orebody.clusters.block import LARGEST_VALUE
+from orebody.clusters.indicators import Indicators
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit
-from orebody.clusters.model import Model
+from orebody.clusters.model import Metric, Model
 from orebody.clusters.preparing import Scaling
 from orebody.errors import InputError
 from orebody.files.read.inputs import PathLike
 
-_FORMAT, _VERSION = "orebody-kmeans", 1
+_FORMAT, _VERSION = "orebody-kmeans", 2
+"""Version 2 adds `metric` and `indicators`. A model that needs neither is written as version 1."""
 
 
 def stored_form(model: Model, fit: Fit, shown: NDArray[np.int64]) -> dict[str, Any]:
@@ -25,7 +27,7 @@ def stored_form(model: Model, fit: Fit, shown: NDArray[np.int64]) -> dict[str, A
     scaling = model.scaling
     stored = {
         "format": _FORMAT,
-        "version": _VERSION,
+        "version": 1,
         "columns": model.columns,
         "centers": model.centers.tolist(),
         "scaling": scaling and [scaling.means.tolist(), scaling.deviations.tolist()],
@@ -36,6 +38,12 @@ def stored_form(model: Model, fit: Fit, shown: NDArray[np.int64]) -> dict[str, A
         "converged": fit.converged,
         "shown": shown.tolist(),
     }
+    if model.metric != "euclidean" or model.indicators:
+        indicators = model.indicators and [
+            [*map(list, model.indicators.values.items())],
+            model.indicators.baskets,
+        ]
+        stored |= {"version": _VERSION, "metric": model.metric, "indicators": indicators}
     return stored | {"checksum": _checksum(stored)}
 
 
@@ -55,7 +63,7 @@ def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
                 f"{path} is damaged or was edited: it does not match its checksum.\n"
                 "Restore it from a copy, or make the model again."
             )
-        if stored["version"] == _VERSION:
+        if stored["version"] in (1, _VERSION):
             return _restored(stored)
     except InputError:
         raise
@@ -67,7 +75,7 @@ def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
             "Make one with --save-model (in Python, Clusters.save)."
         ) from None
     raise InputError(
-        f"{path} has model format {stored['version']!r}, and this Orebody reads {_VERSION}.\n"
+        f"{path} has model format {stored['version']!r}, and this Orebody reads up to {_VERSION}.\n"
         "Upgrade Orebody, or make the model again."
     )
 
@@ -103,4 +111,18 @@ def _restored(stored: dict[str, Any]) -> tuple[Model, Fit, NDArray[np.int64]]:
     costs, masses = array(stored["costs"], k), array(stored["weights"], k)
     sizes = array(stored["sizes"], k, largest=2**53)
     fit = Fit(centers, costs, masses, sizes, int(stored["iterations"]), bool(stored["converged"]))
-    return Model(columns, centers, scaling or None), fit, np.array(shown, np.int64)
+    metric, indicators = stored.get("metric", "euclidean"), None
+    if stored.get("indicators"):
+        values, baskets = stored["indicators"]
+        indicators = Indicators(
+            {str(name): [*map(str, some)] for name, some in values}, bool(baskets)
+        )
+        if columns[-len(indicators.names) :] != indicators.names:
+            raise ValueError("indicators that are not the last coordinates")
+    if metric not in get_args(Metric):
+        raise ValueError("an unknown metric")
+    return (
+        Model(columns, centers, scaling or None, metric, indicators),
+        fit,
+        np.array(shown, np.int64),
+    )

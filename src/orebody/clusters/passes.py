@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from orebody._support.arrays import frozen
 from orebody.clusters.assignment import Tracker
 from orebody.clusters.block import PointBlock, as_table
-from orebody.clusters.kernels import exact
+from orebody.clusters.distances import own_distances
 from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles, Indices
 from orebody.clusters.kernels.seeding import draw_rows
+from orebody.clusters.sparse import SparseMatrix, dense
 from orebody.clusters.sums import add_folds, folded_sums
 from orebody.engines import tasks
 from orebody.engines.protocol import Partition
@@ -55,9 +56,8 @@ def _pass(stage: str, add: AddUp | None = None) -> Callable[[Visit[Arguments]], 
 
 def _distances(block: PointBlock, tracker: Tracker) -> tuple[Indices, Doubles]:
     """Each point's cluster, and its squared distance to that center."""
-    labels, distances = tracker.assignment(block).labels, np.empty(len(block.values))
-    exact.own_distances(block.values, tracker.centers, labels, distances)
-    return labels, distances
+    labels = tracker.assignment(block).labels
+    return labels, own_distances(block.values, tracker.centers, labels)
 
 
 def _add_cells(answers: Sequence[Doubles]) -> Doubles:
@@ -90,10 +90,22 @@ def weigh(block: PointBlock) -> Doubles:
 
 @_pass("measuring", add_folds)
 def moment(block: PointBlock, origin: Doubles, power: Doubles) -> Doubles:
-    """Folds of each column's sum of (x - origin) ** power[0], and then of the weight."""
-    terms = block.values - origin
-    terms **= int(power[0])
-    return np.vstack(folded_sums(terms, np.zeros(len(terms), np.uint32), 1, block.weights))
+    """Folds of each column's sum of (x - origin) ** power[0], and then of the weight.
+
+    For sparse points the sums cover only stored values, and each column's weight of those follows.
+    """
+    values, one_cluster = block.values, np.zeros(len(block.values), np.uint32)
+    if not isinstance(values, SparseMatrix):
+        terms = values - origin
+        terms **= int(power[0])
+        return np.vstack(folded_sums(terms, one_cluster, 1, block.weights))
+    _, columns, entries = values.entries
+    terms = (entries - origin[columns]) ** int(power[0])
+    weights = frozen(block.each_weight()[values.row_of_each()])
+    sums, masses = folded_sums(terms[:, None], np.array(columns), values.dims, weights)
+    whole = folded_sums(block.each_weight()[:, None], one_cluster, 1, UNWEIGHTED)[0]
+    folds = max(sums.shape[1], whole.shape[1])
+    return np.vstack([np.pad(m, ((0, 0), (0, folds - m.shape[1]))) for m in (sums, whole, masses)])
 
 
 def _farthest_of(answers: Sequence[Doubles]) -> Doubles:
@@ -113,36 +125,45 @@ def farthest(block: PointBlock, tracker: Tracker, wanted: Doubles) -> Doubles:
     """
     labels, distances = _distances(block, tracker)
     # A weighted mean of equal points can miss them by a rounding, which is no reason to split.
-    rounding = (np.square(tracker.centers).sum(axis=1) * 2.0**-100)[labels]
+    share = 2.0 ** (-48 if isinstance(block.values, SparseMatrix) else -100)
+    rounding = (np.square(tracker.centers).sum(axis=1) * share)[labels]
     distances[(distances <= rounding) | (block.each_weight() == 0)] = 0
     least = np.unique(distances)[-int(wanted[0]) :][0]
     rows = np.flatnonzero((distances >= least) & (distances > 0))
     rows = rows[np.unique(distances[rows], return_index=True)[1]]
     facts: list[Any] = [distances[rows], block.first_row + rows, labels[rows]]
-    found = np.column_stack([*facts, block.each_weight()[rows], block.values[rows]])
+    found = np.column_stack([*facts, block.each_weight()[rows], dense(block.values[rows])])
     return _farthest_of([np.zeros((int(wanted[0]), found.shape[1])), found])
 
 
 @_pass("reading points")
-def unusable(block: PointBlock) -> Doubles:
-    """The numbers of the rows with a missing or infinite value, in one column."""
-    return (block.first_row + np.flatnonzero(~block.usable())).astype(np.float64)[:, None]
+def unusable(block: PointBlock, directed: NDArray[np.bool_]) -> Doubles:
+    """The numbers of the rows that are not `PointBlock.usable`, in one column."""
+    rows = np.flatnonzero(~block.usable(directed[0]))
+    return (block.first_row + rows).astype(np.float64)[:, None]
 
 
 @_pass("sampling points")
 def take(block: PointBlock, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> Doubles:
     """Some columns of some rows. Both ascend, and rows are numbered in the whole input."""
     start, end = rows.searchsorted([block.first_row, block.first_row + len(block.values)])
-    taken: NDArray[Any] = block.values.take(rows[start:end] - block.first_row, axis=0)
-    return taken if len(columns) == taken.shape[1] else taken.take(columns, axis=1)
+    taken = block.values[rows[start:end] - block.first_row]
+    return dense(taken, None if len(columns) == taken.shape[1] else columns)
 
 
 def _drawn(block: PointBlock, key: Doubles, chances: Doubles) -> Doubles:
-    """The rows that win their draw, each followed by the weight that it stands for."""
+    """The rows that win their draw, each followed by the weight that it stands for.
+
+    A sparse row is spread over several: (column, value) for each entry, and then (-1, weight).
+    """
     chosen = np.empty(len(block.values), np.uint32)
     rows = chosen[: draw_rows(np.uint64(key[0]), block.first_row, frozen(chances), chosen)]
     odds = np.minimum(1, np.broadcast_to(chances, len(chosen))[rows])
-    return np.column_stack([block.values[rows], block.each_weight()[rows] / odds])
+    values, weights = block.values[rows], block.each_weight()[rows] / odds
+    if not isinstance(values, SparseMatrix):
+        return np.column_stack([values, weights])
+    ends = np.column_stack([np.full(len(rows), -1), weights])
+    return np.insert(np.column_stack(values.entries[1:]), values.entries.offsets[1:], ends, axis=0)
 
 
 @_pass("sampling points")

@@ -12,8 +12,11 @@ from orebody._support.threads import each
 from orebody.clusters import passes
 from orebody.clusters.assignment import CoordinateFrame, Tracker, TrackerSetup
 from orebody.clusters.block import PointBlock, as_matrix, as_table
+from orebody.clusters.distances import unit_rows
 from orebody.clusters.kernels.aliases import Doubles, Indices
 from orebody.clusters.passes import Arguments, Pass
+from orebody.clusters.sparse import SparseMatrix, stored
+from orebody.clusters.sparse_assignment import SparseFrame
 from orebody.clusters.sums import Extent, rounders_for, unfold
 from orebody.engines.protocol import Engine, JobKind, Partitions
 
@@ -36,10 +39,19 @@ class Shape(NamedTuple):
     dtype: np.dtype[Any]
     values: Extent
     weights: Extent | None
+    entries: int | None = None
+    """How many values the points store, if they are sparse."""
+    spherical: bool = False
+    """Whether the points have length 1, and centers must have it too."""
+
+    @property
+    def width(self) -> int:
+        """How many values a row stores, on average."""
+        return self.dims if self.entries is None else 1 + self.entries // max(1, self.rows)
 
     @property
     def nbytes(self) -> int:
-        return self.rows * (self.dims * self.dtype.itemsize + 8)
+        return self.rows * (self.width * (self.dtype.itemsize if self.entries is None else 12) + 8)
 
 
 class DriverLimits(NamedTuple):
@@ -84,18 +96,27 @@ class Points(ABC):
         return self.limits.memory * 3 // 4
 
     def tracker(self, centers: Doubles) -> Tracker:
-        frame = CoordinateFrame.around(centers, self.shape.values.greatest)
+        centers = unit_rows(centers) if self.shape.spherical else centers
+        kind = CoordinateFrame if self.shape.entries is None else SparseFrame
+        frame = kind.around(centers, self.shape.values.greatest)
         return Tracker(TrackerSetup(frame, self._rounders, self.shape.rows, self._budget), centers)
 
     @cached_property
     def _rounders(self) -> Doubles:
-        rows, _, dtype, values, weights = self.shape
+        rows, _, dtype, values, weights, *_ = self.shape
         return rounders_for(values, weights, rows, np.finfo(dtype).nmant + 1)
 
     def moment(self, origin: Doubles, power: int) -> Doubles:
         """Each column's weighted mean of (x - origin) ** power."""
         totals = unfold(self.run(passes.moment, origin, np.array([power])))
-        return np.asarray(totals[:-1] / totals[-1])
+        sums, mass, stored_masses = np.split(totals, [self.shape.dims, self.shape.dims + 1])
+        if len(stored_masses):
+            sums += (mass - stored_masses) * (-origin) ** power
+        return np.asarray(sums / mass)
+
+    def sampled(self, block: PointBlock) -> "SampledPoints":
+        """Some of these points."""
+        return SampledPoints(block, self.limits, self.shape.spherical)
 
     @cached_property
     def mass(self) -> float:
@@ -131,7 +152,7 @@ class EnginePoints(Points):
     def run(
         self, chosen: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Doubles:
-        if self.fits_driver and is_brief(*self.shape[:2], _k_among(args)):
+        if self.fits_driver and is_brief(self.shape.rows, self.shape.width, _k_among(args)):
             # Packing arguments and answers for the engine would add half to such a pass.
             return self._run_here(chosen, self._blocks, args)
         shared: dict[str, Any] = {str(number): value for number, value in enumerate(args)}
@@ -154,11 +175,11 @@ def _add_tables(add: passes.AddUp, tables: Sequence[pa.Table]) -> pa.Table:
 class SampledPoints(Points):
     """A few weighted rows in the driver's memory."""
 
-    def __init__(self, block: PointBlock, limits: DriverLimits) -> None:
-        values, weights = block.values, block.weights
-        rows, dims = values.shape
-        shape = Shape(rows, dims, values.dtype, Extent.of(values), Extent.of(weights))
-        super().__init__(shape, limits)
+    def __init__(self, block: PointBlock, limits: DriverLimits, spherical: bool = False) -> None:
+        (rows, dims), values = block.values.shape, stored(block.values)
+        entries = values.size if isinstance(block.values, SparseMatrix) else None
+        extents = Extent.of(values), Extent.of(block.weights)
+        super().__init__(Shape(rows, dims, values.dtype, *extents, entries, spherical), limits)
         self.block = block
 
     def run(
@@ -172,7 +193,9 @@ class SampledPoints(Points):
 
     def _cut_for(self, k: int) -> list[PointBlock]:
         """The same blocks for the same k, so that a tracker finds its assignments again."""
-        threads = min(self.limits.threads, _work(*self.shape[:2], k) // _WORTH_A_THREAD)
+        threads = min(
+            self.limits.threads, _work(self.shape.rows, self.shape.width, k) // _WORTH_A_THREAD
+        )
         return self.block.cut(threads) if threads > 1 else [self.block]
 
 

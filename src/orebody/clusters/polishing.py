@@ -8,6 +8,7 @@ from orebody._support.threads import each
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.kernels.swaps import Grouping, SwapSpace, search_swaps
 from orebody.clusters.points import SampledPoints
+from orebody.clusters.sparse import dense
 
 FEW_ROWS = 5000
 _LONGEST_ROUND = 1 << 23
@@ -27,13 +28,17 @@ def _rounds(sample: SampledPoints, k: int) -> int:
 
 
 def suits_polishing(sample: SampledPoints, k: int) -> bool:
-    return k < sample.shape.rows <= FEW_ROWS and _round_work(sample, k) <= _LONGEST_ROUND
+    return (
+        sample.shape.entries is None
+        and k < sample.shape.rows <= FEW_ROWS
+        and _round_work(sample, k) <= _LONGEST_ROUND
+    )
 
 
 def polished(sample: SampledPoints, starts: list[Doubles], random: np.random.Generator) -> Doubles:
     """The best centers that swaps reach from any of the starts, each searched on a thread."""
     (values, weights, *_), k = sample.block, len(starts[0])
-    points = values - starts[0][0]
+    points = dense(values) - starts[0][0]
     scale = np.abs(points).max()
     points /= scale
     weights = np.maximum(weights / np.sort(weights)[len(weights) // 2], 1e-12)

@@ -12,10 +12,12 @@ from orebody._support import progress
 from orebody._support.arrays import frozen
 from orebody._support.wording import counted
 from orebody.clusters import ids, passes
-from orebody.clusters.block import LARGEST_VALUE, Flaw, PointBlock, as_matrix, as_table
+from orebody.clusters.block import Flaw, PointBlock, as_matrix, as_table
+from orebody.clusters.distances import directions
 from orebody.clusters.input import ArrayInput, PointInput
-from orebody.clusters.kernels.aliases import Doubles, Values
+from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.points import EnginePoints, Shape, is_brief
+from orebody.clusters.sparse import Matrix, SparseMatrix, dense, stored
 from orebody.clusters.starts import evenly
 from orebody.clusters.sums import Extent
 from orebody.engines.protocol import Engine, Partition, Partitions
@@ -30,29 +32,35 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 def open_points(
-    given: PointInput, engine: Engine, skip_missing: bool
+    given: PointInput, engine: Engine, skip_missing: bool, directed: bool
 ) -> tuple[EnginePoints, NDArray[np.int64] | None]:
     """The points, kept on the engine, and the numbers of the rows that were left out.
 
-    Those are None if they could be too many for the driver to hold.
+    Those are None if they could be too many for the driver to hold. If points are `directed`, a
+    row of zeros counts as missing.
     """
-    if len(given.names) > _MOST_DIMS:
+    if len(given.names) > _MOST_DIMS and not given.sparse:
         raise InputError(
             f"The points have {len(given.names):,} columns, and k-means takes {_MOST_DIMS:,}.\n"
             "Give one row for each point."
         )
     parts = engine.cache(given.blocks(engine))
-    points, flaw = _surveyed(engine, parts, len(given.names), given.rows)
+    points, flaw = _surveyed(engine, parts, len(given.names), given.rows, directed)
     rows = points.shape.rows
     left_out: NDArray[np.int64] | None = np.empty(0, np.int64)
     if flaw and skip_missing:
-        left_out = points.run(passes.unusable)[:, 0].astype(int) if points.fits_driver else None
-        parts = engine.cache(engine.map(_drop_missing(), parts))
+        left_out = None
+        if points.fits_driver:
+            left_out = points.run(passes.unusable, np.array([directed]))[:, 0].astype(int)
+        parts = engine.cache(engine.map(_drop_missing({"directed": directed}), parts))
         points, flaw = _surveyed(engine, parts, len(given.names), rows)
     if flaw:
-        raise flaw.error(given.names, given.weight_name)
+        raise flaw.error(given.sources, given.weight_name)
     if skipped := rows - points.shape.rows:
-        progress.warn(f"Left out {counted(skipped, 'row')} with a missing or infinite value.")
+        zeros = ", or with only zeros" if directed else ""
+        progress.warn(
+            f"Left out {counted(skipped, 'row')} with a missing or infinite value{zeros}."
+        )
     if not points.shape.rows:
         raise InputError("There are no points to cluster.")
     if points.shape.weights and not points.shape.weights.greatest:
@@ -62,27 +70,31 @@ def open_points(
 
 @task("clusters:survey", stage="reading points")
 def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
-    """Rows, item size, the extents of values and of weights, and the first flaw or row -1."""
+    """Rows, entries or -1, item size, the extents of values and of weights, and the first flaw."""
     block = PointBlock.of(part.table)
-    values, weights = Extent.of(block.values), Extent.of(block.weights)
-    sound = values.greatest <= LARGEST_VALUE and weights.greatest <= LARGEST_VALUE
-    flaw = Flaw(-1, 0, 0) if sound and not (block.weights < 0).any() else block.first_flaw()
-    facts = [len(block.values), block.values.itemsize, block.weighted, *values, *weights, *flaw]
+    numbers, entries = stored(block.values), -1
+    values, weights, itemsize = Extent.of(numbers), Extent.of(block.weights), numbers.itemsize
+    flaw = block.first_flaw(values.greatest, context.params["directed"]) or Flaw(-1, 0, 0)
+    if isinstance(block.values, SparseMatrix):
+        # Counts and indicators have few digits, and so their sums need fewer folds.
+        short = values.greatest < 2**24 and (numbers == numbers.astype(np.float32)).all()
+        entries, itemsize = len(numbers), 4 if short else 8
+    facts = [len(block.values), entries, itemsize, block.weighted, *values, *weights, *flaw]
     yield as_table(np.array([facts], np.float64))
 
 
 @task("clusters:drop_missing", stage="reading points")
 def _drop_missing(part: Partition, context: Context) -> Iterator[pa.Table]:
     block = PointBlock.of(part.table)
-    if (usable := block.usable()).any():
+    if (usable := block.usable(context.params["directed"])).any():
         yield block.take(usable).table()
 
 
 def _surveyed(
-    engine: Engine, parts: Partitions, dims: int, known_rows: int | None
+    engine: Engine, parts: Partitions, dims: int, known_rows: int | None, directed: bool = False
 ) -> tuple[EnginePoints, Flaw | None]:
     """Each block reports to the driver, which numbers the rows."""
-    survey = _survey(inline=is_brief(known_rows, dims, 0))
+    survey = _survey({"directed": directed}, inline=is_brief(known_rows, dims, 0))
     first_rows, rows, flaw, found = {}, 0, None, []
     for position, table in engine.collect(engine.map(survey, parts)):
         size, *facts, row, column, value = as_matrix(table)[0].tolist()
@@ -91,13 +103,14 @@ def _surveyed(
         first_rows[str(position[:-1])] = rows
         rows += int(size)
         found.append(facts)
-    itemsize, weighted, least, greatest, lightest, heaviest = np.reshape(found, (-1, 6)).T
+    entries, itemsize, weighted, least, greatest, lightest, heaviest = np.reshape(found, (-1, 7)).T
     shape = Shape(
         rows,
         dims,
-        np.dtype(np.float32 if 4 in itemsize else np.float64),
+        np.dtype(np.float64 if 8 in itemsize else np.float32),
         Extent(least.min(initial=math.inf), greatest.max(initial=0)),
         Extent(lightest.min(), heaviest.max()) if weighted.any() else None,
+        None if -1 in entries else int(entries.sum()),
     )
     return EnginePoints(shape, engine, parts, first_rows), flaw
 
@@ -106,6 +119,8 @@ def _recut(points: EnginePoints) -> EnginePoints:
     """Give each thread an even share of points that came in a few large or many tiny blocks."""
     engine, shape, blocks = points.engine, points.shape, len(points.first_rows)
     awkward = blocks < 4 * engine.slots or shape.nbytes < blocks * _SMALL_BLOCK_BYTES
+    # Each block of sparse points has sums for every column, so the fewer the better.
+    awkward |= shape.entries is not None
     if not (awkward and points.fits_driver):
         return points
     whole = PointBlock.of(pa.concat_tables(part.table for part in engine.collect(points.parts)))
@@ -115,7 +130,7 @@ def _recut(points: EnginePoints) -> EnginePoints:
 
 def copy_sample(points: EnginePoints, size: int, seed: int) -> PointBlock:
     """A copy of about `size` points, or of all if there are no more."""
-    if points.shape.weights:
+    if points.shape.weights or points.shape.entries is not None:
         return evenly(points, size, np.random.default_rng([seed, 1]))
     rows, dims = points.shape[:2]
     picked = np.arange(min(size, rows))
@@ -131,8 +146,9 @@ def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> N
     """Refuse ids among the columns that the caller did not name, unless nothing else is left."""
     if not given.implied:
         return
-    few = sample.values[:: 1 + len(sample.values) // 64]
-    suspects = np.intersect1d(np.flatnonzero(ids.may_be_ids(few)), given.implied)
+    implied, step = np.array(given.implied), 1 + len(sample.values) // 64
+    few = dense(sample.values[np.arange(0, len(sample.values), step)], implied)
+    suspects = implied[ids.may_be_ids(few)]
     if not len(suspects):
         return
     # Evenly spread rows would make a sorted column look evenly spaced, so these are random.
@@ -144,7 +160,7 @@ def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> N
         are_ids = ids.are_ids(points.run(passes.take, rows, columns), len(given.names))
         found += [given.names[column] for column in columns[are_ids]]
     if 0 < len(found) < len(given.names):
-        raise ids.refusal(found, given.names, given.header)
+        raise ids.refusal(found, given.numbers, given.header)
 
 
 class Scaling(NamedTuple):
@@ -153,8 +169,14 @@ class Scaling(NamedTuple):
     means: Doubles
     deviations: Doubles
 
-    def apply(self, values: Values) -> Doubles:
-        scaled = values - self.means
+    def apply(self, values: Matrix) -> Matrix:
+        """Sparse points stay so if every row stores each column that has a mean."""
+        if isinstance(values, SparseMatrix):
+            _, columns, entries = values.entries
+            shifts = self.means[columns]
+            if np.count_nonzero(shifts) == np.count_nonzero(self.means) * len(values):
+                return values.with_values((entries - shifts) / self.deviations[columns])
+        scaled = dense(values) - self.means
         scaled /= self.deviations
         return frozen(scaled, np.float64)
 
@@ -162,17 +184,47 @@ class Scaling(NamedTuple):
         return values * self.deviations + self.means
 
 
-@task("clusters:rescale", stage="standardizing")
-def _rescale(part: Partition, context: Context) -> Iterator[pa.Table]:
-    block, scaling = PointBlock.of(part.table), Scaling(**context.shared)
-    yield block._replace(values=scaling.apply(block.values)).table()
-
-
-def standardized(points: EnginePoints) -> tuple[EnginePoints, Scaling]:
-    means = points.moment(np.zeros(1), 1)
-    deviations = np.sqrt(points.moment(means, 2))
+def scaling_of(points: EnginePoints, given: PointInput) -> Scaling:
+    means = points.moment(np.zeros(points.shape.dims), 1)
+    variances = points.moment(means, 2)
+    spans = given.indicators.spans(len(means)).values() if given.indicators else ()
+    for span in () if given.indicators and given.indicators.baskets else spans:
+        # A category's indicators share one scale, under which their variances add up to 1.
+        variances[span] = math.fsum(variances[span])
+    deviations = np.sqrt(variances)
     # A constant column is left at zero, even where its mean is off by a rounding.
-    scaling = Scaling(means, np.where(deviations > 2.0**-50 * np.abs(means), deviations, 1))
-    engine = points.engine
-    parts = engine.cache(engine.map(_rescale({}, scaling._asdict()), points.parts))
-    return _surveyed(engine, parts, len(means), points.shape.rows)[0], scaling
+    deviations = np.where(deviations > 2.0**-50 * np.abs(means), deviations, 1)
+    if given.sparse:
+        # Shifting changes no distance, and would fill in the zeros.
+        means[len(given.numbers) if given.indicators else 0 :] = 0
+    return Scaling(means, deviations)
+
+
+def transformed(values: Matrix, scaling: Scaling | None, cosine: bool) -> Matrix:
+    """Points as they are clustered."""
+    values = scaling.apply(values) if scaling else values
+    return directions(values) if cosine else values
+
+
+@task("clusters:transform", stage="scaling points")
+def _transform(part: Partition, context: Context) -> Iterator[pa.Table]:
+    block, scaling = (
+        PointBlock.of(part.table),
+        Scaling(**context.shared) if context.shared else None,
+    )
+    yield block._replace(
+        values=transformed(block.values, scaling, context.params["cosine"])
+    ).table()
+
+
+def transform(points: EnginePoints, scaling: Scaling | None, cosine: bool) -> EnginePoints:
+    if not (scaling or cosine):
+        return points
+    engine, step = (
+        points.engine,
+        _transform({"cosine": cosine}, scaling._asdict() if scaling else {}),
+    )
+    parts = engine.cache(engine.map(step, points.parts))
+    points = _surveyed(engine, parts, points.shape.dims, points.shape.rows)[0]
+    points.shape = points.shape._replace(spherical=cosine)
+    return points

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import to_arrow
+from orebody._support.arrays import texts, to_arrow
 from orebody._support.wording import counted, listed
 from orebody.clusters.block import PointBlock
+from orebody.clusters.cluster_table import cluster_table, leading
 from orebody.clusters.input import ArrayInput, ColumnChoice, PointInput, as_input
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit
-from orebody.clusters.model import Model, predict, unused_name
+from orebody.clusters.model import Model, predict
 from orebody.clusters.model_file import read_stored, stored_form
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
@@ -25,7 +26,11 @@ from orebody.files.write.atomic import atomic_file
 from orebody.tables.result import PlainResult, Result, Size
 
 if TYPE_CHECKING:
+    from orebody.clusters.profile import Profile
     from orebody.tables.table import Table
+
+
+_SHOWN_ITEMS = 10
 
 
 class Clustered(NamedTuple):
@@ -38,6 +43,8 @@ class Clustered(NamedTuple):
     scores: pa.Table | None
     compute_labels: Callable[[], NDArray[np.int32]] | None = None
     """Reads the input again, which may have changed."""
+    given: "PointInput | None" = None
+    """The input, for profiles, unless it is memory that the caller may change."""
 
 
 class Clusters(Result):
@@ -52,7 +59,7 @@ class Clusters(Result):
         centers: A k by d array.
         sizes: The number of points in each cluster.
         weights: Each cluster's total weight, which is its size unless the points were weighted.
-        costs: Each cluster's weighted sum of squared distances to its center.
+        costs: Each cluster's weighted sum of squared distances to its center, or of 1 - cosine.
         cost: The sum of `costs`.
         iterations: The number of iterations over all the points.
         converged: Whether they stopped before `max_iter` had to stop them.
@@ -137,7 +144,7 @@ class Clusters(Result):
         >>> ob.kmeans([0, 1, 10], init=[0, 10]).predict([9, 2]).tolist()
         [1, 0]
         """
-        given = self._read(points, columns)
+        given = self._read(points, columns, engine)
         return predict(self._model, given, engine_for(None, engine or given.engine()), skip_missing)
 
     def label(
@@ -158,11 +165,47 @@ class Clusters(Result):
         """
         from orebody.clusters.labelling import labelled
 
-        return labelled(self._model, self._read(points, columns), skip_missing, engine)
+        return labelled(self._model, self._read(points, columns, engine), skip_missing, engine)
 
-    def _read(self, points: Any, columns: ColumnChoice) -> PointInput:
-        names = self._model.columns
-        given = as_input(points, columns, wanted=names)
+    def profile(
+        self, table: Any = None, *, columns: ColumnChoice = None, engine: Engine | None = None
+    ) -> "Table":
+        """What sets each cluster apart, in all the columns of `table` and in their own units.
+
+        A number has its mean, and text its most common value and that value's share. Baskets have
+        their most distinctive items. `table` may lack the clustered columns if it has the
+        clustered rows, in order. It may be left out if a file, a Table or baskets were clustered.
+
+        >>> import orebody as ob
+        >>> people = {"age": [20, 22, 60, 62], "spend": [1, 3, 80, 90]}
+        >>> clusters = ob.kmeans(people, columns="age", init=[20, 60])
+        >>> list(clusters.profile(people).select("stands_out_for", "spend"))[1]
+        {'stands_out_for': 'high age, high spend', 'spend': 85.0}
+        """
+        from orebody.tables.table import Table
+
+        return Table(self._profile(table, columns, engine).table())
+
+    def _profile(
+        self, table: Any, columns: ColumnChoice = None, engine: Engine | None = None
+    ) -> "Profile":
+        from orebody.clusters.labelling import beside, labelled
+        from orebody.clusters.profile import profile_of
+
+        given = self._clustered.given if self._clustered and table is None else None
+        if table is None and given is None:
+            raise UsageError("These clusters do not keep their rows.\nCall profile(table).")
+        try:
+            rows = labelled(self._model, given or self._read(table, columns, engine), True, engine)
+        except InputError:
+            if not self._clustered or (aligned := beside(table, self.labels, engine)) is None:
+                raise
+            rows = aligned
+        return profile_of(rows, self.columns, self._numbers)
+
+    def _read(self, points: Any, columns: ColumnChoice, engine: Engine | None) -> PointInput:
+        names, indicators = self._model.columns, self._model.indicators
+        given = as_input(points, columns, wanted=names, categories=indicators, engine=engine)
         if len(given.names) != len(names):
             advice = "\nGive one row for each point." if isinstance(given, ArrayInput) else ""
             raise InputError(
@@ -183,12 +226,19 @@ class Clusters(Result):
 
     @cached_property
     def _table(self) -> pa.Table:
-        names = ["cluster", "size"]
-        for name in self.columns:
-            clashes = name.casefold() in ("cluster", "size")
-            names.append(unused_name(name, [*names, *self.columns]) if clashes else name)
-        columns = [self._numbers, self.sizes, *self.centers.T]
-        return pa.Table.from_arrays([to_arrow(column.copy()) for column in columns], names)
+        indicators, dims = self._model.indicators, len(self.columns)
+        numbers = dims - len(indicators.names) if indicators else dims
+        coordinates = zip(self.columns[:numbers], self.centers.T, strict=False)
+        columns = [(name, to_arrow(values.copy())) for name, values in coordinates]
+        for name, span in indicators.spans(dims).items() if indicators else ():
+            assert indicators
+            values, shares = texts(indicators.values[name]), self.centers[:, span]
+            if indicators.baskets:
+                columns.append((name, leading(values, shares, _SHOWN_ITEMS)))
+            else:
+                columns.append((name, values.take(to_arrow(shares.argmax(axis=1)))))
+                columns.append((f"{name}_share", to_arrow(shares.max(axis=1))))
+        return cluster_table(self._numbers, self.sizes, columns)
 
     @property
     def schema(self) -> pa.Schema:
@@ -221,7 +271,7 @@ class Clusters(Result):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle leaves the input and its engine behind."""
-        clustered = self._clustered and self._clustered._replace(compute_labels=None)
+        clustered = self._clustered and self._clustered._replace(compute_labels=None, given=None)
         return Clusters, (self._model, self._fit, clustered, self._numbers)
 
 

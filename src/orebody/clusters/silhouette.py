@@ -6,14 +6,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import frozen, to_arrow
+from orebody._support.arrays import to_arrow
 from orebody._support.wording import counted
 from orebody.clusters.block import PointBlock
-from orebody.clusters.kernels import exact
+from orebody.clusters.distances import all_distances
 from orebody.clusters.lloyd import Fit
 from orebody.clusters.model import nearest
+from orebody.clusters.sparse import dense
 
 _MOST_ROWS = 2000
+_VALUES_AT_ONCE = 1 << 20
 
 
 def suggest(ks: list[int], fits: list[Fit], sample: PointBlock) -> tuple[Fit, pa.Table]:
@@ -46,8 +48,8 @@ class _Silhouette:
         kept = min(drawn, _MOST_ROWS)
         self.sample = sample.take(np.arange(kept) * drawn // kept)
         values = self.sample.values
-        self._distances = np.empty((len(values), len(values)))
-        exact.all_distances(values, frozen(values, np.float64), self._distances)
+        pieces = self.sample.cut(1 + len(values) * values.shape[1] // _VALUES_AT_ONCE)
+        self._distances = np.hstack([all_distances(values, dense(p.values)) for p in pieces])
         np.sqrt(self._distances, self._distances)
         self._distances *= self.sample.weights[:, None]
 

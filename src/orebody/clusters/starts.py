@@ -12,11 +12,13 @@ import numpy as np
 from orebody._support.arrays import frozen
 from orebody.clusters import passes
 from orebody.clusters.block import PointBlock
-from orebody.clusters.kernels import exact, seeding
+from orebody.clusters.distances import all_distances, own_distances
+from orebody.clusters.kernels import seeding
 from orebody.clusters.kernels.aliases import Doubles, Indices
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.points import Points, SampledPoints
 from orebody.clusters.polishing import FEW_ROWS, polished, suits_polishing
+from orebody.clusters.sparse import SparseMatrix, dense, stored
 
 StartMethod = Literal["search", "k-means++", "random"]
 Random = np.random.Generator
@@ -39,9 +41,10 @@ _WORTHWHILE_FOR_MANY = 0.002
 def choose_start(points: Points, k: int, method: StartMethod, seed: int) -> Doubles:
     random = np.random.default_rng(seed)
     small = max(512, 12 * k)
-    large = max(small, min(max(2048, 80 * k), _MOST_SAMPLED_VALUES // points.shape.dims))
-    if (rows := points.shape.rows) <= max(2 * large, FEW_ROWS):
-        points = SampledPoints(_distinct(evenly(points, rows, random)), points.limits)
+    large = max(small, min(max(2048, 80 * k), _MOST_SAMPLED_VALUES // points.shape.width))
+    few = min(FEW_ROWS, _MOST_SAMPLED_VALUES // points.shape.width)
+    if (rows := points.shape.rows) <= max(2 * large, few):
+        points = points.sampled(_distinct(evenly(points, rows, random)))
     if method == "random" or k == 1:
         return _random_points(evenly(points, small, random), k, random)
     if method == "search" and isinstance(points, SampledPoints) and suits_polishing(points, k):
@@ -54,6 +57,9 @@ def choose_start(points: Points, k: int, method: StartMethod, seed: int) -> Doub
             points if isinstance(points, SampledPoints) else _coreset(points, rough, large, random)
         )
         seeds_from = _coreset(sample, rough, small, random) if method == "search" else sample
+        if method == "search" and points.shape.entries and suits_polishing(sample, k):
+            # Indicators have many poor optima, which splitting and merging do not leave.
+            return polished(sample, _openings(sample, k, random), random)
     # Among many centers, the search mends a poor seed for less than more trials would cost.
     trials = 2 if method == "search" and k > _MANY_CENTERS else 2 + int(math.log(k))
     seeds = _plus_plus(seeds_from.block, k, trials, random)
@@ -71,7 +77,7 @@ def _random_points(block: PointBlock, k: int, random: Random) -> Doubles:
     """Distinct points, repeated only if there are too few."""
     values, weights, *_ = _distinct(block)
     order = np.argsort(random.exponential(size=len(values)) / weights, kind="stable")
-    return values[np.resize(order, k)].astype(np.float64)
+    return dense(values[np.resize(order, k)]).astype(np.float64)
 
 
 def _plus_plus(block: PointBlock, k: int, trials: int, random: Random) -> Doubles:
@@ -82,8 +88,13 @@ def _plus_plus(block: PointBlock, k: int, trials: int, random: Random) -> Double
     for index, draws in enumerate(random.random((k, trials))):
         costs = np.cumsum(weights * nearest if index else weights)
         rows = np.searchsorted(costs[:-1], draws[: trials if index else 1] * costs[-1], "right")
-        candidates = frozen(values[rows], np.float64)
-        seeds[index] = candidates[seeding.try_seeds(values, weights, nearest, candidates, scratch)]
+        candidates = frozen(dense(values[rows]), np.float64)
+        if isinstance(values, SparseMatrix):
+            left = np.minimum(all_distances(values, candidates).T, nearest)
+            nearest = left[best := int(np.cumsum(left * weights, axis=1)[:, -1].argmin())]
+        else:
+            best = seeding.try_seeds(values, weights, nearest, candidates, scratch)
+        seeds[index] = candidates[best]
     return seeds
 
 
@@ -104,17 +115,27 @@ def _coreset(points: Points, rough: Doubles, size: int, random: Random) -> Sampl
     shares = np.append(fit.masses * np.count_nonzero(fit.masses), fit.cost)
     rates = np.divide(size / 2, shares, np.zeros_like(shares), where=shares > 1e-290)
     drawn = points.run(passes.draw_by_cost, _key(random), tracker, rates)
-    return SampledPoints(_distinct(_as_block(points, drawn)), points.limits)
+    return points.sampled(_distinct(_as_block(points, drawn)))
 
 
 def _distinct(block: PointBlock) -> PointBlock:
     """Merge equal rows, and put them in an order that does not depend on the one they came in."""
-    bits = np.add(block.values, 0.0, dtype=np.float64).view(np.uint64)
+    values = block.values
+    bits = np.add(stored(values), 0.0, dtype=np.float64).view(np.uint64)
     bits ^= bits >> np.uint64(32)
-    bits *= np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
-    values, weights, *_ = block.take(np.argsort(bits.sum(axis=1), kind="stable"))
-    firsts = np.flatnonzero(np.append(True, (values[1:] != values[:-1]).any(axis=1)))
-    return PointBlock(frozen(values[firsts]), frozen(np.add.reduceat(weights, firsts)))
+    factors = np.cumprod(np.full(values.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    if isinstance(values, SparseMatrix):
+        running = np.append(np.uint64(0), np.cumsum(bits * factors[values.entries.columns]))
+        hashes = np.diff(running[values.entries.offsets])
+        order = np.argsort(hashes, kind="stable")
+        # Rows that share a hash by chance are merged too, which only thins the sample.
+        differs = np.diff(hashes[order]) != 0
+    else:
+        order = np.argsort((bits * factors).sum(axis=1), kind="stable")
+        differs = np.diff(values[order], axis=0).any(axis=1)
+    firsts = np.flatnonzero(np.append(True, differs))
+    weights = np.add.reduceat(block.weights[order], firsts)
+    return block.take(order[firsts])._replace(weights=frozen(weights))
 
 
 def _key(random: Random) -> Doubles:
@@ -122,8 +143,16 @@ def _key(random: Random) -> Doubles:
 
 
 def _as_block(points: Points, rows: Doubles) -> PointBlock:
-    """Drawn rows, whose last column is their weight."""
-    return PointBlock(frozen(rows[:, :-1], points.shape.dtype), frozen(rows[:, -1]))
+    """What a draw answered. A sparse sample becomes an array if that is small."""
+    shape = points.shape
+    if shape.entries is None:
+        return PointBlock(frozen(rows[:, :-1], shape.dtype), frozen(rows[:, -1]))
+    ends, entries = np.flatnonzero(rows[:, 0] < 0), rows[rows[:, 0] >= 0]
+    values = SparseMatrix.of(
+        np.append(0, ends - np.arange(len(ends))), entries[:, 0], entries[:, 1], shape.dims
+    )
+    small = len(values) * shape.dims <= _MOST_SAMPLED_VALUES
+    return PointBlock(dense(values) if small else values, frozen(rows[ends, 1]))
 
 
 class _Settled(NamedTuple):
@@ -165,11 +194,10 @@ def _split(sample: SampledPoints, settled: _Settled, count: int, random: Random)
     clusters = clusters[fit.sizes[clusters] > 0]
     goals, rows = np.full(len(fit.centers), -1.0), np.empty(len(fit.centers), np.uint32)
     goals[clusters] = random.random(len(clusters)) * fit.costs[clusters]
-    distances = np.empty(len(values))
-    exact.own_distances(values, fit.centers, labels, distances)
-    seeding.draw_members(weights * distances, labels, goals, rows)
+    seeding.draw_members(weights * own_distances(values, fit.centers, labels), labels, goals, rows)
     parents = fit.centers[clusters]
-    return np.concatenate([fit.centers, parents + (values[rows[clusters]] - parents) / 64])
+    members = dense(values[rows[clusters]])
+    return np.concatenate([fit.centers, parents + (members - parents) / 64])
 
 
 def _merge(fit: Fit, k: int) -> Doubles:

@@ -16,6 +16,7 @@ from orebody._support.arrays import frozen, is_list, is_text, one_chunk, to_arro
 from orebody._support.wording import counted, listed, shortened
 from orebody.clusters import ids
 from orebody.clusters.block import PointBlock, check_weight_count, most_block_rows
+from orebody.clusters.indicators import Indicators
 from orebody.engines.default import is_spark
 from orebody.engines.protocol import Engine, Partition, Partitions, Source
 from orebody.engines.tasks import Context, task
@@ -41,6 +42,8 @@ class BlockReader(NamedTuple):
     most_rows: int
     plain: bool
     """Whether Arrow can make a matrix of the columns in one call, as wide tables need."""
+    texts: list[str]
+    indicators: Indicators | None
 
     def pieces(self, table: pa.Table) -> Iterator[pa.Table]:
         for start in range(0, table.num_rows, self.most_rows):
@@ -48,25 +51,28 @@ class BlockReader(NamedTuple):
 
     def block(self, table: pa.Table) -> PointBlock:
         coordinates = table.select(self.columns)
-        if is_list(coordinates.field(0).type):
+        values: Any = np.empty((table.num_rows, 0))
+        if self.columns and is_list(coordinates.field(0).type):
             values = _vectors(one_chunk(coordinates.column(0)), self.dims, self.columns[0])
-        elif self.plain:
+        elif self.columns and self.plain:
             (batch,) = coordinates.combine_chunks().to_batches()
             # One transposition is several times quicker than writing each column across the rows.
             values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        else:
+        elif self.columns:
             values = _matrix(coordinates)
+        indicators = self.indicators
+        values = indicators.points(table, self.texts, values) if indicators else frozen(values)
         if self.weight is None:
-            return PointBlock(frozen(values))
-        weights = _floats(one_chunk(table.column(self.weight)))
-        return PointBlock(frozen(values), frozen(weights, np.float64))
+            return PointBlock(values)
+        weights = as_floats(one_chunk(table.column(self.weight)))
+        return PointBlock(values, frozen(weights, np.float64))
 
 
 def _matrix(table: pa.Table) -> NDArray[np.float64]:
-    return np.array([_floats(one_chunk(column)) for column in table.columns], np.float64).T
+    return np.array([as_floats(one_chunk(column)) for column in table.columns], np.float64).T
 
 
-def _floats(column: pa.Array) -> NDArray[Any]:
+def as_floats(column: pa.Array) -> NDArray[Any]:
     """Numbers, with NaN for a missing one."""
     if not (pa.types.is_integer(kind := column.type) or kind in (pa.float64(), pa.float32())):
         column = column.cast(pa.float64())
@@ -84,13 +90,15 @@ def _vectors(lists: pa.Array, dims: int, name: str) -> NDArray[Any]:
         )
     single = lists.type.value_type == pa.float32()
     values = np.full((len(lists), dims), np.nan, np.float32 if single else np.float64)
-    values[present] = _floats(lists.flatten()).reshape(-1, dims)
+    values[present] = as_floats(lists.flatten()).reshape(-1, dims)
     return values
 
 
 @task("clusters:to_blocks", stage="reading points")
 def _to_blocks(part: Partition, context: Context) -> Iterator[pa.Table]:
     reader = BlockReader(**context.params)
+    if reader.indicators:  # as JSON, it has become a list
+        reader = reader._replace(indicators=Indicators(*reader.indicators))
     return (reader.block(rows).table() for rows in reader.pieces(part.table))
 
 
@@ -99,9 +107,9 @@ class TableInput(NamedTuple):
     header: list[str]
     """All of the table's columns."""
     columns: list[str]
-    """Those that hold the coordinates."""
-    names: list[str]
-    """Of the coordinates: the columns, or a numbered name for each place in one column of lists."""
+    """Those that hold numbers to cluster by."""
+    numbers: list[str]
+    """Their coordinates: the columns, or a numbered name for each place in one column of lists."""
     implied: Sequence[int] = ()
     """The places in `names` of the columns that the caller did not name."""
     weight_name: str | None = None
@@ -109,6 +117,9 @@ class TableInput(NamedTuple):
     """Whether the rows lie in the caller's own arrays, which the caller may change."""
     rows: None = None
     """Their number is not known without reading them."""
+    texts: Sequence[str] = ()
+    """The columns of categories, or the one of baskets."""
+    indicators: Indicators | None = None
 
     @staticmethod
     def of(
@@ -117,10 +128,10 @@ class TableInput(NamedTuple):
         weights: str | NDArray[Any] | None,
         wanted: Sequence[str],
         or_all: bool,
+        categories: str | int | Sequence[str | int] | Indicators | None,
+        engine: Engine | None,
     ) -> "TableInput":
-        first = data[0] if isinstance(data, list | tuple) else data
-        is_paths = isinstance(first, str | os.PathLike)
-        table = read_table(data) if is_paths else Table(data)
+        table = as_rows(data)
         header = table.columns
         # A pandas frame's named index comes before its columns.
         index = header[: len(header) - data.shape[1]] if is_pandas(data) else []
@@ -130,21 +141,55 @@ class TableInput(NamedTuple):
             weights = header[-1]
         weight = None if weights is None else resolve(weights, header)
         selectors = [] if columns is None else _selectors(columns, header)
-        if columns is not None:
+        known = categories if isinstance(categories, Indicators) else None
+        texts, baskets = [], bool(known and known.baskets)
+        if known and baskets:
+            texts = [
+                _basket_column(table, selectors) or _matched(header, [*known.values], False)[0]
+            ]
+        elif known:
+            texts, wanted = _matched(header, [*known.values], False), wanted[: -len(known.names)]
+        elif categories and not isinstance(categories, Indicators):
+            texts = _selected(table, _selectors(categories, header), header)
+        elif not wanted and (items := _basket_column(table, selectors)):
+            texts, baskets = [items], True
+        if baskets or (known and not wanted):
+            chosen = []
+        elif columns is not None:
             chosen = _selected(table, selectors, header)
         elif wanted:
             chosen = _matched(header, wanted, or_all)
         else:
             chosen = _without_row_labels(header, {*index, *table._plan.unnamed})
-        if not (chosen := [name for name in chosen if name != weight]):
+        if not (chosen := [name for name in chosen if name not in (weight, *texts)]) and not texts:
             raise UsageError("No column is left to cluster.\nChoose some with --columns.")
-        names = _coordinate_names(table, chosen)
-        implied = _implied(chosen, selectors) if names == chosen else []
-        in_memory = not (is_paths or isinstance(data, Table) or is_spark(data))
-        given = TableInput(table, header, chosen, names, implied, weight, in_memory)
-        if table._plan.from_text:
-            return given._replace(table=table.as_numbers(given._used))
-        return given
+        numbers = _coordinate_names(table, chosen)
+        implied = _implied(chosen, selectors) if numbers == chosen else []
+        in_memory = not (_is_paths(data) or isinstance(data, Table) or is_spark(data))
+        if table._plan.from_text and (numeric := [*chosen, *filter(None, [weight])]):
+            table = table.as_numbers(numeric)
+        if texts and not known:
+            known = table.select(texts)._plan.consume(
+                lambda rows: Indicators.found_in(rows.engine, rows.parts, texts, baskets), engine
+            )
+        return TableInput(
+            table, header, chosen, numbers, implied, weight, in_memory, None, texts, known
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """Of the coordinates."""
+        return self.numbers + self.indicators.names if self.indicators else self.numbers
+
+    @property
+    def sources(self) -> list[str]:
+        """What a message calls each coordinate: an indicator goes by its column."""
+        values = self.indicators.values if self.indicators else {}
+        return self.numbers + [column for column, some in values.items() for _ in some]
+
+    @property
+    def sparse(self) -> bool:
+        return self.indicators is not None
 
     @property
     def source(self) -> Source:
@@ -164,21 +209,28 @@ class TableInput(NamedTuple):
 
     def reader(self, rows: Partitioned) -> BlockReader:
         """Refuses columns that do not hold numbers."""
-        kinds = {name: rows.schema.field(name).type for name in self._used}
-        if is_list(first := kinds[self.columns[0]]) and len(self.columns) == 1:
+        kinds = {
+            name: rows.schema.field(name).type for name in self._used if name not in self.texts
+        }
+        if len(self.columns) == 1 and is_list(first := kinds[self.columns[0]]):
             kinds[self.columns[0]] = first.value_type
-        if wrong := {name: kind for name, kind in kinds.items() if not _is_number(kind)}:
+        if wrong := {name: kind for name, kind in kinds.items() if not is_number(kind)}:
             raise self._not_numbers(rows, wrong)
-        dims, engine = len(self.names), rows.engine
-        most_rows = max(1, min(most_block_rows(engine), engine.task_memory // (32 * dims)))
+        dims, engine = len(self.numbers), rows.engine
+        most_rows = max(
+            1,
+            min(most_block_rows(engine), engine.task_memory // (32 * (dims + 2 * len(self.texts)))),
+        )
         # Arrow would make float32 of narrow integers, and only float32 columns are kept so.
         used = {kinds[name] for name in self.columns}
         plain = used <= {pa.int32(), pa.int64(), pa.float64()} or used == {pa.float32()}
-        return BlockReader(self.columns, self.weight_name, dims, most_rows, plain)
+        return BlockReader(
+            self.columns, self.weight_name, dims, most_rows, plain, [*self.texts], self.indicators
+        )
 
     @property
     def _used(self) -> list[str]:
-        return [*self.columns, *([self.weight_name] if self.weight_name else [])]
+        return [*self.columns, *self.texts, *([self.weight_name] if self.weight_name else [])]
 
     def _not_numbers(self, rows: Partitioned, wrong: dict[str, pa.DataType]) -> InputError:
         found = listed([f"{name} ({type_name(kind)})" for name, kind in wrong.items()])
@@ -194,10 +246,19 @@ class TableInput(NamedTuple):
                 advice = f"Choose the numbers that are not ids: {ids.choosing(rest, self.header)}"
         if texts:
             advice += (
+                "\nTo cluster by text too, name its columns with --categories."
                 "\nIf a text stands for a missing number, name it with --missing. "
                 "If all are numbers, add --type COLUMN=number."
             )
         return InputError(f"k-means needs numbers, and cannot use {found}.{example}\n{advice}")
+
+
+def as_rows(data: Any) -> Table:
+    return read_table(data) if _is_paths(data) else Table(data)
+
+
+def _is_paths(data: Any) -> bool:
+    return isinstance(data[0] if isinstance(data, list | tuple) else data, str | os.PathLike)
 
 
 def wrapped_array_names(data: Any) -> list[str] | None:
@@ -284,8 +345,22 @@ def _numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}[{place}]" for place in range(count)]
 
 
+def _basket_column(table: Table, selectors: list[str]) -> str | None:
+    """The one chosen column, or else the one called `items`, if it holds lists of items.
+
+    Lists of numbers are coordinates, except for whole numbers under that name.
+    """
+    names = selectors or ["items"]
+    if len(names) > 1 or names[0] not in table.columns:
+        return None
+    if not is_list(kind := table._plan.guessed_schema.field(names[0]).type):
+        return None
+    numbered = names == ["items"] and pa.types.is_integer(kind.value_type)
+    return names[0] if numbered or not is_number(kind.value_type) else None
+
+
 def _coordinate_names(table: Table, columns: list[str]) -> list[str]:
-    if len(columns) > 1 or table._plan.from_text:
+    if len(columns) != 1 or table._plan.from_text:
         return columns
     if not is_list((only := table.select(columns)).schema.types[0]):
         return columns
@@ -295,7 +370,7 @@ def _coordinate_names(table: Table, columns: list[str]) -> list[str]:
     return _numbered(columns[0], len(lists[0]))
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def is_number(kind: pa.DataType) -> bool:
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean)
     return any(test(kind) for test in tests) or kind == pa.null()
 

@@ -1,53 +1,62 @@
 """The report on a clustering: sizes, a profile of each cluster, and the plot."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from orebody._support.arrays import texts, to_arrow
+from orebody._support.arrays import is_list, text, texts, to_arrow
 from orebody._support.wording import counted, listed, printable
-from orebody.clusters.kernels.aliases import Doubles
-from orebody.clusters.model import unused_name
+from orebody.clusters.cluster_table import cluster_table
+from orebody.clusters.profile import Profile, Trait
 from orebody.clusters.result import Clusters
-from orebody.errors import import_extra
+from orebody.clusters.sparse import dense
+from orebody.errors import InputError, import_extra
 from orebody.files.read.inputs import PathLike
-from orebody.report.cluster_plot import cluster_colors, largest, plot_clusters, sample_of
+from orebody.report.cluster_plot import (
+    cluster_colors,
+    largest,
+    plot_clusters,
+    sample_of,
+    shown_columns,
+)
 from orebody.report.page import Section, write_page
 
 _MOST_CHARTED, _MOST_LISTED, _MOST_COLUMNS = 50, 1000, 24
-_NOTABLE = 0.5
-"""Standard deviations from the mean at which a column describes a cluster."""
 
 
-def clusters_report(clusters: Clusters, path: PathLike) -> None:
-    """Write one HTML page that works offline.
+def clusters_report(clusters: Clusters, path: PathLike, table: Any = None) -> None:
+    """Write one HTML page that works offline. It describes the clusters by `profile(table)`.
 
     >>> import orebody as ob, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     ob.clusters_report(ob.kmeans([0, 1, 10], 2), f"{folder}/clusters.html")
     """
-    standing = _standing(clusters)
+    plot, profile = plot_clusters(clusters), _profile(clusters, table)
     charted, in_table = largest(clusters, _MOST_CHARTED), largest(clusters, _MOST_LISTED)
-    separation = (clusters.weights[:, None] * standing**2).sum(axis=0)
-    columns = np.sort(np.argsort(-separation, kind="stable")[:_MOST_COLUMNS])
-    chosen = ""
-    if len(columns) < len(clusters.columns):
-        chosen = f" These are the {len(columns)} columns that separate the clusters most."
+    separation = np.array([(clusters.weights * t.standing**2).sum() for t in profile.traits])
+    places = np.sort(np.argsort(-separation, kind="stable")[:_MOST_COLUMNS])
+    traits, chosen = [profile.traits[place] for place in places], ""
+    if len(traits) < len(profile.traits):
+        chosen = f" These are the {len(traits)} columns that separate the clusters most."
+        left_out = {t.name for t in profile.traits} - {t.name for t in traits}
+        profile = profile._replace(columns=[c for c in profile.columns if c[0] not in left_out])
     sections = [
-        Section("Points and centers", charts=[plot_clusters(clusters)]),
+        Section("Points and centers", charts=[plot]),
         Section("Sizes", _cut(charted, clusters), [_sizes(clusters, charted)]),
         Section(
             "Profiles",
-            "How far each center lies from the mean of all points, in the column's standard "
-            f"deviations (estimated from a sample).{chosen} {_cut(charted, clusters)}",
-            [_profiles(clusters, standing, charted, columns)],
+            "How far each cluster's mean lies from that of all rows, in standard deviations."
+            f"{chosen} {_cut(charted, clusters)}",
+            [_profiles(clusters, traits, charted)],
         ),
         Section(
             "Clusters",
             "The radius is the root mean square distance of a cluster's points from its center."
             f"{chosen} {_cut(in_table, clusters)}",
-            table=_table(clusters, standing, in_table, columns),
+            table=_table(clusters, profile, in_table),
         ),
     ]
     if clusters._clustered and (scores := clusters._clustered.scores) is not None:
@@ -58,11 +67,15 @@ def clusters_report(clusters: Clusters, path: PathLike) -> None:
 
 def _facts(clusters: Clusters) -> list[tuple[str, str]]:
     scaled = " (standardized)" if clusters._model.scaling else ""
+    noun, names = clusters._model.features()
     return [
         ("Points", f"{clusters.sizes.sum():,}"),
         ("Clusters", f"{clusters.k:,}"),
-        (f"Columns{scaled}", printable(listed(clusters.columns))),
-        (f"Cost{scaled}", f"{clusters.cost:,.7g}"),
+        (f"{noun.capitalize()}s{scaled}", printable(listed(names))),
+        (
+            f"Cost{' (1 - cosine)' if clusters._model.metric == 'cosine' else scaled}",
+            f"{clusters.cost:,.7g}",
+        ),
         ("Iterations", f"{clusters.iterations:,}, {'' if clusters.converged else 'not '}converged"),
     ]
 
@@ -73,16 +86,35 @@ def _cut(shown: Any, clusters: Clusters) -> str:
     return f"The {len(shown):,} largest of {counted(clusters.k, 'cluster')} are shown."
 
 
-def _standing(clusters: Clusters) -> Doubles:
-    """Each center's distance from the mean, column by column, in standard deviations."""
-    sample, centers, weights = sample_of(clusters), clusters._model.centers, clusters._fit.masses
+def _profile(clusters: Clusters, table: Any) -> Profile:
+    if table is not None and (profile := clusters._profile(table)).traits:
+        return profile
+    if clusters._clustered and clusters._clustered.given:
+        # The input may have changed or gone since it was clustered.
+        with suppress(InputError):
+            profile = clusters._profile(None)
+            if profile.traits and np.array_equal(profile.sizes, clusters.sizes):
+                return profile
+    return _profile_of_centers(clusters)
+
+
+def _profile_of_centers(clusters: Clusters) -> Profile:
+    """Without the rows, the clustered columns' deviations are estimated from the sample."""
+    sample, columns, weights = sample_of(clusters), shown_columns(clusters), clusters._fit.masses
+    centers, values = clusters._model.centers[:, columns], dense(sample.values, columns)
     mean = np.average(centers, axis=0, weights=weights)
     between = np.average((centers - mean) ** 2, axis=0, weights=weights)
-    sampled = np.average((sample.values - mean) ** 2, axis=0, weights=sample.each_weight())
+    sampled = np.average((values - mean) ** 2, axis=0, weights=sample.each_weight())
     # A sample that misses a rare, far cluster shows less variance than the centers alone have.
     deviations = np.sqrt(np.maximum(between, sampled))
     constant = deviations <= 2.0**-40 * np.abs(mean)
-    return np.asarray((centers[clusters._numbers] - mean) / np.where(constant, np.inf, deviations))
+    standing = (centers[clusters._numbers] - mean) / np.where(constant, np.inf, deviations)
+    traits = [
+        Trait(clusters.columns[column], standing[:, place], clusters.centers[:, column].copy())
+        for place, column in enumerate(columns)
+    ]
+    means = [(trait.name, to_arrow(trait.amounts)) for trait in traits]
+    return Profile(clusters._numbers, clusters.sizes, traits, means)
 
 
 def _sizes(clusters: Clusters, shown: Any) -> Any:
@@ -97,16 +129,16 @@ def _sizes(clusters: Clusters, shown: Any) -> Any:
     )
 
 
-def _profiles(clusters: Clusters, standing: Doubles, shown: Any, columns: Any) -> Any:
+def _profiles(clusters: Clusters, traits: list[Trait], shown: Any) -> Any:
     alt = import_extra("altair", "report")
     cells = [
         {
             "cluster": cluster,
-            "column": (name := printable(clusters.columns[column])),
-            "standing": float(standing[row, column]),
-            "tip": f"Cluster {cluster}: {name} is {clusters.centers[row, column]:.5g}",
+            "column": (name := printable(trait.name)),
+            "standing": float(trait.standing[row]),
+            "tip": f"Cluster {cluster}: {name} is {trait.amounts[row]:.5g}",
         }
-        for column in columns.tolist()
+        for trait in traits
         for row, cluster in zip(shown, clusters._numbers[shown].tolist(), strict=True)
     ]
     colors = alt.Scale(scheme="redblue", reverse=True, domain=[-2.5, 2.5], clamp=True)
@@ -123,28 +155,22 @@ def _profiles(clusters: Clusters, standing: Doubles, shown: Any, columns: Any) -
     )
 
 
-def _table(clusters: Clusters, standing: Doubles, shown: Any, columns: Any) -> pa.Table:
-    sizes, weights = clusters.sizes[shown], clusters.weights[shown]
-    table = {
-        "cluster": to_arrow(clusters._numbers[shown]),
-        "size": to_arrow(sizes),
-        "% of rows": to_arrow(100 * sizes / clusters._fit.sizes.sum()),
-        "radius": to_arrow(np.sqrt(clusters.costs[shown] / np.where(weights > 0, weights, 1))),
-        "stands out for": texts([_traits(clusters.columns, row) for row in standing[shown]]),
-    }
-    for column in columns:
-        name = unused_name(printable(clusters.columns[column]), list(table))
-        table[name] = to_arrow(clusters.centers[shown, column])
-    return pa.Table.from_arrays(list(table.values()), list(table))
-
-
-def _traits(names: list[str], standing: Doubles) -> str:
-    strongest = np.argsort(-np.abs(standing), kind="stable")[:3]
-    return ", ".join(
-        f"{'high' if standing[column] > 0 else 'low'} {names[column]}"
-        for column in strongest
-        if abs(standing[column]) >= _NOTABLE
-    )
+def _table(clusters: Clusters, profile: Profile, shown: Any) -> pa.Table:
+    squares = clusters.costs * (2 if clusters._model.metric == "cosine" else 1)
+    columns = [
+        ("% of rows", to_arrow(100 * clusters.sizes / clusters._fit.sizes.sum())),
+        (
+            "radius",
+            to_arrow(np.sqrt(squares / np.where(clusters.weights > 0, clusters.weights, 1))),
+        ),
+        ("stands out for", texts([*map(printable, profile.descriptions())])),
+    ]
+    for name, values in profile.columns:
+        if not is_list(values.type):
+            columns.append((printable(name), values))
+        elif not pa.types.is_floating(values.type.value_type):
+            columns.append((printable(name), pc.binary_join(values, text(", "))))
+    return cluster_table(clusters._numbers, clusters.sizes, columns).take(to_arrow(shown))
 
 
 def _curves(scores: pa.Table) -> list[Any]:

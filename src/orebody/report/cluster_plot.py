@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orebody._support.wording import counted, printable
 from orebody.clusters.block import PointBlock
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.model import nearest
 from orebody.clusters.result import Clusters
+from orebody.clusters.sparse import SparseMatrix, dense
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file
 from orebody.report.page import chart_svg
 
 _MOST_NUMBERED, _MOST_CENTERS = 60, 2000
+_MOST_SPARSE_COLUMNS = 256
 
 
 class _Projection(NamedTuple):
@@ -61,6 +64,16 @@ def sample_of(clusters: Clusters) -> PointBlock:
     if not clusters.k:
         raise UsageError("There are no clusters to draw.\nChoose some with a wider condition.")
     return clusters._clustered.sample
+
+
+def shown_columns(clusters: Clusters) -> NDArray[np.int64]:
+    """All the coordinates, or for a sparse sample those in which the centers differ most."""
+    centers, masses = clusters._model.centers, clusters._fit.masses
+    if not isinstance(sample_of(clusters).values, SparseMatrix):
+        return np.arange(centers.shape[1])
+    gaps = centers - np.average(centers, axis=0, weights=masses)
+    spread = np.average(gaps**2, axis=0, weights=masses)
+    return np.sort(np.argsort(-spread, kind="stable")[:_MOST_SPARSE_COLUMNS])
 
 
 def largest(clusters: Clusters, most: int) -> Any:
@@ -110,9 +123,10 @@ def _marks(places: Doubles, labels: Any) -> dict[str, Any]:
 
 
 def _view(clusters: Clusters, sample: PointBlock, labels: Any) -> _Projection:
-    (names, centers, scaling), points = clusters._model, sample.values.astype(float)
+    (names, centers, scaling, *_), columns = clusters._model, shown_columns(clusters)
+    points = dense(sample.values, columns).astype(float)
     if len(names) > 2:
-        return _projected(points, centers)
+        return _projected(points, centers[:, columns])
     if scaling:
         points, centers = scaling.undo(points), scaling.undo(centers)
     if len(names) == 2:

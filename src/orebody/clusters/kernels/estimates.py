@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import helper, inline, kernel, lean_kernel, prefetch
+from orebody._support.jit import helper, inline, kernel, lean_kernel, prefetch, signed
 from orebody._support.simd import (
     LANES,
     dot_bytes,
@@ -218,7 +218,7 @@ def score_singles(
             splat(bias[quad[3]]),
         )
         a, b, c, d = _dot_quad(tile, targets.doubled, quad, 0, len(tile), sums)
-        _store_quad(scores, np.int64(first), a, b, c, d)
+        _store_quad(scores, signed(first), a, b, c, d)
     if points.shape[1] > STRETCH:
         squares = squares + _score_further(points, rows, targets, rivals, tile, scores)
     return squares

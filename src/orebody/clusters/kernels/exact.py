@@ -133,7 +133,8 @@ def to_unit_length(values: Values, offsets: NDArray[np.int64], out: Values) -> N
             for place in range(whole, end):
                 value = np.float64(values[0, place]) * boost
                 square += value * value
-            if (length := np.sqrt(square)) > 2.0**-400:
+            length = np.sqrt(square)
+            if length > 2.0**-400:
                 break
         factor = 1 / length if length else 1.0
         for cell in range(np.uint64(start), np.uint64(end)):

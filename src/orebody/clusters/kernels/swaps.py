@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import helper, lean_kernel
+from orebody._support.jit import helper, lean_kernel, signed
 from orebody._support.simd import LANES, if_less, lesser, load, splat, store
 from orebody.clusters.kernels.aliases import Doubles, Indices, Singles
 from orebody.clusters.kernels.exact import squared_distance
@@ -68,9 +68,9 @@ def _join(space: SwapSpace, state: Grouping, row: int, cluster: int, weight: flo
 
 
 @helper
-def _move(space: SwapSpace, state: Grouping, row: int, other: int, forced: bool) -> float:
+def _move(space: SwapSpace, state: Grouping, row: int, other: int, forced: np.bool_) -> float:
     """Move a point if that pays or is `forced`, unless it is alone. Returns the added cost."""
-    own, weight, masses = np.int64(state.labels[row]), space.weights[row], state.masses
+    own, weight, masses = signed(state.labels[row]), space.weights[row], state.masses
     if masses[own] <= weight * (1 + 1e-9):
         return 0.0
     staying = squared_distance(space.points, row, state.centers, own) * masses[own]
@@ -116,7 +116,7 @@ def _round(space: SwapSpace, state: Grouping) -> float:
             distances[first + labels[lane], lane] = own = lanes[_OWN, lane]
             mass = state.masses[labels[lane]]
             if lanes[_OTHER, lane] * (mass - 1) < own * mass:
-                row, other = tile * LANES + np.int64(lane), np.int64(state.runners_up[tile, lane])
+                row, other = tile * LANES + signed(lane), signed(state.runners_up[tile, lane])
                 saved -= _move(space, state, row, other, np.bool_(False))
     return saved
 
@@ -159,7 +159,7 @@ def _swap(space: SwapSpace, best: Grouping, trial: Grouping, draws: Doubles) -> 
     for row in range(len(best.labels)):
         seed += space.running_costs[row] < draws[2] * space.running_costs[-1]
         if best.labels[row] == gone:
-            other = np.int64(best.runners_up[row // LANES, row % LANES])
+            other = signed(best.runners_up[row // LANES, row % LANES])
             # The last round may have moved the point to its runner-up.
             other = (gone + 1) % k if other == gone else other
             added += _join(space, trial, row, other, space.weights[row])
@@ -178,7 +178,7 @@ def search_swaps(
     """
     cost, least = 0.0, np.inf
     for row in range(len(trial.labels)):
-        cost += _join(space, trial, row, np.int64(trial.labels[row]), space.weights[row])
+        cost += _join(space, trial, row, signed(trial.labels[row]), space.weights[row])
     for swap in range(len(draws)):
         saved = np.inf
         while saved > _SETTLED * cost and cost - least < _PATIENCE * saved and rounds > -len(draws):

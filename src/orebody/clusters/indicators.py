@@ -1,0 +1,118 @@
+"""Text as coordinates: each value of a category, and each item, gets one that is 0 or 1."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orebody._support.arrays import is_list, one_chunk, texts, to_arrow, to_numpy
+from orebody.clusters.kernels.aliases import Doubles
+from orebody.clusters.sparse import SparseMatrix
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.tasks import Context, task
+from orebody.errors import InputError
+from orebody.files.write.cells import plain_text
+
+_UNKNOWN = -1
+
+
+class Indicators(NamedTuple):
+    """These coordinates come after those of the numbers."""
+
+    values: dict[str, list[str]]
+    """Those of each column, as text, in the order of their coordinates."""
+    baskets: bool = False
+    """Whether there is one column, which holds lists of items."""
+
+    @staticmethod
+    def found_in(
+        engine: Engine, parts: Partitions, names: list[str], baskets: bool
+    ) -> "Indicators":
+        """With the sorted values of the partitions' columns, which have these `names`."""
+        table = engine.reduce(_list_values(), parts, _distinct_values)
+        if table is None:
+            raise InputError("There are no points to cluster.")
+        found = (sorted(one_chunk(column).flatten().to_pylist()) for column in table.columns)
+        values = dict(zip(names, found, strict=True))
+        if empty := [name for name, some in values.items() if not some]:
+            raise InputError(f"Column {empty[0]} has no values to cluster by.")
+        return Indicators(values, baskets)
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            value if self.baskets else f"{column}={value}"
+            for column, values in self.values.items()
+            for value in values
+        ]
+
+    def spans(self, dims: int) -> dict[str, slice]:
+        """Each column's coordinates, among `dims` in all."""
+        ends = np.cumsum([0, *map(len, self.values.values())])
+        ends = (ends + dims - ends[-1]).tolist()
+        return dict(zip(self.values, map(slice, ends, ends[1:]), strict=False))
+
+    def points(self, table: pa.Table, columns: Sequence[str], numbers: Doubles) -> SparseMatrix:
+        """Each row's `numbers`, and then its indicators, which are read from `columns`.
+
+        A missing category gives NaN. A value that is not known here sets no indicator.
+        """
+        rows, first = numbers.shape
+        dims = first + sum(map(len, self.values.values()))
+        cells = [one_chunk(table.column(name)) for name in columns]
+        if self.baskets:
+            return _baskets(cells[0], *self.values.values())
+        places, values = [np.broadcast_to(np.arange(first), numbers.shape)], [numbers]
+        spans = self.spans(dims).values()
+        for column, known, span in zip(cells, self.values.values(), spans, strict=True):
+            codes = _codes(column, known)
+            places.append(span.start + np.maximum(codes, 0))
+            values.append(np.where(to_numpy(column.is_valid()), codes != _UNKNOWN, np.nan))
+        flat = (np.column_stack(arrays).ravel() for arrays in (places, values))
+        offsets = np.arange(rows + 1) * (first + len(cells))
+        return SparseMatrix.of(offsets, next(flat), next(flat), dims)
+
+
+def _baskets(lists: pa.Array, items: list[str]) -> SparseMatrix:
+    codes, dims = _codes(lists.flatten(), items), len(items)
+    cells = np.sort((to_numpy(pc.list_parent_indices(lists)) * dims + codes)[codes != _UNKNOWN])
+    rows, columns = np.divmod(cells[np.diff(cells, prepend=-1) > 0], dims)
+    offsets = rows.searchsorted(np.arange(len(lists) + 1))
+    return SparseMatrix.of(offsets, columns, np.ones(len(columns)), dims)
+
+
+def _codes(cells: pa.Array, known: list[str]) -> NDArray[np.int64]:
+    """Each cell's place among the known values."""
+    coded = cells.dictionary_encode(null_encoding="encode")
+    if coded.null_count:
+        coded = coded.dictionary_decode().dictionary_encode(null_encoding="encode")
+    places = pc.index_in(_as_text(coded.dictionary), value_set=texts(known))
+    codes = np.where(to_numpy(places.is_valid()), to_numpy(places), np.int64(_UNKNOWN))
+    return codes.take(to_numpy(coded.indices))
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(plain_text(values))
+
+
+def _as_row(columns: list[pa.Array]) -> pa.Table:
+    lists = [
+        pa.LargeListArray.from_arrays(to_arrow(np.array([0, len(values)])), values)
+        for values in (column.unique().drop_null() for column in columns)
+    ]
+    return pa.Table.from_arrays(lists, list(map(str, range(len(lists)))))
+
+
+@task("clusters:list_values", stage="listing values")
+def _list_values(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """One row, with a list of each column's distinct values."""
+    columns = map(one_chunk, part.table.columns)
+    flat = (column.flatten() if is_list(column.type) else column for column in columns)
+    yield _as_row([_as_text(column.unique()) for column in flat])
+
+
+def _distinct_values(tables: Sequence[pa.Table]) -> pa.Table:
+    return _as_row([one_chunk(column).flatten() for column in pa.concat_tables(tables).columns])

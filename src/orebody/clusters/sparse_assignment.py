@@ -1,0 +1,68 @@
+"""Assigning sparse points. They keep no bounds, which prove little among so many columns."""
+
+import math
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+
+from orebody._support.arrays import frozen
+from orebody._support.simd import LANES
+from orebody.clusters.block import PointBlock
+from orebody.clusters.kernels.aliases import Doubles, Singles
+from orebody.clusters.kernels.assign import ClusterSums
+from orebody.clusters.kernels.sparse import SparseTargets, aim_sparse, assign_sparse
+from orebody.clusters.sparse import SparseMatrix
+from orebody.engines.tasks import Stopped
+
+
+class SparseFrame(NamedTuple):
+    """Like `CoordinateFrame`, but its origin stays at 0, so that zeros stay zeros."""
+
+    scale: float
+
+    @staticmethod
+    def around(centers: Doubles, greatest: float) -> "SparseFrame":
+        exponent = math.frexp(max(greatest, centers.max(), -centers.min()))[1]
+        return SparseFrame(math.ldexp(1, min(30 - exponent, 100)))
+
+    def targets(self, centers: Doubles) -> SparseTargets:
+        k, dims = centers.shape
+        doubled = _aligned_vectors((dims + 1) * -(-k // LANES))
+        targets = SparseTargets(frozen(centers.copy()), np.zeros(k), self.scale, doubled)
+        aim_sparse(targets)
+        return targets
+
+
+def _aligned_vectors(count: int) -> Singles:
+    """Zeros, with each row in one cache line, since rows are read in no order."""
+    cells = np.zeros((count + 1) * LANES, np.float32)
+    start = -cells.ctypes.data // 4 % LANES
+    return cells[start : start + count * LANES].reshape(count, LANES)
+
+
+class SparseAssignment:
+    """One block's labels and cluster sums, as `Assignment` keeps them for dense points."""
+
+    def __init__(self, shape: tuple[int, ...], k: int, rounders: Doubles) -> None:
+        rows, dims = shape
+        self.labels = np.full(rows, k, np.uint32)
+        self.sums = np.zeros((k * (len(rounders) - 1), dims + 1))
+        self.nbytes = self.labels.nbytes + self.sums.nbytes
+        self._rounders = np.array(rounders)
+        self._scores = np.empty((-(-k // LANES) + 1, LANES), np.float32)
+        self._centers: weakref.ref[Doubles] | None = None
+
+    def is_for(self, targets: SparseTargets) -> bool:
+        return self._centers is not None and self._centers() is targets.exact
+
+    def update(self, block: PointBlock, targets: SparseTargets) -> None:
+        """Assign the block to `targets`. If this raises, the assignment must be thrown away."""
+        if self.is_for(targets):
+            return
+        assert isinstance(block.values, SparseMatrix)
+        sums = ClusterSums(self.sums, block.weights, self._rounders)
+        assign_sparse(block.values.entries, targets, self.labels, sums, self._scores, block.stop)
+        if block.stop[0]:
+            raise Stopped
+        self._centers = weakref.ref(targets.exact)

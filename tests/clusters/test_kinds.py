@@ -1,0 +1,173 @@
+"""Cosine, sparse matrices, baskets and categories: each against plain arithmetic on an array."""
+
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import orebody as ob
+from orebody.cli.app import run
+from tests.clusters import oracle
+
+RANDOM = np.random.default_rng(0)
+GROUPS = RANDOM.integers(3, size=900)
+BASKETS = [
+    sorted({f"i{item}" for item in RANDOM.integers(12, size=5) + 9 * group}) for group in GROUPS
+]
+ITEMS = sorted({item for basket in BASKETS for item in basket})
+ONE_HOT = np.array([[item in basket for item in ITEMS] for basket in BASKETS], float)
+PEOPLE = {
+    "age": 20.0 + 15 * GROUPS + RANDOM.standard_normal(900),
+    "city": np.array(["Oslo", "Lima", "Pune"])[(GROUPS + (RANDOM.random(900) < 0.1)) % 3].tolist(),
+    "plan": RANDOM.choice(["free", "paid"], 900).tolist(),
+}
+DOCUMENTS = sparse.random(1500, 2000, 0.01, "csr", random_state=0)
+KINDS = {
+    "cosine": (oracle.blobs(900, 9, 3), {"metric": "cosine"}),
+    "sparse": (DOCUMENTS, {"standardize": True, "max_iter": 3}),
+    "baskets": (ob.as_baskets(BASKETS), {"metric": "cosine"}),
+    "categories": (PEOPLE, {"categories": "city,plan"}),
+}
+
+
+def unit(points):
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_cosine_is_spherical_lloyd(form):
+    points = oracle.blobs(700, 11, 6, spread=1) * 10.0 ** RANDOM.integers(-200, 9, (700, 1))
+    directions = unit(points / np.abs(points).max(axis=1, keepdims=True))
+    centers = directions[:6]
+    for _ in range(4):
+        labels = (directions @ centers.T).argmax(axis=1)
+        centers = unit(np.array([directions[labels == c].sum(axis=0) for c in range(6)]))
+    found = ob.kmeans(form(points), init=points[:6], metric="cosine", max_iter=4, tol=0)
+    cosines = directions @ centers.T
+    np.testing.assert_allclose(found.centers, centers, atol=1e-13)
+    assert found.cost == pytest.approx((1 - cosines.max(axis=1)).sum())
+    assert found.labels.tolist() == found.predict(form(points)).tolist()
+    assert found.labels.tolist() == cosines.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_zero_vector_is_like_a_missing_value(form):
+    points = form(np.array([[1.0, 0], [0, 0], [0, 2], [0, 3]]))
+    with pytest.raises(ob.InputError, match=r"Row 2 .* all zeros"):
+        ob.kmeans(points, 2, metric="cosine")
+    with pytest.warns(ob.OrebodyWarning, match="Left out 1 row"):
+        found = ob.kmeans(points, init=[[5, 0], [0, 5]], metric="cosine", skip_missing=True)
+    assert found.labels.tolist() == found.predict(points, skip_missing=True).tolist()
+    assert found.labels.tolist() == [0, -1, 1, 1]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("k", [5, 35])
+def test_sparse_points_match_plain_lloyd(k):
+    points, weights = DOCUMENTS[:400, :300], RANDOM.random(400)
+    start = points.toarray()[: 10 * k].reshape(k, 10, -1).mean(axis=1)
+    centers, iterations = oracle.lloyd(points.toarray(), start, 5, weights)
+    found = ob.kmeans(points.tocoo(), init=start, weights=weights, max_iter=5, tol=0)
+    np.testing.assert_allclose(found.centers, centers, atol=1e-14)
+    distances = oracle.squared_distances(points.toarray(), centers).min(axis=1)
+    assert (found.cost, found.iterations) == (pytest.approx(distances @ weights), iterations)
+
+
+def test_sparse_points_are_never_made_dense():
+    """As an array these would take 160 GB."""
+    rows = np.arange(100_000)
+    points = sparse.csr_array((np.ones(len(rows)), (rows, rows % 2 * 199_999)))
+    assert ob.kmeans(points, "2..2").sizes.tolist() == [50_000, 50_000]
+
+
+def test_a_sparse_flaw_is_named():
+    with pytest.raises(ob.InputError, match=r"Row 3 .* column x1, is missing"):
+        ob.kmeans(sparse.csr_array([[0, 0], [1, 0], [0, np.nan]]), 2)
+
+
+@pytest.mark.parametrize(
+    "baskets", [ob.as_baskets(BASKETS), {"items": [b + b[:1] for b in BASKETS]}]
+)
+def test_baskets_are_their_one_hot_matrix(baskets):
+    found, expected = ob.kmeans(baskets, 3), ob.kmeans(ONE_HOT, 3)
+    assert found.columns == ITEMS
+    np.testing.assert_allclose(found.centers, expected.centers)
+    assert found.label(baskets)["cluster"].to_pylist() == expected.labels.tolist()
+    assert found.predict(ob.as_baskets([[*BASKETS[0], "new"]])).tolist() == [found.labels[0]]
+
+
+def test_a_category_weighs_as_much_as_one_standardized_number():
+    assert ob.kmeans(PEOPLE, 1, categories=["city", "plan"]).cost == pytest.approx(3 * 900)
+    assert ob.kmeans(PEOPLE, 1, columns="city", categories="city").cost == pytest.approx(900)
+    found = ob.kmeans(PEOPLE, 3, columns="age", categories="city")
+    for row in found:
+        cities = np.array(PEOPLE["city"])[found.labels == row["cluster"]]
+        assert row["city_share"] == pytest.approx(np.mean(cities == row["city"])) != 0
+        assert row["age"] == pytest.approx(PEOPLE["age"][found.labels == row["cluster"]].mean())
+    oldest = found.sort_by("age desc")["cluster"][0].as_py()
+    new = {"city": ["Rome", None], "age": [50, 50]}
+    assert found.predict(new, skip_missing=True).tolist() == [oldest, -1]
+    with pytest.raises(ob.InputError, match=r"Row 2 .* column city, is missing"):
+        found.predict(new)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_saves_and_is_drawn(kind, tmp_path):
+    points, options = KINDS[kind]
+    found = ob.kmeans(points, 3, **options)
+    found.save(tmp_path / "model.json")
+    found.write(tmp_path / "model.parquet")
+    loaded = [ob.load(tmp_path / name) for name in ("model.json", "model.parquet")]
+    for copy in [*loaded, pickle.loads(pickle.dumps(found))]:
+        assert copy.to_arrow() == found.to_arrow()
+        assert copy.predict(points).tolist() == found.labels.tolist()
+    ob.clusters_report(found, tmp_path / "page.html")
+    assert "stands out for" in (tmp_path / "page.html").read_text()
+
+
+def test_every_kind_has_the_same_bits_on_every_engine(make_engine):
+    for points, options in KINDS.values():
+        options = options | {"max_iter": 2}
+        expected = ob.kmeans(points, 3, engine=ob.Local(threads=1), **options)
+        found = ob.kmeans(points, 3, engine=make_engine(partitions=3), **options)
+        assert found._metadata() == expected._metadata()
+
+
+def test_a_profile_speaks_of_the_columns_before_their_transform(tmp_path):
+    people = ob.Table({**PEOPLE, "spend": np.exp(GROUPS + RANDOM.random(900) / 9)})
+    logs = people.with_columns(ls="ln(spend)")
+    clusters = ob.kmeans(logs, init=[0, 1, 2], columns="ls")
+    for profile in (clusters.profile(), clusters.profile(people)):
+        low, _, high = profile
+        assert low["spend"] == pytest.approx(people["spend"].to_numpy()[GROUPS == 0].mean())
+        assert set(high["stands_out_for"].split(", ")) == {"high spend", "high age", "city = Pune"}
+        assert (high["city"], high["size"]) == ("Pune", np.sum(GROUPS == 2))
+    ob.clusters_report(clusters, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "high spend" in page and "high ls" not in page
+
+
+def test_a_profile_of_baskets_has_their_distinctive_items():
+    clusters = ob.kmeans(ob.as_baskets([[*basket, "bag"] for basket in BASKETS]), 3)
+    for row in clusters.profile():
+        has = ONE_HOT[:, ITEMS.index(row["items"][0])]
+        share = has[clusters.labels == row["cluster"]].mean()
+        assert "bag" not in row["items"]
+        assert row["items_lift"][0] == pytest.approx(share / has.mean()) and share > 2 * has.mean()
+
+
+def test_order_lines_are_labelled_for_mining(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = [{"who": who, "item": item} for who, basket in enumerate(BASKETS) for item in basket]
+    ob.Table(pa.Table.from_pylist(lines)).write("lines.csv")
+    command = "kmeans lines.csv --basket who --item item"
+    outputs = "--labels a.parquet --profile p.csv --save-model m.json -o c.csv"
+    assert run(f"{command} -k 3 {outputs}".split()) == 0
+    assert run(f"{command} --model m.json -o b.parquet".split()) == 0
+    labels = ob.kmeans(ONE_HOT, 3).labels
+    expected = [line | {"cluster": labels[line["who"]]} for line in lines]
+    assert list(ob.read_table("a.parquet")) == list(ob.read_table("b.parquet")) == expected
+    assert len(ob.read_table("p.csv")) == 3
