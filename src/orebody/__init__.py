@@ -45,6 +45,7 @@ if _typing.TYPE_CHECKING:
     from orebody.report.cluster_page import clusters_report
     from orebody.report.cluster_plot import plot_clusters
     from orebody.report.rules_page import rules_report
+    from orebody.report.rules_plot import plot_rules
     from orebody.report.subgroups_page import subgroups_report
     from orebody.saved import load
     from orebody.tables.reading import generate, read_table
@@ -84,6 +85,7 @@ _HOMES = {
     "least_count": "patterns.items.thresholds",
     "clusters_report": "report.cluster_page",
     "plot_clusters": "report.cluster_plot",
+    "plot_rules": "report.rules_plot",
     "rules_report": "report.rules_page",
     "generate": "tables.reading",
     "read_table": "tables.reading",
@@ -130,6 +132,7 @@ __all__ = [
     "load",
     "load_clusters",
     "plot_clusters",
+    "plot_rules",
     "read_baskets",
     "read_item_table",
     "read_sequences",

@@ -52,7 +52,8 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["cli", "engines", "files", "itemsets", "kmeans", "mlxtend", "rules", "subgroups"]
+    "page",
+    ["cli", "engines", "files", "itemsets", "kmeans", "mlxtend", "reports", "rules", "subgroups"],
 )
 def test_page(page, folder):
     follow(f"docs/{page}.md", folder)

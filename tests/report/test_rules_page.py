@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import orebody as ob
@@ -16,7 +18,9 @@ BASKETS = [MARKUP[:2]] * 9 + [MARKUP[2:]] * 30 + [MARKUP[:1]] * 2 + [["milk", "t
 @pytest.mark.browser
 def test_markup_stays_text_and_the_table_sorts_and_searches(tmp_path):
     rules = ob.association_rules(BASKETS, min_count=1, families=True)
-    ob.rules_report(rules.evaluate(BASKETS), tmp_path / "page.html", source=MARKUP[0])
+    ob.rules_report(
+        rules.evaluate(BASKETS), tmp_path / "page.html", title=MARKUP[1], source=MARKUP[0]
+    )
     with opened(tmp_path / "page.html") as page:
 
         def column(name):
@@ -25,9 +29,10 @@ def test_markup_stays_text_and_the_table_sorts_and_searches(tmp_path):
 
         assert page.locator("img").count() == 0 and page.locator("script").count() == 1
         assert page.locator("dd").first.inner_text() == MARKUP[0]
+        assert page.title() == page.locator("h1").inner_text() == MARKUP[1]
         assert set(column("antecedent")) == {*MARKUP, "milk", "tea"}
-        assert set(MARKUP) <= set(page.locator(".charts text").all_text_contents())
-        assert set(MARKUP) <= set(page.locator(".cards g > title").all_text_contents())
+        assert set(MARKUP) <= set(page.locator(".shares span").all_text_contents())
+        assert set(MARKUP) <= set(page.locator(".cards .event span").all_text_contents())
         assert "milk → tea" in page.locator(".charts title").all_text_contents()
         assert page.locator(".cards figure").count() == 3
 
@@ -40,6 +45,8 @@ def test_markup_stays_text_and_the_table_sorts_and_searches(tmp_path):
         page.get_by_role("searchbox").fill("TEA mil")
         assert column("count") == ["100", "100"]
         assert page.locator("output").inner_text() == "2 of 6 rows"
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 @pytest.mark.parametrize("families", [False, True])
@@ -54,3 +61,55 @@ def test_many_rules_are_cut_and_the_page_says_so(tmp_path, monkeypatch, families
 def test_no_rules(tmp_path):
     ob.rules_report(ob.association_rules([], 0.5), tmp_path / "page.html")
     assert "No rule is left" in (tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.fixture(scope="module")
+def checked():
+    """Tea and jam → scones has lift 4 when mined, and 1.5 when checked."""
+    rules = ob.association_rules([["tea", "jam", "scones"], ["soap", "salt"], ["a"], ["b"]], 0.25)
+    lines = {
+        "order": [1, 1, 1, 2, 2, 3, 3],
+        "item": ["tea", "jam", "scones", "soap", "salt", "scones", "soap"],
+        "price": [1000, 200, 34.5, 1, 2, 9, 9],
+    }
+    rules = rules.filter([rule["consequent"] in (["scones"], ["soap"]) for rule in rules])
+    roles = {"basket": "order", "item": "item", "value": "price"}
+    return rules.evaluate(ob.Table(lines), **roles, sort_by="value")
+
+
+def drawn(rules, path):
+    """The words of each rule that the page draws."""
+    ob.rules_report(rules, path)
+    cards = path.read_text("utf-8").split('<div class="cards">')[1].split("</section>")[0]
+    rules = [rule.split("</figure>")[0] for rule in cards.split('<div class="rule">')[1:]]
+    return [" ".join(re.sub("<.*?>", " ", rule).split()) for rule in rules]
+
+
+def test_a_rule_has_one_arrow_its_money_and_its_checked_figures(tmp_path, checked):
+    assert drawn(checked, tmp_path / "page.html")[0] == (
+        "jam and tea → scones Value 1,234.50 "
+        "Mined confidence 100.0% lift 4.00 1 basket Checked confidence 100.0% lift 1.50 1 basket"
+    )
+
+
+def test_the_page_keeps_an_order_that_the_user_chose(tmp_path, checked):
+    rules = drawn(checked.sort_by("value asc"), tmp_path / "page.html")
+    assert [rule.split("Value ")[1].split()[0] for rule in rules] == [
+        *("3.00", "234.50", "1,034.50", "1,234.50")
+    ]
+
+
+def test_the_chart_shows_the_ranking_measure_and_its_checked_twin(tmp_path, checked):
+    def bars(chart):
+        return [(b["rule"], b["figures"], b["length"]) for b in chart.layer[0].data["values"]]
+
+    chart = ob.plot_rules(checked, tmp_path / "chart.svg", top=1, title="<Teatime>")
+    assert bars(chart) == [("jam + tea → scones", "mined", 1234.5)]
+    assert "&lt;Teatime&gt;" in (tmp_path / "chart.svg").read_text("utf-8")
+    chart = ob.plot_rules(checked.families(), top=2, by="lift")
+    assert [bar[1:] for bar in bars(chart)] == [("mined", 4), ("checked", 1.5)] * 2
+    assert chart.title.subtitle == "2 of 4 rules: the best by lift"
+    assert chart._repr_mimebundle_()  # A notebook checks it against Vega-Lite's schema.
+    ob.plot_rules(checked.head(0), tmp_path / "empty.svg")
+    with pytest.raises(ob.UsageError, match="no measure named 'profit'"):
+        ob.plot_rules(checked, by="profit")

@@ -17,7 +17,7 @@ from orebody.cli.options import (
     Text,
 )
 from orebody.cli.sequence_options import SequenceInput
-from orebody.cli.session import session
+from orebody.cli.session import check_report, session
 from orebody.errors import UsageError
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def evaluate(
     sort_by: str | None = None,
     supporting: Path | None = None,
     report: Path | None = None,
+    title: Text = None,
     output: RuleOutput = None,
     items: Items = Items(),
     source: BasketInput = BasketInput(),
@@ -78,19 +79,17 @@ def evaluate(
         sort_by: The column to rank by, such as new_lift or value.
         supporting: A file to list each basket in, with each rule that it supports.
         report: An HTML page to write, which works offline.
+        title: The report's heading.
     """
     arguments = dict(locals())
     with session(
-        running, [saved, *inputs, items.item_table], [output, supporting], [report]
+        running, [saved, *inputs, items.item_table], [output, supporting], [report], source.where
     ) as run:
         from orebody.patterns.itemsets.result import Itemsets
         from orebody.saved import load_first, only_rules
 
         check_ungrouped(group_by, report=report, supporting=supporting)
-        if report:
-            from orebody.report.page import check_page
-
-            check_page(report)
+        check_report(report, title)
         if type(loaded := load_first(saved)).__name__ == "Subgroups":
             from orebody.cli.subgroups import evaluate_subgroups
 
@@ -133,8 +132,4 @@ def evaluate(
         if report:
             from orebody.report.rules_page import rules_report
 
-            names = ", ".join(Path(name).name for name in inputs[:2])
-            names += " and more" if len(inputs) > 2 else ""
-            rules_report(
-                rules, report, source=" where ".join([f"{saved.name} on {names}", *source.where])
-            )
+            rules_report(rules, report, title=title, source=run.source)

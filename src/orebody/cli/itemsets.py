@@ -28,7 +28,7 @@ def itemsets(
         value: A column or expression of the order lines, to add up the money behind each set.
         sort_by: The column to rank by. With a threshold, --top then keeps the best by it.
     """
-    with session(running, [*inputs, items.item_table], [output]) as run:
+    with session(running, [*inputs, items.item_table], [output], where=source.where) as run:
         from orebody.patterns.itemsets.api import frequent_itemsets
 
         table = items.read(inputs, source, reading, run.engine)

@@ -177,7 +177,7 @@ def kmeans(
 
 def _check_pictures(plot: Path | None, report: Path | None) -> None:
     if plot or report:
-        from orebody.report.cluster_plot import picture_format
+        from orebody.report.charts import picture_format
         from orebody.report.page import check_installed
 
         check_installed()

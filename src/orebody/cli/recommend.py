@@ -35,7 +35,7 @@ def recommend(
         by: The rules' column that scores an item, such as confidence or lift.
         fill: Top up short lists with the best sellers of the mined baskets.
     """
-    with session(running, [saved, *inputs, items.item_table], [output]) as run:
+    with session(running, [saved, *inputs, items.item_table], [output], where=source.where) as run:
         from orebody.saved import load_rules
 
         rules = load_rules(saved)

@@ -21,7 +21,7 @@ from orebody.cli.options import (
     Texts,
 )
 from orebody.cli.sequence_options import SEQUENCES, SequenceInput, Timing
-from orebody.cli.session import session
+from orebody.cli.session import check_report, session
 from orebody.errors import UsageError
 
 
@@ -58,6 +58,7 @@ def rules(
     cross_category: Flag = False,
     group_by: Text = None,
     report: Path | None = None,
+    title: Text = None,
     output: RuleOutput = None,
     short_list: ShortList = ShortList(),
     sequential: Annotated[Flag, Parameter(group=SEQUENCES)] = False,
@@ -79,29 +80,25 @@ def rules(
         cross_category: Keep only rules whose two sides have no category in common.
         group_by: A column or expression. Mine each of its values' baskets by themselves.
         report: An HTML page to write, which works offline.
+        title: The report's heading.
         sequential: Find what comes next in sequences. The other options of this group imply it.
     """
-    with session(running, [*inputs, items.item_table], [output], [report]) as run:
+    with session(running, [*inputs, items.item_table], [output], [report], source.where) as run:
         from orebody.patterns.rules.api import association_rules
         from orebody.patterns.rules.result import Rules
 
         sequential = sequential or keys != SequenceInput() or timing != Timing()
         check_ungrouped(group_by, report=report, sequential=sequential)
-        if report:
-            from orebody.report.page import check_page
-
-            check_page(report)
+        check_report(report, title)
         mine: Callable[..., Rules] = association_rules
         if sequential:
             from orebody.patterns.sequences.rules.api import sequential_rules
 
             mine, asked = sequential_rules, _for_sequences(mining) | vars(timing)
             data: Any = keys.read(inputs, source, reading, run.engine)
-            description = data._baskets.description
         else:
             asked = mining.keywords() | {"group_by": group_by}
             data = read_with_columns(inputs, source, reading, run.engine, group_by)
-            description = data.description
         found = mine(
             data,
             **asked,
@@ -126,7 +123,7 @@ def rules(
         if report:
             from orebody.report.rules_page import rules_report
 
-            rules_report(found, report, source=" where ".join([description, *source.where]))
+            rules_report(found, report, title=title, source=run.source)
 
 
 def _for_sequences(mining: Mining) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def score(
         fill: Top up the rules' short lists with the best sellers of the mined baskets.
         seed: Decides which items are hidden.
     """
-    with session(running, [saved, *inputs, items.item_table], [output]) as run:
+    with session(running, [saved, *inputs, items.item_table], [output], where=source.where) as run:
         from orebody.saved import load_rules
 
         rules = load_rules(saved)

@@ -52,7 +52,7 @@ def sequences(
         where: Use only the rows that meet this SQL condition. May repeat.
         layout: A sequence a line, each item an event; or the same after an id.
     """
-    with session(running, [*inputs, items.item_table], [output]) as run:
+    with session(running, [*inputs, items.item_table], [output], where=where) as run:
         from orebody.patterns.sequences.api import frequent_sequences
 
         source = BasketInput(item=item, where=where, layout=layout)

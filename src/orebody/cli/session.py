@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orebody._support import progress
-from orebody._support.wording import counted
+from orebody._support.wording import counted, listed
 from orebody.cli.console import Console
 from orebody.cli.options import Running
 from orebody.errors import InputError, UsageError
@@ -27,6 +27,8 @@ _STANDARD_OUTPUT = Path("-")
 class Session:
     engine: "Engine"
     console: Console
+    source: str
+    """What is read, as a workbook or a report says it."""
     outcome: str = "Done"
 
     def deliver(
@@ -34,6 +36,7 @@ class Session:
     ) -> None:
         """Write the result to a file, show its start on a terminal, or send it down a pipe."""
         if output and output != _STANDARD_OUTPUT:
+            result._source = self.source
             self.outcome = f"Wrote {counted(result.write(output), noun)} to {output}"
             return
         try:
@@ -62,14 +65,17 @@ def session(
     inputs: Sequence[str | Path | None],
     outputs: Sequence[Path | None] = (),
     pages: Sequence[Path | None] = (),
+    where: Sequence[str] = (),
 ) -> Iterator[Session]:
     """Check the paths before any work, and close with a summary if all goes well.
 
     `outputs` will hold tables, and `pages` anything else, such as a report or a plot.
+    `where` has the conditions on the input's rows, for a workbook or a report to say.
     """
     with Console(running.quiet) as console, progress.listening(console):
         _check_paths(inputs, outputs, [*pages, running.log])
-        run = Session(running.make_engine(), console)
+        read = listed([path for path in inputs if path], most=3)
+        run = Session(running.make_engine(), console, " where ".join([read, *where]))
         _configure_arrow(running)
         try:
             with _making_room_to_compile(running):
@@ -78,6 +84,16 @@ def session(
             getattr(run.engine, "close", lambda: None)()
         console.stop_bar()
         console.summarize(run.outcome)
+
+
+def check_report(report: Path | None, title: str | None) -> None:
+    """Refuse now, and not after the work, a report that cannot be written."""
+    if report:
+        from orebody.report.page import check_page
+
+        check_page(report)
+    elif title is not None:
+        raise UsageError("--title is the heading of a report.\nAdd --report OUT.html.")
 
 
 def _configure_arrow(running: Running) -> None:

@@ -7,9 +7,10 @@ from cyclopts import Parameter
 
 from orebody._support import progress
 from orebody.cli.item_options import Items
-from orebody.cli.options import BasketInput, Flag, Inputs, Reading, RuleOutput, Running, Texts
+from orebody.cli.options import BasketInput, Flag, Inputs, Reading, RuleOutput, Running, Text, Texts
 from orebody.cli.query import read
-from orebody.cli.session import Session, session
+from orebody.cli.sequence_options import SequenceInput
+from orebody.cli.session import Session, check_report, session
 from orebody.errors import UsageError
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def subgroups(
     lowest: Flag = False,
     no_prune: Flag = False,
     report: Path | None = None,
+    title: Text = None,
     output: SubgroupOutput = None,
     reading: Reading = Reading(),
     running: Running = Running(),
@@ -59,14 +61,12 @@ def subgroups(
         lowest: Seek the lowest means.
         no_prune: Give exactly the best, even those that may be chance or repeat a better one.
         report: An HTML page to write, which works offline.
+        title: The report's heading.
     """
-    with session(running, inputs, [output], [report]) as run:
+    with session(running, inputs, [output], [report], where) as run:
         from orebody.patterns.subgroups.api import subgroups
 
-        if report:
-            from orebody.report.page import check_page
-
-            check_page(report)
+        check_report(report, title)
         found = subgroups(
             _rows(run, inputs, where, reading),
             target,
@@ -79,7 +79,7 @@ def subgroups(
             lowest=lowest,
             prune=not no_prune,
         )
-        _deliver(run, found, output, report)
+        _deliver(run, found, output, report, title)
 
 
 def evaluate_subgroups(
@@ -93,15 +93,17 @@ def evaluate_subgroups(
     holding: bool,
     sort_by: str | None,
     report: Path | None,
+    title: str | None,
     output: Path | None,
     items: Items,
     source: BasketInput,
+    keys: SequenceInput,
     reading: Reading,
     running: Running,
     **for_rules: object,
 ) -> None:
     """What `orebody evaluate` does with saved subgroups. It takes all that command's arguments."""
-    for name, given in (for_rules | vars(items) | vars(source)).items():
+    for name, given in (for_rules | vars(items) | vars(source) | vars(keys)).items():
         if given and name != "where":
             raise UsageError(
                 f"--{name.replace('_', '-')} is not for subgroups, which {saved} holds.\n"
@@ -113,7 +115,7 @@ def evaluate_subgroups(
     if sort_by:
         highest_first = sort_by in found.schema.names and sort_by not in ("condition", "p_value")
         found = found.sort_by(sort_by, descending=highest_first)
-    _deliver(run, found, output, report)
+    _deliver(run, found, output, report, title)
 
 
 def _rows(run: Session, inputs: list[str], where: tuple[str, ...], reading: Reading) -> "Table":
@@ -123,10 +125,12 @@ def _rows(run: Session, inputs: list[str], where: tuple[str, ...], reading: Read
     return table
 
 
-def _deliver(run: Session, found: "Subgroups", output: Path | None, report: Path | None) -> None:
+def _deliver(
+    run: Session, found: "Subgroups", output: Path | None, report: Path | None, title: str | None
+) -> None:
     progress.note(f"{found._title()}.")
     run.deliver(found, output, "subgroup")
     if report:
         from orebody.report.subgroups_page import subgroups_report
 
-        subgroups_report(found, report)
+        subgroups_report(found, report, title=title)

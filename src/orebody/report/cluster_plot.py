@@ -1,7 +1,5 @@
 """A picture of clustered points and their centers."""
 
-import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +13,7 @@ from orebody.clusters.result import Clusters
 from orebody.clusters.sparse import SparseMatrix, dense
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
-from orebody.files.write.atomic import atomic_file
-from orebody.report.page import chart_svg
+from orebody.report.charts import write_picture
 
 _MOST_NUMBERED, _MOST_CENTERS = 60, 2000
 _MOST_SPARSE_COLUMNS = 256
@@ -31,12 +28,6 @@ class _Projection(NamedTuple):
     note: str = ""
 
 
-def picture_format(path: PathLike) -> str:
-    if (suffix := Path(path).suffix.lower()) not in (".svg", ".png"):
-        raise UsageError(f"Cannot tell the format of {os.fspath(path)}.\nEnd it with .svg or .png.")
-    return suffix
-
-
 def plot_clusters(clusters: Clusters, path: PathLike | None = None) -> Any:
     """An Altair chart of the points and centers, also written to `path` as SVG or PNG if given.
 
@@ -46,14 +37,9 @@ def plot_clusters(clusters: Clusters, path: PathLike | None = None) -> Any:
     >>> ob.plot_clusters(ob.kmeans([[0, 0], [0, 1], [9, 9]], 2)).title.text
     '2 clusters of 3 points'
     """
-    suffix = None if path is None else picture_format(path)
     chart = _chart(clusters)
     if path is not None:
-        convert = import_extra("vl_convert", "report")
-        svg = chart_svg(chart)
-        picture = svg.encode(errors="replace") if suffix == ".svg" else convert.svg_to_png(svg, 2)
-        with atomic_file(path) as stream:
-            stream.write(picture)
+        write_picture(chart, path)
     return chart
 
 

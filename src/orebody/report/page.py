@@ -14,6 +14,8 @@ from orebody._support.wording import printable
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file, check_output
+from orebody.files.write.legend import Digits, Legend
+from orebody.report.charts import chart_svg
 
 
 class Section(NamedTuple):
@@ -25,6 +27,8 @@ class Section(NamedTuple):
     """Every row is shown, so keep to a few thousand. It sorts and searches."""
     drawing: str = ""
     """What `render` made of a template."""
+    legend: Legend | None = None
+    """Orders, formats and explains the table's columns."""
 
 
 class Cell(NamedTuple):
@@ -45,12 +49,6 @@ def check_page(path: PathLike) -> None:
     check_installed()
 
 
-def chart_svg(chart: Any) -> str:
-    """Draw an Altair chart whose data is inline. Vega escapes its text, and fetches nothing."""
-    convert = import_extra("vl_convert", "report")
-    return str(convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[]))
-
-
 def render(template: str, **values: Any) -> str:
     """Fill a file of `templates`, escaping every value."""
     jinja = import_extra("jinja2", "report")
@@ -65,7 +63,7 @@ def render(template: str, **values: Any) -> str:
     return str(environment.get_template(template).render(values))
 
 
-def cell(value: Any) -> Cell:
+def cell(value: Any, digits: Digits | None = None) -> Cell:
     if isinstance(value, bool):
         return Cell("yes" if value else "no")
     if isinstance(value, list) and value and isinstance(value[0], list):
@@ -80,6 +78,8 @@ def cell(value: Any) -> Cell:
         return Cell("")
     if math.isinf(value):
         return Cell("∞", "Infinity") if value > 0 else Cell("-∞", "-Infinity")
+    if digits:
+        return Cell(digits.text(value), repr(value))
     return Cell(f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}", repr(value))
 
 
@@ -92,7 +92,7 @@ def write_page(
     page = render(
         "page.html",
         title=title,
-        facts=facts,
+        facts=[(label, printable(value)) for label, value in facts],
         sections=sections,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orebody._support.wording import counted
-from orebody.report.family_graph import Rule
 from orebody.report.page import Section, cell, render
+from orebody.report.rule_cards import Rule, RuleFigures, figures_of
 
 _MOST_PATHS = 15
 _LONGER_UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
@@ -16,10 +16,10 @@ class DrawnPath(NamedTuple):
     then: str
     wait: str
     confidence: float
-    caption: str
+    figures: RuleFigures
 
 
-def paths_section(rules: Sequence[Rule], unit: str, part: str) -> Section:
+def paths_section(rules: Sequence[Rule], unit: str, part: str, by: str | None) -> Section:
     """`rules` come best first, with items as they should be shown. `unit` is that of the waits."""
     paths = [
         DrawnPath(
@@ -27,8 +27,7 @@ def paths_section(rules: Sequence[Rule], unit: str, part: str) -> Section:
             cell(rule["consequent"]).text,
             _wait(rule["median_wait"], unit),
             rule["confidence"],
-            f"{rule['confidence']:.0%} go on: {counted(rule['count'], 'sequence')}, "
-            f"lift {rule['lift']:.3g}",
+            figures_of(rule, "sequence", by),
         )
         for rule in rules[:_MOST_PATHS]
     ]

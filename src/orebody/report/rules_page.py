@@ -4,25 +4,33 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from orebody._support.wording import counted, listed, printable
-from orebody.errors import UsageError, import_extra
+import pyarrow as pa
+
+from orebody._support.wording import counted
+from orebody.errors import import_extra
 from orebody.files.read.inputs import PathLike
+from orebody.files.write.legend import Legend
 from orebody.patterns.rules import rank
 from orebody.patterns.rules.request import Provenance
 from orebody.patterns.rules.result import Rules
-from orebody.patterns.rules.sides import for_reading
-from orebody.report.family_graph import MOST_ITEMS, Rule, draw_families, rule_text
-from orebody.report.page import Section, check_installed, write_page
+from orebody.patterns.rules.sides import NAMES, SIDES, for_reading
+from orebody.report.charts import BLUE
+from orebody.report.page import Section, check_installed, render, write_page
 from orebody.report.paths import paths_section
+from orebody.report.rule_cards import Rule, draw_cards, rule_text
+from orebody.report.rules_plot import check_rules, leading, ranking
 
 MOST_RULES = 2000
-_MOST_FAMILIES = 12
-_BLUE = "#2f6690"
-_SIDE = 290
-_TITLES = {"new_confidence": "confidence on the new data"}
+_MOST_CARDS, _RULES_A_CARD = 12, 2
+_DRAWN = (
+    "Baskets that have everything in a blue box tend to have what is in the orange one. "
+    "Confidence is the share that do. Lift is how many times likelier that is than usual."
+)
 
 
-def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> None:
+def rules_report(
+    rules: Rules, path: PathLike, *, title: str | None = None, source: str | None = None
+) -> None:
     """Write one HTML page that works offline. Of many rules it shows the best, and says so.
 
     `source` says what was read.
@@ -32,124 +40,89 @@ def rules_report(rules: Rules, path: PathLike, *, source: str | None = None) -> 
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     ob.rules_report(ob.association_rules([["tea", "jam"]]), f"{folder}/rules.html")
     """
-    if not isinstance(rules, Rules):
-        raise UsageError(
-            f"The report takes rules, not {type(rules).__name__}.\n"
-            "Get them from ob.association_rules, or from itemsets with .rules()."
-        )
-    if rules._group:
-        raise UsageError(
-            "A report shows one list of rules, and these are by group.\n"
-            "Write them to a file, or mine one group with --where."
-        )
+    check_rules(rules)
     check_installed()
-    by = rules._provenance.order or "lift"
-    if rules._has_families:
-        shown = grouped = rank.leading(rules.to_arrow(), MOST_RULES)
-        choice = f"the best of each family, by {by}"
-    else:
-        shown = rules.best(MOST_RULES, by).to_arrow()
-        grouped, choice = rank.in_families(rank.Rankable.of(shown), by), f"the best by {by}"
+    provenance, by, legend = rules._provenance, ranking(rules), rules._legend()
+    shown, choice = leading(rules, MOST_RULES)
     part = ""
     if shown.num_rows < len(rules):
         part = f"This page shows {shown.num_rows:,} of the {len(rules):,} rules: {choice}. "
-    order = "The families' leaders come first. " * rules._has_families
-    readable, sequential = for_reading(shown), rules._provenance.noun == "sequence"
+    in_families = rules._has_families and not rules._sorted
+    order = "The families' leaders come first. " * in_families
+    rows, sequential = for_reading(shown).to_pylist(), provenance.noun == "sequence"
     sections = [Section("Rules", "No rule is left at these thresholds.")]
-    if shown.num_rows:
+    if rows:
+        table = shown.drop_columns(list(SIDES)) if NAMES[0] in shown.column_names else shown
         sections = [
-            paths_section(readable.to_pylist(), rules.settings.get("time_unit", ""), part)
+            paths_section(rows, rules.settings.get("time_unit", ""), part, by)
             if sequential
-            else _families(for_reading(grouped).to_pylist(), part),
-            _strength(readable.to_pylist(), rules._provenance, part),
-            Section("Rules", f"{part}{order}Click a heading to sort.", table=readable),
+            else _cards(shown, by, in_families, part),
+            _strength(rows, legend, part),
+            Section("Rules", f"{part}{order}Click a heading to sort.", table=table, legend=legend),
         ]
-    sections.insert(len(sections) - 1, _items(rules._provenance))
-    title = counted(len(rules), "sequential rule" if sequential else "association rule")
-    write_page(path, title, _summary(rules, source), sections)
+    sections.insert(len(sections) - 1, _items(provenance))
+    title = title or counted(len(rules), "sequential rule" if sequential else "association rule")
+    write_page(path, title, legend.with_source(source).facts, sections)
 
 
-def _summary(rules: Rules, source: str | None) -> list[tuple[str, str]]:
-    provenance, noun = rules._provenance, rules._provenance.noun
-    support = provenance.min_count / max(1, provenance.n_baskets)
-    lines = [
-        ("Read", source),
-        (f"{noun.capitalize()}s mined", f"{provenance.n_baskets:,}"),
-        (
-            "Frequent categories" if provenance.by_category else "Frequent items",
-            f"{provenance.n_items:,}",
-        ),
-        ("Least support", f"{100 * support:.3g}% ({counted(provenance.min_count, noun)})"),
-        ("Least confidence", f"{100 * provenance.min_confidence:.4g}%"),
-        ("Least lift", provenance.min_lift),
-        ("Letter case", "ignored" if provenance.ignore_case else None),
-        *(
-            (
-                name.replace("_", " ").capitalize(),
-                listed(value) if isinstance(value, list) else value,
-            )
-            for name, value in provenance.settings.items()
-            if name not in ("min_support", "correction", "sequential") and value != "all"
-        ),
-    ]
-    if provenance.significance is not None:
-        corrected = ", Bonferroni" * (provenance.settings.get("correction") == "bonferroni")
-        lines.append(
-            ("Pruned from", f"{provenance.n_tested:,} at {provenance.significance:g}{corrected}")
-        )
-    if provenance.new_n_baskets is not None:
-        lines.append(("Checked on", counted(provenance.new_n_baskets, noun)))
-    return [(label, printable(str(value))) for label, value in lines if value is not None]
-
-
-def _families(rules: list[Rule], part: str) -> Section:
+def _cards(shown: pa.Table, by: str | None, in_families: bool, part: str) -> Section:
+    if by is None:
+        first = for_reading(shown[:_MOST_CARDS]).to_pylist()
+        cards = [(f"Rule {place}", [rule]) for place, rule in enumerate(first, 1)]
+        return Section("The first rules", part + _DRAWN, drawing=draw_cards(cards, by))
+    if not in_families:
+        shown = rank.in_families(rank.Rankable.of(shown), by)
     family = itemgetter("family")
-    families = [list(members) for _, members in groupby(sorted(rules, key=family), family)]
+    rules = sorted(for_reading(shown).to_pylist(), key=family)
+    families = [list(members) for _, members in groupby(rules, family)]
+    cards = [
+        (f"Family {family(best[0])} · {counted(best[0]['family_size'], 'rule')}", best)
+        for members in families[:_MOST_CARDS]
+        for best in [members[:_RULES_A_CARD]]
+    ]
     note = (
-        f"{part}The first {min(len(families), _MOST_FAMILIES)} of {len(families):,}, with up to "
-        f"{MOST_ITEMS} items each. Arrows run from antecedent to consequent, wider for more "
-        "confidence; orange is the family's best rule."
+        f"{part}A family is the rules about related items. These are the first {len(cards)} of "
+        f"{len(families):,} families, with their best rules by {_spoken(by)}. {_DRAWN}"
     )
-    return Section("Families", note, drawing=draw_families(families[:_MOST_FAMILIES]))
+    return Section("Families", note, drawing=draw_cards(cards, by))
 
 
-def _strength(rules: list[Rule], provenance: Provenance, part: str) -> Section:
+def _spoken(measure: str) -> str:
+    return measure.replace("new_", "checked ").replace("_", " ")
+
+
+def _strength(rules: list[Rule], legend: Legend, part: str) -> Section:
+    heading, note = "Support, confidence and lift", "Point at a dot to see its rule."
     pairs = [("support", "confidence"), ("support", "lift")]
-    if provenance.new_n_baskets is not None:
-        pairs.append(("confidence", "new_confidence"))
-    charts = [_scatter(rules, x, y) for x, y in pairs]
-    return Section("Support, confidence and lift", f"{part}Point at a dot to see its rule.", charts)
+    if "holds" in rules[0]:
+        heading = "Mined and checked"
+        note = f"Rules under a dashed line were weaker when checked. {note}"
+        money = [name for name in ("value", "basket_value") if name in rules[0]]
+        last = (money[0], "new_confidence") if money else ("new_support", "new_confidence")
+        pairs = [("confidence", "new_confidence"), ("lift", "new_lift"), last]
+    return Section(heading, part + note, [_scatter(rules, legend, x, y) for x, y in pairs])
 
 
-def _scatter(rules: list[Rule], x: str, y: str) -> Any:
+def _scatter(rules: list[Rule], legend: Legend, x: str, y: str) -> Any:
     alt = import_extra("altair", "report")
     points = [{"x": rule[x], "y": rule[y], "rule": rule_text(rule)} for rule in rules]
 
     def channel(kind: Any, field: str, measure: str) -> Any:
-        scale = alt.Scale(zero=False, padding=8, nice=False)
-        axis = alt.Axis(format=",~f" if measure == "lift" else "~%", tickCount=6)
-        return kind(f"{field}:Q", title=_TITLES.get(measure, measure), scale=scale, axis=axis)
+        scale, digits = alt.Scale(zero=False, padding=8, nice=False), legend.meaning(measure).digits
+        axis = alt.Axis(format="~%" if digits and digits.percent else ",~f", tickCount=5)
+        return kind(f"{field}:Q", title=_spoken(measure), scale=scale, axis=axis)
 
-    return (
-        alt.Chart({"values": points}, width=_SIDE + 30, height=_SIDE - 50)
-        .mark_circle(color=_BLUE, opacity=0.55, size=36)
-        .encode(channel(alt.X, "x", x), channel(alt.Y, "y", y), description="rule:N")
-    )
+    axes = channel(alt.X, "x", x), channel(alt.Y, "y", y)
+    dots = alt.Chart({"values": points}).mark_circle(color=BLUE, opacity=0.55, size=36)
+    chart = dots.encode(*axes, description="rule:N")
+    if y == f"new_{x}":
+        ends = [{"x": end, "y": end} for end in (pick(r[x] for r in rules) for pick in (min, max))]
+        unchanged = alt.Chart({"values": ends}).mark_line(color="gray", strokeDash=[4], aria=False)
+        chart += unchanged.encode(*axes)
+    return chart.properties(width=310, height=240)
 
 
 def _items(provenance: Provenance) -> Section:
-    alt = import_extra("altair", "report")
-    # Items are told apart by place, since two may share a name.
-    bars = [
-        {"place": place, "item": printable(item), "share": count / provenance.n_baskets}
-        for place, (item, count) in enumerate(provenance.commonest)
-    ]
-    base = alt.Chart({"values": bars}, width=2 * _SIDE, height=18 * len(bars)).encode(
-        alt.Y("place:O", axis=None), description="item:N"
-    )
-    share = alt.X(
-        "share:Q", title=f"share of the mined {provenance.noun}s", axis=alt.Axis(format="~%")
-    )
-    names = base.mark_text(align="right", dx=-6, limit=_SIDE).encode(x=alt.value(0), text="item:N")
-    charts = [base.mark_bar(color=_BLUE).encode(share) + names] if bars else []
-    return Section("The most frequent items", "" if bars else "No item is frequent.", charts)
+    bars = [(item, count / provenance.n_baskets) for item, count in provenance.commonest]
+    note = f"Their shares of the mined {provenance.noun}s." if bars else "No item is frequent."
+    return Section("The most frequent items", note, drawing=render("shares.html", bars=bars))

@@ -27,31 +27,27 @@ def subgroups_report(subgroups: Subgroups, path: PathLike, *, title: str | None 
     ...     ob.subgroups_report(found, f"{folder}/subgroups.html")
     """
     check_page(path)
-    request = subgroups._request
+    request, legend = subgroups._request, subgroups._legend()
     title = title or f"Where {printable(request.target)} is {_direction(subgroups)}"
     if not len(subgroups):
         note = "None stands out by more than chance." if request.prune else "None was found."
-        write_page(path, title, _facts(subgroups), [Section("No subgroups", note)])
+        write_page(path, title, legend.facts, [Section("No subgroups", note)])
         return
     table = subgroups.to_arrow()
     rows = table.slice(0, _MOST_DRAWN).to_pylist()
     compared = "The line marks the mean of all rows."
     if subgroups._checked:
         compared += " Orange bars and their line are for the new rows."
-    explained = (
-        "Support is a subgroup's share of the rows, and lift its mean over the overall mean. "
-        f"Quality is the difference of those means, times support to the power of "
-        f"{request.size_weight:g}."
-    )
+    sorting = "Click a heading to sort." + _first(_MOST_LISTED, subgroups)
     sections = [
         Section(
             "Each against the whole",
             compared + _first(_MOST_DRAWN, subgroups),
             drawing=_drawing(subgroups, rows),
         ),
-        Section("Figures", explained + _first(_MOST_LISTED, subgroups), table=table[:_MOST_LISTED]),
+        Section("Figures", sorting, table=table[:_MOST_LISTED], legend=legend),
     ]
-    write_page(path, title, _facts(subgroups), sections)
+    write_page(path, title, legend.facts, sections)
 
 
 def _direction(subgroups: Subgroups) -> str:
@@ -65,23 +61,6 @@ def _direction(subgroups: Subgroups) -> str:
 
 def _first(most: int, subgroups: Subgroups) -> str:
     return f" The first {most:,} of {len(subgroups):,} are shown." * (len(subgroups) > most)
-
-
-def _facts(subgroups: Subgroups) -> list[tuple[str, str]]:
-    request, searched, checked = subgroups._request, subgroups._searched, subgroups._checked
-    facts = [
-        ("Rows", f"{searched.n_rows:,}"),
-        ("Overall", mean_text(searched.mean, searched.binary)),
-        ("Subgroups", f"{len(subgroups):,}, of up to {counted(request.max_size, 'condition')}"),
-        ("Chosen as", "significant and varied" if request.prune else "the best, untested"),
-    ]
-    if checked:
-        facts += [
-            ("New rows", f"{checked.n_rows:,}"),
-            ("Overall in them", mean_text(checked.mean, checked.binary)),
-            ("Subgroups that hold", f"{sum(subgroups['holds'].to_pylist()):,}"),
-        ]
-    return facts
 
 
 def _drawing(subgroups: Subgroups, rows: list[dict[str, Any]]) -> str:

@@ -25,6 +25,7 @@ from orebody.errors import TooLargeError, UsageError, import_extra
 from orebody.files.read.column_names import resolve
 from orebody.files.read.inputs import PathLike
 from orebody.files.write import batches as streams
+from orebody.files.write.legend import Legend
 from orebody.files.write.output import Outgoing, write_file
 from orebody.files.write.output import Size as Size
 from orebody.tables.partitioned import Partitioned
@@ -45,6 +46,8 @@ class Result(ABC):
     """Whether the user chose the rows' order, which a preview must then keep."""
     _advice = "Ask for fewer rows."
     """What to try when the result is too large."""
+    _source: str | None = None
+    """What a command read to make the rows, for a workbook to say."""
 
     @property
     @abstractmethod
@@ -81,6 +84,10 @@ class Result(ABC):
     def _title(self) -> str:
         size = self._size()
         return f"{type(self).__name__}: {counted(size.rows if size else len(self), 'row')}"
+
+    def _legend(self) -> Legend | None:
+        """How the rows were mined and what their columns mean. A plain table has none."""
+        return None
 
     def _preview(self, rows: int) -> pa.Table:
         """The rows worth showing first."""
@@ -224,8 +231,13 @@ class Result(ABC):
 
     def _outgoing(self) -> Outgoing:
         """The result as the writers take it."""
+
+        def legend() -> Legend | None:
+            return (own := self._legend()) and own.with_source(self._source)
+
         size, threads = self._size(), self._driver.slots
-        return Outgoing(self.schema, self.batches(), self._metadata(), size, self._advice, threads)
+        rows = Outgoing(self.schema, self.batches(), self._metadata(), size, self._advice, threads)
+        return rows._replace(legend=legend)
 
     def write(self, path: PathLike) -> int:
         """Stream to a .csv, .tsv, .parquet, .jsonl, .xlsx or .txt file; return the row count.

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
 _SHEETS_OFFERED = 5
+ABOUT_SHEET = "About this result"
+"""The sheet that explains a result that Orebody wrote. It is read only when asked for."""
+
 _copies: "weakref.WeakValueDictionary[object, CopyPath]" = weakref.WeakValueDictionary()
 
 
@@ -58,6 +61,7 @@ def _chosen(file: InputFile, book: "CalamineWorkbook", sheet: str | None) -> str
     names = [each.name for each in sheets]
     if sheet is None and names:
         shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] or names
+        shown = [name for name in shown if name != ABOUT_SHEET] or shown
         cells = partial(book.get_sheet_by_name, load_merged_cells=False)
         filled = (name for name in shown if len(shown) == 1 or cells(name).height)
         if len(first := list(islice(filled, 2))) < 2:

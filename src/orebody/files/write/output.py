@@ -18,6 +18,7 @@ from orebody.files.write.atomic import atomic_file, check_output, is_stream
 from orebody.files.write.batches import cut
 from orebody.files.write.delimited import DelimitedFormat
 from orebody.files.write.jsonl import JsonLinesFormat
+from orebody.files.write.legend import Legend
 from orebody.files.write.line_formats import LineFormat, Lines, LineWriter
 from orebody.files.write.txt import TxtFormat
 
@@ -51,6 +52,7 @@ class Outgoing(NamedTuple):
     """The most that may encode it at once."""
     lines: Callable[[LineWriter], Iterable[Lines]] | None = None
     """Makes the rows' lines faster than they can be made from `batches`."""
+    legend: Callable[[], Legend | None] = lambda: None
 
 
 class Format(NamedTuple):
@@ -98,7 +100,7 @@ def write_stream(
             from orebody.files.write.xlsx import check_fits, write_xlsx
 
             check_fits(rows.size.rows if rows.size else 0, len(rows.schema))
-            write_xlsx(stream, rows.schema, meter.batches())
+            write_xlsx(stream, rows.schema, meter.batches(), rows.legend())
         else:
             writer = LineWriter(_line_format(rows.schema, form.extension), form.codec)
             if rows.lines:

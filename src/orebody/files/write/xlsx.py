@@ -12,10 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xlsxwriter
 
-from orebody._support.arrays import to_arrow, to_numpy
+from orebody._support.arrays import is_list, to_arrow, to_numpy
 from orebody._support.scratch import Scratch, disk_errors
+from orebody._version import __version__
 from orebody.errors import TooLargeError
+from orebody.files.read.excel import ABOUT_SHEET
 from orebody.files.write import cells
+from orebody.files.write.legend import Digits, Legend, items_text
 
 MAX_ROWS = 1_048_575
 MAX_COLUMNS = 16_384
@@ -24,6 +27,11 @@ MAX_CELL_CHARACTERS = 32_767
 _EXACT_DIGITS = 15
 _DATES = (np.datetime64("1900-03-01", "ms"), np.datetime64("10000-01-01", "ms"))
 """Excel has no others, and takes 1900 for a leap year."""
+_DATE_FORMATS = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
+_HEADING = {"bold": True, "font_color": "#FFFFFF", "bg_color": "#2F6690"}
+_WRAPPED = {"text_wrap": True, "valign": "top"}
+_WIDEST, _FILTER_BUTTON, _GENERAL_NUMBER = 60, 3, 11
+"""Widths, in characters."""
 
 
 def check_fits(rows: int, columns: int) -> None:
@@ -34,7 +42,10 @@ def check_fits(rows: int, columns: int) -> None:
         )
 
 
-def write_xlsx(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+def write_xlsx(
+    stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], legend: Legend | None
+) -> None:
+    """Without a legend the columns stay as they are. With one, a second sheet explains them."""
     check_fits(0, len(schema))
     with Scratch() as scratch, disk_errors(scratch.path):
         options = {"constant_memory": True, "tmpdir": scratch.path, "use_zip64": True}
@@ -42,17 +53,21 @@ def write_xlsx(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Record
         archive = io.BytesIO()
         book = xlsxwriter.Workbook(archive, options)
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
-        sheet = _Sheet(book, schema)
         try:
+            sheet = _RowSheet(book, schema, legend)
             for batch in batches:
                 check_fits(sheet.rows + batch.num_rows, len(schema))
-                for values in zip(*map(_values, batch.columns), strict=True):
-                    sheet.append(values)
+                sheet.append(batch)
+            sheet.finish()
+            if legend:
+                _write_about(book, legend, legend.order(schema.names))
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
         finally:
-            sheet.close()
+            # A workbook that is never finished would leave its scratch files open.
+            for each in book.worksheets():
+                each.row_data_fh.close()
     stream.write(archive.getbuffer())
 
 
@@ -79,49 +94,111 @@ def _dates(column: pa.Array) -> list[Any]:
     return [date or text for date, text in zip(dates, texts, strict=True)]
 
 
-class _Sheet:
-    def __init__(self, book: Any, schema: pa.Schema) -> None:
-        self._sheet = book.add_worksheet()
+class _SheetColumn:
+    """One column's formats, and the width that its values have needed so far."""
+
+    def __init__(self, book: Any, field: pa.Field, place: int, legend: Legend | None) -> None:
+        self.place, self.name = place, field.name
+        self.digits = digits = legend.meaning(field.name).digits if legend else None
+        self.width = len(field.name) + _FILTER_BUTTON
+        self._spelled = bool(legend) and is_list(field.type)
+        style: dict[str, Any] = _WRAPPED if legend else {}
+        if digits:
+            style = style | {"num_format": _number_format(digits), "align": "right"}
+        self.style = book.add_format(style) if style else None
+        self.tiny_style = book.add_format(style | {"num_format": "0.0E+00"}) if digits else None
+
+    def values(self, column: pa.Array) -> list[Any]:
+        column = items_text(column) if self._spelled else column
+        values = _values(column)
+        self.width = max(self.width, self._needed(column, values))
+        return values
+
+    def _needed(self, column: pa.Array, values: list[Any]) -> int:
+        if self.digits:
+            finite = filter(math.isfinite, filter(None, values))
+            return len(self.digits.text(-max(1, max(map(abs, finite), default=1))))
+        if pa.types.is_floating(column.type):
+            return _GENERAL_NUMBER
+        return int(pc.max(pc.utf8_length(cells.plain_text(column))).as_py() or 0)
+
+
+def _number_format(digits: Digits) -> str:
+    return f"#,##0.{'0' * digits.decimals}".rstrip(".") + "%" * digits.percent
+
+
+class _RowSheet:
+    def __init__(self, book: Any, schema: pa.Schema, legend: Legend | None) -> None:
+        self._sheet = book.add_worksheet(legend and legend.name)
         self._dates = {
-            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+            kind: book.add_format({"num_format": code}) for kind, code in _DATE_FORMATS.items()
         }
         self.rows = 0
-        bold = book.add_format({"bold": True})
+        names = schema.names
+        places = map(names.index, legend.order(names)) if legend else range(len(names))
+        self._columns = [_SheetColumn(book, schema.field(n), n, legend) for n in places]
         self._sheet.freeze_panes(1, 0)
-        for column, field in enumerate(schema):
-            width = 40 if pa.types.is_nested(field.type) else max(19, len(field.name) + 2)
-            self._sheet.set_column(column, column, width)
-            self._write_text(column, field.name, bold)
+        heading = book.add_format(_HEADING)
+        for index, column in enumerate(self._columns):
+            _write_text(self._sheet, 0, index, column.name, heading)
 
-    def append(self, values: Iterable[Any]) -> None:
-        self.rows += 1
-        for column, value in enumerate(values):
-            if isinstance(value, bool):
-                self._sheet.write_boolean(self.rows, column, value)
-            elif _is_exact_number(value):
-                self._sheet.write_number(self.rows, column, value)
-            elif type(value) in self._dates:
-                self._sheet.write_datetime(self.rows, column, value, self._dates[type(value)])
-            elif value is not None:
-                self._write_text(column, str(value))
+    def append(self, batch: pa.RecordBatch) -> None:
+        sheet, columns = self._sheet, self._columns
+        for values in zip(*(c.values(batch.column(c.place)) for c in columns), strict=True):
+            self.rows = row = self.rows + 1
+            for index, value in enumerate(values):
+                column = columns[index]
+                if isinstance(value, bool):
+                    sheet.write_boolean(row, index, value, column.style)
+                elif _is_exact_number(value):
+                    tiny = column.digits and column.digits.hides(value)
+                    style = column.tiny_style if tiny else column.style
+                    sheet.write_number(row, index, value, style)
+                elif type(value) in self._dates:
+                    sheet.write_datetime(row, index, value, self._dates[type(value)])
+                elif value is not None:
+                    _write_text(sheet, row, index, str(value), column.style)
 
-    def _write_text(self, column: int, value: str, style: Any = None) -> None:
-        if (length := len(value.encode("utf-16-le")) // 2) > MAX_CELL_CHARACTERS:
-            raise TooLargeError(
-                f"Row {self.rows:,} has a cell of {length:,} characters, and a worksheet "
-                f"allows {MAX_CELL_CHARACTERS:,}. An emoji counts as two.\n"
-                "Write .csv or .parquet instead."
-            )
-        if value.startswith("<r>") and value.endswith("</r>"):
-            # XlsxWriter would copy such a string into the sheet as markup.
-            self._sheet.write_rich_string(self.rows, column, value[0], value[1], value[2:])
-        else:
-            self._sheet.write_string(self.rows, column, value, style)
+    def finish(self) -> None:
+        for index, column in enumerate(self._columns):
+            # A width counts digits, and most letters are wider.
+            self._sheet.set_column(index, index, min(_WIDEST, round(1.15 * column.width) + 1))
+        if self._columns:
+            self._sheet.autofilter(0, 0, self.rows, len(self._columns) - 1)
+        # Excel would flag every code such as 22910, and offer to turn it into a number.
+        self._sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
+        self._sheet.repeat_rows(0)
 
-    def close(self) -> None:
-        """Release the scratch file, which a workbook that is never finished would leave open."""
-        self._sheet.row_data_fh.close()
+
+def _write_about(book: Any, legend: Legend, names: list[str]) -> None:
+    sheet = book.add_worksheet(ABOUT_SHEET)
+    sheet.hide_gridlines(2)
+    sheet.set_column(0, 0, 28)
+    sheet.set_column(1, 1, 110)
+    heading, plain = book.add_format(_HEADING), book.add_format(_WRAPPED)
+    made = [("Result", legend.title), *legend.facts, ("Made with", f"Orebody {__version__}")]
+    meanings = [(name, legend.meaning(name).sentence) for name in names]
+    row = 0
+    for lines in ([("What was mined", ""), *made], [("Column", "What it means"), *meanings]):
+        for number, line in enumerate(lines):
+            for index, words in enumerate(line):
+                _write_text(sheet, row + number, index, words, plain if number else heading)
+        row += len(lines) + 1
+
+
+def _write_text(sheet: Any, row: int, column: int, value: str, style: Any) -> None:
+    if (length := len(value.encode("utf-16-le")) // 2) > MAX_CELL_CHARACTERS:
+        raise TooLargeError(
+            f"Row {row:,} has a cell of {length:,} characters, and a worksheet "
+            f"allows {MAX_CELL_CHARACTERS:,}. An emoji counts as two.\n"
+            "Write .csv or .parquet instead."
+        )
+    if value.startswith("<r>") and value.endswith("</r>"):
+        # XlsxWriter would copy such a string into the sheet as markup.
+        parts = [value[0], value[1], value[2:], style]
+        sheet.write_rich_string(row, column, *filter(None, parts))
+    else:
+        sheet.write_string(row, column, value, style)
 
 
 def _is_exact_number(value: Any) -> bool:

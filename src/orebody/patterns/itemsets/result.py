@@ -12,6 +12,7 @@ from orebody._support.wording import counted
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partitions
 from orebody.errors import TooLargeError
+from orebody.files.write.legend import Legend
 from orebody.files.write.output import Outgoing
 from orebody.patterns.baskets import as_baskets
 from orebody.patterns.baskets.roles import Roles, group_name, with_roles
@@ -19,6 +20,7 @@ from orebody.patterns.items.groups import check_one_group
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.items.request import Kind
+from orebody.patterns.items.set_legend import itemsets_legend
 from orebody.patterns.items.thresholds import count_option
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import most_frequent
@@ -95,6 +97,9 @@ class Itemsets(Result):
 
     def _metadata(self) -> dict[str, Any]:
         return {"result": "itemsets", "n_baskets": self.n_baskets, **self.settings}
+
+    def _legend(self) -> Legend:
+        return itemsets_legend(self._title(), self.n_baskets, self.settings)
 
     def _title(self) -> str:
         kind = "frequent" if self.kind == "all" else self.kind

@@ -10,6 +10,7 @@ from orebody._support.arguments import whole_number
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine
 from orebody.errors import TooLargeError, UsageError
+from orebody.files.write.legend import Legend
 from orebody.patterns.baskets import as_baskets
 from orebody.patterns.baskets.roles import Roles, group_name, with_roles
 from orebody.patterns.items.groups import check_one_group
@@ -19,6 +20,7 @@ from orebody.patterns.rules import masks, rank
 from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.packed import PackedRules
 from orebody.patterns.rules.request import ADVICE, Provenance
+from orebody.patterns.rules.rule_legend import rules_legend
 from orebody.patterns.rules.sides import NamedRules, for_reading
 from orebody.tables.result import PlainResult, Result, Size, held
 
@@ -343,6 +345,9 @@ class Rules(Result):
 
     def _metadata(self) -> dict[str, Any]:
         return {"result": "rules", **self._provenance._asdict()}
+
+    def _legend(self) -> Legend:
+        return rules_legend(self._title(), self._provenance, self.schema.names)
 
     def _title(self) -> str:
         checked, noun = self._provenance.new_n_baskets, self._provenance.noun

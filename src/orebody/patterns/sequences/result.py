@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partitions
+from orebody.files.write.legend import Legend
 from orebody.files.write.output import Outgoing
 from orebody.patterns.items.lookup import item_lookup
+from orebody.patterns.items.set_legend import patterns_legend
 from orebody.patterns.itemsets.packed import most_frequent
 from orebody.patterns.rules.request import RuleKeywords, check_options
 from orebody.patterns.sequences.found import FoundPatterns, rows_of
@@ -63,6 +65,9 @@ class SequentialPatterns(Result):
 
     def _metadata(self) -> dict[str, Any]:
         return {"result": "sequences", "n_sequences": self.n_sequences, **self.settings}
+
+    def _legend(self) -> Legend:
+        return patterns_legend(self._title(), self.n_sequences, self.settings)
 
     def _title(self) -> str:
         kind = "frequent" if self.settings["kind"] == "all" else self.settings["kind"]

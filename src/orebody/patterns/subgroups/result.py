@@ -9,6 +9,7 @@ import pyarrow as pa
 from orebody._support.wording import counted
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
+from orebody.files.write.legend import AMOUNT, FINE, PERCENT, WHOLE, Legend, Meaning, with_checked
 from orebody.patterns.items.thresholds import count_option
 from orebody.patterns.subgroups.job import MEASURES, Population, measure
 from orebody.patterns.subgroups.request import SubgroupRequest
@@ -68,6 +69,23 @@ class Subgroups(Result):
             "checked": self._checked and self._checked._asdict(),
         }
 
+    def _legend(self) -> Legend:
+        request, searched, checked = self._request, self._searched, self._checked
+        facts = [
+            ("Target", request.target),
+            ("Rows", f"{searched.n_rows:,}"),
+            ("Overall", mean_text(searched.mean, searched.binary)),
+            ("Subgroups", f"{len(self):,}, of up to {counted(request.max_size, 'condition')}"),
+            ("Chosen as", "significant and varied" if request.prune else "the best, untested"),
+        ]
+        if checked:
+            facts += [
+                ("New rows", f"{checked.n_rows:,}"),
+                ("Overall in them", mean_text(checked.mean, checked.binary)),
+                ("Subgroups that hold", f"{sum(self['holds'].to_pylist()):,}"),
+            ]
+        return Legend("Subgroups", self._title(), facts, _meanings(request, searched.binary))
+
     def _title(self) -> str:
         title = f"{counted(len(self), 'subgroup')} for {self._request.target}"
         title += f", which is {_described(self._searched)}"
@@ -101,6 +119,26 @@ def saved_subgroups(table: pa.Table, metadata: dict[str, Any]) -> Subgroups:
     request, checked = SubgroupRequest.of(metadata["settings"]), metadata["checked"]
     searched = Population(**metadata["searched"])
     return Subgroups(table, request, searched, Population(**checked) if checked else None)
+
+
+def _meanings(request: SubgroupRequest, binary: bool) -> dict[str, Meaning]:
+    mean = Meaning("The target's mean in those rows.", AMOUNT)
+    if binary:
+        mean = Meaning("The share of those rows in which the target is true.", PERCENT)
+    quality = (
+        "The mean less that of all rows, times the support to the power of "
+        f"{request.size_weight:g}. It orders the list."
+    )
+    return {
+        "condition": Meaning("What the subgroup's rows have in common."),
+        "holds": Meaning("Whether it still stood out, beyond chance, when it was checked."),
+        **with_checked("mean", mean),
+        **with_checked("lift", Meaning("The mean, over that of all rows.", AMOUNT)),
+        **with_checked("count", Meaning("How many rows meet the condition.", WHOLE)),
+        **with_checked("support", Meaning("The count as a share of all rows.", PERCENT)),
+        **with_checked("quality", Meaning(quality, FINE)),
+        "p_value": Meaning("How often chance alone would make it stand out so in the check.", FINE),
+    }
 
 
 def mean_text(mean: float, binary: bool) -> str:

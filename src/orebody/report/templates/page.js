@@ -32,7 +32,9 @@ for (const table of document.querySelectorAll("table")) {
   headings.forEach((heading, column) => {
     const numeric = rows.some((row) => "order" in row.cells[column].dataset);
     heading.classList.toggle("number", numeric);
-    heading.classList.toggle("wide", rows.some((row) => row.cells[column].textContent.length > 30));
+    const wide = rows.some((row) => row.cells[column].textContent.length > 30);
+    heading.classList.toggle("wide", wide);
+    if (!wide && !numeric) rows.forEach((row) => row.cells[column].classList.add("short"));
     heading.addEventListener("click", () => {
       const descending = heading.ariaSort ? heading.ariaSort === "ascending" : numeric;
       headings.forEach((other) => other.removeAttribute("aria-sort"));

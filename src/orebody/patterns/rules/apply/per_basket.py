@@ -13,6 +13,7 @@ from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.tasks import Context, task
+from orebody.files.write.legend import Legend
 from orebody.patterns.baskets.coded import Coded, report_dropped
 from orebody.patterns.items.array_tables import name_of, table_of, values_of
 from orebody.patterns.items.item_table import ItemTable
@@ -22,6 +23,7 @@ from orebody.patterns.rules.apply.new_baskets import basket_limit
 from orebody.patterns.rules.kernels.match import BLOCK, Lists
 from orebody.patterns.rules.rank import lexical_order
 from orebody.patterns.rules.request import Provenance
+from orebody.patterns.rules.rule_legend import basket_rows_legend
 from orebody.patterns.rules.sides import NAMES, SIDES, Sides, for_reading
 from orebody.tables.result import PlainResult, Result, Size
 
@@ -44,7 +46,9 @@ class BasketRows(Result):
         rows: int,
         noun: str,
         n_baskets: int,
+        provenance: Provenance,
     ) -> None:
+        self._provenance = provenance
         self._schema, self._batches, self._rows, self._noun = schema, batches, rows, noun
         self.n_baskets = n_baskets
         """The baskets that were read, with or without rows here."""
@@ -63,7 +67,12 @@ class BasketRows(Result):
         return Size(self._rows, 2 * self._rows)
 
     def _with_rows(self, rows: PlainResult) -> "BasketRows":
-        return BasketRows(rows.schema, rows.batches, len(rows), self._noun, self.n_baskets)
+        return BasketRows(
+            rows.schema, rows.batches, len(rows), self._noun, self.n_baskets, self._provenance
+        )
+
+    def _legend(self) -> Legend:
+        return basket_rows_legend(self._title(), self._provenance, self._schema.names)
 
     def _title(self) -> str:
         baskets = counted(self.n_baskets, self._schema.names[0])
@@ -106,7 +115,7 @@ def rows_for_baskets(
     empty = pa.Table.from_arrays([pa.nulls(0, pa.int64())] * len(names), names)
     with closing(_numbered(engine, parts)) as tables:
         schema = expanded(next(tables, empty)).schema
-    result = BasketRows(schema, batches, rows, noun, n_baskets)
+    result = BasketRows(schema, batches, rows, noun, n_baskets, provenance)
     result._engine = engine
     return result
 

@@ -14,6 +14,7 @@ from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
+from orebody.files.write.legend import Legend
 from orebody.patterns.baskets.coded import Coded, report_dropped
 from orebody.patterns.baskets.collection import count_baskets
 from orebody.patterns.items.array_tables import table_of, total, values_of
@@ -27,6 +28,7 @@ from orebody.patterns.rules.apply.recommending import (
     given_items,
 )
 from orebody.patterns.rules.kernels.match import Advice
+from orebody.patterns.rules.rule_legend import scores_legend
 from orebody.tables.result import PlainResult, Result, Size, plain_result
 
 MODELS = ("rules", "popular")
@@ -65,6 +67,9 @@ class Scores(Result):
 
     def _metadata(self) -> dict[str, Any]:
         return {"result": "scores", **self.settings}
+
+    def _legend(self) -> Legend:
+        return scores_legend(self._title(), self.settings)
 
     def _title(self) -> str:
         return f"How often a hidden item is among {counted(self.settings['n'], 'recommendation')}"

@@ -1,0 +1,31 @@
+"""Turning Altair charts into pictures."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from orebody.errors import UsageError, import_extra
+from orebody.files.read.inputs import PathLike
+from orebody.files.write.atomic import atomic_file
+
+BLUE, ORANGE = "#2f6690", "#d1661a"
+
+
+def picture_format(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in (".svg", ".png"):
+        raise UsageError(f"Cannot tell the format of {os.fspath(path)}.\nEnd it with .svg or .png.")
+    return suffix
+
+
+def chart_svg(chart: Any) -> str:
+    """Draw an Altair chart whose data is inline. Vega escapes its text, and fetches nothing."""
+    convert = import_extra("vl_convert", "report")
+    return str(convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[]))
+
+
+def write_picture(chart: Any, path: PathLike) -> None:
+    suffix, svg = picture_format(path), chart_svg(chart)
+    convert = import_extra("vl_convert", "report")
+    picture = svg.encode(errors="replace") if suffix == ".svg" else convert.svg_to_png(svg, 2)
+    with atomic_file(path) as stream:
+        stream.write(picture)
