@@ -59,7 +59,7 @@ TABLES = {
     "others": [
         ("all", "T10I4D100K", 3),
         ("all", "sparse-1", 100),
-        ("all", "dense-1", 10_000),
+        ("all", "dense-1", 50_000),
         ("all", "clicks", 200),
         ("all", "coin flips", 50),
         ("closed", "mushroom", 20),

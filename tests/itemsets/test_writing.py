@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import orebody as ob
@@ -74,6 +75,14 @@ def test_chosen_sets_that_were_saved_without_their_single_items(tmp_path):
     sets = ob.frequent_itemsets(nested_baskets(NAMES["small"]), min_count=1)
     sets.where("length(items) > 1").sort_by("count").write(tmp_path / "sets.parquet")
     assert_same_text(ob.load(tmp_path / "sets.parquet"), tmp_path / "sets.csv")
+
+
+def test_saved_sets_whose_counts_another_tool_has_lowered(tmp_path):
+    sets = ob.frequent_itemsets(nested_baskets(NAMES["small"]), min_count=2)
+    sets.write(path := tmp_path / "sets.parquet")
+    table = pq.read_table(path)
+    pq.write_table(table.set_column(1, "count", pa.array(table["count"].to_numpy() - 1)), path)
+    assert_same_text(ob.load(path), tmp_path / "sets.csv")
 
 
 def test_the_text_is_the_same_on_any_threads_and_under_a_checkpoint(tmp_path):

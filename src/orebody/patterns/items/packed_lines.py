@@ -64,9 +64,11 @@ class LinePieces:
 
     def endings(self, counts: NDArray[np.int64]) -> tuple[NDArray[np.int32], Texts]:
         """The texts that follow a line's last item, and which of them goes with each count."""
-        # A loaded answer may lack the single items, whose counts bound all the others.
-        if self._known and len(counts) and counts.max() - self._least < len(self._known.ends) - 1:
-            return frozen(counts - self._least, np.int32), self._known
+        # The counts of a loaded answer need not lie between its threshold and its items' counts.
+        if self._known and len(counts):
+            places = counts - self._least
+            if places.min() >= 0 and places.max() < len(self._known.ends) - 1:
+                return frozen(places, np.int32), self._known
         distinct = to_arrow(counts).dictionary_encode()
         return to_numpy(distinct.indices), self._spelled(to_numpy(distinct.dictionary))
 
