@@ -2,7 +2,8 @@
 
 Cases are named `TABLE DATA COUNT`, as in `prune retail 9`. The tables are `any` and `one` (the size
 of the consequent), `top`, `prune`, `layer` and `frames` (`orebody.mlxtend`'s rules and itemsets),
-`large` (each step on ten million baskets), and `recommend`, which waits minutes for MLlib.
+`large` (each step on ten million baskets), `groups` (many stores against a loop over them, and the
+other steps on order lines), and `recommend`, which waits minutes for MLlib.
 """
 
 import os
@@ -56,6 +57,9 @@ CHECKED_BASKETS = 200
 MINED_BASKETS = 50_000
 """Rules come from this many baskets, and are applied to all."""
 RECOMMEND = [("sparse-1", 136, 0.5000001)]
+STORES = [("stores", 20, 0.0), ("stores", 1000, 0.0)]
+BASKETS_A_STORE = 500
+STORE_SUPPORT, STORE_CONFIDENCE = 0.02, 0.3
 
 
 def cases(
@@ -65,7 +69,7 @@ def cases(
     if picked:
         section(title)
     for name, count, confidence in picked:
-        case = f"{name}, {'K' if table == 'top' else 'count'} {count:,}"
+        case = f"{name}, { {'top': 'K', 'groups': 'number'}.get(table, 'count') } {count:,}"
         yield case + f", confidence {confidence:.2g}" * bool(confidence), name, count, confidence
 
 
@@ -222,6 +226,60 @@ def large_steps(name: str, count: int, confidence: float) -> list[tuple[str, int
     return steps
 
 
+def store_lines(stores: int) -> pd.DataFrame:
+    """Order lines in which each store sells 300 items, and has its own best sellers."""
+    random, orders = np.random.default_rng(0), stores * BASKETS_A_STORE
+    order = np.arange(orders).repeat(random.integers(1, 12, orders))
+    store = random.integers(stores, size=orders)[order]
+    sku = (7 * store + (300 * random.random(len(order)) ** 3).astype(int)) % 2000
+    price = random.integers(1, 40, len(order)) / 4
+    return pd.DataFrame({"store": store, "order": order, "sku": sku, "price": price})
+
+
+def store_steps(stores: int) -> list[tuple[str, float, str, float, float | None]]:
+    """For each step: its name and time, its baseline's, and the target. Each is run once."""
+    steps: list[Any] = []
+
+    def timed(call: Callable[[pd.DataFrame], Any]) -> tuple[float, Any]:
+        call(lines[lines.store == 0])  # Loads the kernels.
+        start = time.perf_counter()
+        answer = call(lines)
+        return time.perf_counter() - start, answer
+
+    def looped(mine: Any, some: pd.DataFrame) -> int:
+        """The quickest loop: each store's baskets are cut from one sorted table, as a matrix."""
+        some, rows = some.sort_values(["store", "order"]), 0
+        for _, own in some.groupby("store"):
+            starts = np.append(np.flatnonzero(np.diff(own.order, prepend=-1)), len(own))
+            baskets = sparse.csr_matrix((np.ones(len(own), bool), own.sku, starts))
+            rows += len(mine(baskets).to_arrow())
+        return rows
+
+    lines, roles = store_lines(stores), {"basket": "order", "item": "sku"}
+    sets = partial(ob.frequent_itemsets, min_support=STORE_SUPPORT)
+    rules = partial(
+        ob.association_rules, min_support=STORE_SUPPORT, min_confidence=STORE_CONFIDENCE
+    )
+    for name, mine in (("itemsets", sets), ("rules", rules)):
+        seconds, rows = timed(lambda x, m=mine: len(m(x, **roles, group_by="store").to_arrow()))
+        loop, expected = timed(partial(looped, mine))
+        check(name, rows, expected)
+        steps.append((f"{name} by store", seconds, "a loop", loop, 5 if stores >= 1000 else None))
+
+    options = {**roles, "min_count": 10, "max_size": 2}
+    pairs = partial(ob.association_rules, **options, min_confidence=0.05)
+    mining, found = timed(lambda x: pairs(x).head(10**9))
+    best = found.best(200)
+    for name, call in {
+        "top 100 by lift": lambda x: pairs(x, top=100, sort_by="lift"),
+        "itemsets with value": lambda x: ob.frequent_itemsets(x, **options, value="price"),
+        "evaluate 200 by store": lambda x: best.evaluate(x, **roles, group_by="store"),
+        "score": lambda x: found.score(ob.Table(x).baskets(**roles)),
+    }.items():
+        steps.append((name, timed(call)[0], f"mining its {len(found):,} rules", mining, None))
+    return steps
+
+
 def main(wanted: list[str]) -> None:
     title = "Rules with any consequent, in Python"
     for case, name, count, confidence in cases("any", title, wanted, ANY_CONSEQUENT):
@@ -270,6 +328,11 @@ def main(wanted: list[str]) -> None:
             compare(
                 f"{case}: {step}", seconds, f"Orebody, {baseline}", mining, None, f"{rows:,} rows"
             )
+
+    title = f"Order lines from stores of {BASKETS_A_STORE} baskets, in Python"
+    for case, _, stores, _ in cases("groups", title, wanted, STORES):
+        for step, seconds, baseline, theirs, target in isolated(store_steps, stores, limit=200):
+            compare(f"{case}: {step}", seconds, f"Orebody, {baseline}", theirs, target)
 
     title = "Five recommendations for each of a million baskets, in Python"
     for case, *settings in cases("recommend", title, wanted, RECOMMEND):
