@@ -127,8 +127,8 @@ def test_every_step_on_each_engine(make_engine, monkeypatch):
     check_evaluation(rules.evaluate(table(LATER), **roles, engine=engine), 6 * len(STORES))
     later = baskets(LATER)
     assert list(rules.score(later, engine=engine)) == list(rules.score(later))
-    filled = rules.recommend(later, fill="popular", engine=engine)
-    assert list(filled) == list(rules.recommend(later, fill="popular"))
+    filled = rules.recommend(later, by="evidence", fill="popular", engine=engine)
+    assert list(filled) == list(rules.recommend(later, by="evidence", fill="popular"))
 
 
 def check_evaluation(found, rows):

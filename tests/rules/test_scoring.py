@@ -69,6 +69,29 @@ def test_scores_match_the_oracle(rules, fill, seed, partitions):
         assert row["distinct_items"] == len({item for given, _ in lists for item in given})
 
 
+@pytest.mark.parametrize("n", [1, 3])
+def test_evidence_adds_up_every_rule_that_offers_an_item(n):
+    found, later = oracle.rules(MINED, 15, 0.1), LATER[:1100]
+    rules = ob.association_rules(MINED, min_count=15, min_confidence=0.1)
+    rows = {}
+    for row in rules.recommend(later, n, by="evidence", fill="popular"):
+        rows.setdefault(row["basket"], []).append(row)
+    for number, basket in enumerate(later, 1):
+        weights = {}
+        for (left, right), (k, a, c) in found.items():
+            for item in set(right) - set(basket) if set(left) <= set(basket) else ():
+                weights.setdefault(item, {})[left, right] = k**4 / (a**3 * c)
+        sums = {item: sum(each.values()) for item, each in weights.items()}
+        given = [row for row in rows[number] if row["source"] == "rules"]
+        assert [row["score"] for row in given] == pytest.approx(sorted(sums.values())[::-1][:n])
+        assert [row["score"] for row in rows[number][len(given) :]] == [None] * (n - len(given))
+        for row in given:
+            assert row["score"] == pytest.approx(sums[row["item"]])
+            assert weights[row["item"]][key(row)] == pytest.approx(
+                max(weights[row["item"]].values())
+            )
+
+
 def test_equal_baskets_hide_each_item_equally_often():
     one_way = ob.association_rules(repeated(ab=9, b=90), min_count=5)
     assert one_way.score(repeated(ab=4000))["hit_rate"][0].as_py() == pytest.approx(0.5, abs=0.03)

@@ -32,7 +32,8 @@ def recommend(
 
     Args:
         n: The most items for one basket.
-        by: The rules' column that scores an item, such as confidence or lift.
+        by: The rules' column that scores an item, such as confidence or lift; or evidence,
+            which adds up all the rules that offer it.
         fill: Top up short lists with the best sellers of the mined baskets.
     """
     with session(running, [saved, *inputs, items.item_table], [output], where=source.where) as run:

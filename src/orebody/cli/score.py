@@ -29,7 +29,8 @@ def score(
 
     Args:
         n: The most items to recommend for one basket.
-        by: The rules' column that scores an item, such as confidence or lift.
+        by: The rules' column that scores an item, such as confidence or lift; or evidence,
+            which adds up all the rules that offer it.
         fill: Top up the rules' short lists with the best sellers of the mined baskets.
         seed: Decides which items are hidden.
     """

@@ -17,6 +17,7 @@ def warm_up(folder: Path) -> None:
 
     rules = sets.rules()
     rules.recommend(baskets, fill="popular").to_arrow()
+    rules.score(baskets, by="evidence")
     rules.supporting(baskets).to_arrow()
     lines = ob.Table(
         {

@@ -84,6 +84,8 @@ _FORMULAS: dict[str, Callable[[Contingency], Floats]] = {
 COUNTS = ("count", "antecedent_count", "consequent_count")
 STANDARD = ("support", "confidence", "lift", "leverage", "conviction")
 EXTRA = tuple(name for name in _FORMULAS if name not in STANDARD)
+EVIDENCE = "evidence"
+"""In place of a measure: score an item by all the rules that offer it, and not by the best."""
 LOWER_IS_BETTER = ("imbalance", "p_value", "p_adjusted", "group_p_value", "group_p_adjusted")
 _GROUPS = {"all": EXTRA, "fisher": ("p_value", "p_adjusted")}
 

@@ -17,7 +17,7 @@ from orebody.patterns.items.groups import check_one_group
 from orebody.patterns.items.item_table import ItemTable, checked_table
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules import masks, rank
-from orebody.patterns.rules.measures import EXTRA, LOWER_IS_BETTER
+from orebody.patterns.rules.measures import EVIDENCE, EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.packed import PackedRules
 from orebody.patterns.rules.request import ADVICE, Provenance
 from orebody.patterns.rules.rule_legend import rules_legend
@@ -232,8 +232,9 @@ class Rules(Result):
     ) -> Result:
         """For each basket, up to `n` items that it lacks, each from the best rule that applies.
 
-        `by` is the measure that scores an item. `fill="popular"` tops short lists up with the best
-        sellers of the mined baskets. The other options are those of `evaluate`.
+        `by` is the measure that scores an item; or "evidence", which adds up all the rules that
+        offer it. `fill="popular"` tops short lists up with the best sellers of the mined baskets.
+        The other options are those of `evaluate`.
 
         >>> import orebody as ob
         >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
@@ -328,7 +329,8 @@ class Rules(Result):
             or (ready.by, ready.popular) != (by, popular)
             or ready.item_table is not item_table
         ):
-            rank.check_measure(self.schema, by)
+            if by != EVIDENCE or self._provenance.noun != "basket":
+                rank.check_measure(self.schema, by)
             self._check_one_group()
             table = (self.named(item_table) if item_table else self)._collected()
             ready = self._recommender_type()(table, self._provenance, by, item_table, popular)

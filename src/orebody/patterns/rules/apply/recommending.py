@@ -27,7 +27,16 @@ from orebody.patterns.rules.apply.per_basket import (
     rows_for_baskets,
     rule_columns,
 )
-from orebody.patterns.rules.kernels.match import BLOCK, WORDS, Advice, Lists, advise, fill_up
+from orebody.patterns.rules.kernels.match import (
+    BLOCK,
+    WORDS,
+    Advice,
+    Lists,
+    advise,
+    advise_by_sums,
+    fill_up,
+)
+from orebody.patterns.rules.measures import COUNTS, EVIDENCE, Contingency
 from orebody.patterns.rules.request import Provenance
 from orebody.patterns.rules.sides import NAMES, Places, Sides, only_used, picked
 
@@ -41,18 +50,28 @@ def advice_for(baskets: Lists, context: Context, fill: bool) -> Iterator[tuple[i
     sets, offers = matching.shared_sets(context), matching.shared_array(context, "offers")
     n, rows = context.params["n"], len(baskets.offsets) - 1
     span = BLOCK * max(1, _BATCH_ROWS // (BLOCK * n))
-    advice = Advice(np.empty((span, n), np.int32), np.zeros(span, np.int32))
+    advice, tally, summed = _no_advice(span, n), _no_advice(BLOCK, 1), "weights" in context.shared
+    weights = matching.shared_array(context, "weights") if summed else np.empty(0)
     advised = np.zeros((len(context.shared["items"]), WORDS), np.uint64)
     for run, block in matching.blocks(baskets, context):
         first = run.start - run.start % span
         here = slice(run.start - first, run.stop - first)
-        advise(sets, offers, block, advised, Advice(advice.offers[here], advice.filled[here]))
+        own = Advice(*(array[here] for array in advice))
+        if summed:
+            advise_by_sums(sets, offers, weights, block, tally, own)
+        else:
+            advise(sets, offers, block, advised, own)
         if here.stop == span or run.stop == rows:
-            done = Advice(advice.offers[: here.stop], advice.filled[: here.stop])
+            done = Advice(*(array[: here.stop] for array in advice))
             if fill:
                 add_best_sellers(baskets, first, done, context)
             yield first, done
             advice.filled[:] = 0
+
+
+def _no_advice(baskets: int, n: int) -> Advice:
+    shape = (baskets, n)
+    return Advice(np.empty(shape, np.int32), np.zeros(baskets, np.int32), np.zeros(shape))
 
 
 def add_best_sellers(baskets: Lists, first: int, advice: Advice, context: Context) -> None:
@@ -77,7 +96,8 @@ def recommend_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     for first, advice in advice_for(baskets, context, context.params["best_sellers"] > 0):
         places, ranks, offers = given_items(advice)
         _, items, rules = context.shared["offers"][:, offers]
-        yield found_rows(coded, places + first, rank=ranks + 1, item=items, rule=rules)
+        sums = {"score": advice.scores[places, ranks]} if "weights" in context.shared else {}
+        yield found_rows(coded, places + first, rank=ranks + 1, item=items, rule=rules, **sums)
     yield end_of_partition(coded, baskets, context.shared["items"])
 
 
@@ -97,6 +117,8 @@ class Recommender:
         self.by, self.item_table, self.provenance = by, item_table, provenance
         self.popular, self._best_sellers = popular, 0
         table = rules.combine_chunks()
+        if by == EVIDENCE:
+            table = table.append_column(by, to_arrow(_evidence(table)))
         sides = Sides.of(table)
         self._items, self._names = sides.items, _item_names(table, sides)
         self._shown = {"score": table.column(by), **rule_columns(table, _SHOWN)}
@@ -104,10 +126,12 @@ class Recommender:
 
     def _share(self, rules: pa.Table, sides: Sides, order: NDArray[np.int64]) -> dict[str, Any]:
         """The task's shared arrays. `order` has the best rule first."""
-        antecedents, offers = _offers(sides, order)
+        summed = self.by == EVIDENCE
+        antecedents, offers = _all_offers(sides, order) if summed else _offers(sides, order)
+        weights = {"weights": values_of(rules, EVIDENCE)[offers[2]]} if summed else {}
         if self.popular:
             offers = np.hstack([offers, self._offer_best_sellers()])
-        return {**matching.share(self._items, antecedents), "offers": offers}
+        return {**matching.share(self._items, antecedents), "offers": offers, **weights}
 
     def params(self, n: int) -> dict[str, int]:
         """For a task that calls `advice_for`."""
@@ -143,7 +167,22 @@ class Recommender:
             filled = values_of(found, "rule") < 0
             columns["source"] = texts(["rules", "popular"]).take(to_arrow(filled.view(np.int8)))
             rule = nulled(one_chunk(rule), to_arrow(filled))
-        return columns | {name: column.take(rule) for name, column in self._shown.items()}
+        columns |= {name: column.take(rule) for name, column in self._shown.items()}
+        if "score" in found.column_names:
+            columns["score"] = nulled(one_chunk(found.column("score")), one_chunk(rule.is_null()))
+        return columns
+
+
+def _evidence(rules: pa.Table) -> NDArray[np.float64]:
+    """What each rule adds to an item's score.
+
+    The cosine discounts items that go with everything, and squaring keeps a large basket's many
+    weak rules from outweighing a strong one. Plain sums of confidence do worse than the best rule.
+    """
+    both, left, right = (values_of(rules, name) for name in COUNTS)
+    counts = Contingency(both, left, right, 0)
+    weights = (counts.measure("confidence") * counts.measure("cosine")) ** 2
+    return np.fmax(weights, np.finfo(float).tiny)  # The kernel takes 0 for no offer.
 
 
 def _best_sellers(provenance: Provenance, named: bool) -> tuple[Sequence[str], Sequence[str]]:
@@ -165,9 +204,7 @@ def _offers(sides: Sides, order: NDArray[np.int64]) -> tuple[SetList, NDArray[np
     Returns the antecedents, and the offers, best first, as three rows: antecedent, item and rule.
     An offer is left out if a better one has the same item, and the same antecedent or a subset.
     """
-    consequents = picked(sides.sets, sides.consequents[order])
-    rules = np.repeat(order, np.diff(consequents.offsets))
-    offers = np.array([sides.antecedents[rules], consequents.ranks, rules], np.int32)
+    offers = _in_order(sides, order)
     pairs = _pairs(offers[0], offers[1]).dictionary_encode()
     # Codes are given out in order of appearance, so a new pair's is above all before it.
     offers = offers[:, np.diff(np.maximum.accumulate(to_numpy(pairs.indices)), prepend=-1) > 0]
@@ -178,7 +215,23 @@ def _offers(sides: Sides, order: NDArray[np.int64]) -> tuple[SetList, NDArray[np
         parts = _less_one_item(sides.sets, dropped)[offers[0, rows]]
         earlier = places_in(pairs.dictionary, _pairs(parts, offers[1, rows]))
         useful[rows] = (earlier < 0) | (earlier > rows)
-    offers = np.ascontiguousarray(offers[:, useful])
+    return _with_antecedents(sides, offers[:, useful])
+
+
+def _all_offers(sides: Sides, order: NDArray[np.int64]) -> tuple[SetList, NDArray[np.int32]]:
+    """Like `_offers`, but none is left out, and they come item by item."""
+    offers = _in_order(sides, order)
+    return _with_antecedents(sides, offers[:, rank.lexical_order(offers[1])])
+
+
+def _in_order(sides: Sides, order: NDArray[np.int64]) -> NDArray[np.int32]:
+    consequents = picked(sides.sets, sides.consequents[order])
+    rules = np.repeat(order, np.diff(consequents.offsets))
+    return np.array([sides.antecedents[rules], consequents.ranks, rules], np.int32)
+
+
+def _with_antecedents(sides: Sides, offers: NDArray[np.int32]) -> tuple[SetList, NDArray[np.int32]]:
+    offers = np.ascontiguousarray(offers)
     antecedents, offers[0] = only_used(sides.sets, offers[0])
     return antecedents, offers
 

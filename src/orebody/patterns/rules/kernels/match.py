@@ -35,6 +35,8 @@ class Advice(NamedTuple):
 
     offers: NDArray[np.int32]
     filled: NDArray[np.int32]
+    scores: NDArray[np.float64]
+    """Beside the offers. Only `advise_by_sums` sets them."""
 
 
 @lean_kernel
@@ -123,6 +125,57 @@ def advise(
     for basket in range(len(advice.filled)):
         for rank in range(advice.filled[basket]):
             advised[offers[1, advice.offers[basket, rank]], basket >> 6] = 0
+
+
+@lean_kernel
+def advise_by_sums(
+    sets: Lists,
+    offers: NDArray[np.int32],
+    weights: NDArray[np.float64],
+    block: BasketBits,
+    tally: Advice,
+    advice: Advice,
+) -> None:
+    """Give each basket of a block the items that it lacks whose offers weigh most together.
+
+    `offers` come item by item, each item's heaviest first, and that one stands for them all.
+    `tally` has one column, for the item at hand; its `filled` lists the baskets that are offered
+    it, and its scores are zero before and after.
+    """
+    bits, offered = block.bits, 0
+    for offer in range(len(weights)):
+        antecedent, item = np.uint32(offers[0, offer]), np.uint32(offers[1, offer])
+        words = np.uint64(block.live[antecedent])
+        while words:
+            word = lowest_bit(words)
+            words &= words - np.uint64(1)
+            lacking = _holders(sets, antecedent, bits, word) & ~bits[item, word]
+            while lacking:
+                basket = 64 * word + lowest_bit(lacking)
+                lacking &= lacking - np.uint64(1)
+                if tally.scores[basket, 0] == 0:
+                    tally.offers[basket, 0], tally.filled[offered] = offer, basket
+                    offered += 1
+                tally.scores[basket, 0] += weights[offer]
+        if offer + 1 == len(weights) or offers[1, offer + 1] != offers[1, offer]:
+            for basket in tally.filled[:offered]:
+                _insert(advice, basket, tally.offers[basket, 0], tally.scores[basket, 0])
+                tally.scores[basket, 0] = 0
+            offered = 0
+
+
+@inline
+def _insert(advice: Advice, basket: Int, offer: Int, score: float) -> None:
+    """Keep a basket's best offers in order. Of equal ones, the earlier stays ahead."""
+    rank, most = np.int64(advice.filled[basket]), advice.offers.shape[1]
+    advice.filled[basket] = min(rank + 1, most)
+    while rank and advice.scores[basket, rank - 1] < score:
+        if rank < most:
+            advice.offers[basket, rank] = advice.offers[basket, rank - 1]
+            advice.scores[basket, rank] = advice.scores[basket, rank - 1]
+        rank -= 1
+    if rank < most:
+        advice.offers[basket, rank], advice.scores[basket, rank] = offer, score
 
 
 @lean_kernel
