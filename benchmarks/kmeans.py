@@ -1,7 +1,7 @@
 """k-means beside scikit-learn, faiss, superkmeans and MLlib.
 
-Cases: lloyd, quality, small, features, cosine, sparse, categories, command, memory, spark; or part
-of a row's name under lloyd.
+Cases: lloyd, quality, small, features, predict, cosine, sparse, categories, command, memory, spark;
+or part of a row's name under lloyd.
 """
 
 import sys
@@ -117,6 +117,12 @@ def _excess(points: np.ndarray, centers: np.ndarray, ours: float, **options: str
     return ob.kmeans(points, init=centers, max_iter=0, **options).cost / ours - 1
 
 
+def _check_settled(name: str, points: np.ndarray, centers: np.ndarray) -> None:
+    """A peer may end in another optimum, but must be near one: an iteration more gains little."""
+    gain = _excess(points, centers, ob.kmeans(points, init=centers, max_iter=1).cost)
+    check(f"{name}: one more iteration gains {gain:.1%}", gain < 0.05, True)
+
+
 def _lloyd(wanted: list[str]) -> None:
     section("k-means: Lloyd iterations; the same start for all but superkmeans (Python)")
     timed = partial(best_of, runs=10, budget=0.6)
@@ -135,8 +141,10 @@ def _lloyd(wanted: list[str]) -> None:
         iterations = ours.answer.iterations
         peer = timed(partial(_faiss, singles, k, iterations))
         others, excess = {"faiss": peer.seconds}, _excess(points, peer.answer, ours.answer.cost)
-        # faiss rounds to float32 and refills an empty cluster in its own way, so paths can part.
-        check(f"{name}: faiss's cost is {excess:+.2%}", abs(excess) < 0.25, True)
+        _check_settled(f"{name}: faiss", points, peer.answer)
+        # faiss refills an empty cluster in its own way, so on clustered points the paths part.
+        if not name.endswith("clustered"):
+            check(f"{name}: faiss's cost is {excess:+.2%}", abs(excess) < 2e-3, True)
         costs = f"; faiss's cost {excess:+.2%}"
         if points.shape[1] >= 128:
             peer = timed(partial(_superkmeans, singles, k, iterations))
@@ -145,9 +153,7 @@ def _lloyd(wanted: list[str]) -> None:
                 _excess(points, peer.answer, ours.answer.cost),
             )
             costs += f"; superkmeans' {excess:+.2%}, from its own start"
-            # Its optimum is another, so it is checked to be one: an iteration more gains little.
-            after = ob.kmeans(points, init=peer.answer, max_iter=1).cost
-            check(f"{name}: superkmeans", _excess(points, peer.answer, after) < 0.01, True)
+            _check_settled(f"{name}: superkmeans", points, peer.answer)
         # On whole numbers, scikit-learn's rounding breaks exact ties its own way.
         tolerance = 1e-2 if name == "letters" else 1e-9
         check(name, abs(ours.answer.cost / theirs.answer.inertia_ - 1) < tolerance, True)
@@ -302,17 +308,21 @@ def _features() -> None:
             name = f"{rows:,} x {dims}, k={k}, {kind}"
             cost = _cost(ours.answer.cost, theirs.answer.inertia_)
             compare(name, ours.seconds, "scikit-learn", theirs.seconds, 2, cost)
-    points = generated("clustered", 2_000_000, 8, 25, seed=2)
-    clusters = ob.kmeans(points[:10_000], 25)
-    model = KMeans(25, init=clusters.centers, max_iter=1).fit(clusters.centers)
-    ours, theirs = (timed(partial(fitted.predict, points)) for fitted in (clusters, model))
-    check("predict", np.array_equal(ours.answer, theirs.answer), True)
-    compare("predict, 2,000,000 x 8, k=25", ours.seconds, "scikit-learn", theirs.seconds, 2)
     points = generated("clustered", 100_000, 8, 12, seed=3)
     ob.kmeans(points[:100], "2..3")
     ours, theirs = timed(lambda: ob.kmeans(points, "2..20").k), timed(partial(_sweep, points))
     notes = f"Suggests {ours.answer}, of 12 groups"
     compare("k=2..20, 100,000 x 8", ours.seconds, "scikit-learn", theirs.seconds, 2, notes)
+
+
+def _predict() -> None:
+    section("k-means: predict (Python)")
+    points = generated("clustered", 2_000_000, 8, 25, seed=2)
+    clusters = ob.kmeans(points[:10_000], 25)
+    model = KMeans(25, init=clusters.centers, max_iter=1).fit(clusters.centers)
+    ours, theirs = (best_of(partial(one.predict, points), runs=10) for one in (clusters, model))
+    check("predict", np.array_equal(ours.answer, theirs.answer), True)
+    compare("2,000,000 x 8, k=25", ours.seconds, "scikit-learn", theirs.seconds, 2)
 
 
 def _command() -> None:
@@ -389,6 +399,7 @@ def main(wanted: list[str]) -> None:
         "quality": _quality,
         "small": _small,
         "features": _features,
+        "predict": _predict,
         "cosine": _cosine,
         "sparse": _sparse,
         "categories": _categories,

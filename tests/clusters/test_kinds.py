@@ -1,9 +1,10 @@
 """Cosine, sparse matrices, baskets and categories: each against plain arithmetic on an array."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -108,7 +109,7 @@ def test_a_category_weighs_as_much_as_one_standardized_number():
         assert row["city_share"] == pytest.approx(np.mean(cities == row["city"])) != 0
         assert row["age"] == pytest.approx(PEOPLE["age"][found.labels == row["cluster"]].mean())
     oldest = found.sort_by("age desc")["cluster"][0].as_py()
-    new = {"city": ["Rome", None], "age": [50, 50]}
+    new = pd.DataFrame({"city": pd.Categorical(["Rome", None], ordered=True), "age": [50, 50]})
     assert found.predict(new, skip_missing=True).tolist() == [oldest, -1]
     with pytest.raises(ob.InputError, match=r"Row 2 .* column city, is missing"):
         found.predict(new)
@@ -162,12 +163,13 @@ def test_a_profile_of_baskets_has_their_distinctive_items():
 def test_order_lines_are_labelled_for_mining(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [{"who": who, "item": item} for who, basket in enumerate(BASKETS) for item in basket]
-    ob.Table(pa.Table.from_pylist(lines)).write("lines.csv")
+    lines = [line | {"who": f"{line['who']}.{'0' * (1 + line['who'] % 2)}"} for line in lines]
+    Path("lines.csv").write_text("who,item\n" + "".join(f"{x['who']},{x['item']}\n" for x in lines))
     command = "kmeans lines.csv --basket who --item item"
     outputs = "--labels a.parquet --profile p.csv --save-model m.json -o c.csv"
     assert run(f"{command} -k 3 {outputs}".split()) == 0
     assert run(f"{command} --model m.json -o b.parquet".split()) == 0
-    labels = ob.kmeans(ONE_HOT, 3).labels
-    expected = [line | {"cluster": labels[line["who"]]} for line in lines]
+    labels = ob.load("m.json").predict(ONE_HOT)
+    expected = [line | {"cluster": labels[int(float(line["who"]))]} for line in lines]
     assert list(ob.read_table("a.parquet")) == list(ob.read_table("b.parquet")) == expected
     assert len(ob.read_table("p.csv")) == 3

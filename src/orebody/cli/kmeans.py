@@ -78,6 +78,8 @@ class _Input(NamedTuple):
     def read(
         inputs: list[str], columns: Texts, chosen: BasketPoints, reading: Reading, run: Session
     ) -> "_Input":
+        import pyarrow as pa
+
         from orebody.tables.reading import read_table
 
         source = BasketInput(**vars(chosen), columns=",".join(columns) or None)
@@ -85,13 +87,24 @@ class _Input(NamedTuple):
             return _Input(source.read(inputs, reading, run.engine), None)
         keywords = reading.keywords()
         del keywords["skip_missing"], keywords["ignore_case"]
-        table = read_table(inputs, engine=run.engine, **keywords)
-        table = table.where(source.condition) if source.condition else table
+
+        def rows(**types: str) -> "Table":
+            options = keywords | {"types": keywords["types"] | types}
+            table = read_table(inputs, engine=run.engine, **options)
+            return table.where(source.condition) if source.condition else table
+
+        table = rows()
         if not source.item:
             return _Input(table, columns or None)
         if columns:
             raise UsageError("Baskets are clustered by their items.\nLeave out --columns.")
         keys = comma_separated(source.basket)
+        if table._plan.from_text:
+            # As text, a key such as 17850.0 is spelled alike in the baskets and in their lines.
+            fields = table.select(keys).schema
+            table = rows(
+                **{key.name: "text" for key in fields if not pa.types.is_integer(key.type)}
+            )
         baskets = table.baskets(keys, source.item, ignore_case=reading.ignore_case)
         return _Input(baskets.cache(), None, table)
 

@@ -87,6 +87,8 @@ def kmeans(
     if metric not in get_args(Metric):
         raise UsageError(f"There is no metric {metric!r}.\nChoose from {listed(get_args(Metric))}.")
     categories = [categories] if isinstance(categories, int) else categories
+    if categories and metric == "cosine":
+        raise UsageError("Categories have no direction to compare.\nLeave out the cosine metric.")
     given = as_input(points, columns, weights, categories=categories, engine=engine)
     standardize, cosine = standardize or bool(categories), metric == "cosine"
     options = _KMeansOptions.checked(k, init, seed, max_iter, tol, given.names)

@@ -86,9 +86,8 @@ def _baskets(lists: pa.Array, items: list[str]) -> SparseMatrix:
 
 def _codes(cells: pa.Array, known: list[str]) -> NDArray[np.int64]:
     """Each cell's place among the known values."""
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
     coded = cells.dictionary_encode(null_encoding="encode")
-    if coded.null_count:
-        coded = coded.dictionary_decode().dictionary_encode(null_encoding="encode")
     places = pc.index_in(_as_text(coded.dictionary), value_set=texts(known))
     codes = np.where(to_numpy(places.is_valid()), to_numpy(places), np.int64(_UNKNOWN))
     return codes.take(to_numpy(coded.indices))

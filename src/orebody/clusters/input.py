@@ -141,7 +141,10 @@ def _numbers(data: Any, what: str, most_dims: int) -> NDArray[Any]:
         if array.dtype.kind == "O" or np.ma.is_masked(array):
             array = np.ma.filled(array.astype(np.float64), np.nan)
     except (ValueError, TypeError) as error:
-        raise InputError(f"{what} must be numbers, in rows of one length: {error}") from None
+        advice = "\nFor lists of items, pass ob.as_baskets(lists)." if most_dims == 2 else ""
+        raise InputError(
+            f"{what} must be numbers, in rows of one length: {error}{advice}"
+        ) from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} must be real numbers, not {array.dtype.name} values.")
     if not 1 <= array.ndim <= most_dims:

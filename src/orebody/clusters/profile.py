@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import is_list, is_text, one_chunk, texts, to_arrow, to_numpy
 from orebody.clusters import ids
+from orebody.clusters.block_reader import as_floats
 from orebody.clusters.cluster_table import cluster_table, leading
 from orebody.clusters.kernels.aliases import Doubles
-from orebody.clusters.table_input import as_floats, is_number
+from orebody.clusters.table_input import is_number
 from orebody.files.write.cells import plain_text
 from orebody.tables.table import Table
 
 _NOTABLE = 0.5
 """Standard deviations from the mean at which a trait describes a cluster."""
 _NAMED_TRAITS, _LISTED_ITEMS = 3, 10
+_LEAST_IDS = 12
+"""Text that is different in each of this many rows, or more, is taken for ids."""
 _MOST_COUNTS = 200_000
 """Of a column's values in each cluster. The rest are too rare to describe one."""
 
@@ -90,7 +93,8 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64]) ->
             columns.append((name, _or_null(to_arrow(mean), ~np.isnan(mean))))
         elif is_text(kind) or pa.types.is_dictionary(kind) or _holds_items(name, kind):
             shares = _Shares.of(rows, f"c{place}", is_list(kind), sizes)
-            if len(shares.values):
+            are_names = len(shares.values) >= max(_LEAST_IDS, min(sizes.sum(), _MOST_COUNTS))
+            if len(shares.values) and (is_list(kind) or not are_names):
                 traits[place] = shares.traits("" if is_list(kind) else f"{name} = ", numbers)
                 columns += shares.columns(name, is_list(kind), numbers)
     own = {place: row for place, row in measured.items() if names[place] in clustered}

@@ -1,9 +1,9 @@
-"""Points that are columns of a table: which columns, and how their rows become blocks."""
+"""Points that are columns of a table: which columns, and whether they are fit to cluster."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import frozen, is_list, is_text, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import is_list, is_text, to_arrow
 from orebody._support.wording import counted, listed, shortened
 from orebody.clusters import ids
-from orebody.clusters.block import PointBlock, check_weight_count, most_block_rows
+from orebody.clusters.block import check_weight_count, most_block_rows
+from orebody.clusters.block_reader import BlockReader, matrix_of, to_blocks
 from orebody.clusters.indicators import Indicators
 from orebody.engines.default import is_spark
-from orebody.engines.protocol import Engine, Partition, Partitions, Source
-from orebody.engines.tasks import Context, task
+from orebody.engines.protocol import Engine, Partitions, Source
 from orebody.errors import InputError, UsageError
 from orebody.files.read.column_names import folded, matching, resolve, unique_names
 from orebody.files.types.arrow import type_name
@@ -31,75 +31,6 @@ from orebody.tables.table import Table
 _PLAIN_NUMBER = r"^\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
 """The names that pandas makes up for an index that it saves."""
-
-
-class BlockReader(NamedTuple):
-    """How a task makes blocks of a table's rows."""
-
-    columns: list[str]
-    weight: str | None
-    dims: int
-    most_rows: int
-    plain: bool
-    """Whether Arrow can make a matrix of the columns in one call, as wide tables need."""
-    texts: list[str]
-    indicators: Indicators | None
-
-    def pieces(self, table: pa.Table) -> Iterator[pa.Table]:
-        for start in range(0, table.num_rows, self.most_rows):
-            yield table.slice(start, self.most_rows)
-
-    def block(self, table: pa.Table) -> PointBlock:
-        coordinates = table.select(self.columns)
-        values: Any = np.empty((table.num_rows, 0))
-        if self.columns and is_list(coordinates.field(0).type):
-            values = _vectors(one_chunk(coordinates.column(0)), self.dims, self.columns[0])
-        elif self.columns and self.plain:
-            (batch,) = coordinates.combine_chunks().to_batches()
-            # One transposition is several times quicker than writing each column across the rows.
-            values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        elif self.columns:
-            values = _matrix(coordinates)
-        indicators = self.indicators
-        values = indicators.points(table, self.texts, values) if indicators else frozen(values)
-        if self.weight is None:
-            return PointBlock(values)
-        weights = as_floats(one_chunk(table.column(self.weight)))
-        return PointBlock(values, frozen(weights, np.float64))
-
-
-def _matrix(table: pa.Table) -> NDArray[np.float64]:
-    return np.array([as_floats(one_chunk(column)) for column in table.columns], np.float64).T
-
-
-def as_floats(column: pa.Array) -> NDArray[Any]:
-    """Numbers, with NaN for a missing one."""
-    if not (pa.types.is_integer(kind := column.type) or kind in (pa.float64(), pa.float32())):
-        column = column.cast(pa.float64())
-    values = to_numpy(column)
-    return np.where(to_numpy(column.is_valid()), values, np.nan) if column.null_count else values
-
-
-def _vectors(lists: pa.Array, dims: int, name: str) -> NDArray[Any]:
-    present = to_numpy(lists.is_valid())
-    lengths = to_numpy(pc.list_value_length(lists))[present]
-    if (lengths != dims).any():
-        raise InputError(
-            f"Column {name} holds lists of {dims} and of {lengths[lengths != dims][0]} numbers.\n"
-            "Every point must have the same number of coordinates."
-        )
-    single = lists.type.value_type == pa.float32()
-    values = np.full((len(lists), dims), np.nan, np.float32 if single else np.float64)
-    values[present] = as_floats(lists.flatten()).reshape(-1, dims)
-    return values
-
-
-@task("clusters:to_blocks", stage="reading points")
-def _to_blocks(part: Partition, context: Context) -> Iterator[pa.Table]:
-    reader = BlockReader(**context.params)
-    if reader.indicators:  # as JSON, it has become a list
-        reader = reader._replace(indicators=Indicators(*reader.indicators))
-    return (reader.block(rows).table() for rows in reader.pieces(part.table))
 
 
 class TableInput(NamedTuple):
@@ -202,7 +133,7 @@ class TableInput(NamedTuple):
         """Every row, in order, as tables that `PointBlock.of` reads. A missing value is NaN."""
 
         def convert(rows: Partitioned) -> Partitions:
-            return engine.cache(engine.map(_to_blocks(self.reader(rows)._asdict()), rows.parts))
+            return engine.cache(engine.map(to_blocks(self.reader(rows)._asdict()), rows.parts))
 
         used = self.table if self._used == self.header else self.table.select(self._used)
         return used._plan.consume(convert, engine)
@@ -240,7 +171,7 @@ class TableInput(NamedTuple):
         # Advice that led to the refusal of an id would cost the user a second try.
         numeric = [name for name in self.columns if name not in wrong]
         if numeric and self.implied:
-            values = _matrix(self.table.select(numeric).head(ids.LEAST_SAMPLE).to_arrow())
+            values = matrix_of(self.table.select(numeric).head(ids.LEAST_SAMPLE).to_arrow())
             rest = [n for n, is_id in zip(numeric, ids.are_ids(values), strict=True) if not is_id]
             if 0 < len(rest) < len(numeric):
                 advice = f"Choose the numbers that are not ids: {ids.choosing(rest, self.header)}"
