@@ -23,6 +23,7 @@ def folder(tmp_path, monkeypatch):
         [f"rules {LINES}"],
         [f"rules {LINES} -o saved.parquet", f"evaluate saved.parquet {LINES}"],
         ["subgroups orders.csv --target price"],
+        ["kmeans orders.csv --columns price -k 2"],
         ["subgroups orders.csv --target price -o s.parquet", "evaluate s.parquet orders.csv"],
     ],
 )

@@ -25,6 +25,11 @@ def valued():
     return rules(measures=["all"], families=True).evaluate(ob.Table(LINES), **roles)
 
 
+def segments():
+    people = {"size": [0.0, 1, 10], "count": [1, 1, 2], "plan": ["a", "a", "b"]}
+    return ob.kmeans(ob.Table(people), 2, categories="plan")
+
+
 def by_group(mine):
     roles = {"basket": "order", "item": "code", "group_by": "customer"}
     return mine(ob.Table(LINES), min_count=1, **roles).evaluate(ob.Table(LINES), **roles)
@@ -45,6 +50,8 @@ RESULTS = {
     "patterns": ("sequence", patterns),
     "sequential rules": ("antecedent", lambda: patterns().rules()),
     "subgroups": ("condition", lambda: ob.subgroups(PEOPLE, "left").evaluate(PEOPLE)),
+    "clusters": ("cluster", segments),
+    "clustered baskets": ("cluster", lambda: ob.kmeans(ob.as_baskets(BASKETS), 2)),
     "itemsets by group": ("customer", lambda: by_group(ob.frequent_itemsets)),
     "rules by group": ("customer", lambda: by_group(ob.association_rules)),
 }
@@ -93,6 +100,17 @@ def test_a_tiny_number_does_not_show_as_zero(tmp_path):
     rows, _ = written(ob.association_rules(baskets, measures=["fisher"]), tmp_path / "out.xlsx")
     formats = {column[0].value: column[1].number_format for column in rows.iter_cols()}
     assert (formats["p_value"], formats["leverage"]) == ("0.0E+00", "#,##0.0000")
+
+
+def test_a_center_has_amounts_and_a_category_has_a_share(tmp_path):
+    rows, _ = written(segments(), tmp_path / "out.xlsx")
+    assert [(column[0].value, column[1].number_format) for column in rows.iter_cols(2)] == [
+        ("size", "#,##0"),
+        ("size_2", "#,##0.00"),
+        ("count", "#,##0.00"),
+        ("plan", "General"),
+        ("plan_share", "#,##0.0%"),
+    ]
 
 
 def test_a_plain_table_keeps_its_columns_and_gets_widths_that_fit(tmp_path):

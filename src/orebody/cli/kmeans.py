@@ -19,7 +19,7 @@ from orebody.cli.options import (
     Texts,
     comma_separated,
 )
-from orebody.cli.session import Session, session
+from orebody.cli.session import Session, check_report, session
 from orebody.errors import UsageError
 
 if TYPE_CHECKING:
@@ -126,6 +126,7 @@ def kmeans(
     profile: Path | None = None,
     plot: Path | None = None,
     report: Path | None = None,
+    title: Text = None,
     save_model: Path | None = None,
     model: Path | None = None,
     output: Output = None,
@@ -142,6 +143,7 @@ def kmeans(
         profile: A file that gets what sets each cluster apart, in the input's own columns.
         plot: An .svg or .png picture of the points and centers.
         report: An .html page with the sizes, a profile of each cluster, and the plot.
+        title: The report's heading.
         save_model: A .json file that keeps the clusters, for --model.
         model: Label the input with a saved model, instead of clustering it.
     """
@@ -150,13 +152,16 @@ def kmeans(
             "--model labels points with clusters that are already made.\n"
             "Leave out the clustering options, --plot, --report and --save-model."
         )
-    read: list[str | Path | None] = [*inputs, model, fitting.init]
-    with session(running, read, [output, labels, profile], [plot, report, save_model]) as run:
+    start = fitting.init if Path(fitting.init).is_file() else None
+    read: list[str | Path | None] = [*inputs, model, start]
+    pages = [plot, report, save_model]
+    with session(running, read, [output, labels, profile], pages, baskets.where) as run:
         from orebody.clusters.api import kmeans
         from orebody.clusters.result import load_clusters
         from orebody.tables.table import Table
 
-        _check_pictures(plot, report)
+        check_report(report, title)
+        _check_plot(plot)
         given, skip_missing = (
             _Input.read(inputs, columns, baskets, reading, run),
             reading.skip_missing,
@@ -184,18 +189,17 @@ def kmeans(
         if profile:
             run.deliver(clusters.profile(), profile, "profile")
             progress.note(f"{run.outcome}.")
-        _draw(clusters, plot, report)
+        _draw(clusters, plot, report, title)
         _deliver(run, clusters, output, printing=Path("-") not in (labels, profile))
 
 
-def _check_pictures(plot: Path | None, report: Path | None) -> None:
-    if plot or report:
+def _check_plot(plot: Path | None) -> None:
+    if plot:
         from orebody.report.charts import picture_format
         from orebody.report.page import check_installed
 
         check_installed()
-        if plot:
-            picture_format(plot)
+        picture_format(plot)
 
 
 def _worth_keeping(table: "Table") -> bool:
@@ -215,7 +219,7 @@ def _describe(clusters: "Clusters") -> None:
         progress.note("The centers were still moving. Raise --max-iter to let them settle.")
 
 
-def _draw(clusters: "Clusters", plot: Path | None, report: Path | None) -> None:
+def _draw(clusters: "Clusters", plot: Path | None, report: Path | None, title: str | None) -> None:
     if plot:
         from orebody.report.cluster_plot import plot_clusters
 
@@ -223,7 +227,7 @@ def _draw(clusters: "Clusters", plot: Path | None, report: Path | None) -> None:
     if report:
         from orebody.report.cluster_page import clusters_report
 
-        clusters_report(clusters, report)
+        clusters_report(clusters, report, title=title)
 
 
 def _deliver(run: Session, clusters: "Clusters", output: Path | None, printing: bool) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file
+from orebody.files.write.legend import AMOUNT, PERCENT, WHOLE, Legend, Meaning
 from orebody.tables.result import PlainResult, Result, Size
 
 if TYPE_CHECKING:
@@ -260,6 +262,24 @@ class Clusters(Result):
     def _metadata(self) -> dict[str, Any]:
         return stored_form(self._model, self._fit, self._numbers)
 
+    def _legend(self) -> Legend:
+        model, (noun, names) = self._model, self._model.features()
+        scaled = " (standardized)" if model.scaling else ""
+        facts = [
+            ("Points", f"{self.sizes.sum():,}"),
+            ("Clusters", f"{self.k:,}"),
+            (f"{noun.capitalize()}s{scaled}", listed(names)),
+            (f"Cost{' (1 - cosine)' if model.metric == 'cosine' else scaled}", f"{self.cost:,.7g}"),
+            ("Iterations", f"{self.iterations:,}, {'' if self.converged else 'not '}converged"),
+        ]
+        meanings = [
+            Meaning("The cluster's number, which is its points' label."),
+            Meaning("How many points it has.", WHOLE),
+            *(_meaning(kind, before) for before, kind in pairwise(self.schema.types[1:])),
+        ]
+        columns = dict(zip(self.schema.names, meanings, strict=True))
+        return Legend("Clusters", self._title(), facts, columns)
+
     def _title(self) -> str:
         k = len(self._model.centers)
         ending = "converged in" if self.converged else "not converged after"
@@ -273,6 +293,17 @@ class Clusters(Result):
         """A pickle leaves the input and its engine behind."""
         clustered = self._clustered and self._clustered._replace(compute_labels=None, given=None)
         return Clusters, (self._model, self._fit, clustered, self._numbers)
+
+
+def _meaning(kind: pa.DataType, before: pa.DataType) -> Meaning:
+    """That of a center's column, from its type and that of the column before it."""
+    if pa.types.is_list(kind):
+        return Meaning("The items that weigh most in the cluster's center, heaviest first.")
+    if kind == pa.string():
+        return Meaning("This column's most common value in the cluster.")
+    if before == pa.string():
+        return Meaning("The share of the cluster that has that value.", PERCENT)
+    return Meaning("This column's value at the cluster's center.", AMOUNT)
 
 
 def load_clusters(path: PathLike) -> Clusters:

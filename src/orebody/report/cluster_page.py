@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arrays import is_list, text, texts, to_arrow
-from orebody._support.wording import counted, listed, printable
+from orebody._support.wording import counted, printable
 from orebody.clusters.cluster_table import cluster_table
 from orebody.clusters.profile import Profile, Trait
 from orebody.clusters.result import Clusters
@@ -27,7 +27,9 @@ from orebody.report.page import Section, write_page
 _MOST_CHARTED, _MOST_LISTED, _MOST_COLUMNS = 50, 1000, 24
 
 
-def clusters_report(clusters: Clusters, path: PathLike, table: Any = None) -> None:
+def clusters_report(
+    clusters: Clusters, path: PathLike, table: Any = None, *, title: str | None = None
+) -> None:
     """Write one HTML page that works offline. It describes the clusters by `profile(table)`.
 
     >>> import orebody as ob, tempfile
@@ -62,22 +64,7 @@ def clusters_report(clusters: Clusters, path: PathLike, table: Any = None) -> No
     if clusters._clustered and (scores := clusters._clustered.scores) is not None:
         note = "Cost always falls as k grows. The suggested k has the highest silhouette."
         sections.append(Section("Choice of k", note, _curves(scores), scores))
-    write_page(path, "Clusters", _facts(clusters), sections)
-
-
-def _facts(clusters: Clusters) -> list[tuple[str, str]]:
-    scaled = " (standardized)" if clusters._model.scaling else ""
-    noun, names = clusters._model.features()
-    return [
-        ("Points", f"{clusters.sizes.sum():,}"),
-        ("Clusters", f"{clusters.k:,}"),
-        (f"{noun.capitalize()}s{scaled}", printable(listed(names))),
-        (
-            f"Cost{' (1 - cosine)' if clusters._model.metric == 'cosine' else scaled}",
-            f"{clusters.cost:,.7g}",
-        ),
-        ("Iterations", f"{clusters.iterations:,}, {'' if clusters.converged else 'not '}converged"),
-    ]
+    write_page(path, title or "Clusters", clusters._legend().facts, sections)
 
 
 def _cut(shown: Any, clusters: Clusters) -> str:
@@ -176,6 +163,10 @@ def _table(clusters: Clusters, profile: Profile, shown: Any) -> pa.Table:
 def _curves(scores: pa.Table) -> list[Any]:
     alt = import_extra("altair", "report")
     line = alt.Chart({"values": scores.to_pylist()}, width=360, height=200).mark_line(point=True)
-    k = alt.X("k:Q", axis=alt.Axis(tickMinStep=1), scale=alt.Scale(zero=False))
+    k = alt.X(
+        "k:Q",
+        axis=alt.Axis(values=scores["k"].to_pylist(), format="d"),
+        scale=alt.Scale(zero=False),
+    )
     cost = alt.Y("cost:Q", axis=alt.Axis(format="~s"))
     return [line.encode(k, cost), line.encode(k, alt.Y("silhouette:Q"))]

@@ -22,9 +22,10 @@ class Digits(NamedTuple):
     decimals: int
     percent: bool = False
 
-    def hides(self, number: float) -> bool:
-        """Whether the number would be mistaken for 0."""
-        return bool(0 < abs(number) < 0.5 / 10 ** (self.decimals + 2 * self.percent))
+    @property
+    def least(self) -> float:
+        """A smaller number would be mistaken for 0, and so is shown with an exponent."""
+        return 0.5 / 10.0 ** (self.decimals + 2 * self.percent)
 
     def text(self, number: float) -> str:
         """
@@ -32,7 +33,7 @@ class Digits(NamedTuple):
         ('54.3%', '1,234.50', '1.2e-04')
         """
         fixed = f",.{self.decimals}{'%' if self.percent else 'f'}"
-        return format(number, ".1e" if self.hides(number) else fixed)
+        return format(number, ".1e" if 0 < abs(number) < self.least else fixed)
 
 
 WHOLE, AMOUNT, FINE = Digits(0), Digits(2), Digits(4)

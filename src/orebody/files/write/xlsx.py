@@ -4,7 +4,8 @@ import datetime
 import decimal
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from orebody._version import __version__
 from orebody.errors import TooLargeError
 from orebody.files.read.excel import ABOUT_SHEET
 from orebody.files.write import cells
+from orebody.files.write.batches import cut
 from orebody.files.write.legend import Digits, Legend, items_text
 
 MAX_ROWS = 1_048_575
@@ -25,6 +27,8 @@ MAX_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
 """In UTF-16, where an emoji counts as two."""
 _EXACT_DIGITS = 15
+_BATCH_BYTES = 1 << 18
+"""Few, since each cell becomes several Python objects."""
 _DATES = (np.datetime64("1900-03-01", "ms"), np.datetime64("10000-01-01", "ms"))
 """Excel has no others, and takes 1900 for a leap year."""
 _DATE_FORMATS = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
@@ -32,6 +36,9 @@ _HEADING = {"bold": True, "font_color": "#FFFFFF", "bg_color": "#2F6690"}
 _WRAPPED = {"text_wrap": True, "valign": "top"}
 _WIDEST, _FILTER_BUTTON, _GENERAL_NUMBER = 60, 3, 11
 """Widths, in characters."""
+
+_SheetCell = tuple[Callable[..., None], Any, Any]
+"""The function that writes it, its value and its format."""
 
 
 def check_fits(rows: int, columns: int) -> None:
@@ -55,7 +62,7 @@ def write_xlsx(
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
         try:
             sheet = _RowSheet(book, schema, legend)
-            for batch in batches:
+            for batch in cut(batches, _BATCH_BYTES):
                 check_fits(sheet.rows + batch.num_rows, len(schema))
                 sheet.append(batch)
             sheet.finish()
@@ -97,27 +104,47 @@ def _dates(column: pa.Array) -> list[Any]:
 class _SheetColumn:
     """One column's formats, and the width that its values have needed so far."""
 
-    def __init__(self, book: Any, field: pa.Field, place: int, legend: Legend | None) -> None:
-        self.place, self.name = place, field.name
-        self.digits = digits = legend.meaning(field.name).digits if legend else None
+    def __init__(self, book: Any, sheet: Any, field: pa.Field, legend: Legend | None) -> None:
+        self._sheet, self._spelled = sheet, bool(legend) and is_list(field.type)
+        self._digits = digits = legend.meaning(field.name).digits if legend else None
         self.width = len(field.name) + _FILTER_BUTTON
-        self._spelled = bool(legend) and is_list(field.type)
         style: dict[str, Any] = _WRAPPED if legend else {}
         if digits:
             style = style | {"num_format": _number_format(digits), "align": "right"}
-        self.style = book.add_format(style) if style else None
-        self.tiny_style = book.add_format(style | {"num_format": "0.0E+00"}) if digits else None
+        self._style = book.add_format(style) if style else None
+        self._with_format = cache(lambda code: book.add_format(style | {"num_format": code}))
 
-    def values(self, column: pa.Array) -> list[Any]:
+    def cells(self, column: pa.Array) -> list[_SheetCell]:
         column = items_text(column) if self._spelled else column
         values = _values(column)
         self.width = max(self.width, self._needed(column, values))
-        return values
+        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            return list(map(self._cell, values))
+        # Most cells are ordinary numbers, which this spares the other checks.
+        write, style = self._sheet.write_number, self._style
+        least, most = self._digits.least if self._digits else 0, 10**_EXACT_DIGITS
+        return [
+            (write, value, style) if value and least <= abs(value) < most else self._cell(value)
+            for value in values
+        ]
+
+    def _cell(self, value: Any) -> _SheetCell:
+        sheet, style = self._sheet, self._style
+        if value is None:
+            return sheet.write_blank, None, None
+        if isinstance(value, bool):
+            return sheet.write_boolean, value, style
+        if type(value) in _DATE_FORMATS:
+            return sheet.write_datetime, value, self._with_format(_DATE_FORMATS[type(value)])
+        if not _is_exact_number(value):
+            return partial(_write_text, sheet), str(value), style
+        tiny = self._digits and 0 < abs(value) < self._digits.least
+        return sheet.write_number, value, self._with_format("0.0E+00") if tiny else style
 
     def _needed(self, column: pa.Array, values: list[Any]) -> int:
-        if self.digits:
+        if self._digits:
             finite = filter(math.isfinite, filter(None, values))
-            return len(self.digits.text(-max(1, max(map(abs, finite), default=1))))
+            return len(self._digits.text(-max(1, max(map(abs, finite), default=1))))
         if pa.types.is_floating(column.type):
             return _GENERAL_NUMBER
         return int(pc.max(pc.utf8_length(cells.plain_text(column))).as_py() or 0)
@@ -130,34 +157,22 @@ def _number_format(digits: Digits) -> str:
 class _RowSheet:
     def __init__(self, book: Any, schema: pa.Schema, legend: Legend | None) -> None:
         self._sheet = book.add_worksheet(legend and legend.name)
-        self._dates = {
-            kind: book.add_format({"num_format": code}) for kind, code in _DATE_FORMATS.items()
-        }
-        self.rows = 0
-        names = schema.names
-        places = map(names.index, legend.order(names)) if legend else range(len(names))
-        self._columns = [_SheetColumn(book, schema.field(n), n, legend) for n in places]
+        self.rows, names = 0, schema.names
+        self._places = [*map(names.index, legend.order(names))] if legend else range(len(names))
+        fields = [schema.field(place) for place in self._places]
+        self._columns = [_SheetColumn(book, self._sheet, field, legend) for field in fields]
         self._sheet.freeze_panes(1, 0)
         heading = book.add_format(_HEADING)
-        for index, column in enumerate(self._columns):
-            _write_text(self._sheet, 0, index, column.name, heading)
+        for index, field in enumerate(fields):
+            _write_text(self._sheet, 0, index, field.name, heading)
 
     def append(self, batch: pa.RecordBatch) -> None:
-        sheet, columns = self._sheet, self._columns
-        for values in zip(*(c.values(batch.column(c.place)) for c in columns), strict=True):
-            self.rows = row = self.rows + 1
-            for index, value in enumerate(values):
-                column = columns[index]
-                if isinstance(value, bool):
-                    sheet.write_boolean(row, index, value, column.style)
-                elif _is_exact_number(value):
-                    tiny = column.digits and column.digits.hides(value)
-                    style = column.tiny_style if tiny else column.style
-                    sheet.write_number(row, index, value, style)
-                elif type(value) in self._dates:
-                    sheet.write_datetime(row, index, value, self._dates[type(value)])
-                elif value is not None:
-                    _write_text(sheet, row, index, str(value), column.style)
+        arrays = map(batch.column, self._places)
+        columns = map(_SheetColumn.cells, self._columns, arrays)
+        for row, line in enumerate(zip(*columns, strict=True), self.rows + 1):
+            for index, (write, value, style) in enumerate(line):
+                write(row, index, value, style)
+        self.rows += batch.num_rows
 
     def finish(self) -> None:
         for index, column in enumerate(self._columns):
