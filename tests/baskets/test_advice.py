@@ -71,6 +71,24 @@ REFUSED = {
         ["--item", "products"],
         SHOP,
     ),
+    "units": (
+        "bon,item,n\n,,kg\n" + "".join(f"{n},tea,1\n{n},jam,2\n" for n in range(100, 130)),
+        [],
+        {"tea": 30, "jam": 30},
+    ),
+    "wide commas": ("tea\uff0cjam\ntea\njam\uff0cham\uff0ctea\n", [], SHOP),
+    "ends marked by -1": ("4 7 -1\n4 -1\n9 7 4 -1\n", [], {"4": 3, "7": 2, "9": 1}),
+    "a count of lines": ("30 3\n" + "1 2\n1\n1 2 3\n" * 10, [], {"1": 30, "2": 20, "3": 10}),
+    "ids under a header": (
+        "TID,Items\nT1,tea,jam\nT2,tea,ham,jam\n",
+        [],
+        {"tea": 2, "jam": 2, "ham": 1},
+    ),
+    "two rows of letters": (
+        "p,x,s\ne,x,p\n",
+        [],
+        {"column2=x": 2} | dict.fromkeys(["column1=p", "column1=e", "column3=s", "column3=p"], 1),
+    ),
     "two colons": ("7::tea\n7::jam\n9::tea\n", [], {"tea": 2, "jam": 1}),
     "categories": (
         "p,x,s\ne,x,p\ne,b,s\np,x,p\n" * 50,
@@ -163,6 +181,30 @@ def test_python_is_given_keywords(case):
 )
 def test_what_needs_no_option(text, expected, repeat):
     assert counts(saved(text * repeat)) == times(expected, repeat)
+
+
+@pytest.mark.parametrize(
+    ("text", "keywords", "cause"),
+    [
+        (
+            "bon,item\n" + "".join(f"{n},tea\n,jam\n,ham\n" for n in range(9)),
+            {},
+            "looks like a table",
+        ),
+        (
+            "bon,item\n7,tea\n,jam\n,ham\n8,tea\n,jam\n",
+            {"basket": "bon", "item": "item"},
+            "Fill it down",
+        ),
+        ("<!DOCTYPE html>\n<html>\n<p>tea, jam</p>\n", {}, "a web page"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12345\n", {}, "Git LFS pointer"),
+        ("[\n['tea', 'jam'],\n['tea'],\n]\n", {}, "cannot be read as a JSON array"),
+    ],
+    ids=range(5),
+)
+def test_what_no_option_can_read(text, keywords, cause):
+    with pytest.raises(ob.InputError, match=cause):
+        ob.read_baskets(saved(text), **keywords)
 
 
 def test_a_later_item_that_is_not_whole_is_refused():

@@ -110,6 +110,16 @@ def test_successive_numbers_unlike_their_columns_may_be_a_header(tmp_path, first
         read(tmp_path, f"{first}\n" + "169,457,63\n53,475,131\n303,39,46\n" * 2)
 
 
+def test_a_second_table_is_no_part_of_the_first(tmp_path):
+    with pytest.raises(ob.InputError, match="line 6, starts a second table"):
+        read(tmp_path, SMALL + "\nshop,town,staff\na,Rome,3\nb,Oslo,4\n")
+    assert len(read(tmp_path, SMALL + "\nd,tea,5\ne,jam,7\n")) == 5
+
+
+def test_a_separator_may_be_any_character(tmp_path):
+    assert rows(read(tmp_path, 'a§b\n"x§y"§1\né§2\n', sep="§")) == [("x§y", 1), ("é", 2)]
+
+
 def test_each_file_of_a_folder_has_its_own_totals(tmp_path):
     for name in "abc":
         saved(tmp_path, SMALL + "Summe,,60\n", f"{name}.csv")
@@ -138,11 +148,12 @@ def test_only_its_own_option_keeps_a_row_of_totals(tmp_path, capsys):
         "a,b\nx,1\ny,2\n,3\n",
         "a,b\nx,1\ny,1\nz,1\nw,3\n",
         "a,b\nx,0\ny,0\nz,0\n,0\n",
+        "rating,n\nGood,10\nBad,5\nAverage,20\n",
         "firm,price\nShell,31\nBP,45\nTotal,38\n",
         "kind,n\nMen,1\nTotal,4\nMen,2\nTotal,5\n",
         "id,b,c\n1,x,10\n2,y,20\n3,,30\n",
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_an_ordinary_last_row_is_kept(tmp_path, content):
     assert len(read(tmp_path, content).to_arrow()) == content.count("\n") - 1

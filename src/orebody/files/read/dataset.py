@@ -4,7 +4,7 @@ import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import takewhile
 
 import pyarrow as pa
 
@@ -298,9 +298,7 @@ class Dataset:
         first, count = self.files[0].name, len(self.files)
         files = first if count == 1 else f"{first} and {count - 1:,} more"
         columns = counted(len(self.names), "column")
-        found = filter(None, map(self.lookalike, self.names[:100]))
-        causes = [each.reason.partition("\n")[0] for each in islice(found, 3)]
-        return " ".join([f"Reading {files}: {columns}, {self.reader.describe()}.", *causes])
+        return f"Reading {files}: {columns}, {self.reader.describe()}."
 
 
 def _reader(files: Sequence[InputFile], options: ReadOptions) -> FileReader:

@@ -52,9 +52,10 @@ _SIGNATURE = re.compile(
 )
 _TEXT_START = re.compile(
     # A list that another follows with no comma is a line of JSON Lines, and not a whole array.
-    rb'(?P<array>\s*\[\s*(?:\{\s*"|\[\s*[-"\d\[\]])(?!(?s:.*)\]\s*\n\s*\[))'
+    rb'(?P<array>\s*\[\s*(?:\{\s*"|\[\s*[-"\x27\d\[\]])(?!(?s:.*)\]\s*\n\s*\[))'
     rb'|(?P<jsonl>[\s\[]*\{\s*"(?:[^"\\\n]|\\.)*"\s*:)'
     rb"|(?P<arff>(?:\s*+%[^\r\n]*+)*+\s*+(?i:@relation)\s)"
+    rb"|(?P<download>\s*+(?i:<!doctype html|<html)[\s>]|version https://git-lfs\.)"
 )
 _HEAD_BYTES = 1024
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -168,6 +169,10 @@ def _identify(path: str, name: str, encoding: str, memory: int | None) -> InputF
         head = head.decode("utf-16", "ignore").encode()
     start = _TEXT_START.match(head.removeprefix(codecs.BOM_UTF8))
     kind = start.lastgroup if start else file.format
+    if kind == "download":
+        raise InputError(
+            f"{name} is a web page or a Git LFS pointer, and not the data.\nDownload the raw file."
+        )
     if kind == "arff" or (kind == "array" and not plain.endswith((".jsonl", ".ndjson"))):
         return _converted(file, kind, encoding)
     return file._replace(format="jsonl") if start else file

@@ -1,12 +1,20 @@
 """Finds a table's separator, its header and any title above it, from the start of a text file."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from orebody._support import progress
 from orebody.errors import AmbiguousError, InputError
 from orebody.files.read.column_names import unique_names
-from orebody.files.read.grid import excerpt, kind_of
-from orebody.files.read.margins import fitted, is_header, is_second_header, is_series, table_start
+from orebody.files.read.grid import Row, excerpt, kind_of
+from orebody.files.read.margins import (
+    fitted,
+    is_header,
+    is_second_header,
+    is_series,
+    second_table,
+    table_start,
+)
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import MAX_COLUMNS
 from orebody.files.read.separators import column_separator, table_rows
@@ -60,29 +68,38 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
     header = header is not False
     cells = fitted(first.cells, body) if header else [""] * len(first.cells)
     _check_width(name, len(cells))
-    lines_before_rows = first.end_line if header else first.first_line
-    if header and not options.keep_totals and is_second_header(rows[start:], options):
-        fault = f"{name}, line {body[0].first_line + 1}, looks like units or a second header"
-        if not options.skip_bad_rows:
-            raise AmbiguousError(
-                f"{fault}.{excerpt(text.splitlines()[first.first_line :])}",
-                {
-                    "To leave it out": {"skip_bad_rows": True},
-                    "If it is data": {"keep_totals": True},
-                },
-            )
-        progress.warn(f"Skipped 1 bad row: {fault}.")
-        lines_before_rows = body[0].end_line
+    if header and not options.keep_totals:
+        first = _last_of_header(rows[start:], text, name, options)
     return Layout(
         sep=sep,
         names=tuple(unique_names(cells)),
         header=header,
         title_lines=rows[start - 1].end_line if start else 0,
-        lines_before_rows=lines_before_rows,
+        lines_before_rows=first.end_line if header else first.first_line,
         spare=len(cells) > 1 and not cells[-1],
         multiline=any(row.end_line - row.first_line > 1 for row in body),
         header_cells=tuple(cells) if header else (),
     )
+
+
+def _last_of_header(rows: Sequence[Row], text: str, name: str, options: ReadOptions) -> Row:
+    """The header, or a row of units that is skipped with it. Any other header is refused."""
+    if other := second_table(rows, options):
+        raise InputError(
+            f"{name}, line {other.first_line + 1}, starts a second table."
+            f"{excerpt(text.splitlines()[other.first_line :])}\n"
+            "Save each table in a file of its own, or add --keep-totals to read all as one."
+        )
+    if not is_second_header(rows, options):
+        return rows[0]
+    fault = f"{name}, line {rows[1].first_line + 1}, looks like units or a second header"
+    if not options.skip_bad_rows:
+        raise AmbiguousError(
+            f"{fault}.{excerpt(text.splitlines()[rows[0].first_line :])}",
+            {"To leave it out": {"skip_bad_rows": True}, "If it is data": {"keep_totals": True}},
+        )
+    progress.warn(f"Skipped 1 bad row: {fault}.")
+    return rows[1]
 
 
 def _check_width(name: str, columns: int) -> None:

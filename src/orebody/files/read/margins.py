@@ -121,6 +121,15 @@ def is_second_header(rows: Sequence[Row], options: ReadOptions) -> bool:
     return words + irregular > 1
 
 
+def second_table(rows: Sequence[Row], options: ReadOptions) -> Row | None:
+    """A header other than the first row, below the only empty line among the rows."""
+    gaps = [at for at, (a, b) in enumerate(pairwise(rows), 1) if b.first_line > a.end_line]
+    if len(gaps) != 1 or gaps[0] < 2 or (row := rows[gaps[0]]).cells == rows[0].cells:
+        return None
+    words = row.filled > 1 and all(kind_of(cell) == "text" for cell in row.cells)
+    return row if words and is_header(row, rows[gaps[0] + 1 :], options) else None
+
+
 def is_series(cells: Sequence[str]) -> bool:
     """Whether a row's numbers count columns, as pandas' `0,1,2` do, or are successive years."""
     numbers = [int(cell[:9]) for cell in cells if cell.isdecimal()]
@@ -277,7 +286,7 @@ class Body:
             return True  # pandas would have spelled a basket's last number that way too.
         if not labels or not self.is_stranger(first):
             return False
-        if len(labels) == 1 and labels[0].lower() == "items":  # As Orebody names the column.
+        if len(labels) <= 2 and labels[-1].lower() == "items":  # As Orebody names the column.
             return True
         if not (numbered and (body or self._files > 1)) or any(
             any(row.cells[len(first.cells) :]) for row in body

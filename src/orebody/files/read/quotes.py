@@ -19,15 +19,15 @@ class Records(NamedTuple):
 
 
 def delimiter(sep: str) -> str:
-    """The one character that separates the values of strict records."""
-    return sep if len(sep) == 1 else "\x1f"
+    """The one byte that separates the values of strict records."""
+    return sep if len(sep.encode()) == 1 else "\x1f"
 
 
 def strict_records(data: bytes, sep: str) -> Records:
     """Tidy a block that starts at a record. Its line ends stay as they are."""
     if sep == " ":
         data = _single_spaces(data)
-    elif len(sep) > 1:
+    elif sep != delimiter(sep):
         data, sep = _delimited(data, sep.encode()), delimiter(sep)
     if b'"' not in data:
         return Records(data, b"")

@@ -24,7 +24,7 @@ class ReadOptions:
     """`None` leaves a choice to the reader, which makes it from the file."""
 
     sep: str | None = None
-    """ASCII text, usually one character. A space stands for any run of spaces and tabs."""
+    """Usually one character. A space stands for any run of spaces and tabs."""
     encoding: str = "utf-8"
     header: bool | None = None
     missing: tuple[str, ...] = ()
@@ -74,9 +74,9 @@ def _codec_name(encoding: str) -> str:
 
 def _separator(text: str) -> str:
     sep = as_meant(text)
-    if not sep or not sep.isascii() or any(character in '"\r\n' for character in sep):
+    if not sep or any(character in '"\r\n' for character in sep):
         raise UsageError(
             f"--sep {text!r} cannot separate values.\n"
-            "Give ASCII text with no quote or line end, or the word tab or space."
+            "Give text with no quote or line end, or the word tab or space."
         )
     return sep

@@ -17,6 +17,8 @@ MARKS = ("\t", ";", "|", ",", "::")
 """The separators that a file may use without being told, besides spaces."""
 
 SPACED_NUMBERS = re.compile(r"-?[\d.]++(?: ++-?[\d.]++)++")
+_RARE_MARKS = ":/+&~^\uff0c\uff1b\u3001\u060c"
+"""With the commas and semicolon of East Asian and Arabic text."""
 _HINT = re.compile(r'"?sep=([\t -!#-~])["\t;,| ]*', re.IGNORECASE)
 _QUOTED = re.compile(r'(?<![^\t;,| :])"(?:[^"]|"")*+"')
 _NUMBERS = re.compile(r"[-\d \t]*")
@@ -183,7 +185,7 @@ def _are_spaced_columns(table: Sequence[Sequence[str]], rows: int, name: str) ->
 def _spaces_or_none(lines: Sequence[str], bare: Sequence[str], name: str) -> str:
     """Items combine freely, while most words of a list of names belong to one name."""
     distinct = set(bare)
-    if not any(" " in line for line in distinct) and (mark := list_separator(bare, ":/+&~^")):
+    if not any(" " in line for line in distinct) and (mark := list_separator(bare, _RARE_MARKS)):
         raise _unclear(name, lines, [mark, " "])
     unnumbered = (_LEADING_ID.sub("", line) for line in distinct)
     words = Counter(word for line in unnumbered for word in set(line.split()))

@@ -30,10 +30,10 @@ _NUMBER = re.compile(r"[^\w.,]{0,3}([.,]?\d[\d.,'\u2019\s]*)[^\w.,]{0,3}")
 _CAPTION = re.compile(r":(?: |$)|^[*©]")
 _LABEL = re.compile(
     r"\b(?:grand |sub-?|sous-|zwischen)?(?:total(?:s|e|t|es)?|su+mm?[ae]?|somm[ae]|totaal|razem"
-    r"|(?:ins)?gesamt\w*|celkem|toplam|итого|всего|[合小总][計计]|합계"
-    r"|average|mean|avg|mittelwert|durchschnitt|moyenne|promedio)\b\W*",
+    r"|(?:ins)?gesamt\w*|celkem|toplam|итого|всего|[合小总][計计]|합계)\b\W*",
     re.IGNORECASE,
 )
+_AVERAGE = re.compile(r"(?i:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*")
 
 
 def check_subtotals(name: str, rows: pa.Table, formats: Mapping[str, ValueFormat]) -> None:
@@ -173,6 +173,8 @@ def _is_total(
         large = large and min(room.values()) >= 0
         if not (label or odd or large):
             return False
+    if odd and any(map(_AVERAGE.fullmatch, row)):
+        return True
     matches, addends, greatest = _compare([row[place] for place in sizes], read(list(sizes)))
     if label:
         return bool(matches or odd or greatest)

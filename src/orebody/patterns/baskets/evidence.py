@@ -159,6 +159,9 @@ def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> 
         return True
     repeats = repeating_rows(rows)
     ordered, difference = _are_ordered(rows), _difference(columns, cells)
+    letters = len(columns) > 2 and max(map(len, cells.counts)) == 1 and cells.kind == "text"
+    if letters and count > 1 and not ordered and any(len(x.counts) == 1 for x in columns[1:-1]):
+        return True  # Letters that are typed as baskets would be in order.
     orders = Values(cell for cell, _ in groupby(columns[0].cells))
     if len(columns) == 2 and 3 <= len(orders) < count - 2 and counts_up(orders) and not ordered:
         return True  # Order lines, each order's together.

@@ -87,7 +87,14 @@ def _listed(table: Table, request: BasketRequest, file: ReadOptions | None) -> B
             raise _need_both(table)
         raise no_baskets(table._plan.datasets[0].files[0].name, table, file)
     item = table.select(request.item).columns[0]
-    sep = _item_separator(_sample(table, [item, *keys], file), request)
+    sep = _item_separator(sample := _sample(table, [item, *keys], file), request)
+    if len(keys) == 1 and not sep and sample[keys[0]].variety == 1:
+        ids = len(sample[keys[0]])
+        if len(sample[item]) - ids >= max(3, ids / 2) and ids > 1:
+            raise InputError(
+                f"Column {keys[0]} has each id on one row only, and is empty on the others."
+                "\nFill it down, so that every row names its basket."
+            )
     if not (sep or keys):
         raise _need_both(table)
     if sep:  # `1,2` is two items here, and no number.

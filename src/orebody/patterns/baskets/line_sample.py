@@ -87,6 +87,15 @@ class SampledFile:
             return []
         return (self.top + self.bottom if self._last is self.ends.head else self.bottom)[::-1]
 
+    def starts_with_count(self) -> bool:
+        """Whether a short first row says how many lines follow, if they have all been seen."""
+        if self._last is not self.ends.head or len(self.top) < 2 * EDGE_ROWS:
+            return False
+        count, first = str(sum(map(bool, self.lines[self.start :])) - 1), self.top[0].cells
+        return (
+            len(first) <= 2 and count in first and not any(count in x.cells for x in self.top[1:])
+        )
+
     def span(self) -> tuple[int, int | None]:
         """Where the baskets start and end in the file."""
         end = self._last.span_of(self.footer[-1].first_line)[0] if self.footer else None
@@ -173,7 +182,8 @@ def find_margins(files: Sequence[SampledFile], dialect: Dialect, options: ReadOp
         title = body.titles(rows, dialect.sep == " ")
         strays = body.strays(rows) - title
         labels = body.labels(rows[title:])
-        if dialect.sep != " " and counts_places(file.top) and file.top[1].cells[0] != "0":
+        places = dialect.sep != " " and counts_places(file.top) and file.top[1].cells[0] != "0"
+        if places or file.starts_with_count():
             strays = max(strays, 1)
         if numbered and not labels:  # Rows without an id are a title, and a full one the header.
             unnumbered = list(

@@ -111,8 +111,13 @@ class LineGrid:
         """Whether a table of these rows would have a header, and whether it is one of the rows."""
         above, options = self._file.above, self._options
         first, *below = (Row(row, 0, 0) for row in self._items[:50])
-        fits = above and above.filled > 1 and abs(len(above.cells) - self._width) < 2
-        if above and (options.header or (fits and is_header(above, below, options) is not False)):
+        fitting = (
+            row.filled > 1
+            and abs(len(row.cells) - self._width) < 2
+            and is_header(row, below, options) is not False
+            for row in self._file.title or filter(None, [above])
+        )
+        if above and (options.header or any(fitting)):
             return True, False
         named = options.header is None and is_header(first, below, options)
         named = self._body.is_stranger(first) if named is None else named
@@ -143,6 +148,9 @@ class LineGrid:
             return self._as_table(named, by_id, self._as_baskets)
         full, odd = all(map(all, items)), _odd_columns(items)
         table = evidence.is_table(items, columns_of(items), named)
+        indented = 4 * sum(not row[0] for row in items) > len(items)
+        if indented and evidence.holds_no_items(columns[0], columns[-1]):
+            return self._as_table(named, {}, self._as_baskets)
         if not any(odd):
             # Two rows show nothing, but a doubtful line above them is likelier a table's header.
             tiny = named and not within and self._file.title and full and len(cells) < 3
@@ -220,6 +228,8 @@ class LineGrid:
         for value, count in apart.most_common(1 if len(before.counts) > _MOST_COLUMNS else 0):
             if 4 * count > len(rows) and sum(value in row for row in rows) >= 0.9 * len(rows):
                 extra = [value]
+        if list(last.counts) == ["-1"] and before and not any(x[0] == "-" for x in before.counts):
+            extra = ["-1"]
         if not extra or set(extra) <= set(self._options.missing):
             return None
         cause = f"has {listed(list(map(repr, extra)))} only at the ends of its lines"

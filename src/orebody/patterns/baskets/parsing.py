@@ -42,7 +42,7 @@ def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     if dialect.guessed:
         _check_separator(block, dialect, coded.items, params["several_files"])
     items = tidy(_unquoted(coded.items))
-    if len(dialect.sep) > 1:
+    if dialect.sep != delimiter(dialect.sep):
         items = pc.replace_substring(items, delimiter(dialect.sep), dialect.sep)
     pad = params.get("padding", "")
     blank = texts(["", pad, "0.0" * (pad == "0")])
@@ -73,7 +73,7 @@ def _as_whole_numbers(items: pa.StringArray) -> pa.StringArray:
 
 def _plain(data: pa.Buffer, dialect: Dialect, wanted: Sequence[bool]) -> pa.Buffer | bytes:
     """The text with one byte between its items, and only the `wanted` cells of each line."""
-    if not (dialect.wrapped or wanted or len(dialect.sep) > 1):
+    if not (dialect.wrapped or wanted or dialect.sep != delimiter(dialect.sep)):
         return data
     text, sep = data.to_pybytes(), delimiter(dialect.sep).encode()
     text = unwrap(text) if dialect.wrapped else text

@@ -6,6 +6,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from orebody.files.read.grid import Values
+from orebody.files.read.read_options import as_typed
 from orebody.patterns.baskets import evidence
 from orebody.patterns.baskets.evidence import FLAGS, MANY_ROWS, SOME_ROWS, Cells
 from orebody.patterns.baskets.items import BRACKETS
@@ -26,7 +27,7 @@ def table_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells
         # Words in a cell are a list only if nothing else could be the items.
         if mark := evidence.item_separator_of(column, ",;|" + " " * (len(ids) == len(names) - 1)):
             keys = {"basket": ids[0]} if ids and ids[0] != name else {}
-            within = {} if mark == BRACKETS else {"item_sep": mark.strip() or "space"}
+            within = {} if mark == BRACKETS else {"item_sep": as_typed(mark)}
             readings[f"If each cell of {name} is a basket"] = {**keys, "item": name, **within}
     if not layouts or (layouts == {"quantities"} and len(names) <= 4):
         readings |= _order_line_readings(named, len(rows))
@@ -47,7 +48,8 @@ def _order_line_readings(named: dict[str, Values], rows: int) -> Readings:
     distinct = {name: len(column.counts) for name, column in plain.items()}
     repeating = [name for name in plain if few or 1 < distinct[name] < rows]
     numbered = [name for name in repeating if "0" in plain[name].forms.most_common(1)[0][0]]
-    keys = [name for name in numbered if not evidence.counts_up(plain[name])] or repeating
+    keys = [name for name in numbered if not evidence.counts_up(plain[name])]
+    keys = keys or [name for name in repeating if numbered or 1 < distinct[name] < rows]
     if not keys or len(plain) < 2:
         return {}
     most = max(map(distinct.__getitem__, keys))
