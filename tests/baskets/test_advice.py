@@ -4,6 +4,7 @@ import ast
 import csv
 import gzip
 import json
+import random
 import re
 import shlex
 from collections import Counter
@@ -205,6 +206,13 @@ def test_what_needs_no_option(text, expected, repeat):
 def test_what_no_option_can_read(text, keywords, cause):
     with pytest.raises(ob.InputError, match=cause):
         ob.read_baskets(saved(text), **keywords)
+
+
+def test_baskets_of_one_size_may_repeat_their_items():
+    rng = random.Random(1)
+    rows = [[int(rng.expovariate(0.05)) for _ in range(12)] for _ in range(600)]
+    path = saved("".join(" ".join(map(str, row)) + "\n" for row in rows), "in.txt")
+    assert counts(ob.read_baskets(path)) == Counter(str(x) for row in rows for x in set(row))
 
 
 def test_a_later_item_that_is_not_whole_is_refused():

@@ -170,7 +170,8 @@ def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> 
     expected = (sum(n * n for n in cells.counts.values()) - within) / count / 2
     # Baskets that were drawn with repeats hold as many, but their columns are all alike.
     if 4 * repeats > min(expected, count) and not ordered:
-        return count >= 3 and (2 * repeats > count or difference > 3 * (count >= SOME_ROWS))
+        scale = 2 * repeats > count and len(cells.counts) < MANY_ROWS  # As a survey's answers have.
+        return count >= 3 and (scale or difference > 3 * (count >= SOME_ROWS))
     if difference <= (3 if elsewhere or count < 5 else 1.5):
         return False
     if ordered and len(cells.forms) == 1 and len(columns) >= 5:
