@@ -4,7 +4,7 @@ import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import pyarrow as pa
 
@@ -298,7 +298,11 @@ class Dataset:
         first, count = self.files[0].name, len(self.files)
         files = first if count == 1 else f"{first} and {count - 1:,} more"
         columns = counted(len(self.names), "column")
-        return f"Reading {files}: {columns}, {self.reader.describe()}."
+        # Examining plain text is slow, so in a large input that waits until a query orders it.
+        names = [x for x in self.names[:100] if self._complete or self.formats[x] != AsIs()]
+        found = filter(None, map(self.lookalike, names))
+        causes = [each.reason.partition("\n")[0] for each in islice(found, 3)]
+        return " ".join([f"Reading {files}: {columns}, {self.reader.describe()}.", *causes])
 
 
 def _reader(files: Sequence[InputFile], options: ReadOptions) -> FileReader:
