@@ -315,6 +315,22 @@ class Result(ABC):
             )
 
 
+class OverRows(Result):
+    """A result that adds settings and methods to the rows of another."""
+
+    _rows: Result
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._rows.schema
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return self._rows.batches()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
 class PlainResult(Result):
     """Rows with no settings, which an engine holds or makes."""
 

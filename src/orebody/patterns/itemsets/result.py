@@ -25,7 +25,7 @@ from orebody.patterns.items.thresholds import count_option
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import most_frequent
 from orebody.patterns.itemsets.request import ADVICE
-from orebody.tables.result import PlainResult, Result, Size, held
+from orebody.tables.result import OverRows, PlainResult, Result, Size, held
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.apply.new_baskets import BasketLimit
@@ -198,7 +198,7 @@ class Itemsets(Result):
         return self._plain_table()
 
 
-class ItemsetRows(Itemsets):
+class ItemsetRows(OverRows, Itemsets):
     """Itemsets that have more columns than packs can hold, such as a group or a value.
 
     >>> import orebody as ob
@@ -223,16 +223,6 @@ class ItemsetRows(Itemsets):
             for row in table.slice(0, 1).to_pylist():
                 n_baskets = round(row["count"] / row["support"])
         return FoundItemsets.from_table(table, n_baskets, settings)
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._rows.schema
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return self._rows.batches()
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     def _size(self) -> Size:
         return self._rows._size() or Size(len(self))

@@ -1,6 +1,6 @@
 """`Rules`: what users can do with rules, however their rows are held."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
@@ -22,7 +22,7 @@ from orebody.patterns.rules.packed import PackedRules
 from orebody.patterns.rules.request import ADVICE, Provenance
 from orebody.patterns.rules.rule_legend import rules_legend
 from orebody.patterns.rules.sides import NamedRules, for_reading
-from orebody.tables.result import PlainResult, Result, Size, held
+from orebody.tables.result import OverRows, PlainResult, Result, Size, held
 
 if TYPE_CHECKING:
     from orebody.patterns.rules.apply.new_baskets import BasketLimit
@@ -33,7 +33,7 @@ _MOST_RANKED_FOR_A_PREVIEW = 5_000_000
 _BYTES_TO_RANK_A_RULE = 100
 
 
-class Rules(Result):
+class Rules(OverRows):
     """Association rules: `antecedent`, `consequent`, their counts, and measures from those.
 
     They also have `n_baskets`, `min_count`, `min_confidence`, and in `settings` the other
@@ -52,16 +52,6 @@ class Rules(Result):
         self._recommender: Recommender | None = None
         self.n_baskets, self.min_count = provenance.n_baskets, provenance.min_count
         self.min_confidence, self.settings = provenance.min_confidence, provenance.settings
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._rows.schema
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return self._rows.batches()
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     def best(self, rows: int = 20, by: str = "lift") -> "Rules":
         """The best rules by one measure, in order, found without holding the others.

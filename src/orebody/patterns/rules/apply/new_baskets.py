@@ -134,7 +134,7 @@ class NewBaskets:
         """The count of the set at each place, in the group beside it."""
         shared, cells = self._cells(sets, places, groups)
         counting = count_cells({"group": "basket"}, shared)
-        return total(self._engine, counting, self._read[0], len(shared["cells"]))[cells]
+        return total(self._engine, counting, self._read[0], len(shared["cells"])).take(cells)
 
     def figures(
         self, sets: SetList, places: NDArray[Any], groups: Longs | None, counts: Longs

@@ -56,13 +56,13 @@ def advice_for(baskets: Lists, context: Context, fill: bool) -> Iterator[tuple[i
     for run, block in matching.blocks(baskets, context):
         first = run.start - run.start % span
         here = slice(run.start - first, run.stop - first)
-        own = Advice(*(array[here] for array in advice))
+        own = _some(advice, here)
         if summed:
             advise_by_sums(sets, offers, weights, block, tally, own)
         else:
             advise(sets, offers, block, advised, own)
         if here.stop == span or run.stop == rows:
-            done = Advice(*(array[: here.stop] for array in advice))
+            done = _some(advice, slice(here.stop))
             if fill:
                 add_best_sellers(baskets, first, done, context)
             yield first, done
@@ -72,6 +72,10 @@ def advice_for(baskets: Lists, context: Context, fill: bool) -> Iterator[tuple[i
 def _no_advice(baskets: int, n: int) -> Advice:
     shape = (baskets, n)
     return Advice(np.empty(shape, np.int32), np.zeros(baskets, np.int32), np.zeros(shape))
+
+
+def _some(advice: Advice, baskets: slice) -> Advice:
+    return Advice(advice.offers[baskets], advice.filled[baskets], advice.scores[baskets])
 
 
 def add_best_sellers(baskets: Lists, first: int, advice: Advice, context: Context) -> None:

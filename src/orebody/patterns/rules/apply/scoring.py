@@ -29,13 +29,13 @@ from orebody.patterns.rules.apply.recommending import (
 )
 from orebody.patterns.rules.kernels.match import Advice
 from orebody.patterns.rules.rule_legend import scores_legend
-from orebody.tables.result import PlainResult, Result, Size, plain_result
+from orebody.tables.result import OverRows, PlainResult, Result, Size, plain_result
 
 MODELS = ("rules", "popular")
 _Z_95 = 1.96
 
 
-class Scores(Result):
+class Scores(OverRows):
     """A row for the `rules` and one for the best sellers, with how often each found a hidden item.
 
     >>> import orebody as ob
@@ -48,16 +48,6 @@ class Scores(Result):
         self._rows = rows
         self.settings = settings
         """The options of `Rules.score`."""
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._rows.schema
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return self._rows.batches()
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     def _size(self) -> Size:
         return Size(len(self), 0)
