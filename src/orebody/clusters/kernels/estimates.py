@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import helper, inline, kernel, lean_kernel, prefetch, signed
+from orebody._support.jit import inline, kernel, lean_kernel, prefetch
 from orebody._support.simd import (
     LANES,
     dot_bytes,
@@ -145,9 +145,10 @@ def _store_quad(scores: Singles, first: int, a: Any, b: Any, c: Any, d: Any) -> 
 def fetch_stretch(matrix: NDArray[Any], row: Any, start: int) -> None:
     prefetch(matrix[row], start)
     if matrix.shape[1] > 4:
-        end = min(start + STRETCH, matrix.shape[1])
-        for column in range(end - 1, start, -64 // matrix.itemsize):
+        column, line = min(start + STRETCH, matrix.shape[1]) - 1, 64 // matrix.itemsize
+        while column > start:
             prefetch(matrix[row], column)
+            column -= line
 
 
 @inline
@@ -168,10 +169,10 @@ def _fill_tile(
 
 @inline
 def _dot_quad(
-    tile: Singles, doubled: Singles, quad: Indices, start: int, width: int, sums: Any
+    tile: Singles, doubled: Singles, quad: Any, start: int, width: int, sums: Any
 ) -> tuple[Any, Any, Any, Any]:
     """Add the tile's products with a stretch of four centers to their four `sums`."""
-    (to_a, to_b, to_c, to_d), a, b, c, d = sums, quad[0], quad[1], quad[2], quad[3]
+    (to_a, to_b, to_c, to_d), (a, b, c, d) = sums, quad
     for place in range(np.uint64(width)):
         x, dim = load(tile, place), np.uint64(start) + place
         to_a = multiply_add(x, splat(doubled[a, dim]), to_a)
@@ -181,7 +182,7 @@ def _dot_quad(
     return to_a, to_b, to_c, to_d
 
 
-@helper
+@inline
 def _score_further(
     points: Values, rows: Indices, targets: Targets, rivals: Indices, tile: Singles, scores: Singles
 ) -> Any:
@@ -197,7 +198,8 @@ def _score_further(
                 fetch_stretch(points, rows[fetched], start + STRETCH)
                 fetched += 1
             row, sums = first + first // QUAD, (zero, zero, zero, zero)
-            a, b, c, d = _dot_quad(tile, targets.doubled, rivals[first:], start, width, sums)
+            quad = rivals[first], rivals[first + 1], rivals[first + 2], rivals[first + 3]
+            a, b, c, d = _dot_quad(tile, targets.doubled, quad, start, width, sums)
             a, b = a + load(scores, row), b + load(scores, row + 1)
             _store_quad(scores, first, a, b, c + load(scores, row + 2), d + load(scores, row + 3))
     return squares
@@ -209,16 +211,11 @@ def score_singles(
 ) -> Any:
     """Write a row of `scores` for each rival, whose number is a multiple of 4. Returns |x|^2."""
     squares, bias = _fill_tile(points, rows, targets, 0, len(tile), tile), targets.bias
-    for first in range(np.uint64(0), np.uint64(len(rivals)), np.uint64(QUAD)):
-        quad = rivals[first:]
-        sums = (
-            splat(bias[quad[0]]),
-            splat(bias[quad[1]]),
-            splat(bias[quad[2]]),
-            splat(bias[quad[3]]),
-        )
-        a, b, c, d = _dot_quad(tile, targets.doubled, quad, 0, len(tile), sums)
-        _store_quad(scores, signed(first), a, b, c, d)
+    for first in range(0, len(rivals), QUAD):
+        a, b, c, d = rivals[first], rivals[first + 1], rivals[first + 2], rivals[first + 3]
+        sums = splat(bias[a]), splat(bias[b]), splat(bias[c]), splat(bias[d])
+        to_a, to_b, to_c, to_d = _dot_quad(tile, targets.doubled, (a, b, c, d), 0, len(tile), sums)
+        _store_quad(scores, first, to_a, to_b, to_c, to_d)
     if points.shape[1] > STRETCH:
         squares = squares + _score_further(points, rows, targets, rivals, tile, scores)
     return squares
