@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from playwright.sync_api import expect
 
 import orebody as ob
 from orebody.report import rules_page
@@ -36,12 +37,15 @@ def test_markup_stays_text_and_the_table_sorts_and_searches(tmp_path):
         assert "milk → tea" in page.locator(".charts title").all_text_contents()
         assert page.locator(".cards figure").count() == 3
 
-        page.get_by_role("button", name="count", exact=True).click()
-        assert column("count") == ["100", "100", "30", "30", "9", "9"]
-        page.get_by_role("button", name="count").first.click()
-        assert column("count") == ["9", "9", "30", "30", "100", "100"]
-        page.get_by_role("button", name="conviction").click()
-        assert column("conviction")[:5] == ["∞"] * 5
+        def sort(name, direction):
+            heading = page.locator("th").filter(has_text=re.compile(f"^{name}$"))
+            heading.click()
+            expect(heading).to_have_attribute("aria-sort", direction)
+            return column(name)
+
+        assert sort("count", "descending") == ["100", "100", "30", "30", "9", "9"]
+        assert sort("count", "ascending") == ["9", "9", "30", "30", "100", "100"]
+        assert sort("conviction", "descending")[:5] == ["∞"] * 5
         page.get_by_role("searchbox").fill("TEA mil")
         assert column("count") == ["100", "100"]
         assert page.locator("output").inner_text() == "2 of 6 rows"

@@ -104,7 +104,7 @@ def _bars(rules: Rules, table: pa.Table, measure: str) -> Any:
         for lines in [textwrap.wrap(rule_text(rule), _LABEL_CHARACTERS, max_lines=_LABEL_LINES)]
     ]
     place = alt.Y("place:O", axis=None, scale=alt.Scale(paddingInner=0.3))
-    axis = alt.Axis(format="~%" if digits and digits.percent else ",~r", tickCount=6)
+    axis = alt.Axis(format="~%" if digits and digits.percent else ",~r", tickCount=6, grid=False)
     base = alt.Chart({"values": bars}).encode(
         alt.X("length:Q", title=measure.replace("_", " "), axis=axis),
         place,

@@ -17,7 +17,7 @@ Facts = list[tuple[str, str]]
 
 
 class Digits(NamedTuple):
-    """How a number is shown. It is stored whole."""
+    """How a number is shown. What is stored is not rounded to this."""
 
     decimals: int
     percent: bool = False

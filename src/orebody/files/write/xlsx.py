@@ -19,7 +19,6 @@ from orebody._version import __version__
 from orebody.errors import TooLargeError
 from orebody.files.read.excel import ABOUT_SHEET
 from orebody.files.write import cells
-from orebody.files.write.batches import cut
 from orebody.files.write.legend import Digits, Legend, items_text
 
 MAX_ROWS = 1_048_575
@@ -27,8 +26,6 @@ MAX_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
 """In UTF-16, where an emoji counts as two."""
 _EXACT_DIGITS = 15
-_BATCH_BYTES = 1 << 18
-"""Few, since each cell becomes several Python objects."""
 _DATES = (np.datetime64("1900-03-01", "ms"), np.datetime64("10000-01-01", "ms"))
 """Excel has no others, and takes 1900 for a leap year."""
 _DATE_FORMATS = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
@@ -62,7 +59,7 @@ def write_xlsx(
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
         try:
             sheet = _RowSheet(book, schema, legend)
-            for batch in cut(batches, _BATCH_BYTES):
+            for batch in batches:
                 check_fits(sheet.rows + batch.num_rows, len(schema))
                 sheet.append(batch)
             sheet.finish()
@@ -114,19 +111,19 @@ class _SheetColumn:
         self._style = book.add_format(style) if style else None
         self._with_format = cache(lambda code: book.add_format(style | {"num_format": code}))
 
-    def cells(self, column: pa.Array) -> list[_SheetCell]:
+    def cells(self, column: pa.Array) -> Iterable[_SheetCell]:
         column = items_text(column) if self._spelled else column
         values = _values(column)
         self.width = max(self.width, self._needed(column, values))
         if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            return list(map(self._cell, values))
+            return map(self._cell, values)
         # Most cells are ordinary numbers, which this spares the other checks.
         write, style = self._sheet.write_number, self._style
         least, most = self._digits.least if self._digits else 0, 10**_EXACT_DIGITS
-        return [
+        return (
             (write, value, style) if value and least <= abs(value) < most else self._cell(value)
             for value in values
-        ]
+        )
 
     def _cell(self, value: Any) -> _SheetCell:
         sheet, style = self._sheet, self._style
