@@ -172,7 +172,7 @@ def _mine(df: Any, min_support: float, use_colnames: bool, max_len: int | None, 
     levels: dict[int, list[NDArray[Any]]] = {}
     with (
         _Budget("itemsets", "Raise min_support, or set max_len.") as budget,
-        progress.listening(_NoWarnings()),
+        progress.listening(progress.NoWarnings()),  # They advise options that these functions lack.
     ):
         found = frequent_itemsets(
             _one_hot(df),
@@ -231,13 +231,6 @@ def _split(
     wholes = np.flatnonzero((np.diff(table.offsets) > 1) & ~repeated).astype(np.int32)
     for rules in Splitter(engine, space, recount=None).find(wholes):
         yield places[rules]
-
-
-class _NoWarnings(progress.Listener):
-    """The miner's warnings advise options that mlxtend's functions do not take."""
-
-    def warn(self, text: str) -> None:
-        self.note(text)
 
 
 class _Budget:

@@ -31,6 +31,13 @@ class Listener:
         """A fact for logs and the closing summary, with JSON values."""
 
 
+class NoWarnings(Listener):
+    """Logs warnings as notes, for a wrapper that stands in for another library."""
+
+    def warn(self, text: str) -> None:
+        self.note(text)
+
+
 # Each listener sits in a list of its own, which is emptied when it leaves. It then leaves every
 # copy of the context too, even if a generator ends its `with` block on another thread.
 Seats = ContextVar[tuple[list[Listener], ...]]

@@ -29,12 +29,6 @@ _RESTARTS = 10
 """What `n_init="auto"` means for starts that are left to chance, as in scikit-learn."""
 
 
-class _NoWarnings(progress.Listener):
-    """The estimator gives scikit-learn's warning in place of Orebody's."""
-
-    def warn(self, text: str) -> None: ...
-
-
 class KMeans(
     base.ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     base.TransformerMixin,  # type: ignore[misc]
@@ -126,7 +120,7 @@ class KMeans(
                     f"The shape of the initial centers {init.shape} does not match the number of "
                     f"{wanted}."
                 )
-        with progress.listening(_NoWarnings()):
+        with progress.listening(progress.NoWarnings()):  # scikit-learn's own is given below.
             clusters = kmeans(
                 X, k, weights=weights, init=init, seed=seed, max_iter=self.max_iter, tol=self.tol
             )

@@ -92,7 +92,7 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64]) ->
             traits[place] = [Trait(name, standing[row, numbers], mean)]
             columns.append((name, _or_null(to_arrow(mean), ~np.isnan(mean))))
         elif is_text(kind) or pa.types.is_dictionary(kind) or _holds_items(name, kind):
-            shares = _Shares.of(rows, f"c{place}", is_list(kind), sizes)
+            shares = _ValueShares.of(rows, f"c{place}", is_list(kind), sizes)
             are_names = len(shares.values) >= max(_LEAST_IDS, min(sizes.sum(), _MOST_COUNTS))
             if len(shares.values) and (is_list(kind) or not are_names):
                 traits[place] = shares.traits("" if is_list(kind) else f"{name} = ", numbers)
@@ -150,7 +150,7 @@ def _transforms(
             yield place, *found
 
 
-class _Shares(NamedTuple):
+class _ValueShares(NamedTuple):
     """How common each value of one column is."""
 
     values: pa.Array
@@ -159,7 +159,7 @@ class _Shares(NamedTuple):
     overall: Doubles
 
     @staticmethod
-    def of(rows: Table, column: str, lists: bool, sizes: NDArray[np.int64]) -> "_Shares":
+    def of(rows: Table, column: str, lists: bool, sizes: NDArray[np.int64]) -> "_ValueShares":
         pairs = rows.select("label", value=column)
         pairs = pairs.map_batches(_one_item_a_row) if lists else pairs.where("value is not null")
         counted = pairs.group_by("label", "value").agg(n="count(*)").sort_by("n desc")
@@ -168,7 +168,7 @@ class _Shares(NamedTuple):
         table = np.zeros((len(sizes), len(coded.dictionary)))
         table[to_numpy(labels), to_numpy(coded.indices)] = to_numpy(counts)
         shares = table / np.maximum(sizes, 1)[:, None]
-        return _Shares(coded.dictionary, shares, table.sum(axis=0) / max(1, sizes.sum()))
+        return _ValueShares(coded.dictionary, shares, table.sum(axis=0) / max(1, sizes.sum()))
 
     def traits(self, prefix: str, numbers: NDArray[np.int64]) -> list[Trait]:
         """For the values that some cluster stands out for most."""
