@@ -98,7 +98,7 @@ def test_order_lines(call, tmp_path):
         ("shop.csv --memory lots", 2, "2GB"),
         ("shop.csv --master local", 2, "--engine"),
         ("shop.csv --encoding nope", 2, "cp1252"),
-        ("shop.csv --sep \u00e9", 2, "ASCII"),
+        ('shop.csv --sep "', 2, "cannot separate"),
         ("shop.csv --type zip", 2, "COLUMN=TYPE"),
         ("shop.csv -o out.doc", 2, ".parquet"),
         ("shop.csv -o shop.csv", 2, "also an input"),
