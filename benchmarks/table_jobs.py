@@ -1,4 +1,4 @@
-"""The five table jobs in each library. Run as `table_jobs.py LIBRARY JOB FOLDER OUT [MEMORY]`."""
+"""The table jobs in each library. Run as `table_jobs.py LIBRARY JOB FOLDER OUT [MEMORY]`."""
 
 import sys
 from pathlib import Path
@@ -23,6 +23,17 @@ SQL = {
     "join": "FROM lines JOIN baskets USING (basket) ORDER BY id",
     "join, any order": "FROM lines JOIN baskets USING (basket)",
     "baskets": "SELECT basket, list(item) AS items FROM lines GROUP BY basket ORDER BY basket",
+    "window": "SELECT *, row_number() OVER (PARTITION BY store ORDER BY price, id) AS place "
+    "FROM lines ORDER BY id",
+    "running": "SELECT *, sum(quantity) OVER (PARTITION BY item ORDER BY day, id "
+    "ROWS UNBOUNDED PRECEDING)::BIGINT AS total FROM lines ORDER BY id",
+    "arg_max": "SELECT basket, arg_max(item, (price, -id)) AS dearest FROM lines "
+    "GROUP BY basket ORDER BY basket",
+    "semi": "FROM lines SEMI JOIN (FROM baskets WHERE channel = 'web') USING (basket) ORDER BY id",
+    "pivot": "PIVOT lines ON quantity USING max(price) GROUP BY item ORDER BY item",
+    "unpivot": "UNPIVOT (SELECT id, basket, quantity FROM lines) ON basket, quantity "
+    "INTO NAME variable VALUE value",
+    "sample": "FROM lines USING SAMPLE 10% (bernoulli, 0)",
 }
 
 
@@ -36,6 +47,19 @@ def with_orebody(job: str, folder: Path, out: str, memory: str | None = None) ->
         "median": lambda: lines.agg("median(price)"),
         "join": lambda: lines.join(ob.read_table(folder / "baskets.csv"), "basket"),
         "baskets": lambda: lines.baskets(basket="basket", item="item"),
+        "window": lambda: lines.with_columns(
+            place="row_number() over (partition by store order by price)"
+        ),
+        "running": lambda: lines.with_columns(
+            total="sum(quantity) over (partition by item order by day rows unbounded preceding)"
+        ),
+        "arg_max": lambda: lines.group_by("basket").agg(dearest="arg_max(item, price)"),
+        "semi": lambda: lines.join(
+            ob.read_table(folder / "baskets.csv").where("channel = 'web'"), "basket", "semi"
+        ),
+        "pivot": lambda: lines.pivot("quantity", index="item", values="max(price)"),
+        "unpivot": lambda: lines.unpivot("basket,quantity", index="id"),
+        "sample": lambda: lines.sample(fraction=0.1),
     }
     plans[job.partition(",")[0]]().write(out)
 

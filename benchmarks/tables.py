@@ -1,7 +1,8 @@
 """Table queries as whole processes, from CSV to Parquet.
 
 Cases: `wide`, `speed-JOB`, `memory-JOB` and `shape-NAME`, where JOB is sort, group, median, join
-or baskets. $OREBODY_TABLE_ROWS sets the rows for `speed`.
+or baskets; and `step-NAME`, for windows and reshaping. $OREBODY_TABLE_ROWS sets the rows for
+`speed` and `step`.
 """
 
 import gzip
@@ -29,6 +30,16 @@ DIGESTS = {
     "median": "count(*), max(price_median)",
     "join": "count(*), sum(hash(id, item, customer, channel))",
     "baskets": "count(*), sum(hash(basket, list_sort(items)))",
+}
+STEP_DIGESTS = {
+    "window": "count(*), sum(hash(id, place))",
+    "running": "count(*), sum(hash(id, total))",
+    "arg_max": "count(*), sum(hash(basket, dearest))",
+    "semi": "count(*), sum(hash(id, item))",
+    "pivot": 'count(*), sum(hash(item, "1", "7", "20"))',
+    "unpivot": "count(*), sum(hash(id, variable, value))",
+    # The two draw different rows, so only the share can agree.
+    "sample": f"round(count(*) / {SPEED_ROWS}, 2)",
 }
 ORDERS = {"sort": "(price, id)", "group": "basket", "join": "id", "baskets": "basket"}
 
@@ -95,7 +106,7 @@ def run_job(
     if key := ORDERS.get(job):
         steps = rows.select(f"{key} <= lag({key}) OVER () AND row_number() OVER () > 1 AS back")
         harness.check(f"{job}, {library}: rows out of order", steps.filter("back").shape[0], 0)
-    digest = rows.aggregate(DIGESTS[job.partition(",")[0]]).fetchall()[0]
+    digest = rows.aggregate((DIGESTS | STEP_DIGESTS)[job.partition(",")[0]]).fetchall()[0]
     shutil.rmtree(out) if out.is_dir() else out.unlink()
     return run, digest
 
@@ -112,6 +123,17 @@ def speed(jobs: Sequence[str]) -> None:
             harness.compare(
                 job, ours.seconds, peer, theirs.seconds, target if job in JOBS else None
             )
+
+
+def steps(jobs: Sequence[str]) -> None:
+    folder = order_lines(SPEED_ROWS)
+    harness.section(f"Tables: windows and reshaping of {SPEED_ROWS:,} rows, whole process")
+    for job in jobs:
+        (ours, answer), (theirs, digest) = (
+            run_job(name, job, folder) for name in ("orebody", "duckdb")
+        )
+        harness.check(job, answer, digest)
+        harness.compare(job, ours.seconds, "DuckDB", theirs.seconds, 0.8)
 
 
 def memory(jobs: Sequence[str]) -> None:
@@ -206,6 +228,8 @@ def main(wanted: list[str]) -> None:
         wide()
     if jobs := [job for job in [*JOBS, "join, any order"] if chosen(f"speed-{job}", wanted)]:
         speed(jobs)
+    if jobs := [job for job in STEP_DIGESTS if chosen(f"step-{job}", wanted)]:
+        steps(jobs)
     if names := [name for name in SHAPES if chosen(f"shape-{name}", wanted)]:
         shapes(names)
     if jobs := [job for job in JOBS if chosen(f"memory-{job}", wanted)]:

@@ -15,6 +15,7 @@ from orebody.tables.expressions.functions import FUNCTIONS
 from tests.tables.common import close, columns, rows
 
 DATA = {
+    "words": [["a", "b"], [], None],
     "i": [7, -7, None],
     "x": [2.5, -0.125, None],
     "s": [" Añb-c ", "a\\%", None],
@@ -93,6 +94,9 @@ EXPECTED = {
     "epoch(t)": [1710037815.5, -1.0, None],
     "date(t)": [date(2024, 3, 10), date(1969, 12, 31), None],
     "date_trunc('week', d)": [date(2024, 1, 29), date(2020, 12, 28), None],
+    "date_diff('year', t, '2025-01-01')": [1, 56, None],
+    "strftime(t, '%Y/%m %H')": ["2024/03 02", "1969/12 23", None],
+    "list_join(words, '-')": ["a-b", "", None],
     "date_trunc('hour', t)": [datetime(2024, 3, 10, 2), datetime(1969, 12, 31, 23), None],
     "d + 1": [date(2024, 2, 1), date(2021, 1, 4), None],
     "d - date '2021-01-01'": [1125, 2, None],
@@ -109,7 +113,7 @@ EXPECTED = {
     "row_sum(i, x, 'Unit*')": [10.5, -5.125, 3.0],
     "row_mean('i..x')": [4.75, -3.5625, None],
     "row_min(i, x) + row_max(i, x)": [9.5, -7.125, None],
-    "row_count('*')": [9, 9, 3],
+    "row_count('*')": [10, 10, 3],
 }
 
 

@@ -33,6 +33,13 @@ FORMS = {
     "exact_sum": PerDialect("sum({0})", "sum(CAST({0} AS DECIMAL(38, {1})))"),
     "last_present": PerDialect("last_value({0} IGNORE NULLS)", "last_value({0}) IGNORE NULLS"),
     "box": PerDialect("struct_pack(v := {0})", "named_struct('v', {0})"),
+    "pair": PerDialect("struct_pack(a := {0}, b := {1})", "named_struct('a', {0}, 'b', {1})"),
+    # Joins
+    "semi": PerDialect("SEMI", "LEFT SEMI"),
+    "anti": PerDialect("ANTI", "LEFT ANTI"),
+    # Bits
+    "xor": PerDialect("xor({0}, {1})", "({0} ^ {1})"),
+    "shift_right": PerDialect("({0} >> {1})", "shiftright({0}, {1})"),
     # Text
     "trim": PerDialect("trim({0})", f"trim(BOTH '{_SPACES}' FROM {{0}})"),
     "ltrim": PerDialect("ltrim({0})", f"trim(LEADING '{_SPACES}' FROM {{0}})"),
@@ -49,6 +56,19 @@ FORMS = {
     "list_length": PerDialect("len({0})", "array_size({0})"),
     # Spark's array_contains is null, not false, for a list that has a missing item.
     "list_contains": PerDialect("list_contains({0}, {1})", "(array_position({0}, {1}) > 0)"),
+    "list": PerDialect("[{0}]", "array({0})"),
+    "list_item": PerDialect("({0})[{1}]", "element_at({0}, {1})"),
+    "list_join": PerDialect(
+        "CASE WHEN {0} IS NOT NULL THEN coalesce(array_to_string({0}, {1}), '') END",
+        "array_join(CAST({0} AS ARRAY<STRING>), {1})",
+    ),
+    # The rows of {0}, with each `item` of the list {1} and its `place`. No list loses its row.
+    "explode": PerDialect(
+        "(SELECT *, unnest(items) AS item, generate_subscripts(items, 1) AS place FROM "
+        "(SELECT *, CASE WHEN len({1}) > 0 THEN {1} ELSE [NULL] END AS items FROM {0}))",
+        "{0} LATERAL VIEW OUTER posexplode({1}) exploded AS place, item",
+    ),
+    "exploded_place": PerDialect("place", "place + 1"),
     # Dates and times
     "weekday": PerDialect("isodow({0})", "weekday({0}) + 1"),
     "microseconds": PerDialect("epoch_us({0})", "unix_micros(CAST({0} AS TIMESTAMP_LTZ))"),

@@ -33,7 +33,7 @@ class LazyResult(Result):
 
     @property
     def columns(self) -> list[str]:
-        """The names. Only a user's function with no schema has to run to tell them."""
+        """The names. Only a pivot, or a user's function with no schema, has to run to tell them."""
         return list(self._plan.guessed_schema.names)
 
     @property
@@ -88,7 +88,7 @@ class LazyResult(Result):
 
     def _title(self) -> str:
         if not (looked := self._plan.look()):
-            return "Table: its columns depend on a function that has not run yet"
+            return "Table: its columns depend on a step that has not run yet"
         columns = listed([f"{column.name} ({type_name(column.type)})" for column in looked.columns])
         return f"Table: {counted(len(looked.columns), 'column')}: {columns}"
 

@@ -131,7 +131,7 @@ class Plan:
         return bool(direct) or isinstance(self.step, Cached) or looked.most_rows <= _QUICK_ROWS
 
     def look(self, effort: Effort = "sample") -> Relation | None:
-        """Bind without running anything. None if only a user's function can tell the columns."""
+        """Bind without running anything. None if only running can tell the columns."""
         engine = engine_for(None, self.engine)
         try:
             return evaluate(self.step, engine, lambda run, relation: relation, effort)

@@ -59,10 +59,15 @@ def categories_of(columns: Sequence[Column]) -> dict[str, OrderedCategories]:
 class Key(NamedTuple):
     id: str
     descending: bool = False
+    missing_first: bool = False
 
 
 def order_sql(keys: Sequence[Key]) -> str:
-    return ", ".join(f"{key.id} {'DESC' if key.descending else 'ASC'} NULLS LAST" for key in keys)
+    return ", ".join(
+        f"{key.id} {'DESC' if key.descending else 'ASC'} "
+        f"NULLS {'FIRST' if key.missing_first else 'LAST'}"
+        for key in keys
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ class TypeMismatchError(UsageError):
 
 
 class NeedsRunning(Exception):
-    """The columns depend on what a user's function returns, and this run only looks."""
+    """The columns depend on a pivot's rows or a user's function, and this run only looks."""
 
 
 class Step(Protocol):

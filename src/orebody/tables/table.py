@@ -1,21 +1,19 @@
 """The lazy, immutable table."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
 import pyarrow as pa
 
-from orebody._support.arguments import whole_number
 from orebody.engines.default import engine_for, source_of
 from orebody.engines.protocol import Engine, JobKind
 from orebody.errors import UsageError
 from orebody.files.types.arrow import common_schema
 from orebody.tables.in_memory import arrow_table
-from orebody.tables.lazy_result import LazyResult
 from orebody.tables.plan import Plan
 from orebody.tables.result import column_named, plain_result
-from orebody.tables.run import Step
+from orebody.tables.rows_and_columns import RowsAndColumns
 from orebody.tables.selectors import Names, as_list, one_text
 from orebody.tables.steps import (
     column_steps,
@@ -24,9 +22,10 @@ from orebody.tables.steps import (
     joins,
     nesting,
     origins,
-    row_steps,
+    reshaping,
     user_code,
 )
+from orebody.tables.steps.column_steps import named_texts
 from orebody.tables.summary import summary, without_ranges
 
 _TIME = "time of the event"
@@ -36,7 +35,7 @@ USER_CODE = JobKind(
 )
 
 
-class Table(LazyResult):
+class Table(RowsAndColumns):
     """Rows in a fixed order. Each step gives a new table, and nothing runs until rows are needed.
 
     >>> sales = Table({"shop": ["a", "b", "a"], "amount": [3, 4, 5]})
@@ -60,13 +59,6 @@ class Table(LazyResult):
                 raise UsageError("A table needs at least one column.")
         super().__init__(replace(plan, engine=engine_for(None, engine)) if engine else plan)
 
-    @property
-    def _step(self) -> Step:
-        return self._plan.step
-
-    def _then(self, step: Step, *others: "Table") -> "Table":
-        return Table(self._plan.then(step, *(other._plan for other in others)))
-
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         return self.select(column_named(name, self.columns)).to_arrow().column(0)
 
@@ -88,102 +80,6 @@ class Table(LazyResult):
         """
         return Table(self, engine=engine)
 
-    def where(self, condition: str) -> "Table":
-        """The rows for which a SQL condition is true.
-
-        >>> Table({"x": [3, 1, 2]}).where("x > 1")["x"].to_pylist()
-        [3, 2]
-        """
-        return self._then(row_steps.Where(self._step, one_text(condition)))
-
-    filter = where
-
-    def rows(self, *indices: int | slice | str | Iterable[int]) -> "Table":
-        """Rows by their index from 0, in the table's order. Takes numbers, ranges and slices.
-
-        >>> Table({"x": [3, 1, 2]}).rows(0, range(2, 9))["x"].to_pylist()
-        [3, 2]
-        """
-        return self._then(row_steps.Rows(self._step, row_steps.row_ranges(indices)))
-
-    def limit(self, count: int) -> "Table":
-        """The first `count` rows.
-
-        >>> Table({"x": [3, 1, 2]}).limit(2)["x"].to_pylist()
-        [3, 1]
-        """
-        return self._then(row_steps.Limit(self._step, whole_number(count, "limit", least=0)))
-
-    def head(self, n: int = 10) -> "Table":
-        """The first `n` rows.
-
-        >>> Table({"x": [3, 1, 2]}).head(1)["x"].to_pylist()
-        [3]
-        """
-        return self.limit(n)
-
-    def sort_by(self, *keys: Names, descending: bool = False) -> "Table":
-        """A stable sort by keys like `"price desc"`. Missing values come last.
-
-        >>> Table({"x": [3, 1, 2]}).sort_by("x desc")["x"].to_pylist()
-        [3, 2, 1]
-        """
-        return self._then(row_steps.Sort(self._step, as_list(*keys), descending))
-
-    sort = sort_by
-
-    def distinct(self, *by: Names) -> "Table":
-        """The first row of each combination of these columns, or of all.
-
-        >>> Table({"k": ["a", "b", "a"], "x": [1, 2, 3]}).distinct("k")["x"].to_pylist()
-        [1, 2]
-        """
-        return self._then(row_steps.Distinct(self._step, as_list(*by)))
-
-    def select(self, /, *items: Names, **named: str) -> "Table":
-        """Columns by name, `type:number`, `a..d` or `sales_*`, and computed ones.
-
-        >>> list(Table({"a": [1], "b": [2]}).select("b", total="a + b"))
-        [{'b': 2, 'total': 3}]
-        """
-        return self._then(column_steps.Select(self._step, _named(items, named)))
-
-    def drop(self, *selectors: Names) -> "Table":
-        """The table without these columns.
-
-        >>> Table({"a": [1], "b": [2]}).drop("a").columns
-        ['b']
-        """
-        return self._then(column_steps.Drop(self._step, as_list(*selectors)))
-
-    def rename(self, names: Mapping[str, str] = {}, /, **more: str) -> "Table":
-        """Give columns new names, as `old="new"`.
-
-        >>> Table({"a": [1], "b": [2]}).rename(a="first").columns
-        ['first', 'b']
-        """
-        pairs = tuple((one_text(old), one_text(new)) for old, new in {**names, **more}.items())
-        return self._then(column_steps.Rename(self._step, pairs))
-
-    def with_columns(self, /, *items: Names, **named: str) -> "Table":
-        """Add or replace columns. Each can use those before it.
-
-        >>> list(Table({"a": [1], "b": [2]}).with_columns(total="a + b"))
-        [{'a': 1, 'b': 2, 'total': 3}]
-        """
-        return self._then(column_steps.Compute(self._step, _named(items, named)))
-
-    def as_numbers(self, *selectors: Names) -> "Table":
-        """Read as numbers any of these columns that is text only to keep 1.1 and 1.10 apart.
-
-        >>> import pathlib, tempfile, orebody as ob
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     _ = (path := pathlib.Path(folder, "x.csv")).write_text("x\\n1.1\\n1.10\\n")
-        ...     ob.read_table(path).as_numbers("x")["x"].to_pylist()
-        [1.1, 1.1]
-        """
-        return self._then(column_steps.AsNumbers(self._step, as_list(*selectors)))
-
     def group_by(self, /, *keys: Names, **named: str) -> "Grouped":
         """Group by columns or expressions, for `agg`.
 
@@ -191,7 +87,7 @@ class Table(LazyResult):
         >>> table.group_by("k").agg(n="count(*)")["n"].to_pylist()
         [2, 1]
         """
-        return Grouped(self, _named(keys, named))
+        return Grouped(self, named_texts(keys, named))
 
     def agg(self, /, *aggregates: Names, **named: str) -> "Table":
         """One row of aggregates over the whole table.
@@ -217,18 +113,22 @@ class Table(LazyResult):
         self,
         other: Any,
         on: Names = (),
-        how: Literal["inner", "left", "right", "outer"] = "inner",
+        how: Literal["inner", "left", "right", "outer", "semi", "anti"] = "inner",
         *,
         suffix: str = "_right",
     ) -> "Table":
         """Match rows whose keys are equal. A key is a shared name, or `"left=right"`.
 
+        A semi join only keeps this table's rows that have a match, and an anti join the others.
+
         >>> list(Table({"id": [1, 2]}).join({"id": [2], "name": ["tea"]}, "id"))
         [{'id': 2, 'name': 'tea'}]
         """
-        if how not in joins.KINDS:
-            raise UsageError(f"A join is inner, left, right or outer, not {how!r}.")
         right = Table(other)
+        if how in ("semi", "anti"):
+            return self._then(joins.FilterJoin(self._step, right._step, as_list(on), how), right)
+        if how not in joins.KINDS:
+            raise UsageError(f"A join is inner, left, right, outer, semi or anti, not {how!r}.")
         return self._then(joins.Join(self._step, right._step, as_list(on), how, suffix), right)
 
     def join_asof(
@@ -297,6 +197,44 @@ class Table(LazyResult):
         """
         return self._then(nesting.Nest(self._step, as_list(by), as_list(columns), as_items=False))
 
+    def explode(self, column: str) -> "Table":
+        """A row for each item of a list. An empty or missing list gives one missing item.
+
+        >>> Table({"items": [["tea", "jam"], ["bun"]]}).explode("items")["items"].to_pylist()
+        ['tea', 'jam', 'bun']
+        """
+        return self._then(reshaping.Explode(self._step, one_text(column)))
+
+    def pivot(
+        self, on: str, index: Names = (), values: Names = "count(*)", *, fill: float | None = None
+    ) -> "Table":
+        """Aggregates, in a row for each `index` and a column for each value of `on`.
+
+        >>> sales = Table({"shop": ["a", "a", "b"], "kind": ["tea", "jam", "tea"], "n": [1, 2, 3]})
+        >>> list(sales.pivot("kind", index="shop", values="sum(n)", fill=0))
+        [{'shop': 'a', 'jam': 2, 'tea': 1}, {'shop': 'b', 'jam': 0, 'tea': 3}]
+        """
+        if not isinstance(fill, int | float | None):
+            raise UsageError(f"A pivot's fill is a number, not {fill!r}.")
+        keys, cells = named_texts([index], {}), named_texts([values or "count(*)"], {})
+        return self._then(reshaping.Pivot(self._step, one_text(on), keys, cells, fill))
+
+    def unpivot(
+        self,
+        on: Names = (),
+        index: Names = (),
+        *,
+        variable_name: str = "variable",
+        value_name: str = "value",
+    ) -> "Table":
+        """A row for each cell of the columns `on`, beside `index`. Each defaults to the rest.
+
+        >>> list(Table({"shop": ["a"], "tea": [1], "jam": [2]}).unpivot(index="shop"))[1]
+        {'shop': 'a', 'variable': 'jam', 'value': 2}
+        """
+        names = one_text(variable_name), one_text(value_name)
+        return self._then(reshaping.Unpivot(self._step, as_list(on), as_list(index), *names))
+
     def map_batches(self, function: Callable[[pa.Table], Any], schema: Any = None) -> "Table":
         """Replace each batch, an Arrow table, by the table or dict that `function` returns.
 
@@ -354,7 +292,7 @@ class Grouped:
         >>> table.group_by("k").agg("sum(x)")["x_sum"].to_pylist()
         [4, 2]
         """
-        step = groups.Aggregate(self._table._step, self._keys, _named(aggregates, named))
+        step = groups.Aggregate(self._table._step, self._keys, named_texts(aggregates, named))
         return self._table._then(step)
 
 
@@ -384,13 +322,6 @@ class Totals(dict[Any, Any]):
         (1, 2)
         """
         return self.to_table().to_pandas()
-
-
-def _named(items: Iterable[Names], named: Mapping[str, str]) -> tuple[column_steps.Named, ...]:
-    return (
-        *((None, item) for item in as_list(*items)),
-        *((k, one_text(v)) for k, v in named.items()),
-    )
 
 
 def checked(function: Any) -> Any:

@@ -1,14 +1,14 @@
 """The aggregates, as SQL that spills to disk however large a group is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from orebody.errors import UsageError
-from orebody.tables.expressions.functions import check_count, numeric
-from orebody.tables.expressions.ordering import ordered
-from orebody.tables.expressions.values import Value, literal, required
-from orebody.tables.relation import Relation
+from orebody.tables.expressions.functions import numeric
+from orebody.tables.expressions.ordering import ordered, sort_key
+from orebody.tables.expressions.values import Value, check_count, literal, required
+from orebody.tables.relation import Relation, order_sql
 from orebody.tables.run import QueryRun
 
 _ALIASES = {
@@ -24,6 +24,10 @@ _ALIASES = {
     "stdev": "std",
     "sd": "std",
     "skewness": "skew",
+    "variance": "var",
+    "var_samp": "var",
+    **dict.fromkeys(["argmin", "min_by"], "arg_min"),
+    **dict.fromkeys(["argmax", "max_by"], "arg_max"),
 }
 _QUANTILE_BYTES, _GROUPED_QUANTILE_BYTES = 16, 48
 """What a row of DuckDB's own quantile, which cannot spill, counts against `Engine.memory`.
@@ -31,6 +35,14 @@ _QUANTILE_BYTES, _GROUPED_QUANTILE_BYTES = 16, 48
 That is about a third of what DuckDB may use. A row takes 18 bytes, and 135 in a group of its own.
 """
 _RESERVED_BYTES = 48 << 20
+_ARGUMENTS = {"count": 0, "quantile": 2, "corr": 2, "arg_min": 2, "arg_max": 2}
+
+Layers = list[dict[str, str]]
+"""The id of each piece of SQL: in arguments, two layers of windows, and the aggregates."""
+
+
+def new_layers() -> Layers:
+    return [{}, {}, {}, {}]
 
 
 def canonical(name: str) -> str:
@@ -38,20 +50,21 @@ def canonical(name: str) -> str:
 
 
 class Aggregation:
-    """Collects the layers of one GROUP BY: its arguments, two of windows, and the aggregates."""
+    """Collects the layers of one GROUP BY."""
 
     def __init__(self, run: QueryRun, rows: Relation, keys: Sequence[str]) -> None:
         self.run, self.rows, self.keys = run, rows, keys
-        self._layers: list[dict[str, str]] = [{}, {}, {}, {}]
+        self._layers = new_layers()
         self._spare_memory = 0.0 if run.spark else float(run.engine.memory - _RESERVED_BYTES)
 
     def __call__(self, name: str, values: Sequence[Value]) -> Value:
         function = canonical(name)
-        least = {"count": 0, "quantile": 2}.get(function, 1)
+        least = _ARGUMENTS.get(function, 1)
         check_count(name, values, least, max(1, least))
         if not values:
             return Value(self._aggregate("count(*)"), pa.int64())
-        return AGGREGATES[function](self, name, *values)
+        result: Value = getattr(self, AGGREGATES[function])(name, *values)
+        return result
 
     def relation(self) -> Relation:
         """The groups, holding every aggregate that has been asked for."""
@@ -114,10 +127,45 @@ class Aggregation:
         [value] = ordered(self.run, [value], name)
         return Value(self._aggregate(f"{name}({self._argument(value)})"), value.type)
 
-    def std(self, name: str, value: Value) -> Value:
-        x = self._number(name, value)
-        # DuckDB fails on an infinity, where Spark gives NaN.
-        spread = self._aggregate(f"stddev_samp(CASE WHEN abs({x}) < 1e150 THEN {x} END)")
+    def _position(self) -> str:
+        """An integer that rises with the order of a group's rows."""
+        if self.rows.streamed and len(self.rows.order) == 1:
+            return self.rows.order[0].id
+        return self._window("row_number()", order=order_sql(self.rows.order) or "NULL")
+
+    def end(self, name: str, value: Value) -> Value:
+        """The first or last value that is not missing."""
+        x, pick = self._argument(value), "min_by" if name == "first" else "max_by"
+        key = f"CASE WHEN {x} IS NOT NULL THEN {self._position()} END"
+        return Value(self._aggregate(f"{pick}({x}, {key})"), value.type)
+
+    def at_extreme(self, name: str, value: Value, by: Value) -> Value:
+        """The value where `by` is least or greatest. Of rows that tie, the first counts."""
+        x, y = self._argument(value), self._argument(by._replace(sql=sort_key(self.run, by, name)))
+        pick, sign = ("min_by", "") if canonical(name) == "arg_min" else ("max_by", "-")
+        pair = self.run.form("pair", y, sign + self._position())
+        key = f"CASE WHEN {x} IS NOT NULL AND {y} IS NOT NULL THEN {pair} END"
+        return Value(self._aggregate(f"{pick}({x}, {key})"), value.type)
+
+    def corr(self, name: str, one: Value, other: Value) -> Value:
+        """Pearson's, of the rows that have both. The engines' own disagree on a constant."""
+        x, y = self._number(name, one), self._number(name, other)
+        spreads = " * ".join(
+            self._spread("stddev_samp", f"CASE WHEN {b} IS NOT NULL THEN {a} END").sql
+            for a, b in [(x, y), (y, x)]
+        )
+        covariance = self._aggregate(f"covar_samp({_moderate(x)}, {_moderate(y)})")
+        ratio = f"({covariance} / nullif({spreads}, 0))"
+        # Rounding can leave it just past 1.
+        bounded = f"CASE WHEN abs({ratio}) BETWEEN 1 AND 2 THEN round({ratio}) ELSE {ratio} END"
+        return Value(f"({bounded})", pa.float64())
+
+    def spread(self, name: str, value: Value) -> Value:
+        function = "var_samp" if canonical(name) == "var" else "stddev_samp"
+        return self._spread(function, self._number(name, value))
+
+    def _spread(self, function: str, x: str) -> Value:
+        spread = self._aggregate(f"{function}({_moderate(x)})")
         largest = self._aggregate(f"max(abs({x}))")
         return Value(
             f"(CASE WHEN {largest} < 1e150 THEN {spread} "
@@ -176,17 +224,17 @@ class Aggregation:
         return Value(self._aggregate(f"min(CASE WHEN {times} = {most} THEN {x} END)"), value.type)
 
 
-AGGREGATES: dict[str, Callable[..., Value]] = {
-    "count": Aggregation.count,
-    "count_missing": Aggregation.count_missing,
-    "count_distinct": Aggregation.count_distinct,
-    "sum": Aggregation.sum,
-    "mean": Aggregation.mean,
-    "min": Aggregation.extreme,
-    "max": Aggregation.extreme,
-    "median": Aggregation.median,
-    "quantile": Aggregation.quantile,
-    "mode": Aggregation.mode,
-    "std": Aggregation.std,
-    "skew": Aggregation.skew,
+def _moderate(x: str) -> str:
+    """DuckDB's moments fail on an infinity, where Spark's give NaN."""
+    return f"CASE WHEN abs({x}) < 1e150 THEN {x} END"
+
+
+AGGREGATES = {
+    **{name: name for name in ("count", "count_missing", "count_distinct", "sum", "mean")},
+    **{name: name for name in ("median", "quantile", "mode", "skew", "corr")},
+    **dict.fromkeys(["min", "max"], "extreme"),
+    **dict.fromkeys(["std", "var"], "spread"),
+    **dict.fromkeys(["first", "last"], "end"),
+    **dict.fromkeys(["arg_min", "arg_max"], "at_extreme"),
 }
+"""The method of `Aggregation` that computes each."""

@@ -12,10 +12,19 @@ from orebody.files.read.column_names import UnknownColumnError
 from orebody.files.types.formats import type_word
 from orebody.files.types.strings import WIDE
 from orebody.tables.expressions import functions, operators
-from orebody.tables.expressions.aggregates import AGGREGATES, canonical
-from orebody.tables.expressions.syntax import CALL, parse
-from orebody.tables.expressions.values import Value, balanced, literal, required, unified
-from orebody.tables.relation import Relation, input_under
+from orebody.tables.expressions.aggregates import AGGREGATES, Layers, canonical
+from orebody.tables.expressions.ordering import sort_key
+from orebody.tables.expressions.syntax import CALL, is_sql_function, parse
+from orebody.tables.expressions.values import (
+    Value,
+    balanced,
+    literal,
+    required,
+    unified,
+    unsupported,
+)
+from orebody.tables.expressions.windows import MAX_OFFSET, WINDOW_FUNCTIONS, Window, WindowFrame
+from orebody.tables.relation import Key, Relation, input_under
 from orebody.tables.run import QueryRun
 from orebody.tables.selectors import columns_of
 from orebody.tables.sql import row_sum_type
@@ -47,12 +56,19 @@ _TYPE_WORDS = {"timestampntz": "timestamp", "smallint": "integer", "char": "text
 
 
 class Compiler:
-    """With `groups`, aggregates read its relation's rows, and all else reads `relation`."""
+    """With `groups`, aggregates read its relation's rows, and all else reads `relation`.
+
+    Windows are allowed if there are `windows` to add their SQL to.
+    """
 
     def __init__(
-        self, run: QueryRun, relation: Relation, groups: tuple[Relation, Aggregator] | None = None
+        self,
+        run: QueryRun,
+        relation: Relation,
+        groups: tuple[Relation, Aggregator] | None = None,
+        windows: Layers | None = None,
     ) -> None:
-        self.run, self.relation, self.groups = run, relation, groups
+        self.run, self.relation, self.groups, self.windows = run, relation, groups, windows
 
     def compile(self, text: str) -> Value:
         try:
@@ -86,7 +102,9 @@ class Compiler:
                 return self._call(node.name.removeprefix(CALL), node.expressions)
             case exp.Extract():
                 return self._call(node.name.lower(), [node.expression])
-            case exp.Cast():
+            case exp.Window(this=exp.Anonymous()) if not node.args.get("alias"):
+                return self._window(node)
+            case exp.Cast() if not node.to.args.get("nested"):
                 word = node.to.args["kind"].name if node.to.args.get("kind") else node.to.this.name
                 word = type_word(_TYPE_WORDS.get(word.lower(), word))
                 return operators.cast(self.run, self.value(node.this), word, type(node) is exp.Cast)
@@ -134,10 +152,7 @@ class Compiler:
             return f" {operator} ".join(
                 operators.comparable(run, values, f"The operator {operator}", ordered)
             )
-        raise UsageError(
-            f"Expressions cannot hold {shortened(node.sql().replace(CALL, ''))}.\n"
-            "docs/tables.md lists the operators and functions."
-        )
+        raise unsupported(_spelled(node))
 
     def _boolean(self, node: exp.Expr, user: str) -> str:
         return required(self.run, self.value(node), "boolean", user).sql
@@ -220,7 +235,10 @@ class Compiler:
     def _call(self, name: str, arguments: Sequence[exp.Expr]) -> Value:
         if canonical(name) in AGGREGATES:
             return self._aggregate(name, arguments)
-        name = functions.function_named(name, list(AGGREGATES))
+        if name in WINDOW_FUNCTIONS:
+            raise UsageError(f"{name} needs a window, as in {name}(...) over (order by day).")
+        others = [*AGGREGATES, *WINDOW_FUNCTIONS]
+        name = functions.function_named(name, others, is_sql_function(name))
         values: list[Value] = []
         for argument in arguments:
             if name.startswith("row_") and argument.is_string:
@@ -246,15 +264,73 @@ class Compiler:
         if self.groups is None:
             raise UsageError(
                 f"{name} is an aggregate, so it belongs in --agg or --having, and not inside "
-                "another.\nWithin one row, use row_sum, row_mean, row_min, row_max or row_count."
+                f"another.\nTo give it to each row, write {name}(...) over (partition by ...). "
+                "Within one row, use row_sum, row_mean, row_min, row_max or row_count."
             )
+        return self._over_rows(*self.groups, name, arguments)
+
+    def _over_rows(
+        self, rows: Relation, aggregator: Aggregator, name: str, arguments: Sequence[exp.Expr]
+    ) -> Value:
         match arguments:
             case [exp.Star()] if name == "count":
                 arguments = []
             case [exp.Distinct(expressions=inside)] if name == "count":
                 name, arguments = "count_distinct", inside
-        rows, aggregator = self.groups
         return aggregator(name, [Compiler(self.run, rows).value(node) for node in arguments])
+
+    def _window(self, node: exp.Window) -> Value:
+        name = node.this.name.removeprefix(CALL)
+        if self.windows is None:
+            raise unsupported(
+                "a window in this place", "Make it a column first, with with_columns or --with."
+            )
+        if name not in WINDOW_FUNCTIONS and canonical(name) not in AGGREGATES:
+            known = ", ".join(WINDOW_FUNCTIONS)
+            raise unsupported(f"{name} over a window", f"Use an aggregate, or one of {known}.")
+        plain = Compiler(self.run, self.relation)
+        partition = [plain.value(key) for key in node.args.get("partition_by") or []]
+        for dataset, key in (v.column.origin for v in partition if v.column and v.column.origin):
+            dataset.check_key(key)
+        order = []
+        for term in node.args["order"].expressions if node.args.get("order") else []:
+            if (value := plain.value(term.this)).literal is not None:
+                raise UsageError(f"Cannot order a window by the constant {value}.\nName a column.")
+            sql = sort_key(self.run, value, "A window")
+            order.append(Key(sql, bool(term.args.get("desc")), bool(term.args.get("nulls_first"))))
+        frame = _frame(spec) if (spec := node.args.get("spec")) else None
+        window = Window(self.run, self.relation, self.windows, partition, order, frame)
+        return self._over_rows(self.relation, window, name, node.this.expressions)
+
+
+def _frame(spec: exp.WindowSpec) -> WindowFrame:
+    kind, offsets = spec.text("kind").lower(), list[int | None]()
+    for end, open_side in [("start", "preceding"), ("end", "following")]:
+        size, side = spec.text(end).lower(), spec.text(f"{end}_side").lower()
+        if size == "current row" or not spec.args.get(end):
+            offsets.append(0)
+        elif (size, side) == ("unbounded", open_side):
+            offsets.append(None)
+        elif (
+            kind == "rows"
+            and side
+            and re.fullmatch("[0-9]{1,10}", size)
+            and int(size) <= MAX_OFFSET
+        ):
+            offsets.append(-int(size) if side == "preceding" else int(size))
+    if len(offsets) < 2 or kind == "groups" or spec.args.get("exclude"):
+        raise unsupported(
+            f"the frame {_spelled(spec)}",
+            "Count rows, as in rows between 6 preceding and current row.",
+        )
+    first, last = offsets
+    if first is not None and last is not None and first > last:
+        raise UsageError(f"The frame {_spelled(spec)} ends before it starts.")
+    return WindowFrame(first, last, with_ties=kind == "range")
+
+
+def _spelled(node: exp.Expr) -> str:
+    return shortened(re.sub(CALL, "", node.sql(), flags=re.IGNORECASE))
 
 
 def _too_large() -> UsageError:

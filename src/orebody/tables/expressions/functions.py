@@ -8,19 +8,21 @@ import pyarrow as pa
 
 from orebody._support.arrays import is_list
 from orebody.errors import UsageError
-from orebody.files.types.arrow import TYPES
-from orebody.tables.expressions import regexes
+from orebody.files.types.arrow import TYPES, type_name
+from orebody.tables.expressions import dates, regexes
 from orebody.tables.expressions.ordering import ordered
-from orebody.tables.expressions.time_zones import instant, local_time, zone_of
+from orebody.tables.expressions.time_zones import local_time
 from orebody.tables.expressions.values import (
     Value,
     balanced,
     cast_sql,
+    check_count,
     failure,
     literal,
     mismatch,
     required,
     unified,
+    unsupported,
 )
 from orebody.tables.run import QueryRun
 
@@ -47,14 +49,6 @@ class Template:
         parts = [*(local_time(run, value.sql, value.type) for value in typed), self.default]
         sql = self.sql.format(*parts) if self.sql else run.form(name, *parts)
         return Value(cast_sql(run, sql, TYPES[self.result]), TYPES[self.result])
-
-
-def check_count(name: str, values: Sequence[object], least: int, most: int | None) -> None:
-    if len(values) < least or (most is not None and len(values) > most):
-        span = str(least) if least == most else f"{least} or {most}"
-        wanted = f"at least {least}" if most is None else span
-        plural = "s" * ((most or least) != 1)
-        raise UsageError(f"{name} takes {wanted} argument{plural}, not {len(values)}.")
 
 
 def numeric(run: QueryRun, value: Value, user: str) -> Value:
@@ -143,27 +137,6 @@ def _concat(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     return Value(balanced(parts, "||"), pa.string())
 
 
-def _date_trunc(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
-    check_count(name, values, 2, 2)
-    units = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
-    if (unit := str(values[0].literal).lower()) not in units:
-        raise UsageError(f"date_trunc first takes one of {', '.join(map(repr, units))}.")
-    time = required(run, values[1], "timestamp", name)
-    kind = TYPES["date"] if values[1].kind == "date" else pa.timestamp("us", zone_of(time.type))
-    local = local_time(run, time.sql, time.type)
-    start = cast_sql(run, f"date_trunc('{unit}', {local})", kind)
-    if zone_of(kind) and unit in ("hour", "minute", "second"):
-        # When the clocks go back an hour comes twice, and each keeps its own start.
-        return Value(cast_sql(run, f"{start} + ({time.sql} - {local})", kind), kind)
-    return Value(instant(run, start, kind), kind)
-
-
-def _epoch(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
-    check_count(name, values, 1, 1)
-    microseconds = run.form("microseconds", required(run, values[0], "timestamp", name).sql)
-    return Value(cast_sql(run, f"{microseconds} / 1e6", pa.float64()), pa.float64())
-
-
 def _length(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     if len(values) == 1 and is_list(values[0].type):
         return Value(cast_sql(run, run.form("list_length", values[0].sql), pa.int64()), pa.int64())
@@ -181,6 +154,24 @@ def in_list(run: QueryRun, items: Value, item: Value, user: str) -> Value:
         raise mismatch(f"{user} needs a list, not {items}.", [], "Write values as in ('a', 'b').")
     _, item = unified(run, [Value("NULL", items.type.value_type), item], user)
     return Value(run.form("list_contains", items.sql, item.sql), pa.bool_())
+
+
+def _list_join(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
+    check_count(name, values, 2, 2)
+    items, separator = values
+    if not is_list(items.type) or type_name(items.type.value_type) not in (
+        "text",
+        "integer",
+        "empty",
+    ):
+        raise mismatch(
+            f"{name} needs a list of text or integers, not {items}.",
+            [],
+            "For values of one row, use concat.",
+        )
+    if not isinstance(separator.literal, str):
+        raise UsageError("list_join takes a constant separator, as in list_join(items, ', ').")
+    return Value(f"({run.form(name, items.sql, separator.sql)})", pa.string())
 
 
 def _with_pattern(template: Template) -> Function:
@@ -274,8 +265,11 @@ FUNCTIONS: dict[str, Function] = {
     "weekday": Template("timestamp", "integer"),
     "day_of_year": _part("dayofyear"),
     "date": Template("timestamp", "date", "{0}"),
-    "date_trunc": _date_trunc,
-    "epoch": _epoch,
+    "date_trunc": dates.date_trunc,
+    "date_diff": dates.date_diff,
+    "strftime": dates.strftime,
+    "epoch": dates.epoch,
+    "list_join": _list_join,
     **dict.fromkeys(["row_sum", "row_mean", "row_min", "row_max", "row_count"], _across_row),
 }
 _ALIASES = {
@@ -284,16 +278,24 @@ _ALIASES = {
     "ceiling": "ceil",
     "ifnull": "coalesce",
     "isnan": "is_nan",
+    "datediff": "date_diff",
+    **dict.fromkeys(["len", "array_length"], "length"),
+    **dict.fromkeys(["list_contains", "array_contains"], "contains"),
+    **dict.fromkeys(["array_to_string", "array_join"], "list_join"),
 }
 
 
-def function_named(name: str, others: Sequence[str] = ()) -> str:
+def function_named(name: str, others: Sequence[str], is_sql: bool) -> str:
     """The name in `FUNCTIONS`. `others` are further names to offer for one that is unknown."""
     name = _ALIASES.get(name, name)
     if name not in FUNCTIONS:
         near = difflib.get_close_matches(name[:100], [*FUNCTIONS, *others])
         near = ["ln", "log10"] if name == "log" else near
         guess = f"Did you mean {' or '.join(near)}? " if near else ""
+        if is_sql:
+            raise unsupported(
+                f"the function {name}", f"{guess}docs/tables.md lists those that are."
+            )
         raise UsageError(f"There is no function {name[:100]!r}.\n{guess}docs/tables.md lists them.")
     return name
 

@@ -30,6 +30,13 @@ def ordered(run: QueryRun, values: Sequence[Value], user: str) -> list[Value]:
     return [(v.column and from_text(run, v, "number")) or v for v in values]
 
 
+def sort_key(run: QueryRun, value: Value, user: str) -> str:
+    """SQL that orders as the value does. An ordered categorical follows its ranks."""
+    if value.column and value.categories:
+        return f"{value.column.id}.{RANK}"
+    return ordered(run, [value], user)[0].sql
+
+
 def ranks(values: Sequence[Value], user: str) -> list[Value] | None:
     """The values' places among an ordered categorical's categories, if one of them needs that."""
     first = next(

@@ -9,6 +9,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from orebody._support.wording import shortened
 from orebody.errors import UsageError
+from orebody.tables.expressions.values import unsupported
 
 MAX_LENGTH = 1 << 20
 MAX_DEPTH = 30
@@ -17,9 +18,13 @@ CALL = "call:"
 
 _GRAMMAR = re.compile(
     "and|or|not|in|is|null|true|false|between|like|ilike|escape|case|when|then|else|end|as|"
-    "distinct|from|interval|cast|try_cast|extract",
+    "distinct|from|interval|cast|try_cast|extract|partition by|order by",
     re.IGNORECASE,
 )
+_FRAME = re.compile("rows|range|groups", re.IGNORECASE)
+_CLAUSE = re.compile("over|asc|desc|nulls|first|last|rows|range|groups", re.IGNORECASE)
+"""Keywords only after a value, where no name can stand."""
+_ENDS_VALUE = re.compile(r"\)|end|null|true|false", re.IGNORECASE)
 _WORDS = re.compile(r"[^\W\d]\w*(?: \w+)*")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")
 
@@ -29,16 +34,32 @@ def parse(text: str) -> exp.Expr:
     """The syntax tree, which callers must not change."""
     if len(text) > MAX_LENGTH:
         raise UsageError(f"An expression may have at most {MAX_LENGTH:,} characters.")
-    dialect = Dialect()
     try:
-        tokens = dialect.tokenize(_QUOTED.sub(_double_quoted, text))
-        _check_depth(tokens)
-        _free_words(tokens)
-        trees = dialect.parser().parse_into(exp.Condition, tokens, text)
+        return _tree(text, free_words=True)
     except (SqlglotError, RecursionError) as error:
-        raise _unreadable(text, error) from None
+        unreadable = _unreadable(text, error)
+    try:
+        _tree(text, free_words=False)
+    except (SqlglotError, RecursionError):
+        raise unreadable from None
+    raise unsupported(shortened(text))
+
+
+def is_sql_function(name: str) -> bool:
+    parser = Dialect().parser()
+    return name.upper() in parser.FUNCTIONS or name.upper() in parser.FUNCTION_PARSERS
+
+
+def _tree(text: str, free_words: bool) -> exp.Expr:
+    dialect = Dialect()
+    dialect.NULL_ORDERING = "nulls_are_last"
+    tokens = dialect.tokenize(_QUOTED.sub(_double_quoted, text))
+    _check_depth(tokens)
+    if free_words:
+        _free_words(tokens)
+    trees = dialect.parser().parse_into(exp.Condition, tokens, text)
     if len(trees) != 1 or trees[0] is None or any(token.comments for token in tokens):
-        raise _unreadable(text, None)
+        raise SqlglotError("not one expression")
     return trees[0]
 
 
@@ -61,8 +82,17 @@ def _check_depth(tokens: list[Token]) -> None:
 def _free_words(tokens: list[Token]) -> None:
     """Turn every word that is not in our small grammar into a quoted name."""
     kinds = [None, None, *(token.token_type for token in tokens), None]
+    in_frame = False
     for index, token in enumerate(tokens):
         earlier, before, kind, after = kinds[index : index + 4]
+        if in_frame:
+            in_frame = kind != TokenType.R_PAREN
+            continue
+        if kind not in (TokenType.STRING, TokenType.IDENTIFIER) and _CLAUSE.fullmatch(token.text):
+            opens_window = (earlier, before) == (TokenType.OVER, TokenType.L_PAREN)
+            if opens_window or (index and _ends_value(tokens[index - 1])):
+                in_frame = bool(_FRAME.fullmatch(token.text))
+                continue
         if kind == TokenType.STRING or not _WORDS.fullmatch(token.text):
             continue
         if kind != TokenType.IDENTIFIER and _GRAMMAR.fullmatch(token.text):
@@ -74,7 +104,14 @@ def _free_words(tokens: list[Token]) -> None:
             token.text = CALL + token.text.lower() if after == TokenType.L_PAREN else token.text
 
 
-def _unreadable(text: str, error: Exception | None) -> UsageError:
+def _ends_value(token: Token) -> bool:
+    if token.token_type in (TokenType.STRING, TokenType.IDENTIFIER, TokenType.NUMBER):
+        return True
+    is_name = _WORDS.fullmatch(token.text) and not _GRAMMAR.fullmatch(token.text)
+    return bool(is_name or _ENDS_VALUE.fullmatch(token.text))
+
+
+def _unreadable(text: str, error: Exception) -> UsageError:
     faults = error.errors if isinstance(error, ParseError) else []
     near = (
         f" near {shortened(faults[0]['highlight'])!r}" if faults and faults[0]["highlight"] else ""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from orebody._support.arrays import is_list
 from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES, common_type, type_name
 from orebody.files.types.lookalikes import LookalikeError
@@ -71,6 +72,20 @@ def mismatch(problem: str, values: Sequence[Value], fix: str) -> UsageError:
     return TypeMismatchError(f"{problem}\n{fix}")
 
 
+def unsupported(what: str, fix: str = "docs/tables.md lists what is.") -> UsageError:
+    return UsageError(f"Expressions cannot hold {what}: that is SQL, but not supported.\n{fix}")
+
+
+def check_count(name: str, values: Sequence[object], least: int, most: int | None) -> None:
+    if len(values) < least or (most is not None and len(values) > most):
+        span = (
+            str(least) if least == most else f"{least} {'or' if most == least + 1 else 'to'} {most}"
+        )
+        wanted = f"at least {least}" if most is None else span
+        plural = "s" * ((most or least) != 1)
+        raise UsageError(f"{name} takes {wanted} argument{plural}, not {len(values)}.")
+
+
 def required(run: QueryRun, value: Value, kind: str, user: str) -> Value:
     """The value as one of a kind. An integer is a number, and a date is a timestamp."""
     if value.kind == kind and (kind != "number" or pa.types.is_floating(value.type)):
@@ -87,6 +102,12 @@ def required(run: QueryRun, value: Value, kind: str, user: str) -> Value:
     fix = f"Convert it with cast(... as {kind})"
     if value.column and value.column.origin:
         fix += f", or read it with --type '{value.column.origin[1]}={kind}'"
+    if user == "cast":
+        fix = "Use a function, such as epoch(t) for a time's seconds or x <> 0 for a boolean"
+    if is_list(value.type):
+        fix = "Use list_join(x, ', '), length(x) or 'item' in x, or explode the list"
+    if user == "cast":
+        raise mismatch(f"A cast of {value} to {kind} is not supported.", [value], f"{fix}.")
     article = "an " if kind == "integer" else "" if kind == "text" else "a "
     raise mismatch(f"{user} needs {article}{kind}, not {value}.", [value], f"{fix}.")
 

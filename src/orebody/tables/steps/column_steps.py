@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from orebody.errors import UsageError
+from orebody.tables.expressions.aggregates import Layers, new_layers
 from orebody.tables.expressions.values import Value, required
-from orebody.tables.relation import Column, Relation
+from orebody.tables.relation import IDS, Column, Relation
 from orebody.tables.run import QueryRun, Step
-from orebody.tables.selectors import columns_of, picked, separate
+from orebody.tables.selectors import Names, as_list, columns_of, one_text, picked, separate
 
 Named = tuple[str | None, str]
 """An expression or a selector, and the name that the user has given it by keyword."""
@@ -17,14 +18,14 @@ Named = tuple[str | None, str]
 _NAMED = re.compile(r"""\s*(?:"([^"]+)"|([^\s=<>!'"(][^=<>!'"(]*+))\s*=(?!=)(.+)""", re.DOTALL)
 
 
-def compiled(run: QueryRun, relation: Relation, text: str) -> Value:
+def compiled(run: QueryRun, relation: Relation, text: str, windows: Layers | None = None) -> Value:
     """An expression over one row. A column's bare name needs no quotes, and no sqlglot."""
     if relation.matching(text):
         run.mentioned.append(column := relation.column(text))
         return Value.of(column)
     from orebody.tables.expressions.compiler import Compiler
 
-    return Compiler(run, relation).compile(text)
+    return Compiler(run, relation, windows=windows).compile(text)
 
 
 def as_column(run: QueryRun, name: str, value: Value, outputs: dict[str, str]) -> Column:
@@ -34,6 +35,42 @@ def as_column(run: QueryRun, name: str, value: Value, outputs: dict[str, str]) -
     column = run.new_column(name, value.type)
     outputs[column.id] = value.sql
     return column
+
+
+class Computation:
+    """Expressions over a relation's rows. They share SQL layers, so like windows sort once."""
+
+    def __init__(self, run: QueryRun, relation: Relation) -> None:
+        self._run, self._below = run, relation
+        self._windows = new_layers()
+        self._outputs: dict[str, str] = {}
+
+    def value(self, text: str, columns: Relation) -> Value:
+        """An expression over the columns of `columns`, some of which may have been added here."""
+        value = compiled(self._run, columns, text, windows := new_layers())
+        used = IDS.findall(" ".join([value.sql, *(sql for layer in windows for sql in layer)]))
+        if not self._outputs.keys().isdisjoint(used):
+            self._below, self._windows, self._outputs = self.relation(), new_layers(), {}
+        for shared, own in zip(self._windows, windows, strict=True):
+            shared |= {id: sql for sql, id in own.items()}
+        return value
+
+    def column(self, name: str, text: str, columns: Relation) -> Column:
+        value = self.value(text, columns)
+        return as_column(self._run, name, value, self._outputs)
+
+    def relation(self) -> Relation:
+        relation = self._below
+        for outputs in [*self._windows, self._outputs]:
+            relation = relation.layered(outputs)
+        return relation._replace(streamed=False) if any(self._windows) else relation
+
+
+def named_texts(items: Iterable[Names], named: Mapping[str, str]) -> tuple[Named, ...]:
+    return (
+        *((None, item) for item in as_list(*items)),
+        *((k, one_text(v)) for k, v in named.items()),
+    )
 
 
 def named_items(items: Iterable[Named], relation: Relation) -> list[Named]:
@@ -50,7 +87,7 @@ def named_items(items: Iterable[Named], relation: Relation) -> list[Named]:
 
 def projected(run: QueryRun, relation: Relation, items: Iterable[Named]) -> Relation:
     """The relation with only these columns."""
-    outputs: dict[str, str] = {}
+    computation = Computation(run, relation)
     columns: list[Column] = []
     for name, text in named_items(items, relation):
         if name is None and (found := picked(run, relation, text)):
@@ -58,8 +95,8 @@ def projected(run: QueryRun, relation: Relation, items: Iterable[Named]) -> Rela
         elif name is None and re.fullmatch(r"[\w ]*\*|\*[\w ]*|[^\W\d]\w*(?: \w+)?", text):
             columns += columns_of(run, relation, [text])
         else:
-            columns.append(as_column(run, name or text, compiled(run, relation, text), outputs))
-    return with_columns(relation.layered(outputs), list(dict.fromkeys(columns)))
+            columns.append(computation.column(name or text, text, relation))
+    return with_columns(computation.relation(), list(dict.fromkeys(columns)))
 
 
 def with_columns(relation: Relation, columns: Sequence[Column]) -> Relation:
@@ -113,20 +150,17 @@ class Compute:
 
     def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
-        outputs: dict[str, str] = {}
+        computation = Computation(run, relation)
         for name, text in named_items(self.items, relation):
             if name is None:
                 raise UsageError(f"The new column {text!r} needs a name, as in 'total={text}'.")
-            value = compiled(run, relation, text)
-            if not outputs.keys().isdisjoint(re.findall(r"\w+", value.sql)):
-                relation, outputs = relation.layered(outputs), {}
-            columns, column = list(relation.columns), as_column(run, name, value, outputs)
+            columns, column = list(relation.columns), computation.column(name, text, relation)
             if relation.matching(name):
                 columns[columns.index(relation.column(name))] = column
             else:
                 columns.append(column)
             relation = relation._replace(columns=columns)
-        return relation.layered(outputs)
+        return computation.relation()._replace(columns=relation.columns)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,9 @@ class Aggregate:
     conditions: tuple[str, ...] = ()
 
     def bind(self, run: QueryRun) -> Relation:
-        rows = self.source.bind(run)
+        return self.of(run, self.source.bind(run))
+
+    def of(self, run: QueryRun, rows: Relation) -> Relation:
         keyed = projected(run, rows, self.keys) if self.keys else rows._replace(columns=[])
         keys = [column._replace(verbatim=None) for column in keyed.columns]
         run.mentioned += keys
@@ -79,7 +81,7 @@ def _simple(
     if canonical(function) not in AGGREGATES:
         return
     selector, comma, level = (part.strip() for part in call[3].rpartition(","))
-    if not (comma and _LEVEL.fullmatch(level)):
+    if not (function == "quantile" and comma and _LEVEL.fullmatch(level)):
         selector, level = call[3].strip(), ""
     columns = picked(run, aggregation.rows, selector) or []
     if len(columns) > 1:

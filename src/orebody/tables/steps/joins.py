@@ -29,6 +29,14 @@ def _pairs(run: QueryRun, left: Relation, right: Relation, keys: Sequence[str]) 
     return pairs
 
 
+def _join_keys(run: QueryRun, left: Relation, right: Relation, keys: Sequence[str]) -> list[Pair]:
+    if not keys:
+        shared = [name for name in left.names if right.matching(name)]
+        choice = f"Both tables have {listed(shared)}." if shared else "Write it as left=right."
+        raise UsageError(f"A join needs the columns to match, given by --on.\n{choice}")
+    return _pairs(run, left, right, keys)
+
+
 def _unified(run: QueryRun, columns: Sequence[Column], user: str = "A join") -> list[Value]:
     """Columns in one type, with no value changed on the way."""
     if any(column.holds_codes for column in columns):
@@ -36,7 +44,7 @@ def _unified(run: QueryRun, columns: Sequence[Column], user: str = "A join") -> 
     return unified(run, list(map(Value.of, columns)), user, lossless=True)
 
 
-def _merged(run: QueryRun, name: str, parts: Sequence[Column]) -> tuple[Column, list[str]]:
+def merged_column(run: QueryRun, name: str, parts: Sequence[Column]) -> tuple[Column, list[str]]:
     """One column that holds the values of all the parts, and the SQL that each gives it."""
     first = parts[0]
     if first.categories and all(first.categories.same_as(part.categories) for part in parts):
@@ -68,18 +76,14 @@ class Join:
 
     def bind(self, run: QueryRun) -> Relation:
         left, right = self.left.bind(run), self.right.bind(run)
-        if not self.keys:
-            shared = [name for name in left.names if right.matching(name)]
-            choice = f"Both tables have {listed(shared)}." if shared else "Write it as left=right."
-            raise UsageError(f"A join needs the columns to match, given by --on.\n{choice}")
-        pairs = _pairs(run, left, right, self.keys)
+        pairs = _join_keys(run, left, right, self.keys)
         outputs: dict[str, str] = {}
         tests, merged = [], {}
         for pair in pairs:
             one, other = _unified(run, pair)
             tests.append(f"{one.sql} = {other.sql}")
             if KINDS[self.how] in ("RIGHT", "FULL"):
-                column, sides = _merged(run, pair[0].name, pair)
+                column, sides = merged_column(run, pair[0].name, pair)
                 merged[column.name], outputs[column.id] = column, f"coalesce({', '.join(sides)})"
         keys = {other.name for _, other in pairs}
         columns = _beside(
@@ -98,6 +102,23 @@ class Join:
             node, columns, [*first.order, *second.order], False, left.most_rows * right.most_rows
         )
         return with_columns(joined, columns)
+
+
+@dataclass(frozen=True)
+class FilterJoin:
+    """The left rows that have a match (`semi`), or that have none (`anti`)."""
+
+    left: Step
+    right: Step
+    keys: tuple[str, ...]
+    how: str
+
+    def bind(self, run: QueryRun) -> Relation:
+        left, right = self.left.bind(run), self.right.bind(run)
+        pairs = (_unified(run, pair) for pair in _join_keys(run, left, right, self.keys))
+        tests = " AND ".join(f"{one.sql} = {other.sql}" for one, other in pairs)
+        tail = f"{{0}} AS l {run.form(self.how)} JOIN {{1}} AS r ON {tests}"
+        return left._replace(node=Layer([left.node, right.node], tail=tail), streamed=False)
 
 
 @dataclass(frozen=True)
@@ -177,7 +198,7 @@ class Concat:
         branches = [{table: str(number)} for number in range(len(relations))]
         columns = []
         for name, parts in found.items():
-            column, sources = _merged(run, name, list(parts.values()))
+            column, sources = merged_column(run, name, list(parts.values()))
             columns.append(column)
             given = dict(zip(parts, sources, strict=True))
             absent = "NULL" if column.categories else null_sql(run, column.type)

@@ -12,7 +12,7 @@ from orebody.tables.expressions.values import Value, balanced, required
 from orebody.tables.relation import InputNode, Key, Relation, order_sql
 from orebody.tables.run import QueryRun, Step
 from orebody.tables.selectors import columns_of, picked, separate
-from orebody.tables.steps.column_steps import as_column, compiled
+from orebody.tables.steps.column_steps import Computation, as_column, compiled
 
 _DIRECTION = re.compile(r"(.*\S)\s++(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
 _LAST_ROW = 2**62
@@ -26,8 +26,9 @@ class Where:
 
     def bind(self, run: QueryRun) -> Relation:
         relation = self.source.bind(run)
-        test = required(run, compiled(run, relation, self.condition), "boolean", "A condition")
-        return relation.layered(tail=f"{{0}} WHERE {test.sql}")
+        computation = Computation(run, relation)
+        test = required(run, computation.value(self.condition, relation), "boolean", "A condition")
+        return computation.relation().layered(tail=f"{{0}} WHERE {test.sql}")
 
 
 @dataclass(frozen=True)
