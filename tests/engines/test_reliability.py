@@ -42,7 +42,9 @@ def kill_and_resume(baskets, folder, kills):
 
     def units(*states):
         events = map(json.loads, log.read_text().splitlines() if log.exists() else [])
-        found = {(e["key"], e["unit"]) for e in events if "unit" in e and e["state"] in states}
+        # Rows are expanded anew each time they are written, which is quicker than storing them.
+        kept = [e for e in events if "unit" in e and e["stage"] != "writing out itemsets"]
+        found = {(e["key"], e["unit"]) for e in kept if e["state"] in states}
         log.unlink(missing_ok=True)
         return found
 

@@ -195,7 +195,8 @@ def test_a_different_or_missing_orebody_is_explained(spark, monkeypatch):
         import sys
         from unittest import mock
 
-        with mock.patch.dict(sys.modules, {"orebody": None}):
+        loaded = [name for name in sys.modules if name.startswith("orebody.")]
+        with mock.patch.dict(sys.modules, dict.fromkeys(["orebody", *loaded])):
             return list(run(elements))
 
     rdd = spark.sparkContext.parallelize([1], 1).mapPartitions(without_orebody)
