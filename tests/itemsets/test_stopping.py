@@ -30,8 +30,10 @@ def test_a_stopped_search_does_not_end_as_if_it_were_done():
     stop[0] = 1
     with pytest.raises(tasks.Stopped):
         next(packs)
+    sample = search.ItemsetSearch(index, range(30), Goal(1), (), stop)
+    sample.thin_out(0.5, 0)
     with pytest.raises(tasks.Stopped):
-        running.sample(range(30), 0.5, 0)
+        list(sample)
 
 
 def test_a_stopped_count_yields_nothing():

@@ -1,6 +1,6 @@
 """One mining job: the counted baskets, and the searches made in them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +13,13 @@ from orebody.patterns.items import remarks
 from orebody.patterns.items.answer import MOST_ON_A_CLUSTER, Answer, storable_patterns
 from orebody.patterns.items.counts import FrequentItems, ItemCounts, count_items, drop_large
 from orebody.patterns.items.lookup import find_named
-from orebody.patterns.items.top_k import TopK, falling_thresholds
-from orebody.patterns.items.units import SearchBounds
+from orebody.patterns.items.top_k import falling_thresholds
+from orebody.patterns.items.units import SearchBounds, kth_count
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.kernels.state import ALL, MAXIMAL
-from orebody.patterns.itemsets.packed import CodedSets, pack
+from orebody.patterns.itemsets.packed import CodedSets, counts_of, pack
 from orebody.patterns.itemsets.plans import eclat
 from orebody.patterns.itemsets.plans.choice import PlanReport, run_plan
-from orebody.patterns.itemsets.plans.eclat_units import counts_in
 from orebody.patterns.itemsets.ranked_baskets import (
     RankedBaskets,
     rank_baskets,
@@ -102,15 +101,14 @@ class MiningJob:
         return goal.min_count
 
     def _kth_count(self, top: int, goal: Goal) -> int | None:
-        engine, best = self._engine, TopK(top)
-        options = eclat.SearchOptions(SearchBounds(0, TopK(top)), 0)
-        for ranked in self._prepare(goal).to_search:
-            search = eclat.in_memory if eclat.fits_in_memory(engine, ranked) else eclat.by_shuffle
-            for parts in search(engine, ranked, goal, options):
-                for _, table in engine.collect(parts):
-                    best.add(counts_in(table, goal))
-        kth: int | None = best.kth()
-        return kth
+        engine = self._engine
+
+        def searches(bounds: SearchBounds) -> Iterator[Partitions]:
+            for ranked in self._prepare(goal).to_search:
+                plan = eclat.in_memory if eclat.fits_in_memory(engine, ranked) else eclat.by_shuffle
+                yield from plan(engine, ranked, goal, eclat.SearchOptions(bounds, 0))
+
+        return kth_count(engine, top, searches, lambda packed: counts_of(packed, goal))
 
     def rank(self, min_count: int) -> tuple[FrequentItems, RankedBaskets]:
         frequent = self.item_counts.at_least(min_count, among=self._allowed)

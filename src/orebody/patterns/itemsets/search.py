@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from orebody.engines.protocol import Engine, Partition, Position
 from orebody.engines.tasks import Context, SharedState, Stopped, task
-from orebody.patterns.items.answer import PACK_PATTERNS, Pack
+from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
 from orebody.patterns.items.array_tables import empty, table_of, values_of
-from orebody.patterns.items.units import scaled_up
 from orebody.patterns.itemsets.kernels import state as kernels
 from orebody.patterns.itemsets.kernels.bitsets import PLANES
 from orebody.patterns.itemsets.kernels.depth_first import search
@@ -21,6 +20,7 @@ from orebody.patterns.itemsets.kernels.expansion import MOST_OPTIONAL
 from orebody.patterns.itemsets.kernels.pairs import MOST_PAIRS
 from orebody.patterns.itemsets.kernels.ranking import END, Ints, Longs, Words
 from orebody.patterns.itemsets.kernels.state import ENTRY, SearchIndex, Stacks
+from orebody.patterns.itemsets.packed import counts_of
 from orebody.patterns.itemsets.ranked_baskets import (
     RankedBaskets,
     as_bitsets,
@@ -36,7 +36,6 @@ DENSE = 0.12
 _SMALL_BYTES = 4 << 20
 _TINY_BYTES = 1 << 20
 _RECORD_INTS = 1 << 18
-_SAMPLE_RECORDS = 500_000
 _STACKS = {
     kernels.NEEDS_INTS: "ints",
     kernels.NEEDS_WORDS: "words",
@@ -118,8 +117,9 @@ def _index(
 
 
 class ItemsetSearch:
-    """The itemsets whose last item, by rank, is in `ranks`. Iterating gives them in packs,
-    each of which is overwritten by the next."""
+    """A `PackSearch` for the itemsets whose last item, by rank, is in `ranks`."""
+
+    sample_work = 500_000
 
     def __init__(
         self,
@@ -129,7 +129,9 @@ class ItemsetSearch:
         prefix: Sequence[int],
         stop: NDArray[np.uint8],
     ) -> None:
-        self._index, self._goal, self._prefix, self._stop = index, goal, prefix, stop
+        self._index, self._goal, self._ranks, self._stop = index, goal, ranks, stop
+        self.work = 0
+        """The records so far."""
         items = len(index.entries)
         longest = len(prefix) + items + 1
         self._work = work = Stacks(
@@ -163,27 +165,26 @@ class ItemsetSearch:
         self._state["share"], self._state["shares"] = share, shares
 
     def raise_threshold(self, min_count: int, pack_sets: int) -> None:
-        """From here on, skip sets under `min_count`, and pause after every `pack_sets` sets."""
-        self._state["min_count"], self._state["pack_sets"] = min_count, pack_sets
+        self._state["min_count"] = max(min_count, self._goal.min_count)
+        self._state["pack_sets"] = pack_sets
 
-    def sample(self, ranks: range, chance: float, seed: int) -> tuple[float, bool]:
-        """An unbiased estimate of these ranks' sets, from visiting each child with `chance`.
+    def thin_out(self, chance: float, seed: int) -> None:
+        self._state["skipping"] = round((1 - chance) * kernels.RANDOM_RANGE)
+        self._state["random"] = np.random.default_rng(seed).integers(1, kernels.RANDOM_RANGE)
 
-        Also whether it was cut short, for taking too long.
-        """
-        other = ItemsetSearch(self._index, ranks, self._goal, self._prefix, self._stop)
-        other._state["skipping"] = round((1 - chance) * kernels.RANDOM_RANGE)
-        other._state["random"] = np.random.default_rng(seed).integers(1, kernels.RANDOM_RANGE)
-        records = 0
-        for packed in other:
-            if (records := records + len(packed.counts)) > _SAMPLE_RECORDS:
-                break
-        return scaled_up(other._work.sets_by_depth, chance), records > _SAMPLE_RECORDS
+    def limit(self, most: int) -> SizeLimit:
+        return self._goal.limit(most)
+
+    def counts_of(self, packed: Pack) -> Longs:
+        return counts_of(packed, self._goal)
 
     @property
-    def rank(self) -> int:
-        """How far the search has come."""
-        return int(self._work.nodes[0]["next"])
+    def by_depth(self) -> Longs:
+        return self._work.sets_by_depth
+
+    @property
+    def done(self) -> float:
+        return (int(self._work.nodes[0]["next"]) - self._ranks.start) / len(self._ranks)
 
     def __iter__(self) -> Iterator[Pack]:
         while True:
@@ -217,6 +218,7 @@ class ItemsetSearch:
             int(state["longest"]),
             _subsets(int(state["most_perfect"]), int(state["most_perfect_base"]), self._goal),
         )
+        self.work += len(packed.counts)
         for name in ("shared", "records", "used", "sets", "items", "longest"):
             state[name] = 0
         return packed

@@ -1,17 +1,20 @@
 """One mining job: the counted sequences, and the searches made in them."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 
 from orebody._support.wording import counted
-from orebody.engines.protocol import Engine
+from orebody.engines.protocol import Engine, Partitions
 from orebody.errors import TooLargeError
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.items import remarks
-from orebody.patterns.items.answer import MOST_ON_A_CLUSTER, Answer, Pack, storable_patterns
+from orebody.patterns.items.answer import MOST_ON_A_CLUSTER, Answer, storable_patterns
 from orebody.patterns.items.counts import FrequentItems, count_items
 from orebody.patterns.items.lookup import find_named
-from orebody.patterns.items.top_k import TopK, falling_thresholds
-from orebody.patterns.items.units import SearchBounds
+from orebody.patterns.items.top_k import falling_thresholds
+from orebody.patterns.items.units import SearchBounds, kth_count
 from orebody.patterns.jobs import MINING
 from orebody.patterns.sequences.found import FoundPatterns
 from orebody.patterns.sequences.kernels.growth import ALL, MAXIMAL
@@ -53,20 +56,15 @@ class SequenceJob:
     def count_of_top(self, top: int) -> int:
         """The count of the `top`-th most frequent pattern, or the floor if there are fewer."""
         for count in falling_thresholds(self.item_counts, self._allowed, top, self.floor):
-            _, target, ranked = self._prepare(count)
-            target = target._replace(kind=ALL) if target.kind == MAXIMAL else target
-            # Units raise the shared bar. The driver's own is exact, whatever was replayed.
-            best, bounds = TopK(top), SearchBounds(0, TopK(top))
-            for parts in (
-                PrefixPlan(self._engine, target, bounds, 0).packs(ranked) if ranked else ()
-            ):
-                for part in self._engine.collect(parts):
-                    best.add(Pack.from_table(part.table).counts)
-                if bounds.top and (kth := best.kth()):
-                    bounds.top.bar = max(bounds.top.bar, kth)
-            if kth := best.kth():
-                return int(kth)
+            searches = partial(self._searches, count)
+            if kth := kth_count(self._engine, top, searches, lambda packed: packed.counts):
+                return kth
         return self.floor
+
+    def _searches(self, min_count: int, bounds: SearchBounds) -> Iterable[Partitions]:
+        _, target, ranked = self._prepare(min_count)
+        target = target._replace(kind=ALL) if target.kind == MAXIMAL else target
+        return PrefixPlan(self._engine, target, bounds, 0).packs(ranked) if ranked else ()
 
     def _prepare(self, min_count: int) -> tuple[FrequentItems, Target, RankedSequences | None]:
         engine, request, small = self._engine, self._request, self._baskets.small

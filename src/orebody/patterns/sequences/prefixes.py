@@ -5,7 +5,6 @@ sequences are too many for a unit joins the prefix, and is split again.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,16 +14,9 @@ import pyarrow as pa
 from orebody._support.arrays import frozen
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.sources import Units
-from orebody.engines.tasks import Context, SharedState, task
+from orebody.engines.tasks import Context, task
 from orebody.patterns.items.array_tables import empty, total
-from orebody.patterns.items.top_k import TopK
-from orebody.patterns.items.units import (
-    SearchBounds,
-    cuts_within,
-    estimate_patterns,
-    raising_the_threshold,
-    within_limit,
-)
+from orebody.patterns.items.units import SearchBounds, cuts_within
 from orebody.patterns.sequences.kernels.growth import ALL, CLOSED
 from orebody.patterns.sequences.kernels.steps import Longs, StepArray
 from orebody.patterns.sequences.packed import StepLists, could_be_packed, pack
@@ -35,7 +27,7 @@ from orebody.patterns.sequences.ranked_sequences import (
     steps_in,
     survey,
 )
-from orebody.patterns.sequences.search import Root, SequenceSearch, Target, misses_table
+from orebody.patterns.sequences.search import Root, Target, misses_table
 
 _MOST_STEPS = 1 << 29
 """Positions in an array of steps, and in a list of occurrences, are 32-bit."""
@@ -44,7 +36,6 @@ _UNITS_PER_SLOT = 5
 _FEW_MEMORYFULS = 8
 """Up to here, reading all the sequences for each group of steps costs less than a shuffle."""
 _GROUPS_ON_DISK = 64
-_LONG_SEARCH = 200_000_000
 
 
 class PrefixPlan(NamedTuple):
@@ -102,10 +93,9 @@ class PrefixPlan(NamedTuple):
         data = StepArray(*(frozen(array[:end]) for array, end in zip(whole, ends, strict=True)))
         root = Root.of(data, sequences.n_items, sequences.prefix, self.target.min_count, among)
         cuts = _even_cuts(root.children["count"], engine.slots * _UNITS_PER_SLOT)
-        params = self._params(sequences) | {"cuts": cuts, "among": among}
-        shared = {"root": SharedRoot(root, sequences.parts, [slice(None)]), "bounds": self.bounds}
-        units = engine.load(Units([pa.table({})] * (len(cuts) - 1)))
-        return engine.map(search_shared(params, shared), units)
+        space, params = root.space(self.target), self._params(sequences) | {"among": among}
+        space.made_from = sequences.parts
+        return space.on_threads(engine, list(pairwise(cuts)), self.bounds, params)
 
     def _by_shuffle(self, sequences: RankedSequences, groups: list[list[int]]) -> Partitions:
         engine = self.engine
@@ -145,20 +135,6 @@ def count_misses(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield misses_table(steps_in(part.table), context.params["items"], context.params["prefix"])
 
 
-@dataclass
-class SharedRoot(SharedState):
-    root: Root
-    made_from: Partitions | None = None
-    unsampled: list[slice] = field(default_factory=list)
-    """All the children, until the first unit that runs long takes them to estimate the answer."""
-
-
-@task("sequences:search_shared", stage="searching", lasting=True)
-def search_shared(part: Partition, context: Context) -> Iterator[pa.Table]:
-    chosen = slice(*context.params["cuts"][part.position[0] :][:2])
-    return _search(context.shared["root"], chosen, context.shared["bounds"], context)
-
-
 def _packs_could_be_true(call: Task, part: Partition, tables: list[pa.Table]) -> bool:
     counts = range(call.params["target"][0], 1 + int((steps_in(part.table).steps < 0).sum()))
     return all(could_be_packed(table, call.params["items"], counts) for table in tables)
@@ -175,29 +151,5 @@ def search_group(part: Partition, context: Context) -> Iterator[pa.Table]:
     params, data = context.params, steps_in(part.table)
     among = params["groups"][part.position[0]]
     root = Root.of(data, params["items"], params["prefix"], params["target"][0], among)
-    own = SearchBounds(params["most"], TopK(params["top"]) if params["top"] else None)
-    whole = SharedRoot(root, unsampled=[slice(None)])
-    return _search(whole, slice(None), context.shared.get("bounds", own), context)
-
-
-def _search(
-    shared: SharedRoot, chosen: slice, bounds: SearchBounds, context: Context
-) -> Iterator[pa.Table]:
-    """Packs. In a search for the top K, they have at least the patterns that beat the bar."""
-    target = Target(*context.params["target"])
-    search = SequenceSearch(shared.root, chosen, target, context.stop)
-
-    def sample(children: slice, chance: float, seed: int) -> tuple[float, bool]:
-        return SequenceSearch(shared.root, children, target, context.stop).sample(chance, seed)
-
-    def estimate(patterns: int, records: int) -> float:
-        return estimate_patterns(sample, shared.unsampled) if search.work > _LONG_SEARCH else 0
-
-    for packed, _ in (
-        raising_the_threshold(search, target.min_count, bounds.top, lambda x: x.counts.copy())
-        if bounds.top
-        else within_limit(search, target.limit(bounds.most), bounds, estimate)
-    ):
-        if packed.patterns:
-            yield packed.to_table()
-        context.report(search.done)
+    space = root.space(Target(*params["target"]))
+    return space.packs(space.whole, SearchBounds.of(context, params["most"]), context)

@@ -12,11 +12,11 @@ from orebody.engines.tasks import StopFlag, Stopped
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
 from orebody.patterns.items.array_tables import empty, table_of
 from orebody.patterns.items.request import KINDS
-from orebody.patterns.items.units import scaled_up
+from orebody.patterns.items.units import SearchSpace, Unit
 from orebody.patterns.sequences.kernels import closure, growth
 from orebody.patterns.sequences.kernels.jumping import MOST_EVENTS, MOST_ITEMS, JumpTable
 from orebody.patterns.sequences.kernels.scanning import CELLS
-from orebody.patterns.sequences.kernels.steps import Ints, StepArray
+from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray
 from orebody.patterns.sequences.ranked_sequences import extensions, headers_of, occurrences
 from orebody.patterns.sequences.request import ADVICE, SequenceRequest
 
@@ -24,8 +24,6 @@ _ANY_SIZE = 2**31 - 1
 _RECORD_INTS = 1 << 17
 _BATCH_CELLS = 1 << 20
 _MATCH_INTS = 1 << 16
-_PAUSE_WORK = 100_000_000
-_SAMPLE_WORK = 15_000_000
 
 
 class Target(NamedTuple):
@@ -80,6 +78,14 @@ class Root(NamedTuple):
         longest, wide = int(data.steps.min(initial=0)) // -2, np.bitwise_or.reduce(data.steps) & 1
         return Root(data, n_items, prefix, found, children, longest, bool(wide))
 
+    def space(self, target: Target) -> SearchSpace:
+        """A unit is a range of children."""
+
+        def search(unit: Unit, stop: StopFlag) -> SequenceSearch:
+            return SequenceSearch(self, slice(*unit), target, stop)
+
+        return SearchSpace(search, (0, len(self.children)))
+
 
 def _jump_table(n_items: int) -> JumpTable:
     return JumpTable(
@@ -95,11 +101,13 @@ def _jump_table(n_items: int) -> JumpTable:
 
 
 class SequenceSearch:
-    """The patterns that begin with some of a root's children. Iterating gives them in packs, each
-    of which may be empty, and is overwritten by the next."""
+    """A `PackSearch` for the patterns that begin with some of a root's children."""
+
+    sample_work = 15_000_000
 
     def __init__(self, root: Root, chosen: slice, target: Target, stop: StopFlag) -> None:
         self._root, self._stop, self._table = root, stop, _jump_table(root.n_items)
+        self._target = target
         children, n_steps, deepest = root.children[chosen], 2 * root.n_items, root.longest + 2
         self._room = None
         if target.kind != growth.ALL:
@@ -131,7 +139,6 @@ class SequenceSearch:
         state["min_count"], state["kind"], state["min_size"], state["max_size"] = target[:4]
         state["root"] = state["size"] = size
         state["pack_patterns"], state["batch_cells"] = PACK_PATTERNS, _BATCH_CELLS
-        self._pause_work = _PAUSE_WORK
 
     @property
     def work(self) -> int:
@@ -142,26 +149,27 @@ class SequenceSearch:
     def done(self) -> float:
         return max(0, int(self._first["next"]) - 1) / max(1, int(self._first["end"]))
 
+    @property
+    def by_depth(self) -> Longs:
+        return self._work.patterns_by_size[len(self._root.prefix) + 1 :]
+
+    def limit(self, most: int) -> SizeLimit:
+        return self._target.limit(most)
+
+    def counts_of(self, packed: Pack) -> Longs:
+        return packed.counts.copy()
+
     def raise_threshold(self, min_count: int, pack_patterns: int) -> None:
-        """From here on, skip patterns under `min_count`, and pause after so many patterns."""
-        self._state["min_count"], self._state["pack_patterns"] = min_count, pack_patterns
+        self._state["min_count"] = max(min_count, self._target.min_count)
+        self._state["pack_patterns"] = pack_patterns
 
-    def sample(self, chance: float, seed: int) -> tuple[float, bool]:
-        """An unbiased estimate of the number of patterns, from visiting each child with `chance`.
-
-        Also whether it was cut short, for taking too long.
-        """
+    def thin_out(self, chance: float, seed: int) -> None:
         self._state["skipping"] = round((1 - chance) * growth.RANDOM_RANGE)
         self._state["random"] = np.random.default_rng(seed).integers(1, growth.RANDOM_RANGE)
-        self._pause_work = _SAMPLE_WORK
-        cut_short = any(self.work >= _SAMPLE_WORK for _ in self)
-        return scaled_up(
-            self._work.patterns_by_size[len(self._root.prefix) + 1 :], chance
-        ), cut_short
 
     def __iter__(self) -> Iterator[Pack]:
         state = self._state
-        state["pause_at"] = self._pause_work
+        state["pause_at"] = self.sample_work + 1
         while True:
             status = growth.grow(self._root.data, self._work, self._table, self._room, self._stop)
             if self._stop[0]:
@@ -174,7 +182,7 @@ class SequenceSearch:
             yield Pack(records[: state["used"]], counts[: state["patterns"]], *sizes)
             for name in ("shared", "used", "patterns", "items", "longest"):
                 state[name] = 0
-            state["pause_at"] = self.work + self._pause_work
+            state["pause_at"] = self.work + self.sample_work
             if status == growth.DONE:
                 return
 

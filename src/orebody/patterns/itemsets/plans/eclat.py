@@ -10,7 +10,6 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from orebody.engines.protocol import Engine, Partitions
 from orebody.engines.sources import Units
@@ -18,11 +17,7 @@ from orebody.patterns.items.units import SearchBounds, cuts_within
 from orebody.patterns.itemsets.kernels.state import CLOSED, MAXIMAL
 from orebody.patterns.itemsets.packed import CodedSets, pack
 from orebody.patterns.itemsets.plans.balance import balanced_units
-from orebody.patterns.itemsets.plans.eclat_units import (
-    SharedIndex,
-    search_chunk,
-    search_shared,
-)
+from orebody.patterns.itemsets.plans.eclat_units import search_chunk, space_of
 from orebody.patterns.itemsets.ranked_baskets import (
     RankedBaskets,
     common_head,
@@ -74,12 +69,10 @@ def in_memory(
     wanted, first = engine.slots * (3 if short else 6), head.extensions if head else 0
     # A rank's shares fit together only if all of them search at one threshold.
     units = balanced_units(baskets, goal, first, wanted, divisible=not options.bounds.top)
-    index = SharedIndex(shared_index(engine, baskets), baskets.parts, [range(baskets.extensions)])
-    params = {**_params(baskets, goal, options), "units": units}
+    space = space_of(shared_index(engine, baskets), range(baskets.extensions), goal, baskets.prefix)
+    space.made_from, params = baskets.parts, _params(baskets, goal, options)
     # The codes tell apart baskets that are ranked alike but stand for other items.
-    shared = {"index": index, "codes": baskets.codes, "bounds": options.bounds}
-    searching = search_shared(params, shared)
-    yield engine.map(searching, engine.load(Units([pa.table({})] * len(units))))
+    yield space.on_threads(engine, units, options.bounds, params, {"codes": baskets.codes})
 
 
 def by_shuffle(
