@@ -15,7 +15,7 @@ from orebody.files.write import cells
 class Lines(NamedTuple):
     """Rows as text."""
 
-    data: pa.Buffer
+    data: pa.Buffer | memoryview
     rows: int
     changed_cells: int = 0
     """How many cells the format could not keep as they are."""

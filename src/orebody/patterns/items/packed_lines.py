@@ -6,7 +6,7 @@ spells each of these once, and a miner's own kernel copies them into place.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +14,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, text_bytes, texts, to_arrow, to_numpy
-from orebody.engines.protocol import Engine, Partition, Partitions
-from orebody.engines.sources import Streamed
-from orebody.engines.tasks import Context, task
+from orebody._support.threads import in_order
+from orebody.engines.protocol import Partition
 from orebody.files.write.line_formats import Lines, LineWriter
 from orebody.patterns.items.answer import Answer, Pack
-from orebody.patterns.items.array_tables import table_of, values_of
 from orebody.patterns.items.counts import FrequentItems
 
 BLOCK_BYTES = 2 << 20
 """About the most text to hand over at once."""
+_MOST_AHEAD = 32 << 20
+"""The text that a thread may make before its turn. Only packs of long names have more."""
 SPARE = 64
 """The bytes that a kernel's copies may read or write beyond the end of a text."""
 _PATTERNS_PER_COUNT = 32
@@ -82,24 +82,24 @@ Speller = Callable[[Pack], Iterable[tuple[int, NDArray[np.uint8]]]]
 """Gives a pack's lines in blocks of about `BLOCK_BYTES`, each after its number of lines."""
 
 
-@task("items:spell_pack", stage="writing", kept=False)
-def _spell_pack(part: Partition, context: Context) -> Iterator[pa.Table]:
-    for rows, letters in context.shared["spell"](Pack.from_table(part.table)):
-        data = np.frombuffer(context.shared["writer"].compressed(letters), np.uint8)
-        yield table_of("text", data).replace_schema_metadata({"rows": str(rows)})
-
-
 def packed_lines(answer: Answer, writer: LineWriter, spell: Speller) -> Iterator[Lines]:
     """The answer's lines. They are made on the driver's threads, since packs travel cheaper."""
-    driver, shared = answer.engine.driver, {"spell": spell, "writer": writer}
-    spelling = _spell_pack(shared=shared)
+    engine, driver = answer.engine, answer.engine.driver
+    room = min(_MOST_AHEAD, driver.task_memory // 4)
+
+    def lines_of(part: Partition) -> Iterator[Lines]:
+        """Spells up to `room` bytes now, and any more only as they are read."""
+        spelled = spell(Pack.from_table(part.table))
+        blocks = (Lines(writer.compressed(text.data), rows) for rows, text in spelled)
+        ready, size = [], 0
+        while size < room and (block := next(blocks, None)):
+            ready.append(block)
+            size += len(block.data)
+        return chain(ready, blocks)
+
     for parts in answer.parts:
-        if driver is not answer.engine:
-            parts = driver.load(Streamed(partial(_fetched, answer.engine, parts)))
-        with closing(driver.collect(driver.map(spelling, parts))) as blocks:
-            for _, block in blocks:
-                yield Lines(pa.py_buffer(values_of(block)), int(block.schema.metadata[b"rows"]))
-
-
-def _fetched(engine: Engine, parts: Partitions, most_bytes: int) -> Iterator[pa.Table]:
-    return (part.table for part in engine.collect(parts))
+        with (
+            closing(engine.collect(parts)) as packs,
+            closing(in_order(lines_of, packs, driver.slots)) as runs,
+        ):
+            yield from chain.from_iterable(runs)
