@@ -3,8 +3,9 @@
 import errno
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from contextvars import copy_context
 from typing import Any
 
@@ -96,7 +97,9 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
             text = query.text.format_map({name: name for name in feeds})
             result = connection.sql(text, params=dict(query.parameters) or None)
             rows = min(_BATCH_ROWS // 4, _BATCH_VALUES // len(result.columns), limit // _ROW_BYTES)
-            with result.to_arrow_reader(max(_VECTOR_ROWS, rows)) as reader:
+            # DuckDB 2 prefers the name `to_arrow_reader`, which 1.3 lacks.
+            warnings.filterwarnings("ignore", "fetch_arrow_reader", DeprecationWarning, __name__)
+            with result.fetch_arrow_reader(max(_VECTOR_ROWS, rows)) as reader:
                 for number, table in enumerate(_evenly(reader, min(_TABLE_BYTES, limit // 32))):
                     if number == 0:
                         _report_spill(scratch)
@@ -141,10 +144,10 @@ def _connect(limit: int, threads: int, scratch: Scratch) -> duckdb.DuckDBPyConne
             "disabled_optimizers": "join_order,build_side_probe_side,in_clause",
         }
     )
-    connection.execute(
-        "SET enable_external_access = false; SET enable_progress_bar = false; "
-        "SET max_expression_depth = 10000"
-    )
+    connection.execute("SET enable_external_access = false; SET max_expression_depth = 10000")
+    # In a notebook without ipywidgets the bar is off already, and DuckDB refuses to set it.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 

@@ -1,16 +1,16 @@
 """Where cached and shuffled tables wait: in memory while they fit, and on disk beyond."""
 
 import os
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
 from orebody._support import progress
-from orebody._support.scratch import disk_errors
+from orebody._support.scratch import Scratch, disk_errors
 from orebody.engines import ipc
 from orebody.engines.memory import CompilerRoom
 
@@ -23,15 +23,19 @@ def footprint(table: pa.Table) -> int:
 
 
 class SpillFile:
-    """Tables on disk, in a file with no name: it goes with this object or with the process.
+    """Tables on disk, in a file that goes with this object or with the process.
 
     It is read by copying, since mapped pages would count against the memory limit.
     """
 
     def __init__(self) -> None:
-        with disk_errors(), tempfile.TemporaryFile(prefix="orebody-") as file:
-            self._writer = pa.OSFile(os.dup(file.fileno()), "w")
-            self._reader = pa.OSFile(os.dup(file.fileno()), "r")
+        scratch = Scratch()
+        with disk_errors():
+            self._writer = pa.OSFile(str(scratch.path / "tables"), "w")
+            self._reader = pa.OSFile(str(scratch.path / "tables"))
+        if os.name == "posix":  # an open file needs no name, so even a killed run leaves nothing
+            scratch.close()
+        weakref.finalize(self, _close, self._writer, self._reader, scratch)
         self._lock = threading.Lock()
         self._end = 0
 
@@ -46,6 +50,11 @@ class SpillFile:
 
     def read(self, start: int, end: int) -> pa.Table:
         return ipc.decode(self._reader.get_stream(start, end - start).read_buffer(end - start))
+
+
+def _close(*files: Any) -> None:
+    for file in files:
+        file.close()
 
 
 class Storage:
