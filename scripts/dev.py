@@ -4,6 +4,8 @@ python3 scripts/dev.py demo                    mine rules from examples/shop.csv
 python3 scripts/dev.py test [PYTEST OPTIONS]   run the tests
 python3 scripts/dev.py bounds                  run the kernel tests with bounds checks on
 python3 scripts/dev.py lint                    run ruff, mypy and import-linter
+python3 scripts/dev.py docs                    build the manual's site in build/site/
+python3 scripts/dev.py tutorial                renew the outputs that the tutorial holds
 python3 scripts/dev.py wheel                   build a wheel with its kernels in dist/, and try it
 python3 scripts/dev.py bench AREA [CASE...]    time Orebody beside its peers
 """
@@ -30,6 +32,11 @@ places = {str(file): place.as_posix() for file, place in kernels_to_ship().items
 if not places:
     sys.exit("This processor cannot run the kernels that a wheel carries. Build on a newer one.")
 pathlib.Path(os.environ["OREBODY_KERNELS_TO_SHIP"]).write_text(json.dumps(places))
+"""
+RUN_TUTORIAL = """
+import nbclient, nbformat
+notebook = nbformat.read("tutorial.ipynb", as_version=4)
+nbformat.write(nbclient.NotebookClient(notebook, record_timing=False).execute(), "tutorial.ipynb")
 """
 
 
@@ -79,6 +86,17 @@ def lint() -> None:
     run("lint-imports")
 
 
+def docs() -> None:
+    install(*EVERYTHING, "--group", "docs")
+    run("sphinx-build", "--fail-on-warning", "--fresh-env", "--quiet", "docs", "build/site")
+    print(ROOT / "build" / "site" / "index.html")
+
+
+def tutorial() -> None:
+    install(*EVERYTHING, "--group", "docs")
+    run("python", "-c", RUN_TUTORIAL, cwd=ROOT / "docs")
+
+
 def wheel() -> None:
     """The kernels stay in the kernel cache too, where the tests find them."""
     install("--editable", ".")
@@ -108,7 +126,8 @@ def bench(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (demo, test, bounds, lint, wheel, bench)}
+    steps = (demo, test, bounds, lint, docs, tutorial, wheel, bench)
+    commands = {step.__name__: step for step in steps}
     if sys.version_info < (3, 11) or len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

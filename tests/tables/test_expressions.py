@@ -128,7 +128,7 @@ def test_every_expression(make_engine):
 
 
 def test_every_function_is_tested_and_documented():
-    manual = (Path(__file__).parents[2] / "docs/tables.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/expressions.md").read_text(encoding="utf-8")
     assert set(FUNCTIONS) <= set(re.findall(r"(\w+)\(", " ".join(EXPECTED)))
     assert {*FUNCTIONS, *AGGREGATES} <= set(re.findall(r"`(\w+)[(`]", manual))
 

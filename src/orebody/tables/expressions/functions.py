@@ -294,9 +294,11 @@ def function_named(name: str, others: Sequence[str], is_sql: bool) -> str:
         guess = f"Did you mean {' or '.join(near)}? " if near else ""
         if is_sql:
             raise unsupported(
-                f"the function {name}", f"{guess}docs/tables.md lists those that are."
+                f"the function {name}", f"{guess}docs/expressions.md lists those that are."
             )
-        raise UsageError(f"There is no function {name[:100]!r}.\n{guess}docs/tables.md lists them.")
+        raise UsageError(
+            f"There is no function {name[:100]!r}.\n{guess}docs/expressions.md lists them."
+        )
     return name
 
 

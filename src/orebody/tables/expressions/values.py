@@ -72,7 +72,7 @@ def mismatch(problem: str, values: Sequence[Value], fix: str) -> UsageError:
     return TypeMismatchError(f"{problem}\n{fix}")
 
 
-def unsupported(what: str, fix: str = "docs/tables.md lists what is.") -> UsageError:
+def unsupported(what: str, fix: str = "docs/expressions.md lists what is.") -> UsageError:
     return UsageError(f"Expressions cannot hold {what}: that is SQL, but not supported.\n{fix}")
 
 

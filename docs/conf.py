@@ -1,0 +1,23 @@
+"""The site's settings. `python3 scripts/dev.py docs` builds it."""
+
+from orebody import __version__
+
+project, version = "Orebody", __version__
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "cyclopts.ext.sphinx"]
+exclude_patterns = ["shop", ".ipynb_checkpoints"]
+
+myst_heading_anchors = 4
+# The tests run the notebook, and check that it gives the outputs that it holds.
+nb_execution_mode = "off"
+
+default_role = "py:obj"
+autodoc_default_options = {"exclude-members": "batches, schema"}
+autodoc_typehints, autodoc_typehints_description_target = "description", "documented_params"
+autodoc_preserve_defaults = True
+toc_object_entries_show_parents = "hide"
+add_module_names = False
+napoleon_use_ivar = python_use_unqualified_type_names = True
+
+html_theme, html_title = "furo", f"Orebody {version}"
+html_static_path, html_css_files = ["site"], ["site.css"]
+html_show_copyright = html_copy_source = False
