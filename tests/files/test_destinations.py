@@ -1,8 +1,10 @@
+import errno
 import os
 import shutil
 import stat
 import threading
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -70,9 +72,13 @@ def test_places_that_cannot_be_written(tmp_path, monkeypatch):
             SMALL.write(tmp_path / name)
     with pytest.raises(ob.UsageError, match=r"\.parquet"):
         SMALL.write(tmp_path / "out.doc")
-    monkeypatch.setattr(os, "access", lambda *_: False)  # Permissions do not bind root.
-    with pytest.raises(ob.OutputError, match="Permission denied"):
-        atomic.check_output(tmp_path / "out.csv")
+    (tmp_path / "old.csv").touch()
+    # Permissions do not bind root.
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(os, "open", Mock(side_effect=PermissionError(errno.EACCES, "")))
+    for name in ("old.csv", "new.csv"):
+        with pytest.raises(ob.OutputError, match="Permission denied"):
+            atomic.check_output(str(tmp_path / name))
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.txt.gz"])

@@ -22,6 +22,7 @@ from orebody.errors import (
     UsageError,
     as_option,
 )
+from orebody.files.urls import without_keys
 
 _SECONDS_TO_UNWIND = 0.6
 _signals: list[int] = []
@@ -68,7 +69,7 @@ def _command_with(arguments: Sequence[str], keywords: Mapping[str, Any]) -> str:
         words = [word for word in words if not word.startswith(f"{option}=")]
     end = words.index("--") if "--" in words else len(words)
     words[end:end] = [word for keyword in keywords.items() for word in as_option(*keyword)]
-    return shlex.join(["orebody", *words])
+    return shlex.join(["orebody", *map(without_keys, words)])
 
 
 def _refuse(message: str, status: int) -> int:

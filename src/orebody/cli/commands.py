@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from orebody._support.wording import listed
 from orebody._version import __version__
 from orebody.errors import UsageError
+from orebody.files.urls import without_keys
 
 _COMMANDS = {
     "itemsets": "Find the sets of items that many baskets share.",
@@ -41,7 +42,11 @@ def dispatch(arguments: Sequence[str]) -> None:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         called = " ".join(["orebody", *(error.command_chain or ())])
-        raise UsageError(f"{_explained(error)}\nSee `{called} --help`.") from None
+        said = _explained(error)
+        for word in arguments:  # The parser quotes an option's value with or without its name.
+            for quoted in (word, word.partition("=")[2], word.removeprefix("-o")):
+                said = said.replace(quoted, without_keys(quoted))
+        raise UsageError(f"{said}\nSee `{called} --help`.") from None
     command(*bound.args, **bound.kwargs)
 
 

@@ -1,7 +1,6 @@
 """`orebody evaluate`."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
@@ -11,10 +10,12 @@ from orebody.cli.options import (
     BasketInput,
     Flag,
     Inputs,
+    Place,
     Reading,
     RuleOutput,
     Running,
     Text,
+    located,
 )
 from orebody.cli.sequence_options import SequenceInput
 from orebody.cli.session import check_report, session
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
     from orebody.patterns.rules.result import Rules
 
 SavedRules = Annotated[
-    Path, Parameter(name="RULES", help="A .parquet file that `orebody rules` wrote.")
+    str,
+    Parameter(converter=located, name="RULES", help="A .parquet file that `orebody rules` wrote."),
 ]
 
 
@@ -52,8 +54,8 @@ def evaluate(
     holding: Flag = False,
     per_family: int | None = None,
     sort_by: str | None = None,
-    supporting: Path | None = None,
-    report: Path | None = None,
+    supporting: Place = None,
+    report: Place = None,
     title: Text = None,
     output: RuleOutput = None,
     items: Items = Items(),

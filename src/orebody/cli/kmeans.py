@@ -1,7 +1,6 @@
 """`orebody kmeans`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Group, Parameter
@@ -13,6 +12,7 @@ from orebody.cli.options import (
     Flag,
     Inputs,
     Output,
+    Place,
     Reading,
     Running,
     Text,
@@ -21,6 +21,7 @@ from orebody.cli.options import (
 )
 from orebody.cli.session import Session, check_report, session
 from orebody.errors import UsageError
+from orebody.files.places import is_file, locate
 
 if TYPE_CHECKING:
     from orebody.clusters.result import Clusters
@@ -122,13 +123,13 @@ def kmeans(
     *,
     fitting: Fitting = Fitting(),
     columns: Texts = (),
-    labels: Path | None = None,
-    profile: Path | None = None,
-    plot: Path | None = None,
-    report: Path | None = None,
+    labels: Place = None,
+    profile: Place = None,
+    plot: Place = None,
+    report: Place = None,
     title: Text = None,
-    save_model: Path | None = None,
-    model: Path | None = None,
+    save_model: Place = None,
+    model: Place = None,
     output: Output = None,
     baskets: BasketPoints = BasketPoints(),
     reading: Reading = Reading(),
@@ -152,8 +153,8 @@ def kmeans(
             "--model labels points with clusters that are already made.\n"
             "Leave out the clustering options, --plot, --report and --save-model."
         )
-    start = fitting.init if Path(fitting.init).is_file() else None
-    read: list[str | Path | None] = [*inputs, model, start]
+    start = fitting.init if is_file(locate(fitting.init)) else None
+    read: list[str | None] = [*inputs, model, start]
     pages = [plot, report, save_model]
     with session(running, read, [output, labels, profile], pages, baskets.where) as run:
         from orebody.clusters.api import kmeans
@@ -190,10 +191,10 @@ def kmeans(
             run.deliver(clusters.profile(), profile, "profile")
             progress.note(f"{run.outcome}.")
         _draw(clusters, plot, report, title)
-        _deliver(run, clusters, output, printing=Path("-") not in (labels, profile))
+        _deliver(run, clusters, output, printing="-" not in (labels, profile))
 
 
-def _check_plot(plot: Path | None) -> None:
+def _check_plot(plot: str | None) -> None:
     if plot:
         from orebody.report.charts import picture_format
         from orebody.report.page import check_installed
@@ -219,7 +220,7 @@ def _describe(clusters: "Clusters") -> None:
         progress.note("The centers were still moving. Raise --max-iter to let them settle.")
 
 
-def _draw(clusters: "Clusters", plot: Path | None, report: Path | None, title: str | None) -> None:
+def _draw(clusters: "Clusters", plot: str | None, report: str | None, title: str | None) -> None:
     if plot:
         from orebody.report.cluster_plot import plot_clusters
 
@@ -230,9 +231,9 @@ def _draw(clusters: "Clusters", plot: Path | None, report: Path | None, title: s
         clusters_report(clusters, report, title=title)
 
 
-def _deliver(run: Session, clusters: "Clusters", output: Path | None, printing: bool) -> None:
+def _deliver(run: Session, clusters: "Clusters", output: str | None, printing: bool) -> None:
     """Standard output gets one table: the labels if asked, or else any scores, or the centers."""
-    if printing and output != Path("-") and (scores := clusters.scores) is not None:
+    if printing and output != "-" and (scores := clusters.scores) is not None:
         run.deliver(scores, None, "score")
         printing = False
     if output or printing:

@@ -1,27 +1,36 @@
 """The groups of options that several commands share. Nothing heavy loads until one is used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token
 
 from orebody.errors import UsageError
+from orebody.files.places import locate
 
 if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
     from orebody.patterns.baskets import Baskets
 
+
+def located(_: object, tokens: Sequence[Token]) -> str:
+    return locate(tokens[0].value or ".")
+
+
+Place = Annotated[str | None, Parameter(converter=located, metavar="PATH")]
+"""A path or a URL."""
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 """A value that may look like an option, such as an expression."""
 Texts = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)]
 """An option that may repeat."""
 Flag = Annotated[bool, Parameter(show_default=False)]
 Inputs = Annotated[
-    list[str], Parameter(name="INPUT", help="Files, folders, globs, or - for standard input.")
+    list[str], Parameter(name="INPUT", help="Files, folders, globs, URLs, or - for standard input.")
 ]
 Output = Annotated[
-    Path | None,
+    Place,
     Parameter(
         name=["--output", "-o"],
         help="A .csv, .tsv, .parquet, .jsonl or .xlsx file, or .txt for itemsets. "
@@ -30,8 +39,8 @@ Output = Annotated[
 ]
 
 
-def _not_lines(_: object, path: Path | None) -> None:
-    if path and path.suffix.lower() == ".txt":
+def _not_lines(_: object, path: str | None) -> None:
+    if path and path.lower().endswith(".txt"):
         raise ValueError("Only itemsets can be written as .txt. Use .csv, for one.")
 
 
@@ -185,9 +194,9 @@ class Running:
     """By default, one for each core."""
     partitions: int | None = None
     """Cut the input into this many parts."""
-    checkpoint: Path | None = None
+    checkpoint: Place = None
     """A folder that keeps finished work, so that a stopped job resumes."""
-    log: Path | None = None
+    log: Place = None
     """A file that gets the job's events, as JSON Lines."""
     quiet: Annotated[Flag, Parameter(alias="-q")] = False
     """Print only results, warnings and errors."""

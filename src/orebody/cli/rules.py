@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -14,6 +13,7 @@ from orebody.cli.options import (
     Inputs,
     Mining,
     PatternOptions,
+    Place,
     Reading,
     RuleOutput,
     Running,
@@ -57,7 +57,7 @@ def rules(
     consequent: Texts = (),
     cross_category: Flag = False,
     group_by: Text = None,
-    report: Path | None = None,
+    report: Place = None,
     title: Text = None,
     output: RuleOutput = None,
     short_list: ShortList = ShortList(),

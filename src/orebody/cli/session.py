@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from orebody._support import progress
@@ -12,7 +12,8 @@ from orebody._support.wording import counted, listed
 from orebody.cli.console import Console
 from orebody.cli.options import Running
 from orebody.errors import InputError, UsageError
-from orebody.files.write.atomic import cannot_write, check_output, is_stream
+from orebody.files.places import is_file, is_same_file, local_path, locate, real_place
+from orebody.files.write.atomic import check_output, is_stream, write_errors
 
 if TYPE_CHECKING:
     from orebody.engines.protocol import Engine
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 _BYTES_PER_WRITER = 64 << 20
 _TIGHT_MEMORY = 1500 * 10**6
-_STANDARD_OUTPUT = Path("-")
+_STANDARD_OUTPUT = "-"
 
 
 @dataclass
@@ -32,14 +33,14 @@ class Session:
     outcome: str = "Done"
 
     def deliver(
-        self, result: "Result", output: Path | None, noun: str = "row", terminal_rows: int = 20
+        self, result: "Result", output: str | None, noun: str = "row", terminal_rows: int = 20
     ) -> None:
         """Write the result to a file, show its start on a terminal, or send it down a pipe."""
         if output and output != _STANDARD_OUTPUT:
             result._source = self.source
             self.outcome = f"Wrote {counted(result.write(output), noun)} to {output}"
             return
-        try:
+        with write_errors("standard output", may_be_pipe=True):
             if sys.stdout.isatty() and not output:
                 size = result._size()
                 text, rows = result.to_text(terminal_rows), size.rows if size else len(result)
@@ -52,19 +53,15 @@ class Session:
 
                 rows = write_stream(sys.stdout.buffer, result._outgoing(), Format(".csv"))
             sys.stdout.flush()
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise cannot_write("standard output", error) from error
         self.outcome = counted(rows, noun)
 
 
 @contextmanager
 def session(
     running: Running,
-    inputs: Sequence[str | Path | None],
-    outputs: Sequence[Path | None] = (),
-    pages: Sequence[Path | None] = (),
+    inputs: Sequence[str | None],
+    outputs: Sequence[str | None] = (),
+    pages: Sequence[str | None] = (),
     where: Sequence[str] = (),
 ) -> Iterator[Session]:
     """Check the paths before any work, and close with a summary if all goes well.
@@ -73,9 +70,9 @@ def session(
     `where` has the conditions on the input's rows, for a workbook or a report to say.
     """
     with Console(running.quiet) as console, progress.listening(console):
-        _check_paths(inputs, outputs, [*pages, running.log])
-        read = listed([path for path in inputs if path], most=3)
-        run = Session(running.make_engine(), console, " where ".join([read, *where]))
+        read = [locate(path) for path in inputs if path]
+        _check_paths(read, outputs, pages, running.log)
+        run = Session(running.make_engine(), console, " where ".join([listed(read, 3), *where]))
         _configure_arrow(running)
         try:
             with _making_room_to_compile(running):
@@ -86,7 +83,7 @@ def session(
         console.summarize(run.outcome)
 
 
-def check_report(report: Path | None, title: str | None) -> None:
+def check_report(report: str | None, title: str | None) -> None:
     """Refuse now, and not after the work, a report that cannot be written."""
     if report:
         from orebody.report.page import check_page
@@ -119,9 +116,10 @@ def _making_room_to_compile(running: Running) -> AbstractContextManager[None]:
 
 
 def _check_paths(
-    inputs: Sequence[str | Path | None],
-    outputs: Sequence[Path | None],
-    pages: Sequence[Path | None],
+    inputs: Sequence[str],
+    outputs: Sequence[str | None],
+    pages: Sequence[str | None],
+    log: str | None,
 ) -> None:
     from orebody.files.read.paths import expand
     from orebody.files.write.output import check_format
@@ -130,13 +128,15 @@ def _check_paths(
     written = [*tables, *filter(None, pages)]
     for path in tables:
         check_format(path)
-    read: list[str] = []
-    for name in filter(None, inputs) if any(path.exists() for path in written) else ():
-        # The reader explains a missing input.
-        with suppress(InputError):
-            read += expand(str(name))
+    if log:
+        written.append(str(local_path(log, "The log")))
     for path in written:
-        check_output(path, read)
-    files = [path.resolve() for path in written if not is_stream(path)]
-    if len(set(files)) < len(files):
+        check_output(path)
+    files = [place for place in written if not is_stream(place)]
+    if len(set(map(real_place, files))) < len(files):
         raise UsageError("Two outputs have the same name.\nGive each its own.")
+    for place in files:
+        with suppress(InputError):  # The reader explains an input that is missing.
+            read = chain.from_iterable(map(expand, inputs)) if is_file(place) else ()
+            if any(is_same_file(place, each) for each in read):
+                raise UsageError(f"{place} is also an input.\nGive the output another name.")

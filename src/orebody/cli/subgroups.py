@@ -1,13 +1,22 @@
 """`orebody subgroups`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from orebody._support import progress
 from orebody.cli.item_options import Items
-from orebody.cli.options import BasketInput, Flag, Inputs, Reading, RuleOutput, Running, Text, Texts
+from orebody.cli.options import (
+    BasketInput,
+    Flag,
+    Inputs,
+    Place,
+    Reading,
+    RuleOutput,
+    Running,
+    Text,
+    Texts,
+)
 from orebody.cli.query import read
 from orebody.cli.sequence_options import SequenceInput
 from orebody.cli.session import Session, check_report, session
@@ -40,7 +49,7 @@ def subgroups(
     size_weight: float = 0.5,
     lowest: Flag = False,
     no_prune: Flag = False,
-    report: Path | None = None,
+    report: Place = None,
     title: Text = None,
     output: SubgroupOutput = None,
     reading: Reading = Reading(),
@@ -87,14 +96,14 @@ def evaluate_subgroups(
     found: "Subgroups",
     /,
     *,
-    saved: Path,
+    saved: str,
     inputs: list[str],
     min_count: int,
     holding: bool,
     sort_by: str | None,
-    report: Path | None,
+    report: str | None,
     title: str | None,
-    output: Path | None,
+    output: str | None,
     items: Items,
     source: BasketInput,
     keys: SequenceInput,
@@ -126,7 +135,7 @@ def _rows(run: Session, inputs: list[str], where: tuple[str, ...], reading: Read
 
 
 def _deliver(
-    run: Session, found: "Subgroups", output: Path | None, report: Path | None, title: str | None
+    run: Session, found: "Subgroups", output: str | None, report: str | None, title: str | None
 ) -> None:
     progress.note(f"{found._title()}.")
     run.deliver(found, output, "subgroup")

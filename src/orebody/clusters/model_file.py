@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -16,6 +15,7 @@ from orebody.clusters.lloyd import Fit
 from orebody.clusters.model import Metric, Model
 from orebody.clusters.preparing import Scaling
 from orebody.errors import InputError
+from orebody.files.places import locate, open_place, unreadable
 from orebody.files.read.inputs import PathLike
 
 _FORMAT, _VERSION = "orebody-kmeans", 2
@@ -54,8 +54,9 @@ def _checksum(stored: dict[str, Any]) -> str:
 
 def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
     """What `stored_form` was given. Files from before 0.3 have no `shown` and no `checksum`."""
+    path = locate(path)
     try:
-        stored = _read_json(Path(path).expanduser())
+        stored = _read_json(path)
         if stored["format"] != _FORMAT:
             raise KeyError("format")
         if "checksum" in stored and stored.pop("checksum") != _checksum(stored):
@@ -68,7 +69,7 @@ def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+        raise unreadable(path, error) from None
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise InputError(
             f"{path} is not an Orebody k-means model, or is damaged.\n"
@@ -80,8 +81,8 @@ def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
     )
 
 
-def _read_json(path: Path) -> Any:
-    with path.open("rb") as stream:
+def _read_json(path: str) -> Any:
+    with open_place(path) as stream:
         start = stream.read(4)
         if start == b"PAR1":
             from orebody.files.result_files import read_saved

@@ -10,13 +10,13 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orebody.errors import InputError
+from orebody.files.places import locate, open_place, unreadable
 
 MAGIC = b"PAR1"
 _KEY = b"orebody"
@@ -26,7 +26,7 @@ _SEAL_BYTES = len(_MARK) + 4
 _ENDING_BYTES = 8
 """The footer's length, and the magic again."""
 _POLYNOMIAL = 0xEDB88320
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 4 << 20
 
 
 class SavedResult(NamedTuple):
@@ -74,13 +74,13 @@ def read_saved(path: str | os.PathLike[str]) -> SavedResult | None:
 
     Files from before checksums were written are read as they are.
     """
-    file = Path(path).expanduser()
+    path = locate(path)
     try:
-        with file.open("rb") as stream:
+        with open_place(path) as stream:
             if stream.read(len(MAGIC)) != MAGIC:
                 return None
             _check_seal(stream)
-        with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
+            parquet = pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
             if (entry := (parquet.schema_arrow.metadata or {}).get(_KEY)) is None:
                 return None
             footer = json.loads(entry)
@@ -92,14 +92,14 @@ def read_saved(path: str | os.PathLike[str]) -> SavedResult | None:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         if isinstance(error, OSError) and error.errno:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+            raise unreadable(path, error) from None
         raise InputError(
             f"{path} is damaged: {str(error).strip().rstrip('.')}.\nCopy it or save it again."
         ) from None
 
 
-def _check_seal(stream: IO[bytes]) -> None:
-    size = stream.seek(0, os.SEEK_END)
+def _check_seal(stream: pa.NativeFile) -> None:
+    size = stream.size()
     stream.seek(max(0, size - _ENDING_BYTES))
     place = size - _ENDING_BYTES - int.from_bytes(stream.read(4), "little") - _SEAL_BYTES
     stream.seek(max(0, place))

@@ -1,10 +1,10 @@
 """Turning Altair charts into pictures."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from orebody.errors import UsageError, import_extra
+from orebody.files.places import locate
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file
 
@@ -12,8 +12,8 @@ BLUE, ORANGE = "#2f6690", "#d1661a"
 
 
 def picture_format(path: PathLike) -> str:
-    if (suffix := Path(path).suffix.lower()) not in (".svg", ".png"):
-        raise UsageError(f"Cannot tell the format of {os.fspath(path)}.\nEnd it with .svg or .png.")
+    if (suffix := Path(path := locate(path)).suffix.lower()) not in (".svg", ".png"):
+        raise UsageError(f"Cannot tell the format of {path}.\nEnd it with .svg or .png.")
     return suffix
 
 

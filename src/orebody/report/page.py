@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from orebody._support.wording import printable
 from orebody.errors import UsageError, import_extra
+from orebody.files.places import locate
 from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file, check_output
 from orebody.files.write.legend import Digits, Legend
@@ -44,7 +45,7 @@ def check_installed() -> None:
 
 
 def check_page(path: PathLike) -> None:
-    if (suffix := Path(path).suffix.lower()) not in ("", ".html", ".htm", ".xhtml"):
+    if (suffix := Path(locate(path)).suffix.lower()) not in ("", ".html", ".htm", ".xhtml"):
         raise UsageError(f"A report is an HTML page, not {suffix}.\nEnd its name with .html.")
     check_installed()
 
@@ -87,7 +88,7 @@ def write_page(
     path: PathLike, title: str, facts: Sequence[tuple[str, str]], sections: Sequence[Section]
 ) -> None:
     """Write a page that opens with labelled facts. All its text is shown as text."""
-    check_output(path)
+    check_output(path := locate(path))
     script = resources.files(__package__).joinpath("templates", "page.js").read_text("utf-8")
     page = render(
         "page.html",

@@ -9,6 +9,7 @@ import pyarrow as pa
 from orebody._support.wording import counted, listed
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
+from orebody.files.places import locate
 from orebody.files.read.inputs import PathLike
 from orebody.files.types.arrow import type_name
 from orebody.files.write.atomic import is_stream
@@ -73,7 +74,7 @@ class LazyResult(Result):
 
     def write(self, path: PathLike) -> int:
         # A file can be begun again after a revision, but what went down a stream is gone.
-        if is_stream(path):
+        if is_stream(path := locate(path)):
             return self._settled().write(path)
         return self._consume(lambda rows: rows.write(path))
 

@@ -16,6 +16,7 @@ from orebody.engines.checkpoint import events
 from orebody.engines.checkpoint.keys import derived_key
 from orebody.engines.checkpoint.saved_units import UnitFile
 from orebody.engines.protocol import JobKind, Partition, Position, Source
+from orebody.files.places import local_path
 from orebody.files.read.inputs import PathLike
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ class Journal:
         if checkpoint is not None:
             from orebody.engines.checkpoint import folder as folders
 
-            self.checkpoint = folders.Checkpoint(Path(checkpoint).expanduser().absolute())
-        self._log = None if log is None else events.Log(Path(log).expanduser().absolute())
+            self.checkpoint = folders.Checkpoint(local_path(checkpoint, "A checkpoint"))
+        self._log = None if log is None else events.Log(local_path(log, "The log"))
         self._layout = layout
         self._lock = threading.RLock()
         self._claim: dict[str, Any] | None = None

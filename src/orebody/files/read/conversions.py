@@ -14,14 +14,13 @@ _BATCH_CELLS = 200_000
 _ARFF_ATTRIBUTE = re.compile(r""" *@attribute +('.*?'|".*?"|[^ {]+) *(.*)""", re.IGNORECASE)
 
 
-def feather_to_parquet(source: str, target: str) -> None:
+def feather_to_parquet(source: pa.NativeFile, target: str) -> None:
     import pyarrow.parquet as pq
 
-    with pa.OSFile(source) as stream:
-        file = pa.ipc.open_file(stream)
-        with pq.ParquetWriter(target, file.schema, compression="none") as writer:
-            for index in range(file.num_record_batches):
-                writer.write_batch(file.get_batch(index))
+    file = pa.ipc.open_file(source)
+    with pq.ParquetWriter(target, file.schema, compression="none") as writer:
+        for index in range(file.num_record_batches):
+            writer.write_batch(file.get_batch(index))
 
 
 def json_array_to_lines(source: str, target: str) -> None:

@@ -12,6 +12,7 @@ from orebody._support import progress
 from orebody._support.arrays import one_chunk, texts
 from orebody._support.wording import counted, listed
 from orebody.errors import InputError
+from orebody.files.places import for_each
 from orebody.files.read.column_names import matching, resolve
 from orebody.files.read.delimited import Delimited
 from orebody.files.read.inputs import InputFile
@@ -58,7 +59,7 @@ class Dataset:
 
     def refresh(self) -> None:
         """Start afresh if a file has been saved again, since its columns may have changed."""
-        files = [file.refreshed() for file in self.files]
+        files = for_each(InputFile.refreshed, self.files, self.files[0].path)
         if any(map(operator.is_not, files, self.files)):
             with self._lock:
                 self._open(files)

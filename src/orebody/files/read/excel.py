@@ -15,7 +15,7 @@ import numpy as np
 from orebody._support.wording import listed
 from orebody.errors import AmbiguousError, InputError, UsageError
 from orebody.files.read.copies import CopyPath, private_copy
-from orebody.files.read.inputs import InputFile
+from orebody.files.read.inputs import InputFile, open_input
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -38,7 +38,7 @@ def _write_sheet(file: InputFile, sheet: str | None, target: str) -> None:
     from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     try:
-        with Path(file.path).open("rb") as stream:
+        with open_input(file) as stream:
             book = CalamineWorkbook.from_filelike(stream)
         name = _chosen(file, book, sheet)
         try:

@@ -1,7 +1,7 @@
 """From what the user names (files, folders, globs, standard input) to streams of bytes."""
 
-# For thousands of small files, pathlib and file objects would take longer than reading them.
-# ruff: noqa: PTH109, PTH116, PTH117, PTH118, PTH123
+# For thousands of small files, pathlib would take longer than reading them.
+# ruff: noqa: PTH109, PTH118, PTH123
 
 import codecs
 import hashlib
@@ -10,11 +10,10 @@ import math
 import os
 import re
 import shutil
-import stat
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Literal, NamedTuple, TypeAlias
 
@@ -23,9 +22,11 @@ import pyarrow as pa
 from orebody._support import progress
 from orebody._support.wording import listed, size_text
 from orebody.errors import InputError, TooLargeError, UsageError
+from orebody.files import places
+from orebody.files.places import unreadable
 from orebody.files.read import conversions
 from orebody.files.read.copies import private_copy
-from orebody.files.read.paths import distinct, expand, is_data, unreadable
+from orebody.files.read.paths import distinct, expand, is_data
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -58,13 +59,12 @@ _TEXT_START = re.compile(
     rb"|(?P<download>\s*+(?i:<!doctype html|<html)[\s>]|version https://git-lfs\.)"
 )
 _HEAD_BYTES = 1024
-_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _COST_OF_LIBRARIES = 250 * 10**6
 
 
 class InputFile(NamedTuple):
     path: str
-    """Absolute, and a regular file that can be read more than once."""
+    """A place that can be read more than once, from any folder. It may be a URL."""
     name: str
     """What messages call it."""
     size: int
@@ -73,7 +73,7 @@ class InputFile(NamedTuple):
     """An ARFF file's `path` is that of its copy in Parquet."""
     encoding: str | None = None
     """Set where the file itself shows it, and then used in place of the option."""
-    modified: int = 0
+    version: int | str = 0
     memory: int | None = None
     """The limit under which it is to be read, if the user has chosen an engine."""
 
@@ -85,8 +85,7 @@ class InputFile(NamedTuple):
     def refreshed(self) -> "InputFile":
         """The file as it is now, in case it has been saved again since it was found."""
         try:
-            status = os.stat(self.path)
-            same = (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+            same = places.status_of(self.path)[1:] == (self.size, self.version)
             return self if same else _identify(self.path, self.name, "utf-8", self.memory)
         except OSError as error:
             raise unreadable(self.name, error) from error
@@ -113,45 +112,40 @@ def find_inputs(
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):
         raise UsageError("Name the input by one or more paths: a file, a folder, a glob or '-'.")
-    named = [path for name in names for path in expand(os.fspath(name))]
+    named = [path for name in names for path in expand(places.locate(name))]
     found = distinct(named)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
-    here = os.path.join(os.getcwd(), "") if not all(map(os.path.isabs, named)) else ""
-    return [_inspect(here, path, encoding, memory) for path in found]
+    here = os.path.join(os.getcwd(), "") if not all(map(places.is_absolute, named)) else ""
+    return places.for_each(partial(_inspect, here, encoding, memory), found, found[0])
 
 
-def _inspect(here: str, name: str, encoding: str, memory: int | None) -> InputFile:
+def _inspect(here: str, encoding: str, memory: int | None, name: str) -> InputFile:
     try:
         if name == "-":
             name = "standard input"
             return _identify(_copy_of(sys.stdin.buffer), name, encoding, memory)
-        path = here + name if here and not os.path.isabs(name) else name
-        return _identify(path, name, encoding, memory)
+        path = here + name if here and not places.is_absolute(name) else name
+        return _identify(path, str(name), encoding, memory)
     except OSError as error:
         raise unreadable(name, error) from error
 
 
 def _identify(path: str, name: str, encoding: str, memory: int | None) -> InputFile:
     """Tell a file's compression and format by its first bytes, or else by its name."""
-    descriptor = os.open(path, _READ_ONLY)
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            return _identify(_copy_of(io.FileIO(descriptor, closefd=False)), name, encoding, memory)
-        head = os.read(descriptor, _HEAD_BYTES)
-    finally:
-        os.close(descriptor)
+    path, size, version = places.status_of(path)
+    if size is None:
+        with open(path, "rb") as pipe:
+            return _identify(_copy_of(pipe), name, encoding, memory)
+    head = places.read_start(path, _HEAD_BYTES)
     plain = name.lower()
     if packed := plain.endswith((".gz", ".zst", ".bz2", ".xz", ".zip")):
         plain = plain.rpartition(".")[0]
-    if packed and status.st_size < _SHORTEST_COMPRESSED:
+    if packed and size < _SHORTEST_COMPRESSED:
         raise _truncated(name)
     compression = magic.lastgroup if (magic := _COMPRESSION.match(head)) else None
     format = _EXTENSIONS.get(plain[plain.rfind(".") :], "text")
-    file = InputFile(
-        path, name, status.st_size, compression, format, None, status.st_mtime_ns, memory
-    )
+    file = InputFile(path, name, size, compression, format, None, version, memory)
     if compression == "zip":
         if (format == "xlsx" and not packed) or (member := _zip_member(file)) is None:
             return file._replace(compression=None, format="xlsx")
@@ -197,7 +191,7 @@ def _converted(file: InputFile, kind: str, encoding: str) -> InputFile:
     try:
         with open_input(file, encoding if kind != "feather" else "utf-8") as stream:
             if kind == "feather":
-                format, write = "parquet", partial(conversions.feather_to_parquet, file.path)
+                format, write = "parquet", partial(conversions.feather_to_parquet, stream)
             elif kind == "array":
                 format, write = "jsonl", partial(conversions.json_array_to_lines, _copy_of(stream))
             else:
@@ -211,9 +205,8 @@ def _converted(file: InputFile, kind: str, encoding: str) -> InputFile:
         raise InputError(
             f"{file.name} cannot be read as {what}: {error}.\nMend it, or export it again."
         ) from error
-    status = os.stat(path)
-    size, modified = status.st_size, status.st_mtime_ns
-    return InputFile(path, file.name, size, None, format, "utf-8", modified, file.memory)
+    _, size, version = places.status_of(path)
+    return InputFile(path, file.name, size or 0, None, format, "utf-8", version, file.memory)
 
 
 def _copy_of(stream: IO[bytes]) -> str:
@@ -229,7 +222,7 @@ def _zip_member(file: InputFile) -> str | None:
     import zipfile
 
     try:
-        with zipfile.ZipFile(file.path) as archive:
+        with places.open_place(file.path) as stream, zipfile.ZipFile(stream) as archive:
             names = [name for name in archive.namelist() if not name.endswith("/")]
     except zipfile.BadZipFile as error:
         raise _truncated(file.name) from error
@@ -275,20 +268,19 @@ def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFi
 @contextmanager
 def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
     if file.compression not in ("xz", "zip"):
-        with pa.input_stream(file.path, compression=file.compression) as stream:
+        with places.open_place(file.path, file.compression) as stream:
             yield stream
         return
     import lzma
     import zipfile
 
     try:
-        with ExitStack() as stack:
+        with places.open_place(file.path) as packed:
             if file.compression == "zip":
-                archive = stack.enter_context(zipfile.ZipFile(file.path))
-                stream = archive.open(_zip_member(file) or "")
+                stream = zipfile.ZipFile(packed).open(_zip_member(file) or "")  # noqa: SIM115
             else:
-                stream = lzma.open(file.path)  # noqa: SIM115
-            yield pa.PythonFile(stack.enter_context(stream), "r")
+                stream = lzma.open(packed)  # noqa: SIM115
+            yield pa.PythonFile(stream, "r")
     except (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         raise _truncated(file.name) from error
     except RuntimeError as error:  # A password, or a method that Python lacks.
@@ -298,14 +290,7 @@ def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
 def read_plain(file: InputFile) -> bytes:
     """All of a file that needs no decoding. For a small one, a stream would triple the cost."""
     try:
-        descriptor = os.open(file.path, _READ_ONLY)
-        try:
-            data = os.read(descriptor, file.size + 1)
-            if len(data) != file.size:
-                data += io.FileIO(descriptor, closefd=False).readall()
-            return data
-        finally:
-            os.close(descriptor)
+        return places.read_start(file.path, file.size + 1, whole=file.size)
     except OSError as error:
         raise unreadable(file.name, error) from error
 
@@ -323,8 +308,7 @@ def fingerprint(files: Sequence[InputFile]) -> str:
     digest = hashlib.sha256()
     for file in files:
         try:
-            with open(file.path, "rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+            digest.update(places.content_digest(file.path))
         except OSError as error:
             raise unreadable(file.name, error) from error
     return digest.hexdigest()

@@ -11,10 +11,11 @@ from typing import NamedTuple, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet
+from pyarrow.parquet import FileMetaData, ParquetFile
 
 from orebody._support.arrays import texts
 from orebody.errors import InputError
+from orebody.files import places
 from orebody.files.read.inputs import InputFile
 from orebody.files.read.reader import Cells, FirstRows, check_same_columns, positions_of
 from orebody.files.types.arrow import common_schema, conformed_table, is_ordered, usable
@@ -42,14 +43,12 @@ class Parquet:
     @classmethod
     def open(cls, files: Sequence[InputFile]) -> Self:
         schemas: list[pa.Schema] = []
-        rows = 0
-        for file in files:
-            with opened(file) as parquet:
-                schema, rows = parquet.schema_arrow, rows + parquet.metadata.num_rows
+        described = footers(files)
+        for file, (schema, _) in zip(files, described, strict=True):
             if schemas and schema.names != (names := schemas[0].names):
                 check_same_columns(files[0].name, names, file.name, schema.names)
-                places = zip(names, positions_of(names, schema.names), strict=True)
-                schema = pa.schema((name, schema.field(place).type) for name, place in places)
+                moved = zip(names, positions_of(names, schema.names), strict=True)
+                schema = pa.schema((name, schema.field(place).type) for name, place in moved)
             schemas.append(schema)
         schema = common_schema(schemas, "the files")
         levels = {}
@@ -67,6 +66,7 @@ class Parquet:
                 re.fullmatch(r"0|-?[1-9][0-9]{0,17}", values[key] or "0") for values in folders
             )
             schema = schema.append(pa.field(key, pa.int64() if whole else pa.string()))
+        rows = sum(footer.num_rows for _, footer in described)
         return cls(tuple(files), schema, rows, tuple(keys), levels)
 
     def describe(self) -> str:
@@ -76,7 +76,8 @@ class Parquet:
         return FirstRows(pa.Table.from_batches([], self.schema), complete=False)
 
     def pieces(self, target_bytes: int, partitions: int | None) -> list[list[RowGroups]]:
-        groups = [group for file in self.files for group in self._row_groups(file)]
+        described = zip(self.files, footers(self.files), strict=True)
+        groups = [group for file, (_, footer) in described for group in _row_groups(file, footer)]
         total = sum(size for _, size in groups)
         target = min(target_bytes, total / (partitions or 1))
         splits: list[list[RowGroups]] = []
@@ -91,16 +92,6 @@ class Parquet:
             else:
                 splits[-1].append(group)
         return splits
-
-    def _row_groups(self, file: InputFile) -> Iterator[tuple[RowGroups, float]]:
-        with opened(file) as parquet:
-            first_row = 0
-            for index in range(parquet.num_row_groups):
-                group = parquet.metadata.row_group(index)
-                # Dictionary pages make the stored size an underestimate.
-                size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
-                yield RowGroups(file, [index], first_row, size / max(1, group.num_rows)), size
-                first_row += group.num_rows
 
     def read(
         self, pieces: Sequence[RowGroups], names: Sequence[str], block_bytes: int
@@ -138,6 +129,15 @@ class Parquet:
         return self
 
 
+def _row_groups(file: InputFile, footer: FileMetaData) -> Iterator[tuple[RowGroups, float]]:
+    first_row = 0
+    for index, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
+        # Dictionary pages make the stored size an underestimate.
+        size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+        yield RowGroups(file, [index], first_row, size / max(1, group.num_rows)), size
+        first_row += group.num_rows
+
+
 def _shared_levels(files: Sequence[InputFile], name: str) -> pa.Array | None:
     """A column's dictionary, if every row group has the same. Otherwise it has no one order."""
     levels = None
@@ -163,13 +163,22 @@ def _where(file: InputFile, first_row: int, row: int) -> str:
     return f"{file.name}, row {first_row + row + 1:,}"
 
 
+def footers(files: Sequence[InputFile]) -> list[tuple[pa.Schema, FileMetaData]]:
+    def footer(file: InputFile) -> tuple[pa.Schema, FileMetaData]:
+        with opened(file) as parquet:
+            return parquet.schema_arrow, parquet.metadata
+
+    return places.for_each(footer, files, files[0].path)
+
+
 @contextmanager
-def opened(file: InputFile) -> Iterator[pyarrow.parquet.ParquetFile]:
+def opened(file: InputFile) -> Iterator[ParquetFile]:
     try:
-        with pyarrow.parquet.ParquetFile(
-            file.path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
-        ) as parquet:
-            yield parquet
+        with places.open_place(file.path) as stream:
+            ahead = places.read_ahead(file.path)
+            yield ParquetFile(
+                stream, buffer_size=ahead, pre_buffer=False, page_checksum_verification=True
+            )
     except (pa.ArrowInvalid, OSError) as error:
         raise InputError(
             f"{file.name} is truncated, damaged or not Parquet: {error}\nCopy or export it again."

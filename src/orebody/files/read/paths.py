@@ -1,34 +1,40 @@
 """The files that a name stands for: itself, or those of a folder or a glob."""
 
 # For thousands of small files, pathlib would take longer than reading them.
-# ruff: noqa: PTH111, PTH112, PTH118, PTH119, PTH207
+# ruff: noqa: PTH112, PTH118, PTH119, PTH207
 
 import glob
 import os
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import cache
+from itertools import takewhile
 
 from orebody.errors import InputError
+from orebody.files.places import unreadable
+from orebody.files.urls import Url
 
 _NOT_DATA = re.compile(
-    r"([._]|~\$).*|(readme|license)(\.txt)?|.*\.md|thumbs\.db|desktop\.ini", re.IGNORECASE
+    r"([._]|~\$).*|(readme|license)(\.txt)?|.*(\.md|_\$folder\$)|thumbs\.db|desktop\.ini",
+    re.IGNORECASE,
 )
 """What folders hold besides data: hidden files, Spark's markers, Excel's locks, and notes."""
 
 
-def expand(name: str) -> list[str]:
-    """The paths that one name stands for. A file whose name looks like a glob is itself."""
-    path = os.path.expanduser(name)
-    if name == "-" or os.path.lexists(path):
-        matches = [path]
-    elif any(wildcard in path for wildcard in "*?["):
-        matches = list(filter(is_data, sorted(glob.glob(path, recursive=True))))
+def expand(place: str) -> list[str]:
+    """The files that one place stands for. A file whose name looks like a glob is itself."""
+    if isinstance(place, Url):
+        return [place] if place.is_file() else _objects_at(place)
+    if place == "-" or os.path.lexists(place):
+        matches = [place]
+    elif glob.has_magic(place):
+        matches = list(filter(is_data, sorted(glob.glob(place, recursive=True))))
     else:
-        raise InputError(f"{name} does not exist.\nCheck its spelling and the current folder.")
+        raise InputError(f"{place} does not exist.\nCheck its spelling and the current folder.")
     files = dict.fromkeys(file for match in matches for file in _files_at(match))
     if not files:
-        raise InputError(f"{name} holds no files.\nCheck its spelling and the current folder.")
+        raise InputError(f"{place} holds no files.\nCheck its spelling and the current folder.")
     return list(files)
 
 
@@ -48,10 +54,13 @@ def distinct(paths: Sequence[str]) -> list[str]:
 
     found: dict[str, str] = {}
     for path in paths if len(paths) > 1 else ():
+        if path == "-" or isinstance(path, Url):
+            found[path] = path
+            continue
         parent, slash, base = path.rpartition(os.sep)
         folder, links = folder_of(parent + slash)
         real = os.path.realpath(path) if links is None or base in links else folder + base
-        found.setdefault(path if path == "-" else real, path)
+        found.setdefault(real, path)
     return list(found.values() or paths)
 
 
@@ -74,6 +83,21 @@ def _files_at(path: str) -> list[str]:
     return sorted(files)
 
 
-def unreadable(name: str, error: OSError) -> InputError:
-    cause = os.strerror(error.errno) if error.errno else error
-    return InputError(f"Cannot read {name}: {cause}.")
+def _objects_at(url: Url) -> list[str]:
+    """One listing, of the folder before the first wildcard, serves the whole glob."""
+    parts = url.key.split("/")
+    fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
+    listed = url.below("/".join(fixed)).items()
+    if found := [each for name, each in listed if _matches(parts[len(fixed) :], name.split("/"))]:
+        return [*found]
+    raise url.missing()
+
+
+def _matches(pattern: list[str], names: list[str]) -> bool:
+    """Whether a glob matches a file or one of its folders. Both are given folder by folder."""
+    if not pattern or not names:
+        return not pattern and all(map(is_data, names))
+    fits = pattern[0] == names[0] or (is_data(names[0]) and fnmatchcase(names[0], pattern[0]))
+    if pattern[0] == "**":
+        return _matches(pattern[1:], names) or (fits and _matches(pattern, names[1:]))
+    return fits and _matches(pattern[1:], names[1:])

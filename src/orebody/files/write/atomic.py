@@ -1,58 +1,96 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, on a disk or in an object store."""
 
 import errno
 import os
-import secrets
+import shutil
 import stat
-from collections.abc import Iterable, Iterator
+import sys
+import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from orebody.errors import OutputError, UsageError
+from orebody._support.scratch import Scratch, disk_errors
+from orebody.errors import OutputError
+from orebody.files.places import locate
+from orebody.files.urls import Url
 
 _FIXES = {
     errno.ENOSPC: "Free some space, or write to another disk.",
     errno.EDQUOT: "Free some space, or write to another disk.",
     errno.ENOENT: "Create its folder first.",
 }
+_OPEN_ELSEWHERE = 32
+"""Windows's ERROR_SHARING_VIOLATION."""
 
 
 @contextmanager
 def atomic_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A binary stream whose bytes replace `path` if the block ends without an exception.
 
-    A symbolic link is followed, and a replaced file keeps its permissions. A device or a pipe
-    cannot be replaced, and is written directly.
+    If only that last step fails, they are kept in another file, which the error names.
+    A device or a pipe cannot be replaced, and is written directly.
     """
-    check_output(path)
-    given = Path(path).expanduser()
-    try:
-        if is_stream(given):
-            with given.open("ab") as stream:
+    check_output(place := locate(path))
+    with write_errors(place, may_be_pipe=is_stream(place)):
+        if isinstance(place, Url):
+            yield from _uploading(place)
+        elif is_stream(place):
+            with Path(place).open("ab") as stream:
                 yield stream
-            return
-        target = given.resolve()
-        draft = target.with_name(f".orebody-{secrets.token_hex(8)}.part")
+        else:
+            yield from _replacing(place)
+
+
+def _uploading(url: Url) -> Iterator[IO[bytes]]:
+    with Scratch() as scratch:
+        draft = scratch.path / "draft"
+        with disk_errors(scratch.path), draft.open("wb") as stream:
+            yield stream
         try:
-            kept = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-            with _open_draft(draft, kept or 0o666) as stream:
-                yield stream
-                stream.flush()
-                if kept is not None:
-                    # A power cut must not trade the earlier file for an empty one.
-                    os.fsync(stream.fileno())
-                _name_draft(stream, draft)
-            if kept is not None:
-                draft.chmod(kept)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except BrokenPipeError:
+            with draft.open("rb") as stream:
+                url.upload(stream)
+        except OutputError as error:
+            kept = Path(tempfile.mkdtemp(prefix="orebody-kept-"), Path(url).name)
+            raise _keeping(draft, kept, error) from error
+
+
+def _replacing(place: str) -> Iterator[IO[bytes]]:
+    """A symbolic link is followed, and a replaced file keeps its permissions."""
+    target = Path(place).resolve()
+    draft = _draft_beside(target)
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    try:
+        with _open_draft(draft, mode or 0o666) as stream:
+            yield stream
+            stream.flush()
+            if mode is not None:
+                # A power cut must not trade the earlier file for an empty one.
+                os.fsync(stream.fileno())
+            _name_draft(stream, draft)
+    except BaseException:
+        draft.unlink(missing_ok=True)
         raise
+    try:
+        if mode is not None:
+            draft.chmod(mode)
+        draft.replace(target)
     except OSError as error:
-        raise cannot_write(path, error) from error
+        kept = target.with_name(f"kept-{os.urandom(3).hex()}-{target.name}")
+        raise _keeping(draft, kept, cannot_write(place, error)) from error
+
+
+def _keeping(draft: Path, kept: Path, refusal: OutputError) -> OutputError:
+    """Give a finished draft the name `kept`, or else leave it as it is, and say where."""
+    with suppress(OSError):
+        draft = draft.rename(kept)
+    return OutputError(f"{refusal}\nThe finished result is kept in {draft}")
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".orebody-{os.urandom(8).hex()}.part")
 
 
 def _open_draft(draft: Path, mode: int) -> IO[bytes]:
@@ -76,36 +114,66 @@ def _name_draft(stream: IO[bytes], draft: Path) -> None:
             os.close(folder)
 
 
+@contextmanager
+def write_errors(place: str, may_be_pipe: bool = False) -> Iterator[None]:
+    """Explain a failure to write. A pipe whose reader has left is a `BrokenPipeError`."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if may_be_pipe and error.errno == errno.EINVAL and sys.platform == "win32":
+            raise BrokenPipeError from error  # Windows says no more than "Invalid argument".
+        raise cannot_write(place, error) from error
+
+
 def cannot_write(path: str | os.PathLike[str], error: OSError) -> OutputError:
     cause = os.strerror(error.errno) if error.errno else error
     fix = _FIXES.get(error.errno or 0, "Choose another place for the output.")
+    if getattr(error, "winerror", None) == _OPEN_ELSEWHERE:
+        cause, fix = "another program has it open", "Close it there, or give another name."
     return OutputError(f"Cannot write {os.fspath(path)}: {cause}.\n{fix}")
 
 
-def check_output(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
-    """Refuse, before any work, a path that cannot be written or is one of the input files."""
-    target = Path(path).expanduser()
-    try:
-        if target.is_dir():
-            raise OSError(errno.EISDIR, "")
-        if target.is_file() and any(
-            Path(name).exists() and target.samefile(name) for name in inputs
-        ):
-            raise UsageError(f"{os.fspath(path)} is also an input.\nGive the output another name.")
-        places = []
+def check_output(place: str) -> None:
+    """Refuse, before any work, a place that cannot be written."""
+    with write_errors(place):
+        if isinstance(place, Url):
+            place.begin_upload()
+            return
+        target = Path(place)
         with suppress(FileNotFoundError):
-            target.stat()
-            places.append(target)
-        if not is_stream(target):
-            places.append(Path(os.path.realpath(target)).parent.resolve(strict=True))
-        if not all(os.access(place, os.W_OK) for place in places):
-            raise OSError(errno.EACCES, "")
-    except OSError as error:
-        raise cannot_write(path, error) from error
+            if stat.S_ISDIR(target.stat().st_mode):
+                raise OSError(errno.EISDIR, "")
+            if not os.access(target, os.W_OK):
+                raise OSError(errno.EACCES, "")
+        if not is_stream(place):
+            _check_replaceable(target.resolve())
 
 
-def is_stream(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a device, a pipe, or a file that the shell has opened for this process."""
-    target = Path(path).expanduser().absolute()
+def _check_replaceable(target: Path) -> None:
+    """Try what can be tried, since permissions do not tell all, and on Windows very little."""
+    draft = _draft_beside(target)
+    _open_draft(draft, 0o600).close()
+    draft.unlink(missing_ok=True)
+    if target.exists():
+        target.rename(target)  # Windows refuses while another program has it open.
+        folder = target.parent.stat()
+        owners = (0, folder.st_uid, target.stat().st_uid)
+        if folder.st_mode & stat.S_ISVTX and os.geteuid() not in owners:  # as in /tmp
+            raise OSError(errno.EPERM, "")
+
+
+def free_bytes(place: str) -> int:
+    """The room that there is for the draft of a file."""
+    folder = tempfile.gettempdir() if isinstance(place, Url) else Path(place).resolve().parent
+    return shutil.disk_usage(folder).free
+
+
+def is_stream(place: str) -> bool:
+    """Whether it is a device, a pipe, or a file that the shell has opened for this process."""
+    if isinstance(place, Url):
+        return False
+    target = Path(place).absolute()
     inherited = str(target).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"))
     return inherited or (target.exists() and not target.is_file() and not target.is_dir())

@@ -1,7 +1,5 @@
 """Writing a stream of record batches in the format that a path's extension names."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,8 +11,9 @@ from orebody._support.arrays import is_list
 from orebody._support.threads import in_order
 from orebody._support.wording import counted, size_text
 from orebody.errors import TooLargeError, UsageError
+from orebody.files.places import locate
 from orebody.files.read.inputs import PathLike
-from orebody.files.write.atomic import atomic_file, check_output, is_stream
+from orebody.files.write.atomic import atomic_file, free_bytes, is_stream
 from orebody.files.write.batches import cut
 from orebody.files.write.delimited import DelimitedFormat
 from orebody.files.write.jsonl import JsonLinesFormat
@@ -60,8 +59,8 @@ class Format(NamedTuple):
     codec: str | None = None
 
 
-def check_format(path: PathLike) -> Format:
-    name = Path(os.fspath(path).lower())
+def check_format(path: str) -> Format:
+    name = Path(path.lower())
     codec = _CODECS.get(name.suffix)
     extension = Path(name.stem).suffix if codec else name.suffix
     if extension in _LINE_FORMATS or (extension in (".parquet", ".xlsx") and not codec):
@@ -69,18 +68,16 @@ def check_format(path: PathLike) -> Format:
     if is_stream(path):
         return Format(".csv")
     raise UsageError(
-        f"Cannot tell the format of {os.fspath(path)} from its name.\n"
+        f"Cannot tell the format of {path} from its name.\n"
         "End it with .csv, .tsv, .parquet, .jsonl, .xlsx or, for itemsets, .txt."
     )
 
 
 def write_file(path: PathLike, rows: Outgoing) -> int:
     """Write all the rows or leave `path` as it was. Returns their number."""
-    form = check_format(path)
-    check_output(path)
-    folder = Path(path).expanduser().resolve().parent
-    room = MAX_STREAM_BYTES if is_stream(path) else shutil.disk_usage(folder).free
+    form = check_format(path := locate(path))
     with atomic_file(path) as stream:
+        room = MAX_STREAM_BYTES if is_stream(path) else free_bytes(path)
         return write_stream(stream, rows, form, room)
 
 

@@ -66,12 +66,10 @@ def parquet_baskets(
     files: Sequence[InputFile], options: ReadOptions, item: str | None
 ) -> Baskets | None:
     """The list column, which has one type in every file, or None if there is none."""
-    from orebody.files.read.parquet import opened
+    from orebody.files.read.parquet import footers
 
     found, keys, groups = set(), [], []
-    for file in files:
-        with opened(file) as parquet:
-            schema, footer = parquet.schema_arrow, parquet.metadata
+    for file, (schema, footer) in zip(files, footers(files), strict=True):
         if (name := list_column(schema, item, file.name)) is None:
             return None
         found.add((name, str(item_type(schema.field(name).type.value_type))))
