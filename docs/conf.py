@@ -6,6 +6,7 @@ project, version = "Orebody", __version__
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "cyclopts.ext.sphinx"]
 exclude_patterns = ["shop", ".ipynb_checkpoints"]
 
+smartquotes = False  # They would turn the two hyphens of an option into a dash.
 myst_heading_anchors = 4
 # The tests run the notebook, and check that it gives the outputs that it holds.
 nb_execution_mode = "off"
@@ -19,5 +20,6 @@ add_module_names = False
 napoleon_use_ivar = python_use_unqualified_type_names = True
 
 html_theme, html_title = "furo", f"Orebody {version}"
+html_theme_options = {"light_css_variables": {"code-font-size": "74%"}}
 html_static_path, html_css_files = ["site"], ["site.css"]
 html_show_copyright = html_copy_source = False

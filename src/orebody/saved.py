@@ -23,9 +23,10 @@ _HOW_TO_SAVE = 'Save the result with -o FILE.parquet, or write("FILE.parquet"), 
 
 
 def load(path: PathLike) -> Any:
-    """The rules, patterns or clusters that `write` saved as Parquet, with their settings.
+    """Open itemsets, rules, sequences, subgroups or clusters that `write` saved as Parquet.
 
-    It also opens a k-means model saved as .json. A damaged file is refused.
+    They keep their settings. It also opens a k-means model saved as .json. A damaged file is
+    refused.
 
     >>> import tempfile
     >>> import orebody as ob

@@ -64,3 +64,11 @@ def test_the_notebook_view_escapes_markup():
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
     assert "&lt;b&gt;</th>" in page
+
+
+def test_the_notebook_view_rounds_and_explains_the_measures():
+    page = ob.association_rules([["tea", "jam"]] * 2 + [["tea"], ["soap"]])._repr_html_()
+    assert ">66.7%</td>" in page
+    assert ">1.33</td>" in page
+    assert ">inf</td>" in page
+    assert 'title="How many times likelier the consequent' in page

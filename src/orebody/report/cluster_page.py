@@ -30,11 +30,15 @@ _MOST_CHARTED, _MOST_LISTED, _MOST_COLUMNS = 50, 1000, 24
 def clusters_report(
     clusters: Clusters, path: PathLike, table: Any = None, *, title: str | None = None
 ) -> None:
-    """Write one HTML page that works offline. It describes the clusters by `profile(table)`.
+    """Write the clusters' plot, sizes and profiles as one HTML page, which works offline.
 
     >>> import orebody as ob, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     ob.clusters_report(ob.kmeans([0, 1, 10], 2), f"{folder}/clusters.html")
+
+    Args:
+        table: The rows whose columns describe the clusters, as for `Clusters.profile`.
+        title: The page's heading.
     """
     plot, profile = plot_clusters(clusters), _profile(clusters, table)
     charted, in_table = largest(clusters, _MOST_CHARTED), largest(clusters, _MOST_LISTED)

@@ -31,14 +31,19 @@ _DRAWN = (
 def rules_report(
     rules: Rules, path: PathLike, *, title: str | None = None, source: str | None = None
 ) -> None:
-    """Write one HTML page that works offline. Of many rules it shows the best, and says so.
+    """Write the rules as one HTML page of charts and a table, which works offline.
 
-    `source` says what was read.
+    Of many rules it shows the best, and says so.
 
     >>> import tempfile
     >>> import orebody as ob
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     ob.rules_report(ob.association_rules([["tea", "jam"]]), f"{folder}/rules.html")
+
+    Args:
+        rules: Association or sequential rules. Evaluated ones show both sets of figures.
+        title: The page's heading.
+        source: A few words on where the data came from, to show at the top.
     """
     check_rules(rules)
     check_installed()

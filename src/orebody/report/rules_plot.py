@@ -55,7 +55,7 @@ def plot_rules(
     by: str | None = None,
     title: str | None = None,
 ) -> Any:
-    """An Altair bar chart of the leading rules, also written to `path` as SVG or PNG if given.
+    """An Altair bar chart of the `top` rules, also written to `path` as SVG or PNG if given.
 
     The bars show the measure that the rules are ranked by, or else the lift. `by` ranks them by
     another. If the rules were evaluated, the checked figure stands beside the mined one.

@@ -19,7 +19,9 @@ class MeanBar(NamedTuple):
 
 
 def subgroups_report(subgroups: Subgroups, path: PathLike, *, title: str | None = None) -> None:
-    """Write one HTML page that works offline. Evaluated subgroups show both sets of figures.
+    """Write one HTML page that draws each subgroup against the whole, and works offline.
+
+    Evaluated subgroups show both sets of figures. `title` is the page's heading.
 
     >>> import orebody as ob, tempfile
     >>> found = ob.subgroups({"plan": ["a", "b"] * 50, "left": [True, False] * 50}, "left")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from orebody._support.arrays import is_list
 from orebody._support.wording import counted, listed
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
@@ -90,7 +91,8 @@ class LazyResult(Result):
     def _title(self) -> str:
         if not (looked := self._plan.look()):
             return "Table: its columns depend on a step that has not run yet"
-        columns = listed([f"{column.name} ({type_name(column.type)})" for column in looked.columns])
+        kinds = {c.name: "list" if is_list(c.type) else type_name(c.type) for c in looked.columns}
+        columns = listed([f"{name} ({kind})" for name, kind in kinds.items()])
         return f"Table: {counted(len(looked.columns), 'column')}: {columns}"
 
     def __repr__(self) -> str:

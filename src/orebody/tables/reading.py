@@ -99,11 +99,16 @@ def generate(
     seed: int = 0,
     engine: Engine | None = None,
 ) -> Table:
-    """`n` rows made by `function(indices, rng)`, the same on every evaluation and engine.
+    """A table of `n` rows that your function makes, the same on every evaluation and engine.
 
     >>> squares = generate(3, lambda indices, rng: {"square": indices**2})
     >>> squares.to_arrow()["square"].to_pylist()
     [0, 1, 4]
+
+    Args:
+        function: Gets an array of row numbers and a NumPy random generator, and returns those rows
+            as a dict of columns or an Arrow table.
+        seed: Decides the generator's draws.
     """
     rows, seed = whole_number(n, "n", least=0), whole_number(seed, "seed", least=0)
     return Table(Generate(rows, checked(function), seed), engine=engine)

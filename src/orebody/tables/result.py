@@ -38,7 +38,11 @@ _BATCH_ROWS = 1 << 16
 
 
 class Result(ABC):
-    """Rows with named columns, in a fixed order."""
+    """Rows with named columns, in a fixed order.
+
+    `len(result)` counts the rows, `result["name"]` gives a column as an Arrow array, and iterating
+    gives a dict for each row.
+    """
 
     _engine: Engine | None = None
     """The engine that made the rows. `where`, `sort_by` and `head` keep to its memory limit."""
@@ -166,7 +170,7 @@ class Result(ABC):
         return cast(Self, result)
 
     def to_arrow(self) -> pa.Table:
-        """All the rows. Items keep their compact form: narrow integers or dictionary codes.
+        """All the rows as an Arrow table. Items stay compact: narrow integers or dictionary codes.
 
         >>> import orebody as ob
         >>> ob.Table({"x": [1, 2]}).to_arrow().to_pydict()
@@ -252,7 +256,7 @@ class Result(ABC):
         return write_file(path, self._outgoing())
 
     def to_text(self, rows: int = 10) -> str:
-        """The preview as an aligned table, as wide as the terminal at most.
+        """What `show` prints: an aligned table, as wide as the terminal at most.
 
         >>> import orebody as ob
         >>> ob.Table({"x": [1, 2]}).to_text().split()
@@ -266,7 +270,7 @@ class Result(ABC):
         )
 
     def show(self, rows: int = 20) -> None:
-        """Print the preview.
+        """Print the first `rows` rows. Itemsets and rules in no chosen order show their best.
 
         >>> import orebody as ob
         >>> ob.Table({"x": [1, 2]}).show(1)
@@ -284,7 +288,7 @@ class Result(ABC):
         from orebody.files.write.display import html_table
 
         shown, footer = self._shown(10)
-        return html_table(shown, self._title(), footer)
+        return html_table(shown, self._title(), footer, self._legend())
 
     def _shown(self, rows: int) -> tuple[pa.Table, str]:
         first, size = self._preview(rows + 1), self._size()

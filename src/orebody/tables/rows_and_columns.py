@@ -97,7 +97,9 @@ class RowsAndColumns(LazyResult):
         return self._then(sampling.Sample(self._step, count, fraction, seed))
 
     def select(self, /, *items: Names, **named: str) -> Self:
-        """Columns by name, `type:number`, `a..d` or `sales_*`, and computed ones.
+        """Keep only these columns: names, or selectors like `type:number`, `a..d` and `sales_*`.
+
+        A keyword adds a computed column, as in `with_columns`.
 
         >>> from orebody import Table
         >>> list(Table({"a": [1], "b": [2]}).select("b", total="a + b"))
@@ -125,7 +127,7 @@ class RowsAndColumns(LazyResult):
         return self._then(column_steps.Rename(self._step, pairs))
 
     def with_columns(self, /, *items: Names, **named: str) -> Self:
-        """Add or replace columns. Each can use those before it.
+        """Add or replace columns, as `name="SQL expression"`. Each can use those before it.
 
         >>> from orebody import Table
         >>> list(Table({"a": [1], "b": [2]}).with_columns(total="a + b"))

@@ -41,10 +41,14 @@ class Table(RowsAndColumns):
     >>> sales = Table({"shop": ["a", "b", "a"], "amount": [3, 4, 5]})
     >>> list(sales.where("amount > 3").group_by("shop").agg("sum(amount)"))
     [{'shop': 'a', 'amount_sum': 5}, {'shop': 'b', 'amount_sum': 4}]
+
+    Args:
+        data: A dict of columns, a list of dicts, another result, or an Arrow, pandas, Polars or
+            Spark table. For files, use `read_table`.
+        engine: Where the table is computed.
     """
 
     def __init__(self, data: Any, *, engine: Engine | None = None) -> None:
-        """`data` is a dict of columns, or an Arrow, pandas, Polars or Spark table."""
         if isinstance(data, Table | Plan):
             plan = data._plan if isinstance(data, Table) else data
         elif isinstance(data, origins.Files):
@@ -81,7 +85,7 @@ class Table(RowsAndColumns):
         return Table(self, engine=engine)
 
     def group_by(self, /, *keys: Names, **named: str) -> "Grouped":
-        """Group by columns or expressions, for `agg`.
+        """Group by columns or expressions, to call `agg` on. A keyword names a computed key.
 
         >>> table = Table({"k": ["a", "b", "a"], "x": [1, 2, 3]})
         >>> table.group_by("k").agg(n="count(*)")["n"].to_pylist()
@@ -117,12 +121,18 @@ class Table(RowsAndColumns):
         *,
         suffix: str = "_right",
     ) -> "Table":
-        """Match rows whose keys are equal. A key is a shared name, or `"left=right"`.
-
-        A semi join only keeps this table's rows that have a match, and an anti join the others.
+        """Put beside each row the rows of another table whose keys are equal to its own.
 
         >>> list(Table({"id": [1, 2]}).join({"id": [2], "name": ["tea"]}, "id"))
         [{'id': 2, 'name': 'tea'}]
+
+        Args:
+            other: A table, or whatever `Table` takes.
+            on: The keys. Each is a name that both tables have, or `"left=right"`.
+            how: `"inner"` keeps only matches. `"left"`, `"right"` and `"outer"` also keep the
+                unmatched rows of this table, the other or both. `"semi"` only filters this table
+                to the rows that have a match, and `"anti"` to those that have none.
+            suffix: Added to the other table's names where they clash.
         """
         right = Table(other)
         if how in ("semi", "anti"):
@@ -140,11 +150,18 @@ class Table(RowsAndColumns):
         direction: Literal["backward", "forward"] = "backward",
         suffix: str = "_right",
     ) -> "Table":
-        """Give each row the other table's last row at or before it, among those equal in `by`.
+        """Give each row the other table's last row at or before it, such as the price then.
 
         >>> prices = {"day": [1, 5], "price": [10, 12]}
         >>> Table({"day": [4, 5]}).join_asof(prices, "day")["price"].to_pylist()
         [10, 12]
+
+        Args:
+            other: A table, or whatever `Table` takes.
+            on: The column that orders the rows, such as a time.
+            by: Columns that must also be equal, such as a product.
+            direction: `"forward"` gives the first row at or after it instead.
+            suffix: Added to the other table's names where they clash.
         """
         if direction not in ("backward", "forward"):
             raise UsageError(f"An as-of join looks backward or forward, not {direction!r}.")
@@ -164,11 +181,14 @@ class Table(RowsAndColumns):
     def baskets(self, basket: Names, item: str, *, ignore_case: bool = False) -> "Table":
         """Order lines as baskets: the key columns, and a list called `items`.
 
-        With `ignore_case`, items that differ only in letter case take their most common spelling.
-
         >>> lines = Table({"order": [1, 1, 2], "item": ["Tea", "Jam", "tea"]})
         >>> list(lines.baskets(basket="order", item="item", ignore_case=True))
         [{'order': 1, 'items': ['Tea', 'Jam']}, {'order': 2, 'items': ['Tea']}]
+
+        Args:
+            basket: The column or columns that identify a basket, such as the order number.
+            item: The column of items.
+            ignore_case: Give items that differ only in letter case their most common spelling.
         """
         kind = nesting.NestIgnoringCase if ignore_case else nesting.Nest
         step = kind(self._step, as_list(basket), as_list(item), as_items=True)
@@ -177,12 +197,15 @@ class Table(RowsAndColumns):
     def sequences(self, sequence: Names, time: str | None = None, *, item: str) -> "Table":
         """Order lines as sequences: the key columns, a list of `events`, and their `times`.
 
-        An event is the items that share a key and a `time`, which is a column or an expression.
-        With no time, each row is an event, in the table's order, and the list is called `items`.
-
         >>> lines = Table({"who": [7, 7, 7], "day": [5, 2, 2], "item": ["Pot", "Tea", "Tea"]})
         >>> list(lines.sequences(sequence="who", time="day", item="item"))
         [{'who': 7, 'events': [['Tea', 'Tea'], ['Pot']], 'times': [2, 5]}]
+
+        Args:
+            sequence: The column or columns that identify a sequence, such as the customer.
+            time: A column or an expression. A sequence's items with one time are one event. With
+                none, each row is an event, in the table's order, and the list is called `items`.
+            item: The column of items.
         """
         if time is None:
             return self.baskets(sequence, item)
@@ -190,7 +213,7 @@ class Table(RowsAndColumns):
         return timed._then(events.NestEvents(timed._step, as_list(sequence), nested, False))
 
     def nest(self, by: Names, columns: Names) -> "Table":
-        """One row for each key, with the values of each other named column as a list.
+        """One row for each value of `by`, with its values in each of `columns` as a list.
 
         >>> Table({"k": ["a", "b", "a"], "x": [1, 2, 3]}).nest("k", "x")["x"].to_pylist()
         [[1, 3], [2]]
@@ -208,11 +231,15 @@ class Table(RowsAndColumns):
     def pivot(
         self, on: str, index: Names = (), values: Names = "count(*)", *, fill: float | None = None
     ) -> "Table":
-        """Aggregates, in a row for each `index` and a column for each value of `on`.
+        """A cross table, with a row for each `index` and a column for each value of `on`.
 
         >>> sales = Table({"shop": ["a", "a", "b"], "kind": ["tea", "jam", "tea"], "n": [1, 2, 3]})
         >>> list(sales.pivot("kind", index="shop", values="sum(n)", fill=0))
         [{'shop': 'a', 'jam': 2, 'tea': 1}, {'shop': 'b', 'jam': 0, 'tea': 3}]
+
+        Args:
+            values: The aggregates that fill the cells.
+            fill: A number for the cells that have no rows, which are otherwise missing.
         """
         if not isinstance(fill, int | float | None):
             raise UsageError(f"A pivot's fill is a number, not {fill!r}.")
@@ -241,6 +268,10 @@ class Table(RowsAndColumns):
         >>> table = Table({"x": [3, 1, 2]})
         >>> table.map_batches(lambda batch: {"y": batch["x"].to_numpy() ** 2})["y"].to_pylist()
         [9, 1, 4]
+
+        Args:
+            schema: The Arrow schema of what is returned. Without it, the results are held until
+                all their types have been seen.
         """
         schema = None if schema is None else common_schema([pa.schema(schema)], "the schema")
         return self._then(user_code.MapBatches(self._step, checked(function), schema))
@@ -248,10 +279,14 @@ class Table(RowsAndColumns):
     def map_reduce(
         self, map: user_code.Mapper, reduce: user_code.Reducer, *, engine: Engine | None = None
     ) -> "Totals":
-        """Reduce by key the pairs that `map` makes of each batch, an Arrow table.
+        """Make pairs of a key and a value from the rows, and combine the values of each key.
 
         >>> Table({"x": [3, 1, 2]}).map_reduce(lambda batch: {"rows": len(batch)}, int.__add__)
         {'rows': 3}
+
+        Args:
+            map: Takes a batch of rows as an Arrow table, and gives pairs, or a dict.
+            reduce: Combines two values of one key. It must be associative.
         """
         chosen, functions = engine or self.engine, (checked(map), checked(reduce))
         with chosen.job(USER_CODE, {}):
@@ -287,6 +322,9 @@ class Grouped:
 
     def agg(self, /, *aggregates: Names, **named: str) -> Table:
         """One row for each group, sorted by key.
+
+        An aggregate is SQL, such as `"sum(x)"`, which gives the column `x_sum`. A keyword gives
+        its aggregate another name.
 
         >>> table = Table({"k": ["a", "b", "a"], "x": [1, 2, 3]})
         >>> table.group_by("k").agg("sum(x)")["x_sum"].to_pylist()

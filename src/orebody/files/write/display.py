@@ -1,12 +1,14 @@
 """A few rows as an aligned table, for a terminal or a notebook."""
 
 import html
+import math
 from typing import Any
 
 import pyarrow as pa
 from rich.cells import cell_len, set_cell_size
 
 from orebody._support.wording import counted, printable
+from orebody.files.write.legend import Digits, Legend, Meaning
 
 _GAP = "  "
 _NARROWEST = 14
@@ -14,7 +16,9 @@ _WIDEST = 80
 _HTML_COLUMNS = 50
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, digits: Digits | None = None) -> str:
+    if digits and isinstance(value, float) and math.isfinite(value):
+        return digits.text(value)
     if isinstance(value, float):
         return f"{value:.6g}" if abs(value) < 100 or abs(value) >= 1e15 else str(round(value, 4))
     if isinstance(value, list) and value and all(isinstance(part, list) for part in value):
@@ -30,15 +34,10 @@ def _is_number(kind: pa.DataType) -> bool:
     )
 
 
-def _columns(table: pa.Table, most: int) -> list[list[str]]:
-    """The text of the first columns, each led by its name."""
-    named = zip(table.column_names[:most], table.columns, strict=False)
-    return [[_cell(name), *map(_cell, column.to_pylist())] for name, column in named]
-
-
 def text_table(table: pa.Table, width: int) -> str:
     """Long text is cut, and columns that do not fit in `width` are named below."""
-    columns = _columns(table, width // 3)
+    named = zip(table.column_names[: width // 3], table.columns, strict=False)
+    columns = [[_cell(name), *map(_cell, column.to_pylist())] for name, column in named]
     numeric = [_is_number(kind) for kind in table.schema.types]
     widths = _fit([max(map(cell_len, column)) for column in columns], numeric, width)
     padded = [
@@ -74,16 +73,16 @@ def _pad(cell: str, size: int, right: bool) -> str:
     return " " * spare + cell if right else cell + " " * spare
 
 
-def html_table(table: pa.Table, caption: str, footer: str) -> str:
-    sides = ["right" if _is_number(kind) else "left" for kind in table.schema.types]
-    rows = []
-    for index, row in enumerate(zip(*_columns(table, _HTML_COLUMNS), strict=True)):
-        tag = "td" if index else "th"
-        cells = [
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-            for cell, side in zip(row, sides, strict=False)
-        ]
-        rows.append(f"<tr>{''.join(cells)}</tr>")
+def html_table(table: pa.Table, caption: str, footer: str, legend: Legend | None) -> str:
+    """With a legend, numbers look as in a workbook, and pointing at a heading explains it."""
+    columns = []
+    for name, column in zip(table.column_names[:_HTML_COLUMNS], table.columns, strict=False):
+        sentence, digits = legend.meaning(name) if legend else Meaning("")
+        style = f'style="text-align:{"right" if _is_number(column.type) else "left"}"'
+        heading = f'<th {style} title="{html.escape(sentence)}">{html.escape(_cell(name))}</th>'
+        texts = (html.escape(_cell(value, digits)) for value in column.to_pylist())
+        columns.append([heading, *(f"<td {style}>{text}</td>" for text in texts)])
+    rows = [f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True)]
     if table.num_columns > _HTML_COLUMNS:
         footer += f" and {counted(table.num_columns - _HTML_COLUMNS, 'more column')}"
     # The class stops a notebook from typesetting text between dollar signs.

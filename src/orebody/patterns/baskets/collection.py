@@ -33,7 +33,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Baskets(Result):
-    """Baskets to mine. As a result they have one column, `items`, in the order of the input."""
+    """Baskets to mine, from `read_baskets` or `as_baskets`.
+
+    `show()` prints the first few as they were understood. They have one column, `items`.
+    """
 
     origin: "Source | Table"
     coding: Task | None = None

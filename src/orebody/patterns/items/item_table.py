@@ -40,7 +40,7 @@ class ItemTable:
 
     @staticmethod
     def of(names: Mapping[Any, str] = {}, categories: Mapping[Any, str] = {}) -> "ItemTable":
-        """From dicts that are keyed by item.
+        """An item table from a dict of each item's name, or of its category, or both.
 
         >>> ItemTable.of(names={1: "Tea", 2: "Jam"}).names.to_pylist()
         ['Tea', 'Jam']
@@ -59,7 +59,7 @@ class ItemTable:
         return replace(self, ignore_case=self.ignore_case or ignore)
 
     def names_of(self, items: pa.Array) -> pa.Array:
-        """Each item's name.
+        """The name of each item in an Arrow array.
 
         >>> ItemTable.of(names={1: "Tea"}).names_of(pa.array([1, 2])).to_pylist()
         ['Tea', '2']

@@ -53,7 +53,8 @@ def frequent_itemsets(
     [(['a'], 3), (['b'], 2), (['a', 'b'], 2)]
 
     Args:
-        baskets: From `read_baskets`, or lists of items, a 0/1 matrix, or a table of lists.
+        baskets: From `read_baskets` or `Table.baskets`, or lists of items, a 0/1 matrix, or
+            whatever else `as_baskets` takes.
         min_support: The least share of baskets: `0.01`, `"1%"` or `"28/9835"`.
         min_count: The least number of baskets.
         top: Keep this many of the most frequent sets, and all that tie with the last. With no

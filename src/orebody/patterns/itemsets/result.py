@@ -37,8 +37,8 @@ _BYTES_TO_HOLD_AN_ITEM = 64
 class Itemsets(Result):
     """Frequent itemsets, with the columns `items`, `count` and `support`.
 
-    They are held compactly, and expanded each time that they are read. `where`, `sort_by` and
-    `head` give itemsets again, with the same settings.
+    `count` baskets hold all the `items`, which is the share `support` of all `n_baskets`. The sets
+    are held compactly, and expanded each time that they are read.
 
     >>> import orebody as ob
     >>> sets = ob.frequent_itemsets([["a", "b"], ["a"]], min_count=1)
@@ -64,6 +64,7 @@ class Itemsets(Result):
 
     @property
     def item_counts(self) -> NDArray[np.int64]:
+        """How many baskets hold each of `items`."""
         return self._found.item_counts
 
     @property

@@ -58,15 +58,19 @@ def association_rules(
     >>> [(rule["antecedent"], rule["consequent"], rule["confidence"]) for rule in rules]
     [(['b'], ['a'], 1.0)]
 
-    The arguments that `frequent_itemsets` also takes apply to a rule's two sides together.
+    The arguments that are not listed here are those of `frequent_itemsets`, and apply to a rule's
+    two sides together.
 
     Args:
+        baskets: From `read_baskets` or `Table.baskets`, or whatever `as_baskets` takes.
+        min_support: The least share of baskets that hold both sides: `0.01` or `"1%"`.
+        min_count: The least number of them.
         top: Keep this many of the most frequent rules, and all that tie with the last. With no
             threshold at all, it is 100. With a threshold and `sort_by`, keep this many of the best.
         by_category: Replace each item by its category in `item_table`.
         min_confidence: The least share of the antecedent's baskets that hold the consequent too;
             by default 0.5.
-        min_lift: The least ratio of confidence to the consequent's own support.
+        min_lift: How many times likelier than usual the antecedent must make the consequent.
         max_consequent: The most items in a consequent.
         antecedent_items: If given, the only items allowed in an antecedent.
         consequent_items: If given, the only items allowed in a consequent.

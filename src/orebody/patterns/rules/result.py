@@ -34,10 +34,11 @@ _BYTES_TO_RANK_A_RULE = 100
 
 
 class Rules(OverRows):
-    """Association rules: `antecedent`, `consequent`, their counts, and measures from those.
+    """Association rules: baskets that hold the `antecedent` tend to hold the `consequent`.
 
-    They also have `n_baskets`, `min_count`, `min_confidence`, and in `settings` the other
-    thresholds and constraints that they were mined with.
+    `count` baskets hold both, which is the share `support` of all. `confidence` is the share of the
+    antecedent's baskets that hold the consequent, and `lift` is how many times its usual share that
+    is. The attributes `n_baskets`, `min_count`, `min_confidence` and `settings` say what was mined.
 
     >>> import orebody as ob
     >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
@@ -54,7 +55,7 @@ class Rules(OverRows):
         self.min_confidence, self.settings = provenance.min_confidence, provenance.settings
 
     def best(self, rows: int = 20, by: str = "lift") -> "Rules":
-        """The best rules by one measure, in order, found without holding the others.
+        """The `rows` best rules by the measure `by`, in order, found without holding the others.
 
         >>> import orebody as ob
         >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
@@ -172,6 +173,7 @@ class Rules(OverRows):
         [(0.5, False)]
 
         Args:
+            baskets: Whatever `association_rules` takes.
             basket: With `item`, the columns that make a table of order lines into baskets.
             value: A column or expression of that table. Adds `value`, its sum over the rule's
                 items in the baskets that support it, and `basket_value`, over all their lines.
@@ -180,7 +182,7 @@ class Rules(OverRows):
                 with a test of its confidence against the other groups'.
             max_basket_size: In place of the limit that the rules were mined with. None lifts it.
             ignore_case: Match items in any case, as is done anyway if the mining did.
-            min_confidence: The confidence that a rule needs to hold, in place of its first.
+            min_confidence: The confidence that a rule needs to hold, in place of the mined one.
             min_count: The baskets that it needs to hold.
             holding: Keep only the rules that hold.
             per_family: Keep only this many rules of each family.
@@ -222,14 +224,20 @@ class Rules(OverRows):
     ) -> Result:
         """For each basket, up to `n` items that it lacks, each from the best rule that applies.
 
-        `by` is the measure that scores an item; or "evidence", which adds up all the rules that
-        offer it. `fill="popular"` tops short lists up with the best sellers of the mined baskets.
-        The other options are those of `evaluate`.
+        A row has `basket`, `rank`, `item` and `score`, and the rule behind the item.
 
         >>> import orebody as ob
         >>> rules = ob.association_rules([["tea", "jam"], ["tea"]], min_count=1)
         >>> [(row["basket"], row["item"], row["score"]) for row in rules.recommend([["tea"]])]
         [(1, 'jam', 0.5)]
+
+        Args:
+            baskets: Whatever `association_rules` takes. For one basket, give a list of one list.
+            by: The measure that scores an item; or "evidence", which adds up all the rules that
+                offer it.
+            fill: "popular" tops short lists up with the best sellers of the mined baskets.
+            ignore_case: Match items in any case, as is done anyway if the mining did.
+            item_table: Names to show; and the categories, if the rules were mined by category.
         """
         ready = self._ready(by, item_table, _fills(fill))
         baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
@@ -249,7 +257,8 @@ class Rules(OverRows):
     ) -> "Scores":
         """How often `recommend` finds an item that is hidden from a basket, beside best sellers.
 
-        Use baskets that were not mined. `seed` decides which items are hidden.
+        Use baskets that were not mined. `seed` decides which items are hidden, and the other
+        arguments are those of `recommend`. `hit_rate` is the share of hidden items that were found.
 
         >>> import orebody as ob
         >>> baskets = [["tea", "jam"], ["soap", "salt"]]
