@@ -1,5 +1,10 @@
 """The site's settings. `python3 scripts/dev.py docs` builds it."""
 
+import re
+
+from sphinx.application import Sphinx
+from sphinx.util import logging
+
 from orebody import __version__
 
 project, version = "Orebody", __version__
@@ -23,3 +28,16 @@ html_theme, html_title = "furo", f"Orebody {version}"
 html_theme_options = {"light_css_variables": {"code-font-size": "74%"}}
 html_static_path, html_css_files = ["site"], ["site.css"]
 html_show_copyright = html_copy_source = False
+
+REMOTE = re.compile(r"""(?:\bsrc=|<link[^>]*href=|url\(|@import )["']?((?:https?:)?//[^"')\s]+)""")
+
+
+def warn_of_other_hosts(app: Sphinx, error: Exception | None) -> None:
+    """The site must work offline, and tell no one else who reads it."""
+    for file in [*app.outdir.rglob("*.html"), *app.outdir.rglob("*.css")]:
+        for address in REMOTE.findall(file.read_text("utf-8")):
+            logging.getLogger(__name__).warning("%s loads %s", file, address)
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("build-finished", warn_of_other_hosts)

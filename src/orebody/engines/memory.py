@@ -56,6 +56,7 @@ class Shares(NamedTuple):
     limit: int
     usable: int
     driver: int
+    """Item counts, candidates and shared indexes."""
     kept: int
     """Cached and shuffled partitions; the rest go to disk."""
     in_flight: int

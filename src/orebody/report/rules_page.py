@@ -85,9 +85,10 @@ def _cards(shown: pa.Table, by: str | None, in_families: bool, part: str) -> Sec
         for members in families[:_MOST_CARDS]
         for best in [members[:_RULES_A_CARD]]
     ]
+    cut = f"These are the first {len(cards)} of {len(families):,}. " * (len(cards) < len(families))
     note = (
-        f"{part}A family is the rules about related items. These are the first {len(cards)} of "
-        f"{len(families):,} families, with their best rules by {_spoken(by)}. {_DRAWN}"
+        f"{part}A family is the rules about related items. {cut}"
+        f"Each shows its best rules by {_spoken(by)}. {_DRAWN}"
     )
     return Section("Families", note, drawing=draw_cards(cards, by))
 
