@@ -7,6 +7,7 @@ body says in Python what its instructions do, and runs when the JIT is off. With
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -140,34 +141,66 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
     return a * b + c
 
 
+def _dot_on_arm(call: Call, a: Any, b: Any, total: Any) -> Any:
+    return call.llvm("aarch64.neon.sdot.v4i32.v16i8", [total, a, b], total.type)
+
+
+def _dot_on_x86(call: Call, a: Any, b: Any, total: Any) -> Any:
+    """x86 multiplies an unsigned byte by a signed one, so the sign of `a` moves over to `b`."""
+    builder, pairs = call.builder, ir.VectorType(ir.IntType(16), a.type.count // 2)
+    negative = builder.icmp_signed("<", a, a.type(None))
+    if a.type.count == 32:
+        b = call.llvm("x86.avx2.psign.b", [b, a], b.type)
+        add_bytes, add_pairs = "x86.avx2.pmadd.ub.sw", "x86.avx2.pmadd.wd"
+    else:
+        b = builder.select(negative, builder.sub(b.type(None), b), b)
+        add_bytes, add_pairs = "x86.avx512.pmaddubs.w.512", "x86.avx512.pmaddw.d.512"
+    sizes = builder.select(negative, builder.sub(a.type(None), a), a)
+    sums = call.llvm(add_bytes, [sizes, b], pairs)
+    return builder.add(total, call.llvm(add_pairs, [sums, pairs([1] * pairs.count)], total.type))
+
+
 @functools.cache
-def has_dot_bytes() -> bool:
-    """Whether `dot_bytes` can be compiled: it needs Arm's dot-product instruction."""
-    if not binding.get_process_triple().startswith(("aarch64", "arm64")):
-        return False
-    # LLVM leaves out of its feature list what the processor's name implies, so try it.
-    probe = """define <4 x i32> @probe(<4 x i32> %total, <16 x i8> %bytes) {
+def _byte_multiplier(triple: str, cpu: str, features: str) -> tuple[Callable[..., Any], int] | None:
+    """How a processor multiplies bytes, and how many lanes it takes at once."""
+    for feature, lanes in [("+avx512bw", 16), ("+avx2", 8)]:
+        if feature in features.split(","):
+            return _dot_on_x86, lanes
+    # On Arm, LLVM leaves out of its feature list what the processor's name implies, so try it.
+    probe = """declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+    define i32 @probe(<16 x i8> %bytes) {
         %wide = sext <16 x i8> %bytes to <16 x i32>
-        %sum = call <4 x i32> @llvm.vector.partial.reduce.add(<4 x i32> %total, <16 x i32> %wide)
-        ret <4 x i32> %sum
+        %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %wide)
+        ret i32 %sum
     }"""
-    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
-    return "sdot" in machine.emit_assembly(binding.parse_assembly(probe))
+    found = "sdot" in machine.emit_assembly(binding.parse_assembly(probe))
+    return (_dot_on_arm, 4) if found else None
+
+
+def has_dot_bytes() -> bool:
+    """Whether `dot_bytes` can be compiled: it needs AVX2, or Arm's dot-product instruction."""
+    return _byte_multiplier(*cpu_target.target_context.codegen().magic_tuple()) is not None
 
 
 def _dot_bytes(call: Call) -> Any:
-    sums = []
-    for first in range(0, LANES, 4):
-        a, b, total = (_shuffle(call, arg, arg, range(first, first + 4)) for arg in call.args)
-        a, b = (call.builder.bitcast(words, ir.VectorType(cgutils.int8_t, 16)) for words in (a, b))
-        sums += _unpack(call, call.llvm("aarch64.neon.sdot.v4i32.v16i8", [total, a, b], total.type))
+    multiplier = _byte_multiplier(*call.context.codegen().magic_tuple())
+    assert multiplier, "ask has_dot_bytes first"
+    (dot, lanes), sums = multiplier, []
+    as_bytes = ir.VectorType(cgutils.int8_t, 4 * lanes)
+    for first in range(0, LANES, lanes):
+        a, b, total = (_shuffle(call, arg, arg, range(first, first + lanes)) for arg in call.args)
+        a, b = call.builder.bitcast(a, as_bytes), call.builder.bitcast(b, as_bytes)
+        sums += _unpack(call, dot(call, a, b, total))
     return _pack(call, sums)
 
 
 @intrinsic(_same, _dot_bytes)
 def dot_bytes(a: Any, b: Any, total: Any) -> Any:
-    """Add to each int32 lane the dot product of the four signed bytes in that lane of a and b."""
+    """Add to each int32 lane the dot product of the four signed bytes in that lane of a and b.
+
+    No byte may be -128, which x86 cannot negate.
+    """
     products = a.view(np.int8).astype(np.int32) * b.view(np.int8)
     return total + products.reshape(LANES, 4).sum(axis=1, dtype=np.int32)
 
