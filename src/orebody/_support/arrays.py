@@ -1,11 +1,13 @@
 """Arrow arrays from and to plain values. `pa.array` and `pa.scalar` would import pandas."""
 
 import functools
+import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _DTYPES = {
@@ -71,6 +73,22 @@ def text_bytes(cells: pa.StringArray) -> tuple[NDArray[np.int32], NDArray[np.uin
     offsets = np.frombuffer(offset_buffer, np.int32, len(cells) + 1, 4 * cells.offset)
     used = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
     return (offsets - offsets[0] if offsets[0] else offsets), used
+
+
+def normalized(cells: pa.StringArray, form: Literal["NFC", "NFKC"] = "NFC") -> pa.StringArray:
+    """Text in one Unicode form. Arrow 18's own function takes letters apart and leaves them so."""
+    if unicodedata.is_normalized(form, str(text_bytes(cells)[1].data, "utf-8", "replace")):
+        return cells
+    normal = texts([unicodedata.normalize(form, cell or "") for cell in cells.to_pylist()])
+    return pc.if_else(cells.is_valid(), normal, cells)
+
+
+def size_of(table: pa.Table) -> int:
+    """The table's bytes. Arrow 18 cannot measure a slice of views, so whole buffers count there."""
+    try:
+        return int(table.nbytes)
+    except pa.ArrowTypeError:
+        return int(table.get_total_buffer_size())
 
 
 def is_text(kind: pa.DataType) -> bool:

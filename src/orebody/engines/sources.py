@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from orebody._support.arrays import size_of
 from orebody.engines import ipc
 
 
@@ -67,7 +68,7 @@ class TableSource(NamedTuple):
 
     def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[TableSplit]:
         rows = self.table.num_rows
-        count = max(1, min(rows, max(partitions or 1, -(-self.table.nbytes // partition_bytes))))
+        count = max(1, min(rows, max(partitions or 1, -(-size_of(self.table) // partition_bytes))))
         cuts = [rows * index // count for index in range(count + 1)]
         return [TableSplit(self.table.slice(start, end - start)) for start, end in pairwise(cuts)]
 

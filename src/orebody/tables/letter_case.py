@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody._support.arrays import is_text, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import is_text, normalized, one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
@@ -21,7 +21,7 @@ _COPIES = 16
 
 def caseless(items: pa.Array) -> pa.Array:
     """Items as text that is equal if they differ only in case, outer spaces or Unicode form."""
-    return pc.utf8_normalize(pc.utf8_lower(pc.utf8_trim_whitespace(items.cast(pa.string()))), "NFC")
+    return normalized(pc.utf8_lower(pc.utf8_trim_whitespace(items.cast(pa.string()))))
 
 
 def commonest(keys: pa.Array, values: pa.Array, counts: pa.Array) -> pa.Array:

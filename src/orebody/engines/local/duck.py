@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -32,6 +33,8 @@ _ROW_BYTES = 32 << 10
 _VECTOR_ROWS = 2048
 _TABLE_BYTES = 8 << 20
 _FULL_DISK = ("max_temp_directory_size", *map(os.strerror, FULL_DISK))
+_PARAMETER = re.compile(r"\$(p\d+)\b")
+_HARMLESS = re.compile(r"[\w .+-]*")
 
 Read = Callable[[Partitions], Iterator[Partition]]
 
@@ -95,7 +98,8 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
             for name, feed in feeds.items():
                 connection.register(name, feed)
             text = query.text.format_map({name: name for name in feeds})
-            result = connection.sql(text, params=dict(query.parameters) or None)
+            text = _PARAMETER.sub(lambda found: _constant(query.parameters[found[1]]), text)
+            result = connection.sql(text)
             rows = min(_BATCH_ROWS // 4, _BATCH_VALUES // len(result.columns), limit // _ROW_BYTES)
             # DuckDB 2 prefers the name `to_arrow_reader`, which 1.3 lacks.
             warnings.filterwarnings("ignore", "fetch_arrow_reader", DeprecationWarning, __name__)
@@ -109,6 +113,15 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
                 if feed.error:
                     raise feed.error from feed.error.__cause__
             _refuse(error, limit, scratch)
+
+
+def _constant(value: object) -> str:
+    """SQL for a parameter's text, which the query casts. Nothing in it can end the quotes.
+
+    Given parameters to bind, DuckDB 1.3 holds the whole result in memory, and may deadlock.
+    """
+    text = str(value)
+    return f"'{text}'" if _HARMLESS.fullmatch(text) else f"decode(unhex('{text.encode().hex()}'))"
 
 
 def _evenly(reader: pa.RecordBatchReader, target_bytes: int) -> Iterator[pa.Table]:

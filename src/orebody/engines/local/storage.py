@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from orebody._support import progress
+from orebody._support.arrays import size_of
 from orebody._support.scratch import Scratch, disk_errors
 from orebody.engines import ipc
 from orebody.engines.memory import CompilerRoom
@@ -19,7 +20,7 @@ Fetch = Callable[[], pa.Table]
 
 def footprint(table: pa.Table) -> int:
     """The table's bytes, and those of the objects around them, which add up in tiny tables."""
-    return int(table.nbytes) + 500 * (1 + int(table.num_columns))
+    return size_of(table) + 500 * (1 + int(table.num_columns))
 
 
 class SpillFile:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import to_numpy
+from orebody._support.arrays import size_of, to_numpy
 from orebody.engines.sources import TableSplit, Units
 
 SMALL_BYTES = 4 << 20
@@ -41,13 +41,13 @@ class ListTables(NamedTuple):
         lengths = [to_numpy(lists.value_lengths()) * to_numpy(lists.is_valid()) for lists in chunks]
         ends = np.cumsum(np.concatenate([[0], *lengths]))
         # Items weigh more here than the 4-byte codes that they become.
-        heavier = max(1, self.table.nbytes // max(1, 4 * (int(ends[-1]) + len(ends))))
+        heavier = max(1, self.nbytes // max(1, 4 * (int(ends[-1]) + len(ends))))
         cuts = row_cuts(ends, max(1, partition_bytes // heavier), partitions)
         return [TableSplit(self.table.slice(start, stop - start)) for start, stop in pairwise(cuts)]
 
     @property
     def nbytes(self) -> int:
-        return int(self.table.nbytes)
+        return size_of(self.table)
 
     def fingerprint(self) -> str:
         return Units([self.table]).fingerprint()

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import is_text, text_bytes, texts, to_arrow
+from orebody._support.arrays import is_text, normalized, text_bytes, texts, to_arrow
 from orebody.errors import InputError
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
@@ -29,7 +29,7 @@ def tidy(items: pa.Array) -> pa.Array:
     if not all_ascii or (len(letters) and _has_blank_edges(ends, letters)):
         # Joining files end to end leaves their marks at the start of a line.
         items = pc.utf8_trim_whitespace(pc.utf8_ltrim(items, _BYTE_ORDER_MARK))
-    return items if all_ascii else pc.utf8_normalize(items, "NFC")
+    return items if all_ascii else normalized(items)
 
 
 def _has_blank_edges(ends: NDArray[np.int32], letters: NDArray[np.uint8]) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support import progress
-from orebody._support.arrays import is_text, to_arrow
+from orebody._support.arrays import is_text, normalized, to_arrow
 from orebody._support.wording import counted, listed
 from orebody.files.numbering import numbered
 from orebody.patterns.baskets import Baskets
@@ -83,7 +83,7 @@ def _on_spellings(keys: pa.Array) -> None:
             "To count them as one, use --ignore-case (ignore_case=True)."
         )
     if pc.string_is_ascii(keys).false_count and (
-        twins := _twins(keys, pc.utf8_normalize(keys, "NFKC"))
+        twins := _twins(keys, normalized(keys.cast(pa.string()), "NFKC"))
     ):
         progress.warn(
             "Items that differ only in the form of a character, such as a no-break space or a "
