@@ -1,7 +1,9 @@
 """Refusals. Each message states the cause and the fix, and is shown without a traceback."""
 
 import importlib
+import re
 import shlex
+import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
@@ -48,7 +50,17 @@ class AmbiguousError(InputError):
         call = f"{self.call}(..., {given})" if self.call else given
         if self.call == "ob.as_baskets":
             return call
-        return f"{call}  # {shlex.join(w for x in keywords.items() for w in as_option(*x))}"
+        return f"{call}  # {command_line(*(w for x in keywords.items() for w in as_option(*x)))}"
+
+
+def command_line(*words: str) -> str:
+    """The words, quoted for this system's shell. That of Windows knows only double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(
+        word if re.fullmatch(r"[\w./\\:=+-]+", word) else '"' + word.replace('"', '""') + '"'
+        for word in words
+    )
 
 
 def as_option(keyword: str, value: Any) -> list[str]:

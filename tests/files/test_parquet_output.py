@@ -1,5 +1,7 @@
 """Row groups are encoded apart and joined, and every reader must find them."""
 
+import warnings
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from orebody.files.result_files import read_saved
 from orebody.files.write import parquet as parquet_output
 from orebody.files.write.batches import plain_schema
 from orebody.files.write.parquet_lists import encoded_lists
+from tests.files.results import Held
 
 
 @pytest.fixture
@@ -117,3 +120,45 @@ def test_spark_reads_lists_of_codes(coded_lists, spark):
     table, path = coded_lists
     found = spark.read.parquet(str(path)).orderBy("n").toArrow()
     assert found.cast(table.schema).equals(table)
+
+
+NANOSECONDS = pa.timestamp("ns", "Europe/Oslo")
+REFUSED_BY_SPARK = pa.table(
+    {
+        "naive": pa.array([2000], pa.timestamp("ns")),
+        "zoned": pa.array([2000], NANOSECONDS),
+        "coded": pa.array([2000], NANOSECONDS).dictionary_encode(),
+        "list": pa.array([[2000]], pa.list_(NANOSECONDS)),
+        "struct": pa.array([{"t": 2000}], pa.struct({"t": NANOSECONDS})),
+        "map": pa.array([[("t", 2000)]], pa.map_(pa.string(), NANOSECONDS)),
+        "time": pa.array([1], pa.time64("ns")),
+        "half": pa.array(np.array([0.5], np.float16)),
+        "long": pa.array([10**45], pa.decimal256(50)),
+    }
+)
+
+
+def test_types_that_spark_refuses_are_written_as_others_with_the_same_values(tmp_path):
+    with warnings.catch_warnings(action="error"):
+        Held(REFUSED_BY_SPARK).write(tmp_path / "x.parquet")
+    read = pq.read_table(tmp_path / "x.parquet")
+    assert "[ns" not in str(read.schema)
+    assert read.schema.field("zoned").type == pa.timestamp("us", "Europe/Oslo")
+    assert read.select(range(6)).to_pylist() == REFUSED_BY_SPARK.select(range(6)).to_pylist()
+    rest = {"time": "00:00:00.000000001", "half": 0.5, "long": str(10**45)}
+    assert read.select(rest).to_pylist() == [rest]
+
+
+def test_dropping_nanoseconds_is_a_warning(tmp_path):
+    table = ob.Table({"sold": pa.array([1000, 2001], pa.timestamp("ns"))})
+    with pytest.warns(ob.OrebodyWarning, match="nanoseconds of column sold"):
+        table.write(tmp_path / "x.parquet")
+    assert pq.read_table(tmp_path / "x.parquet")["sold"].cast(pa.int64()).to_pylist() == [1, 2]
+
+
+@pytest.mark.spark
+def test_spark_opens_every_type(tmp_path, spark):
+    Held(REFUSED_BY_SPARK).write(tmp_path / "x.parquet")
+    frame = spark.read.parquet(str(tmp_path / "x.parquet"))
+    (row,) = frame.selectExpr("unix_micros(zoned) as micros", "*").collect()
+    assert (row.micros, row.naive.microsecond, row.half) == (2, 2, 0.5)

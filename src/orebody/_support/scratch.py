@@ -24,6 +24,10 @@ _PREFIX = "orebody-scratch-"
 @contextmanager
 def disk_errors(folder: Path | str | None = None) -> Iterator[None]:
     """Explain a failure to write temporary files in `folder`, by default the system's."""
+    if "://" in os.environ.get("TMPDIR", ""):  # Python would pass over it in silence.
+        raise OutputError(
+            "Temporary files must be on a disk, and TMPDIR is a URL.\nSet it to a local folder."
+        )
     try:
         yield
     except OSError as error:
@@ -46,10 +50,11 @@ class Scratch:
         with disk_errors():
             root = Path(tempfile.gettempdir())
             _sweep(root)
+            self.path = root / f"{_PREFIX}{os.urandom(8).hex()}"
             # It takes its real name only once locked, or another process could sweep it first.
             fresh = Path(tempfile.mkdtemp(prefix="orebody-"))
-            lock = _lock(fresh)
-            self.path = fresh.rename(root / f"{_PREFIX}{os.urandom(8).hex()}")
+            lock = _lock(self.path if sys.platform == "win32" else fresh)
+            fresh.rename(self.path)
         self._remove = weakref.finalize(self, _remove, self.path, lock, os.getpid())
 
     def close(self) -> None:
@@ -65,7 +70,12 @@ class Scratch:
 def _lock(folder: Path) -> int | None:
     """A descriptor that holds `folder`, or None if it is held already or cannot be locked."""
     if sys.platform == "win32":
-        return None
+        # A folder cannot be opened there, but a file that is open cannot be deleted.
+        try:
+            _lock_file(folder).unlink(missing_ok=True)
+            return os.open(_lock_file(folder), os.O_CREAT | os.O_EXCL)
+        except OSError:
+            return None
     import fcntl
 
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
@@ -77,11 +87,17 @@ def _lock(folder: Path) -> int | None:
     return descriptor
 
 
+def _lock_file(folder: Path) -> Path:
+    return folder.with_suffix(".lock")
+
+
 def _remove(folder: Path, lock: int | None, owner: int) -> None:
     if os.getpid() == owner:  # a forked child leaves its parent's files alone
         shutil.rmtree(folder, ignore_errors=True)
     if lock is not None:
         os.close(lock)
+        with suppress(OSError):  # Only Windows has one.
+            _lock_file(folder).unlink()
 
 
 def _sweep(root: Path) -> None:

@@ -1,10 +1,10 @@
 """The `orebody` process: how each ending becomes a message and an exit status."""
 
 import atexit
+import errno
 import gc
 import io
 import os
-import shlex
 import signal
 import sys
 import threading
@@ -21,6 +21,7 @@ from orebody.errors import (
     OutputError,
     UsageError,
     as_option,
+    command_line,
 )
 from orebody.files.urls import without_keys
 
@@ -69,7 +70,7 @@ def _command_with(arguments: Sequence[str], keywords: Mapping[str, Any]) -> str:
         words = [word for word in words if not word.startswith(f"{option}=")]
     end = words.index("--") if "--" in words else len(words)
     words[end:end] = [word for keyword in keywords.items() for word in as_option(*keyword)]
-    return shlex.join(["orebody", *map(without_keys, words)])
+    return command_line("orebody", *map(without_keys, words))
 
 
 def _refuse(message: str, status: int) -> int:
@@ -125,7 +126,22 @@ def _replace_closed_streams() -> None:
         setattr(sys, name, io.TextIOWrapper(stream, "utf-8", "replace", write_through=True))
 
 
+class _WindowsPipe(io.FileIO):
+    """When the reader of a pipe has left, all that Windows says is "Invalid argument"."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise BrokenPipeError from error
+            raise
+
+
 def main() -> NoReturn:
+    if sys.platform == "win32" and sys.stdout and not sys.stdout.isatty():
+        pipe = io.BufferedWriter(_WindowsPipe(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(pipe, "utf-8")
     _replace_closed_streams()
     for stopping in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stopping, _on_signal)

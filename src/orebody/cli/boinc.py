@@ -8,8 +8,9 @@ from cyclopts import App, Parameter
 from orebody._support import progress
 from orebody._support.wording import listed
 from orebody.cli.console import Console
+from orebody.files.places import local_path
 
-Folder = Annotated[Path, Parameter(name="DIR")]
+Folder = Annotated[str, Parameter(name="DIR")]
 
 boinc = App(name="boinc", help="Set up a BOINC project, or cancel a job on one.")
 
@@ -26,7 +27,7 @@ def kit(folder: Folder, /, *, app_version: str | None = None) -> None:
     from orebody.engines.boinc.kit import write_kit
 
     with Console(quiet=False) as console, progress.listening(console):
-        version = write_kit(folder, app_version)
+        version = write_kit(local_path(folder, "A kit"), app_version)
         progress.note(
             f"Wrote the kit for {version.name} to {folder}.\n"
             "Copy it to the server, and there run its install.py with the project's folder."

@@ -40,7 +40,7 @@ class Session:
             result._source = self.source
             self.outcome = f"Wrote {counted(result.write(output), noun)} to {output}"
             return
-        with write_errors("standard output", may_be_pipe=True):
+        with write_errors("standard output"):
             if sys.stdout.isatty() and not output:
                 size = result._size()
                 text, rows = result.to_text(terminal_rows), size.rows if size else len(result)
@@ -128,10 +128,10 @@ def _check_paths(
     written = [*tables, *filter(None, pages)]
     for path in tables:
         check_format(path)
-    if log:
-        written.append(str(local_path(log, "The log")))
     for path in written:
         check_output(path)
+    if log:  # It is appended to, and so it need not be replaceable.
+        written.append(str(local_path(log, "The log")))
     files = [place for place in written if not is_stream(place)]
     if len(set(map(real_place, files))) < len(files):
         raise UsageError("Two outputs have the same name.\nGive each its own.")

@@ -3,13 +3,13 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from orebody._support.wording import printable
 from orebody.cli.options import Flag
+from orebody.files.places import local_path
 
 if TYPE_CHECKING:
     from orebody.engines.checkpoint.history import StageStatus, UnitStatus
@@ -18,7 +18,7 @@ _UNITS_ON_A_TERMINAL = 20
 
 
 def status(
-    folder: Annotated[Path, Parameter(name="CHECKPOINT_DIR")],
+    folder: Annotated[str, Parameter(name="CHECKPOINT_DIR")],
     /,
     *,
     every: Annotated[Flag, Parameter(name="--all")] = False,
@@ -31,7 +31,7 @@ def status(
     """
     from orebody.engines.checkpoint.history import read_status
 
-    found = read_status(folder)
+    found = read_status(local_path(folder, "A checkpoint"))
     lines = [f"Job: {found.kind}, {found.state}", f"Options: {'; '.join(_options(found.options))}"]
     most = _UNITS_ON_A_TERMINAL if sys.stdout.isatty() and not every else None
     for number, stage in enumerate(found.stages, 1):

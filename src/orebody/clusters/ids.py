@@ -6,7 +6,6 @@ in a way that measurements would hardly ever do by chance.
 
 import math
 import re
-import shlex
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.wording import listed
-from orebody.errors import InputError
+from orebody.errors import InputError, command_line
 
 LEAST_SAMPLE = 20_000
 _LEAST_ROWS = 12
@@ -90,4 +89,4 @@ def choosing(names: list[str], header: list[str], spelled: set[str] | None = Non
 
         runs = [[plain[name] for _, name in run] for _, run in groupby(enumerate(names), run_of)]
         pieces = [run[0] if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs]
-    return f"--columns {shlex.quote(','.join(pieces))}"
+    return f"--columns {command_line(','.join(pieces))}"

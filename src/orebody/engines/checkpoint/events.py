@@ -1,6 +1,7 @@
 """Events as JSON Lines: the user's log, and a checkpoint's history."""
 
 import json
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,12 +11,15 @@ from typing import Any
 from orebody._support import progress
 from orebody.errors import OutputError
 
+_appending = threading.Lock()
+"""On Windows, to append is to seek and then write, and one line could overwrite another."""
+
 
 def append(path: Path, kind: str, fields: dict[str, Any]) -> None:
-    """Add an event in one write, so that lines from several threads do not mix."""
+    """Add an event in one write, so that lines from several processes do not mix."""
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
     line = json.dumps({"time": time, "event": kind, **fields}, default=str)
-    with path.open("ab") as file:
+    with _appending, path.open("ab") as file:
         file.write(line.encode() + b"\n")
 
 

@@ -4,6 +4,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from orebody._support.scratch import Scratch, disk_errors
@@ -30,7 +31,12 @@ def private_copy(write: Callable[[str], object]) -> CopyPath:
     file = folder.path / str(next(_numbers))
     path = CopyPath(file)
     path.folder = folder
-    weakref.finalize(path, Path.unlink, file, missing_ok=True).atexit = False
+    weakref.finalize(path, _delete, file).atexit = False
     with disk_errors(folder.path):
         write(path)
     return path
+
+
+def _delete(file: Path) -> None:
+    with suppress(OSError):  # Windows refuses while it is open, and then it goes with its folder.
+        file.unlink()

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import takewhile
+from os.path import normcase
 
 from orebody.errors import InputError
-from orebody.files.places import unreadable
+from orebody.files.places import real_place, unreadable
 from orebody.files.urls import Url
 
 _NOT_DATA = re.compile(
@@ -47,19 +48,19 @@ def distinct(paths: Sequence[str]) -> list[str]:
     @cache
     def folder_of(name: str) -> tuple[str, set[str] | None]:
         try:
-            links = {entry.name for entry in os.scandir(name or ".") if entry.is_symlink()}
+            links = {normcase(each.name) for each in os.scandir(name or ".") if each.is_symlink()}
         except OSError:
             links = None
-        return os.path.join(os.path.realpath(name), ""), links
+        return os.path.join(real_place(name), ""), links
 
     found: dict[str, str] = {}
     for path in paths if len(paths) > 1 else ():
         if path == "-" or isinstance(path, Url):
             found[path] = path
             continue
-        parent, slash, base = path.rpartition(os.sep)
+        parent, slash, base = normcase(path).rpartition(os.sep)
         folder, links = folder_of(parent + slash)
-        real = os.path.realpath(path) if links is None or base in links else folder + base
+        real = real_place(path) if links is None or base in links else folder + base
         found.setdefault(real, path)
     return list(found.values() or paths)
 

@@ -1,14 +1,13 @@
 """Columns that are text, though they look like numbers or dates, and the options that settle it."""
 
 import re
-import shlex
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.wording import shortened
-from orebody.errors import InputError, UsageError
+from orebody.errors import InputError, UsageError, command_line
 from orebody.files.types import numbers
 from orebody.files.types.codes import Codes, twins
 from orebody.files.types.formats import Ambiguous, DeclaredNumber, Time, ValueFormat, bare
@@ -138,7 +137,7 @@ def _strays(name: str, others: pa.Array, types: list[str]) -> tuple[str, str]:
     if len(strays) > _FEW or name in strays or max(map(len, strays)) > 60:
         options = " or ".join(f"{option} --skip-bad-rows" for option in declared)
         return cause, options and f"To skip such rows, add {options}"
-    missing = " ".join(f"--missing {shlex.quote(stray)}" for stray in strays)
+    missing = " ".join(f"--missing {command_line(stray)}" for stray in strays)
     options = " or ".join(f"{missing} {option}" for option in declared) or missing
     return cause, f"If that stands for a missing value, add {options}"
 
@@ -152,7 +151,7 @@ def check_ids(name: str, values: pa.Array) -> None:
         raise LookalikeError(
             f"Column {name} holds {rounded[0].as_py()}, an id that a spreadsheet has rounded, so "
             "different ids have become one.\nExport it again with that column as text. To "
-            f"use the ids as they are, add --type {shlex.quote(f'{name}=text')}."
+            f"use the ids as they are, add --type {command_line(f'{name}=text')}."
         )
 
 

@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 import stat
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +33,7 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     A device or a pipe cannot be replaced, and is written directly.
     """
     check_output(place := locate(path))
-    with write_errors(place, may_be_pipe=is_stream(place)):
+    with write_errors(place):
         if isinstance(place, Url):
             yield from _uploading(place)
         elif is_stream(place):
@@ -115,15 +114,13 @@ def _name_draft(stream: IO[bytes], draft: Path) -> None:
 
 
 @contextmanager
-def write_errors(place: str, may_be_pipe: bool = False) -> Iterator[None]:
-    """Explain a failure to write. A pipe whose reader has left is a `BrokenPipeError`."""
+def write_errors(place: str) -> Iterator[None]:
+    """Explain a failure to write, other than to a pipe whose reader has left."""
     try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        if may_be_pipe and error.errno == errno.EINVAL and sys.platform == "win32":
-            raise BrokenPipeError from error  # Windows says no more than "Invalid argument".
         raise cannot_write(place, error) from error
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import is_list, is_text, text, text_bytes, to_arrow, to_numpy
 from orebody.files.types.strings import together
+from orebody.files.write.zoned_times import zoned_text
 
 _SMALL_NUMBERS = 1 << 17
 _FORMULA = "|".join(
@@ -53,7 +54,8 @@ def plain_text(column: pa.Array) -> pa.StringArray:
     if pa.types.is_floating(kind):
         return _float_text(column)
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+(Z|[-+]\d+)?$", r"\1")
+        spelled = zoned_text(column) if getattr(kind, "tz", None) else column.cast(pa.string())
+        return pc.replace_substring_regex(spelled, r"\.0+(Z|[-+]\d+)?$", r"\1")
     if is_list(kind):
         return join("[", ListJoiner(json_text)(column), "]")
     if pa.types.is_nested(kind) or pa.types.is_duration(kind) or _is_binary(kind):

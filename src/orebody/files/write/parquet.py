@@ -15,6 +15,7 @@ from orebody.files.result_files import MAGIC, footer_entries, joined_checksum, s
 from orebody.files.write.batches import plain_schema, weight, widened
 from orebody.files.write.parquet_lists import encoded_lists
 from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
+from orebody.files.write.parquet_types import portable_batches, portable_schema
 
 _ROW_GROUP_BYTES = 8 << 20
 _DICTIONARY_BYTES = 256 << 10
@@ -32,7 +33,8 @@ def write_parquet(
     threads: int = 1,
 ) -> None:
     """Row groups are encoded apart, on any thread, and joined."""
-    plain = plain_schema(schema).with_metadata(footer_entries(metadata))
+    batches = portable_batches(schema, batches)
+    plain = plain_schema(portable_schema(schema)).with_metadata(footer_entries(metadata))
     groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
 
     def encode(group: list[pa.RecordBatch]) -> tuple[int, list[Columns], int]:
