@@ -1,16 +1,16 @@
 """Baskets that can be walked only once, kept in memory while few and on disk beyond."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
-from pathlib import Path
+from functools import partial, reduce
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from orebody._support.scratch import Scratch, disk_errors
+from orebody.engines import ipc
 from orebody.engines.protocol import Source, Split
 from orebody.engines.sources import Units
 from orebody.errors import InputError
+from orebody.files.read.copies import CopyPath, private_copy
 from orebody.patterns.baskets.cutting import ListTables
 from orebody.patterns.baskets.python_lists import common_type
 
@@ -18,7 +18,7 @@ HELD_BYTES = 64 << 20
 
 
 class _SpooledChunk(NamedTuple):
-    path: Path
+    path: CopyPath
     kind: pa.DataType
     partition_bytes: int = 1 << 60
     partitions: int | None = None
@@ -34,7 +34,6 @@ class _SpooledChunk(NamedTuple):
 
 class _Spool(NamedTuple):
     chunks: list[_SpooledChunk]
-    scratch: Scratch
 
     def splits(self, partition_bytes: int, partitions: int | None) -> Sequence[Split]:
         each = -(-(partitions or 1) // len(self.chunks))
@@ -74,12 +73,14 @@ def spool(chunks: Iterable[pa.Array]) -> Source:
         held.append(chunk)
         size += chunk.nbytes
 
-    scratch, kind = Scratch(), pa.list_(pa.null())
-    paths: list[Path] = []
+    kind = pa.list_(pa.null())
+    paths: list[CopyPath] = []
     while (chunk := held.pop(0) if held else next(remaining, None)) is not None:
         kind = common_type(kind, chunk.type)
-        paths.append(scratch.path / f"{len(paths)}.arrows")
-        table = _as_table([chunk], chunk.type)
-        with disk_errors(scratch.path), pa.ipc.new_stream(str(paths[-1]), table.schema) as writer:
-            writer.write_table(table)
-    return _Spool([_SpooledChunk(path, kind) for path in paths], scratch)
+        paths.append(private_copy(partial(_write, _as_table([chunk], chunk.type))))
+    return _Spool([_SpooledChunk(path, kind) for path in paths])
+
+
+def _write(table: pa.Table, path: str) -> None:
+    with pa.OSFile(path, "wb") as file:
+        ipc.write(table, file)
