@@ -105,7 +105,7 @@ def _as_row(columns: list[pa.Array]) -> pa.Table:
     return pa.Table.from_arrays(lists, list(map(str, range(len(lists)))))
 
 
-@task("clusters:list_values", stage="listing values")
+@task("clusters:list_values", stage="listing values", light=True)
 def _list_values(part: Partition, context: Context) -> Iterator[pa.Table]:
     """One row, with a list of each column's distinct values."""
     columns = map(one_chunk, part.table.columns)

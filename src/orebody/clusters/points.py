@@ -152,7 +152,8 @@ class EnginePoints(Points):
     def run(
         self, chosen: Pass[Arguments], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Doubles:
-        if self.fits_driver and is_brief(self.shape.rows, self.shape.width, _k_among(args)):
+        brief = is_brief(self.shape.rows, self.shape.width, _k_among(args))
+        if self.fits_driver and brief:
             # Packing arguments and answers for the engine would add half to such a pass.
             return self._run_here(chosen, self._blocks, args)
         shared: dict[str, Any] = {str(number): value for number, value in enumerate(args)}
@@ -161,7 +162,7 @@ class EnginePoints(Points):
             if isinstance(value, Tracker):
                 # A checkpoint overlooks the tracker, and tells iterations apart by this.
                 shared["centers"] = value.centers
-        task, engine = chosen.task(params, shared), self.engine
+        task, engine = chosen.task(params, shared, inline=brief), self.engine
         if chosen.add:
             return as_matrix(engine.reduce(task, self.parts, partial(_add_tables, chosen.add)))
         answers = engine.collect(engine.map(task, self.parts))

@@ -68,7 +68,7 @@ def open_points(
     return points if isinstance(given, ArrayInput) else _recut(points), left_out
 
 
-@task("clusters:survey", stage="reading points")
+@task("clusters:survey", stage="reading points", light=True)
 def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Rows, entries or -1, item size, the extents of values and of weights, and the first flaw."""
     block = PointBlock.of(part.table)
@@ -83,7 +83,7 @@ def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield as_table(np.array([facts], np.float64))
 
 
-@task("clusters:drop_missing", stage="reading points")
+@task("clusters:drop_missing", stage="reading points", light=True)
 def _drop_missing(part: Partition, context: Context) -> Iterator[pa.Table]:
     block = PointBlock.of(part.table)
     if (usable := block.usable(context.params["directed"])).any():
@@ -206,7 +206,7 @@ def transformed(values: Matrix, scaling: Scaling | None, cosine: bool) -> Matrix
     return directions(values) if cosine else values
 
 
-@task("clusters:transform", stage="scaling points")
+@task("clusters:transform", stage="scaling points", light=True)
 def _transform(part: Partition, context: Context) -> Iterator[pa.Table]:
     block, scaling = (
         PointBlock.of(part.table),

@@ -60,6 +60,7 @@ class Definition(NamedTuple):
     plausible: OutputCheck | None
     lasting: bool
     kept: bool
+    light: bool
 
     def __call__(
         self,
@@ -93,6 +94,7 @@ def task(
     plausible: OutputCheck | None = None,
     lasting: bool = False,
     kept: bool = True,
+    light: bool = False,
 ) -> Callable[[TaskFunction], Definition]:
     """Register a function from a partition to tables. It may be defined in any module.
 
@@ -109,6 +111,8 @@ def task(
             and parameters of the tasks that lead to it are then a stored format.
         kept: Whether a checkpoint keeps its outputs. If not, it always runs: that suits a task
             that is quicker than writing them, or whose work is to fill in a `SharedState`.
+        light: It makes one quick pass over its partition. A cluster's driver runs it itself when
+            all the partitions are small.
     """
 
     def register(function: TaskFunction) -> Definition:
@@ -117,7 +121,7 @@ def task(
                 f"The task name {name!r} is taken by {earlier.__module__}.{earlier.__qualname__}.\n"
                 f"Give {function.__qualname__} another name in @task."
             )
-        return _registered(name, function, stage, portable, plausible, lasting, kept)
+        return _registered(name, function, stage, portable, plausible, lasting, kept, light)
 
     return register
 

@@ -175,7 +175,7 @@ def basket_ids(table: pa.Table) -> pa.Array | None:
     return cells.join(*[piece for column in spelled for piece in (",", column)][1:])
 
 
-@task("baskets:drop_in_any_case", stage="reading baskets")
+@task("baskets:drop_in_any_case", stage="reading baskets", light=True)
 def drop_in_any_case(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Leave out the items that spell one of `missing` in some letter case."""
     coded, missing = Coded.of(part.table), caseless(texts(context.params["missing"]))
@@ -184,7 +184,7 @@ def drop_in_any_case(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield coded.table()
 
 
-@task("patterns.baskets.coded:code_lists", stage="reading baskets")
+@task("patterns.baskets.coded:code_lists", stage="reading baskets", light=True)
 def code_lists(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Code the list column `column`. Text from files is tidied, and may spell a missing item."""
     params = context.params

@@ -159,7 +159,7 @@ class Baskets(Result):
         return f"Baskets from {self.description}"
 
 
-@task("baskets:spell_out", stage="reading baskets")
+@task("baskets:spell_out", stage="reading baskets", light=True)
 def spell_out(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table.slice(0, context.params.get("rows")))
     items = coded.items.take(to_arrow(coded.codes))
@@ -167,7 +167,7 @@ def spell_out(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield pa.Table.from_arrays([lists], ["items"], metadata=part.table.schema.metadata)
 
 
-@task("baskets:first_item", stage="reading baskets")
+@task("baskets:first_item", stage="reading baskets", light=True)
 def first_item(part: Partition, context: Context) -> Iterator[pa.Table]:
     """One item, if there is any, in the type that suits all of this partition's."""
     coded = Coded.of(part.table)
@@ -177,6 +177,6 @@ def first_item(part: Partition, context: Context) -> Iterator[pa.Table]:
         yield pa.Table.from_arrays([used[:1].cast(pa.int64()) if integers else used[:1]], ["item"])
 
 
-@task("baskets:count_baskets", stage="counting baskets")
+@task("baskets:count_baskets", stage="counting baskets", light=True)
 def count_baskets(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield pa.Table.from_arrays([to_arrow(np.array([part.table.num_rows]))], ["baskets"])

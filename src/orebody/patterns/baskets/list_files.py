@@ -112,7 +112,7 @@ def json_baskets(
     )
 
 
-@task("patterns.baskets.json_lines:parse_json_lines", stage="reading baskets")
+@task("patterns.baskets.json_lines:parse_json_lines", stage="reading baskets", light=True)
 def parse_json_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     block, params = TextBlock.of(part.table), context.params
     lists, ids, bad = read_lists(block.data, params["key"], params["keys"] * params["ids"])

@@ -68,7 +68,7 @@ def _with_ids(coded: Coded, part: Partition, context: Context) -> pa.Table:
     return coded._replace(ids=ids).table()
 
 
-@task("patterns.baskets.wide:code_one_hot", stage="reading baskets")
+@task("patterns.baskets.wide:code_one_hot", stage="reading baskets", light=True)
 def code_one_hot(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Every column but the `keys` is an item, which `labels` names."""
     table = part.table.drop_columns(context.params["keys"])
@@ -78,7 +78,7 @@ def code_one_hot(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield _with_ids(one_hot(rows, part.table.num_rows, context.shared["labels"]), part, context)
 
 
-@task("patterns.baskets.wide:code_categories", stage="reading baskets")
+@task("patterns.baskets.wide:code_categories", stage="reading baskets", light=True)
 def code_categories(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Every cell outside the `keys` is the item `column=value`, or with `bare` just its value."""
     table = part.table.drop_columns(context.params["keys"])

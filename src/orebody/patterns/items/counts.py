@@ -194,12 +194,12 @@ def _count(table: pa.Table) -> tuple[_KeyCounts, Ints]:
     return _KeyCounts(keys, counts), sizes
 
 
-@task("patterns.census:drop_large", stage="dropping large baskets")
+@task("patterns.census:drop_large", stage="dropping large baskets", light=True)
 def drop_large(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield part.table.filter(to_arrow(_count(part.table)[1] <= context.params["most"]))
 
 
-@task("items:count_partition", stage="counting items")
+@task("items:count_partition", stage="counting items", light=True)
 def count_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     counts, sizes = _count(part.table)
     figures = np.array([*dropped_from(part.table), counts.nbytes], np.int64)

@@ -95,13 +95,13 @@ def _add_groups(tables: Sequence[pa.Table]) -> pa.Table:
     return _totals(one_chunk(table.column(0)), values_of(table, 1), values_of(table, 2))
 
 
-@task("items:count_groups", stage="counting groups")
+@task("items:count_groups", stage="counting groups", light=True)
 def count_groups(part: Partition, context: Context) -> Iterator[pa.Table]:
     if part.table.num_rows:
         entries = np.diff(Coded.of(part.table).offsets)
         yield _totals(_as_keys(part.table.column("basket")), np.ones(len(entries)), entries)
 
 
-@task("items:drop_ungrouped", stage="counting groups", kept=False)
+@task("items:drop_ungrouped", stage="counting groups", kept=False, light=True)
 def drop_ungrouped(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield part.table.filter(_as_keys(part.table.column("basket")).is_valid())

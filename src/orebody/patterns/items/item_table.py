@@ -160,7 +160,7 @@ class ItemTable:
         return pc.coalesce(values.take(pc.index_in(self._keys(items), self._own_keys)), spelled)
 
 
-@task("patterns.rules.item_table:rename_items", stage="renaming items")
+@task("patterns.rules.item_table:rename_items", stage="renaming items", light=True)
 def rename_items(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table)
     old, new = context.shared["old"], context.shared["new"]

@@ -126,7 +126,7 @@ class RankedBaskets(NamedTuple):
         return 4 * (int(self.counts.sum()) + self.support)
 
 
-@task("patterns.catalog:rank_partition", stage="ranking baskets")
+@task("patterns.catalog:rank_partition", stage="ranking baskets", light=True)
 def rank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     offsets, codes, items, *_ = Coded.of(part.table)
     keys = context.shared["keys"]
@@ -150,12 +150,12 @@ class Survey(NamedTuple):
     nbytes: int
 
 
-@task("patterns.database:rerank_partition", stage="ranking baskets")
+@task("patterns.database:rerank_partition", stage="ranking baskets", light=True)
 def rerank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield table_of(_COLUMN, renumber(ranked_in(part.table), context.shared["ranks"]))
 
 
-@task("itemsets:survey_partition", stage="measuring baskets")
+@task("itemsets:survey_partition", stage="measuring baskets", light=True)
 def survey_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     ranked = ranked_in(part.table)
     counts, volumes = np.zeros((2, context.params["items"]), np.int64)
@@ -169,7 +169,7 @@ def grouped(groups: NDArray[Any], bounds: Longs, rows: Ints) -> pa.Table:
     return pa.Table.from_arrays([to_arrow(groups.astype(np.int32)), lists], ["group", _COLUMN])
 
 
-@task("patterns.database:project_partition", stage="projecting baskets")
+@task("patterns.database:project_partition", stage="projecting baskets", light=True)
 def project_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     """For each chunk of items, the rows that hold one, up to the last that they hold.
 

@@ -28,7 +28,7 @@ _GROUP_COPIES = 4
 _LARGEST_GROUP = 32 << 20
 
 
-@task("itemsets:deal_partition", stage="dealing baskets")
+@task("itemsets:deal_partition", stage="dealing baskets", light=True)
 def deal_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     ranked, groups = ranked_in(part.table), context.params["groups"]
     # Small partitions would otherwise all fill the first groups.
