@@ -1,6 +1,7 @@
 import datetime
 import itertools
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -144,7 +145,7 @@ def test_a_long_generator_goes_to_disk(monkeypatch):
     monkeypatch.setattr(spooling, "HELD_BYTES", 200)
     expected = [set()] * 10 + [{n, n + 1} for n in range(100)]
     baskets = ob.as_baskets(iter(expected))
-    assert list(baskets.source.scratch.path.iterdir())
+    assert all(Path(chunk.path).exists() for chunk in baskets.source.chunks)
     assert sets(baskets) == sets(baskets, partitions=30) == expected
     with pytest.raises(ob.InputError, match="more than one type"):
         ob.as_baskets(iter([*expected, ["a"]]))
