@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from orebody.errors import TooLargeError
+
 Position = tuple[int, ...]
 Dialect = Literal["duckdb", "spark"]
 Combine = Callable[[Sequence[pa.Table]], pa.Table]
@@ -88,6 +90,12 @@ class Query(NamedTuple):
     inputs: Mapping[str, SqlInput]
     finish: Callable[[Iterator[pa.Table]], Iterator[pa.Table]]
     """Turns each run of result tables, in order, into the partitions that callers see."""
+    stages: Mapping[str, str] | None = None
+    """After a `QueryMemoryError`: queries to finish first, each as a table named by its key."""
+
+
+class QueryMemoryError(TooLargeError):
+    """A query ran out of memory. It may fit if it is cut into stages."""
 
 
 class Engine(Protocol):

@@ -8,7 +8,14 @@ from typing import Any, Literal, Protocol, TypeVar, cast
 import pyarrow as pa
 
 from orebody._support import progress
-from orebody.engines.protocol import Engine, Partition, Partitions, Query, SqlInput
+from orebody.engines.protocol import (
+    Engine,
+    Partition,
+    Partitions,
+    Query,
+    QueryMemoryError,
+    SqlInput,
+)
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
 from orebody.files.read.column_names import UnknownColumnError
@@ -77,6 +84,8 @@ class QueryRun:
         """The columns whose type guesses a type mismatch puts in question."""
         self.picks_by_type = False
         self.may_overflow = False
+        self.staged = False
+        """Whether sorts, groups, joins and windows run one at a time, which takes less memory."""
         self.keeps_order = not self.spark
         """Whether a `streamed` relation's rows arrive in order with no ORDER BY."""
         self.warnings: dict[str, None] = {}
@@ -166,14 +175,16 @@ class QueryRun:
         wanted = list(dict.fromkeys(ids))
         needed = list(dict.fromkeys([*wanted, *(key.id for key in keys)]))
         inputs: dict[str, SqlInput] = {}
-        text = rendered(self.engine, relation.node, needed, inputs)
+        stages: dict[str, str] | None = {} if self.staged else None
+        text = rendered(self.engine, relation.node, needed, inputs, stages)
         if groups and self.spark:
             ranges = f"SELECT /*+ REPARTITION_BY_RANGE({', '.join(groups)}) */ * FROM ({text})"
             text = f"SELECT {', '.join(wanted)} FROM ({ranges}) SORT BY {order_sql(keys)}"
         elif keys:
             text = f"SELECT {', '.join(wanted)} FROM ({text}) ORDER BY {order_sql(keys)}"
-        parameters = {name: self._parameters[name] for name in _PARAMETERS.findall(text)}
-        return self.engine.sql(Query(text, parameters, inputs, finish))
+        names = _PARAMETERS.findall(" ".join([*(stages or {}).values(), text]))
+        parameters = {name: self._parameters[name] for name in names}
+        return self.engine.sql(Query(text, parameters, inputs, finish, stages))
 
     def relation_of(
         self, parts: Partitions, columns: Sequence[Column], most_rows: float
@@ -222,14 +233,21 @@ def evaluate(
 ) -> T:
     """Bind the plan and call `action`, again and again until no guess turns out wrong.
 
+    One guess is that the whole query fits in memory at once.
+
     `action` must leave nothing behind when it raises.
     """
     big: set[str] = set()
-    finished = {} if finished is None else finished
+    finished, staged = {} if finished is None else finished, False
     while True:
         run = QueryRun(engine, effort, big, finished)
+        run.staged = staged
         try:
             answer = action(run, step.bind(run))
+        except QueryMemoryError:
+            if staged:
+                raise
+            staged = True
         except Overflow as error:
             if (ids := set(IDS.findall(str(error))[:1])) <= big:
                 raise InputError("An integer is too large.\nCast it to a number.") from error

@@ -15,12 +15,23 @@ from orebody.errors import InputError
 from orebody.tables.relation import IDS, InputNode, Node, Union, defined_in
 from orebody.tables.sql_types import Tables, sql_type, to_sql_types
 
+_HOLDS_ROWS = re.compile("PARTITION BY|GROUP BY|ORDER BY|JOIN")
 
-def rendered(engine: Engine, node: Node, ids: Sequence[str], inputs: dict[str, SqlInput]) -> str:
-    """A query for the node's `ids`. The partitions that it reads are added to `inputs`."""
+
+def rendered(
+    engine: Engine,
+    node: Node,
+    ids: Sequence[str],
+    inputs: dict[str, SqlInput],
+    stages: dict[str, str] | None,
+) -> str:
+    """A query for the node's `ids`. The partitions that it reads are added to `inputs`.
+
+    Given `stages`, each layer that must hold its rows is moved there.
+    """
     if isinstance(node, Union):
         return " UNION ALL ".join(
-            f"({rendered(engine, layer, ids, inputs)})" for layer in node.below
+            f"({rendered(engine, layer, ids, inputs, stages)})" for layer in node.below
         )
     if isinstance(node, InputNode):
         name = f"t{len(inputs)}"
@@ -31,12 +42,17 @@ def rendered(engine: Engine, node: Node, ids: Sequence[str], inputs: dict[str, S
     sources = []
     for below in node.below:
         defined = defined_in(below) if len(node.below) > 1 else used
-        sources.append(f"({rendered(engine, below, [id for id in used if id in defined], inputs)})")
+        wanted = [id for id in used if id in defined]
+        sources.append(f"({rendered(engine, below, wanted, inputs, stages)})")
     items = (sql if sql == id else f"{sql} AS {id}" for id, sql in zip(ids, selected, strict=True))
     tail = re.sub(r"\{(\d)\}", lambda found: sources[int(found[1])], node.tail)
     # With no column to give, an aggregate must still make one row and not one for each input.
     filler = node.outputs.get("", "1")
-    return f"SELECT {', '.join(items) or f'{filler} AS one'} FROM {tail}"
+    query = f"SELECT {', '.join(items) or f'{filler} AS one'} FROM {tail}"
+    if stages is None or not _HOLDS_ROWS.search(" ".join([*selected, node.tail])):
+        return query
+    stages[name := f"s{len(stages)}"] = query
+    return f"SELECT * FROM {name}"
 
 
 def _sql_input(engine: Engine, node: InputNode, ids: Sequence[str]) -> SqlInput:

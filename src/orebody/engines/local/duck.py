@@ -20,7 +20,7 @@ from orebody._support.scratch import FULL_DISK, Scratch, disk_errors
 from orebody._support.threads import in_own_context
 from orebody._support.wording import size_text
 from orebody.engines.local.stream import when_stopped
-from orebody.engines.protocol import Partition, Partitions, Query, SqlInput
+from orebody.engines.protocol import Partition, Partitions, Query, QueryMemoryError, SqlInput
 from orebody.engines.tasks import Stopped
 from orebody.errors import EngineError, InputError, TooLargeError
 
@@ -85,7 +85,9 @@ def run(query: Query, *, read: Read, memory: int, threads: int) -> Iterator[pa.T
 
 def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.Table]:
     # DuckDB runs over its own limit, and what it reads and writes is not counted in it.
-    limit = max(64 << 20, int(memory * 0.75) - (160 << 20))
+    # By measurement, that takes about 160 MiB, and less under the lowest limits.
+    limit = max(64 << 20, int(memory * 0.42), int(memory * 0.75) - (160 << 20))
+    threads = threads if query.stages is None else 1
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(Scratch())
         feeds = {
@@ -97,9 +99,9 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
         try:
             for name, feed in feeds.items():
                 connection.register(name, feed)
-            text = query.text.format_map({name: name for name in feeds})
-            text = _PARAMETER.sub(lambda found: _constant(query.parameters[found[1]]), text)
-            result = connection.sql(text)
+            for name, stage in (query.stages or {}).items():
+                connection.execute(f"CREATE TEMP TABLE {name} AS {_filled_in(stage, query)}")
+            result = connection.sql(_filled_in(query.text, query))
             rows = min(_BATCH_ROWS // 4, _BATCH_VALUES // len(result.columns), limit // _ROW_BYTES)
             # DuckDB 2 prefers the name `to_arrow_reader`, which 1.3 lacks.
             warnings.filterwarnings("ignore", "fetch_arrow_reader", DeprecationWarning, __name__)
@@ -113,6 +115,11 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
                 if feed.error:
                     raise feed.error from feed.error.__cause__
             _refuse(error, limit, scratch)
+
+
+def _filled_in(text: str, query: Query) -> str:
+    text = text.format_map({name: name for name in query.inputs})
+    return _PARAMETER.sub(lambda found: _constant(query.parameters[found[1]]), text)
 
 
 def _constant(value: object) -> str:
@@ -179,9 +186,9 @@ def _refuse(error: Exception, limit: int, scratch: Scratch) -> None:
         with disk_errors(scratch.path.parent):
             raise OSError(errno.ENOSPC, text)
     if "Out of Memory" in kind:
-        raise TooLargeError(
+        raise QueryMemoryError(
             f"The query does not fit in the {size_text(limit)} that the memory limit leaves it.\n"
-            "Raise --memory, lower --threads, or select fewer columns."
+            "Raise --memory, or select fewer columns."
         ) from error
     if cause.startswith("Arrow Appender"):
         raise TooLargeError(
