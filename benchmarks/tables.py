@@ -1,7 +1,8 @@
 """Table queries as whole processes, from CSV to Parquet.
 
 Cases: `wide`, `speed-JOB`, `memory-JOB` and `shape-NAME`, where JOB is sort, group, median, join
-or baskets; and `step-NAME`, for windows and reshaping. $OREBODY_TABLE_ROWS sets the rows for
+or baskets; and `step-NAME` and `tight-NAME`, for the speed and the memory of windows and
+reshaping. $OREBODY_TABLE_ROWS sets the rows for
 `speed` and `step`.
 """
 
@@ -136,6 +137,16 @@ def steps(jobs: Sequence[str]) -> None:
         harness.compare(job, ours.seconds, "DuckDB", theirs.seconds, 0.8)
 
 
+def tight(jobs: Sequence[str]) -> None:
+    folder = order_lines(SPEED_ROWS)
+    harness.section(f"Tables: peak memory of windows and reshaping of {SPEED_ROWS:,} rows")
+    for job in jobs:
+        run, digest = run_job("orebody", job, folder, "500MB")
+        harness.check(job, digest, run_job("duckdb", job, folder)[1])
+        notes, size = harness.duration(run.seconds), harness.megabytes
+        harness.compare(job, run.peak_bytes, "its limit", 500 * 10**6, 1, notes, unit=size)
+
+
 def memory(jobs: Sequence[str]) -> None:
     folder = order_lines(MEMORY_ROWS)
     size = (folder / "lines.csv").stat().st_size / 2**30
@@ -230,6 +241,8 @@ def main(wanted: list[str]) -> None:
         speed(jobs)
     if jobs := [job for job in STEP_DIGESTS if chosen(f"step-{job}", wanted)]:
         steps(jobs)
+    if jobs := [job for job in STEP_DIGESTS if chosen(f"tight-{job}", wanted)]:
+        tight(jobs)
     if names := [name for name in SHAPES if chosen(f"shape-{name}", wanted)]:
         shapes(names)
     if jobs := [job for job in JOBS if chosen(f"memory-{job}", wanted)]:

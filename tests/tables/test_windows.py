@@ -157,3 +157,11 @@ def test_dates_and_lists(make_engine):
 def test_what_is_not_supported_is_named(text, message):
     with pytest.raises(ob.UsageError, match=message):
         ob.Table({"n": [1], "items": [["a"]]}).with_columns(v=text)
+
+
+def test_a_window_that_cannot_share_the_memory_with_its_sort_runs_in_stages():
+    numbers = np.arange(4_000_000)
+    columns = {"k": numbers % 20_000, "s": pa.array(numbers).cast(pa.string())}
+    table = ob.Table(columns, engine=ob.Local(memory="400MB")).with_columns(s="'long enough ' || s")
+    seen = table.with_columns(n="count(*) over (partition by k rows unbounded preceding)")
+    assert np.array_equal(seen.to_arrow()["n"].to_numpy(), numbers // 20_000 + 1)

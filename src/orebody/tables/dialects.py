@@ -62,10 +62,11 @@ FORMS = {
         "CASE WHEN {0} IS NOT NULL THEN coalesce(array_to_string({0}, {1}), '') END",
         "array_join(CAST({0} AS ARRAY<STRING>), {1})",
     ),
-    # The rows of {0}, with each `item` of the list {1} and its `place`. No list loses its row.
+    # The rows of {0}, with each `item` of the list {1}, of length {2}, and its `place`.
+    # An empty list keeps its row: DuckDB pads the shorter of two lists.
     "explode": PerDialect(
-        "(SELECT *, unnest(items) AS item, generate_subscripts(items, 1) AS place FROM "
-        "(SELECT *, CASE WHEN len({1}) > 0 THEN {1} ELSE [NULL] END AS items FROM {0}))",
+        "(SELECT *, unnest({1}) AS item, "
+        "unnest(generate_series(1, greatest({2}, 1))) AS place FROM {0})",
         "{0} LATERAL VIEW OUTER posexplode({1}) exploded AS place, item",
     ),
     "exploded_place": PerDialect("place", "place + 1"),

@@ -23,12 +23,12 @@ from orebody.tables.steps.row_steps import limited
 MAX_PIVOT_COLUMNS = 5000
 
 
-def _exploded(run: QueryRun, rows: Relation, items: str, id: str) -> Relation:
+def _exploded(run: QueryRun, rows: Relation, items: str, length: object, id: str) -> Relation:
     """A row for each of a list's `items`, as `id`. The order's last key is its place, from 1."""
     lists, place = run.new_id(), run.new_id()
     rows = rows.layered({lists: items})
     rows = rows.layered(
-        {id: "item", place: run.form("exploded_place")}, run.form("explode", "{0}", lists)
+        {id: "item", place: run.form("exploded_place")}, run.form("explode", "{0}", lists, length)
     )
     return rows._replace(order=[*rows.order, Key(place)])
 
@@ -47,7 +47,7 @@ class Explode:
             )
         item = run.new_column(lists.name, lists.type.value_type)
         columns = [item if column is lists else column for column in rows.columns]
-        exploded = _exploded(run, rows, lists.id, item.id)
+        exploded = _exploded(run, rows, lists.id, run.form("list_length", lists.id), item.id)
         return exploded._replace(columns=columns, most_rows=float("inf"))
 
 
@@ -70,7 +70,7 @@ class Unpivot:
                 "unpivot has no column to turn into rows.\nName some, or a shorter index."
             )
         value, sources = merged_column(run, self.value_name, stacked)
-        long = _exploded(run, rows, run.form("list", ", ".join(sources)), value.id)
+        long = _exploded(run, rows, run.form("list", ", ".join(sources)), len(sources), value.id)
         names = ", ".join(literal(run, column.name, pa.string()).sql for column in stacked)
         variable = run.new_column(self.variable_name, pa.string())
         name = run.form("list_item", run.form("list", names), long.order[-1].id)
