@@ -64,11 +64,10 @@ def _sets_by_chance(baskets: RankedBaskets, goal: Goal) -> NDArray[np.float64]:
     counts = baskets.counts[: baskets.extensions]
     # Each item uses up part of the fall from all baskets to the least count.
     fall = np.log(baskets.support / counts) / np.log((baskets.support + 1) / goal.min_count)
-    ways, sets = np.zeros(_STEPS + 1), []
-    ways[0] = 1
+    # Entry s: how many sets of the items so far use up s steps or fewer.
+    within, sets = np.ones(_STEPS + 1), []
     for step in np.clip(np.rint(fall * _STEPS), 1, _STEPS).astype(int).tolist():
-        fitting = ways[: _STEPS + 1 - step].copy()
-        sets.append(fitting.sum())
-        ways[step:] += fitting
+        sets.append(within[_STEPS - step])
+        within[step:] = within[step:] + within[:-step]
     # Short sets are never many, whatever their chance.
     return np.minimum(sets, (np.arange(len(counts)) + 1.0) ** min(goal.max_size - 1, 30) / 2)
