@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,15 +14,16 @@ import orebody as ob
 from orebody.patterns.items.answer import Pack
 from orebody.patterns.items.array_tables import table_of, values_of
 from orebody.patterns.items.request import KINDS
+from orebody.patterns.itemsets.kernels.bitsets import intersect
 from orebody.patterns.itemsets.packed import (
     CodedSets,
     could_be_packed,
     expand,
     pack,
 )
-from orebody.patterns.itemsets.ranked_baskets import rank_rows
+from orebody.patterns.itemsets.ranked_baskets import as_bitsets, rank_rows
 from orebody.patterns.itemsets.request import Goal
-from orebody.patterns.itemsets.search import ItemsetSearch, index_of
+from orebody.patterns.itemsets.search import ItemsetSearch, _side_by_side, index_of
 from tests.itemsets import oracle
 
 
@@ -110,3 +112,21 @@ for baskets in shop(0, 300, 90, 6), shop(1, 700, 10, 7):
         env={**os.environ, "NUMBA_DISABLE_JIT": "1"},
         check=True,
     )
+
+
+@pytest.mark.kernels
+def test_bitsets_of_short_partitions_keep_their_weights_side_by_side():
+    """Each partition has a few words in two planes, so runs of words would straddle them."""
+    rng = np.random.default_rng(0)
+    distinct = rng.random((12, 150, 9)) < 0.6
+    weights = rng.choice([1, 2], (12, 150)).astype(np.int32)
+    bitsets = []
+    for rows, own in zip(distinct, weights, strict=True):
+        offsets, codes = np.append(0, rows.sum(1).cumsum()), np.nonzero(rows)[1]
+        bitsets.append(as_bitsets(rank_rows(offsets, codes, np.arange(9), 9, own), 9))
+    planes, first, second, *_ = words = _side_by_side(bitsets)
+    assert len(set(planes)) > 1 and (np.diff(planes.astype(int)) >= 0).all()
+    both = weights[distinct[..., 0] & distinct[..., 1]].sum()
+    intersecting = numba.njit(lambda a, b, c, d: intersect(a, b, c, d))
+    assert intersecting(first, second, planes, words[3]) == both
+    assert (words[3] == first & second).all()

@@ -84,8 +84,8 @@ def shared_index(engine: Engine, baskets: RankedBaskets) -> SearchIndex:
 
     if baskets.density > DENSE:
         tables = engine.collect(engine.map(bitsets_of_partition({"items": items}), parts))
-        columns = [values_of(table).reshape(items + 1, -1) for _, table in tables]
-        return _index(codes, counts, np.concatenate(columns, axis=1))
+        bitsets = (values_of(table).reshape(items + 1, -1) for _, table in tables)
+        return _index(codes, counts, _side_by_side(bitsets))
     bases = np.cumsum([0, *(index_room(length, items) for length in lengths.values())])
     ints = empty(bases[-1], np.int32)
     blocks = _IndexBlocks(dict(zip(lengths, np.split(ints, bases[1:-1]), strict=True)))
@@ -94,6 +94,14 @@ def shared_index(engine: Engine, baskets: RankedBaskets) -> SearchIndex:
     )
     deque(engine.collect(engine.map(indexing, parts)), maxlen=0)
     return _index(codes, counts, None, ints, bases[:-1].tolist(), list(lengths.values()))
+
+
+def _side_by_side(bitsets: Iterable[Words]) -> Words:
+    """Several partitions' bitsets as one, plane after plane."""
+    pieces: list[Words] = []
+    for words in bitsets:
+        pieces += np.split(words, np.flatnonzero(np.diff(words[0])) + 1, axis=1)
+    return np.concatenate(sorted(pieces, key=lambda piece: piece[0, 0]), axis=1)
 
 
 def _index(

@@ -2,6 +2,7 @@
 
 A set of bitsets starts with `width` words that give each word's *plane*: a bit in plane p stands
 for 2**p baskets. So a thousand equal baskets take a few bits, and a count is still a popcount.
+The planes never fall from one word to the next.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from orebody._support.jit import choose, helper, inline, lean_kernel, lowest_bit, popcount, signed
 from orebody.patterns.itemsets.kernels.ranking import ONE, Ints, Longs, Words
+from orebody.patterns.itemsets.kernels.word_runs import RUN, count_run, weigh_run
 
 PLANES = 32
 _TILE = 128
@@ -74,10 +76,15 @@ def set_bits(ranked: Ints, starts: Ints, planes: Longs, top: int, width: int, wo
 @inline
 def intersect(first: Words, second: Words, planes: Words, out: Words) -> int:
     """Write the rows that two bitsets share to `out`, and return their weight."""
-    count = 0
-    for word in range(len(first)):
-        both = first[word] & second[word]
-        out[word] = both
+    count, in_runs = 0, len(first) - len(first) % RUN
+    for start in range(0, in_runs, RUN):
+        plane = planes[np.uint64(start)]
+        if planes[np.uint64(start + RUN - 1)] == plane:
+            count += count_run(first, second, out, start) << signed(plane)
+        else:
+            count += weigh_run(first, second, out, start, planes)
+    for word in range(np.uint64(in_runs), np.uint64(len(first))):
+        out[word] = both = first[word] & second[word]
         count += popcount(both) << signed(planes[word])
     return count
 
@@ -154,5 +161,7 @@ def compact(rows: Words, planes: Words, entries: Any, words: Words, base: int, w
                 target[to] = low = carried | packed[word] << shift
                 target[to + ONE] = high = packed[word] >> ONE >> np.uint64(63) - shift
                 at = to
+    for word in range(place >> 6, width):
+        out[word] = planes[len(rows) - 1]
     for number in range(len(entries)):
         entries[number].at = base + (number + 1) * width

@@ -61,10 +61,10 @@ def climb(ladder: Ladder, size: int, value: Any) -> None:
 @inline
 def enter_record(records: Ints, at: int, values: NDArray[Any], ladder: Ladder) -> tuple[int, int]:
     """Put a record's items on the ladder. Returns how many are required, and how many optional."""
-    length, added = records[at], records[at + 2 : at + 2 + records[at + 1]]
-    base = ladder.required[length]
-    for index in range(len(added)):
-        code = added[index]
+    length, added = records[np.uint64(at)], records[np.uint64(at + 1)]
+    base = ladder.required[np.uint64(length)]
+    for index in range(added):
+        code = records[np.uint64(at + 2 + index)]
         if code < 0:
             ladder.optional[np.uint64(length - base)] = values[np.uint32(~code)]
         else:
@@ -113,7 +113,7 @@ def expand_records(
     out.offsets[0] = 0
     for record in range(len(counts)):
         size, optional = enter_record(records, at, values, ladder)
-        at += 2 + records[at + 1]
+        at += 2 + records[np.uint64(at + 1)]
         count = counts[record]
         support = count / baskets
         subset = 0

@@ -140,6 +140,6 @@ def spell_records(
             if not subset:
                 break
             climb(ladder, size, ladder.optional[np.uint64(doublings + lowest_bit(subset))])
-        at += 2 + records[at + 1]
+        at += 2 + records[np.uint64(at + 1)]
     cursor[0] = len(text.ending_of)
     return lines, used
