@@ -18,8 +18,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages need public data, a cluster or a server.
 SELF_CONTAINED = [
-    *("cli", "engines", "evaluate", "expressions", "files", "groups", "itemsets", "kmeans"),
-    *("mlxtend", "names", "reading-tables", "recommend", "reports", "results", "rules"),
+    *("checkpoints", "cli", "engines", "evaluate", "expressions", "files", "groups", "itemsets"),
+    *("kmeans", "mlxtend", "names", "reading-tables", "recommend", "reports", "results", "rules"),
     *("sequences", "subgroups"),
 ]
 
