@@ -1,14 +1,19 @@
 """Bounds and estimates change no label, and sums do not depend on their order."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import orebody as ob
 from orebody._support.arrays import frozen
 from orebody.clusters.block import PointBlock
+from orebody.clusters.distances import all_distances
 from orebody.clusters.points import DriverLimits, SampledPoints
+from orebody.clusters.sparse import SparseMatrix
 from tests.clusters import oracle
 
 KINDS = {
@@ -37,14 +42,28 @@ KINDS = {
 def test_labels_follow_any_path_of_centers(kind, dims, k):
     random = np.random.default_rng(dims)
     points = KINDS[kind](random, (1500, dims))
-    block = PointBlock(frozen(points), frozen(np.ones(len(points))))
+    follow_centers(points, frozen(points), k, random, partial(oracle.nearest, points))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("dims", "k", "filled"), [(3, 4, 0.7), (30, 16, 0.2), (200, 37, 0.02)])
+def test_sparse_labels_follow_any_path_of_centers(kind, dims, k, filled):
+    random = np.random.default_rng(dims)
+    points = KINDS[kind](random, (2500, dims)) * (random.random((2500, dims)) < filled)
+    values = SparseMatrix.from_scipy(sparse.csr_array(points))
+    follow_centers(points, values, k, random, lambda c: all_distances(values, c).argmin(axis=1))
+
+
+def follow_centers(points, values, k, random, nearest):
+    block = PointBlock(values, frozen(np.ones(len(points))))
     sample = SampledPoints(block, DriverLimits(1 << 30, threads=1))
     centers = points[:k].copy()
     tracker = sample.tracker(centers)
     for step in range(14):
         tracker.aim(centers.copy())
         labels = tracker.assignment(sample.block).labels
-        np.testing.assert_array_equal(labels, oracle.nearest(points, centers))
+        np.testing.assert_array_equal(labels, nearest(centers))
         for cluster in np.unique(labels):
             centers[cluster] = points[labels == cluster].mean(axis=0)
         if step % 4 == 3:

@@ -65,6 +65,15 @@ def test_a_zero_vector_is_like_a_missing_value(form):
     assert found.labels.tolist() == [0, -1, 1, 1]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_too_few_directions_give_fewer_clusters(form, dtype):
+    points = np.vstack([oracle.blobs(3, 20, 3) * length for length in (1, 3, 0.7, 11)])
+    with pytest.warns(ob.OrebodyWarning, match="Only 3 points are distinct"):
+        found = ob.kmeans(form(points.astype(dtype)), init=points[[0, 1, 2, 2]], metric="cosine")
+    assert found.converged and found.sizes.tolist() == [4, 4, 4]
+
+
 @pytest.mark.kernels
 @pytest.mark.parametrize("k", [5, 35])
 def test_sparse_points_match_plain_lloyd(k):

@@ -7,7 +7,7 @@ body says in Python what its instructions do, and runs when the JIT is off. With
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def _unpack(call: Call, vector: Any) -> list[Any]:
     return [call.builder.extract_element(vector, _I32(lane)) for lane in range(vector.type.count)]
 
 
-def _shuffle(call: Call, first: Any, second: Any, picks: range) -> Any:
+def _shuffle(call: Call, first: Any, second: Any, picks: Sequence[int]) -> Any:
     return call.builder.shuffle_vector(first, second, ir.VectorType(_I32, len(picks))(list(picks)))
 
 
@@ -106,17 +106,42 @@ def store(matrix: Any, row: Any, column: Any, lanes: Any) -> None:
     matrix[row, column : column + len(lanes)] = lanes
 
 
-def _gather(call: Call) -> Any:
-    builder = call.builder
+def _rows(call: Call) -> list[Any]:
     places = (call.address(1, [cgutils.intp_t(lane)]) for lane in range(LANES))
-    rows = [builder.zext(builder.load(place), cgutils.intp_t) for place in places]
-    return _pack(call, [builder.load(call.address(0, [row, call.index(2)])) for row in rows])
+    return [call.builder.zext(call.builder.load(place), cgutils.intp_t) for place in places]
+
+
+def _gather(call: Call) -> Any:
+    cells = (call.address(0, [row, call.index(2)]) for row in _rows(call))
+    return _pack(call, [call.builder.load(cell) for cell in cells])
 
 
 @intrinsic(lambda matrix, *_: Vector(matrix.dtype), _gather)
 def gather(matrix: Any, rows: Any, column: Any) -> Any:
     """One column of the first LANES `rows`."""
     return matrix[rows[:LANES], column]
+
+
+def _gather_four(call: Call) -> Any:
+    runs, squares = [call.load(0, [row, call.index(2)], 4) for row in _rows(call)], []
+    for a, b, c, d in zip(*[iter(runs)] * 4, strict=True):
+        pairs = [
+            [_shuffle(call, *two, picks) for two in ((a, b), (c, d))]
+            for picks in ([0, 4, 1, 5], [2, 6, 3, 7])
+        ]
+        halves = [0, 1, 4, 5], [2, 3, 6, 7]
+        squares.append([_shuffle(call, *two, picks) for two in pairs for picks in halves])
+    columns = [
+        _shuffle(call, _shuffle(call, a, b, range(8)), _shuffle(call, c, d, range(8)), range(LANES))
+        for a, b, c, d in zip(*squares, strict=True)
+    ]
+    return cgutils.pack_array(call.builder, columns)
+
+
+@intrinsic(lambda matrix, *_: types.UniTuple(Vector(matrix.dtype), 4), _gather_four)
+def gather_four(matrix: Any, rows: Any, column: Any) -> Any:
+    """Like `gather` of four neighbouring columns, with a quarter of the loads."""
+    return tuple(matrix[rows[:LANES], column : column + 4].T)
 
 
 @intrinsic(Vector(types.float32), lambda call: _convert(call, call.args[0]))
@@ -243,6 +268,19 @@ def at_most(a: Any, b: Any) -> int:
 @intrinsic(lambda a: a, lambda call: call.llvm(f"sqrt.v{LANES}f32", call.args))
 def root(lanes: Any) -> Any:
     return np.sqrt(lanes)
+
+
+def _least_lane(call: Call) -> Any:
+    lanes = call.args[0]
+    while (half := lanes.type.count // 2) >= 1:
+        halves = [_shuffle(call, lanes, lanes, range(at, at + half)) for at in (0, half)]
+        lanes = _if_less(call, *halves, *halves)
+    return _unpack(call, lanes)[0]
+
+
+@intrinsic(lambda lanes: lanes.dtype, _least_lane)
+def least_lane(lanes: Any) -> Any:
+    return lanes.min()
 
 
 def _total(call: Call) -> Any:

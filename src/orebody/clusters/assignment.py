@@ -35,7 +35,7 @@ _SMALL_TABLE_BYTES = 16 << 20
 class CoordinateFrame(NamedTuple):
     """Where estimates are made: see `kernels.estimates`. It changes speed, never an answer."""
 
-    origin: Doubles
+    shifts: Singles
     scale: float
 
     @staticmethod
@@ -44,16 +44,14 @@ class CoordinateFrame(NamedTuple):
         exponent = math.frexp(max(greatest, np.abs(centers).max()))[1]
         scale = math.ldexp(1, min(40 - exponent, 100))
         medians = np.sort(centers, axis=0)[len(centers) // 2]
-        # In the frame the origin is a float32, so that float32 points need no widening.
-        origin = (medians * scale).astype(np.float32).astype(np.float64) / scale
-        return CoordinateFrame(origin, scale)
+        return CoordinateFrame((medians * -scale).astype(np.float32), scale)
 
     def targets(self, centers: Doubles, apart: Singles = _UNMEASURED) -> Targets:
         """Prepare a copy of centers for a pass."""
         k, dims = centers.shape
         targets = Targets(
             frozen(centers.copy()),
-            self.origin,
+            self.shifts,
             self.scale,
             np.float32((min(dims, STRETCH) + dims // STRETCH + 16) * 2.0**-23),
             np.zeros((k + 1, dims), np.float32),
@@ -181,19 +179,20 @@ class Tracker(SharedState):
         centers: Doubles = self.targets.exact
         return centers
 
-    def aim(self, centers: Doubles) -> None:
-        """Move to new centers. No pass may be running."""
-        if (centers == self.centers).all():
-            return
-        if isinstance(self._setup.frame, SparseFrame):
-            self.targets = self._setup.frame.targets(centers)
-            return
-        apart, before = self.targets.apart, self.centers
+    def aim(self, centers: Doubles) -> bool:
+        """Move to new centers, and say whether they differ. No pass may be running."""
+        frame, before = self._setup.frame, self.centers
+        if (centers == before).all():
+            return False
+        if isinstance(frame, SparseFrame):
+            self.targets = frame.targets(centers)
+            return True
+        apart = self.targets.apart
         if not len(apart) and self._gaps_pay():
             apart = np.zeros((self.k, self.k), np.float32)
-        targets = self._setup.frame.targets(centers, apart)
-        measure_apart(targets.exact, before, targets.scale, apart)
-        self.targets = targets
+        self.targets = frame.targets(centers, apart)
+        measure_apart(self.centers, before, frame.scale, apart)
+        return True
 
     def _gaps_pay(self) -> bool:
         """Whether a table of the distances between centers fits, and is worth its making."""
@@ -235,7 +234,7 @@ def _unpickled_tracker(token: bytes, setup: TrackerSetup, centers: Doubles) -> T
     if not place:
         if isinstance(setup.frame, CoordinateFrame):
             # An unpickled array may be read-only, for which the kernels would compile again.
-            setup = setup._replace(frame=setup.frame._replace(origin=setup.frame.origin.copy()))
+            setup = setup._replace(frame=setup.frame._replace(shifts=setup.frame.shifts.copy()))
         place.append(Tracker(setup, centers))
     place[0].aim(centers)
     return place[0]

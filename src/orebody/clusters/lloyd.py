@@ -11,7 +11,7 @@ from orebody.clusters.distances import unit_rows
 from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.passes import COORDINATES, DISTANCE, LABEL, WEIGHT
-from orebody.clusters.points import Points
+from orebody.clusters.points import Points, Shape
 from orebody.clusters.sums import unfold
 
 
@@ -39,34 +39,41 @@ def lloyd(points: Points, tracker: Tracker, max_iter: int = 0, tol: float = 0.0)
     while iterations < max_iter and not converged:
         iterations += 1
         sums = frozen(points.run(passes.add_up, tracker))
-        centers, masses = _means(points, tracker, sums)
-        too_few_points = not masses.all()
-        if too_few_points and _refill(points, tracker, sums := sums.copy(), masses):
-            centers, too_few_points = _means(points, tracker, frozen(sums))[0], False
-        elif tol:
-            converged = exact.settled(tracker.centers, centers, masses, tol)
+        centers, masses, empty = _means(points, tracker, sums)
+        if not empty:
+            before = tracker.centers
+            moved = tracker.aim(centers)
+            converged = not moved or (tol > 0 and exact.settled(before, centers, masses, tol))
+        elif _refill(points, tracker, sums := sums.copy(), masses):
+            tracker.aim(_means(points, tracker, frozen(sums))[0])
         else:
-            converged = bool((centers == tracker.centers).all())
-        tracker.aim(centers)
+            converged = too_few_points = True
     costs, masses, sizes = unfold(points.run(passes.measure, tracker)).reshape(3, -1)
     return Fit(tracker.centers, costs, masses, sizes, iterations, converged, too_few_points)
 
 
-def _means(points: Points, tracker: Tracker, sums: Doubles) -> tuple[Doubles, Doubles]:
-    """The next centers, and the clusters' weights. An empty cluster keeps its center."""
+def _means(points: Points, tracker: Tracker, sums: Doubles) -> tuple[Doubles, Doubles, int]:
+    """The next centers, the clusters' weights, and how many are empty and keep their center."""
     centers, masses = tracker.centers.copy(), np.empty(tracker.k)
-    exact.means(sums, tracker.rounders[0], centers, masses)
+    empty = exact.means(sums, tracker.rounders[0], centers, masses)
     if points.shape.spherical:
         # Directions that cancel out have no mean, and every center suits them equally.
         moved = (masses > 0) & centers.any(axis=1)
         centers = np.where(moved[:, None], unit_rows(centers), tracker.centers)
-    return centers, masses
+    return centers, masses, empty
+
+
+def _rounding(shape: Shape) -> Doubles:
+    """The share of a center's squared length by which rounding may part it from equal points."""
+    if shape.spherical and shape.dtype == np.float32:
+        return np.array([2.0**-44])
+    return np.array([2.0**-100 if shape.entries is None else 2.0**-48])
 
 
 def _refill(points: Points, tracker: Tracker, sums: Doubles, masses: Doubles) -> bool:
     """In `sums`, move the farthest points to the empty clusters. False if none is off center."""
     empty = np.flatnonzero(masses == 0)
-    found = points.run(passes.farthest, tracker, np.array([len(empty)]))
+    found = points.run(passes.farthest, tracker, np.array([len(empty)]), _rounding(points.shape))
     found = found[found[:, DISTANCE] > 0]
     for cluster, point in zip(empty, found, strict=False):
         donor, weight = int(point[LABEL]), point[WEIGHT]

@@ -118,16 +118,15 @@ def _farthest_of(answers: Sequence[Doubles]) -> Doubles:
 
 
 @_pass("refilling empty clusters", _farthest_of)
-def farthest(block: PointBlock, tracker: Tracker, wanted: Doubles) -> Doubles:
+def farthest(block: PointBlock, tracker: Tracker, wanted: Doubles, rounding: Doubles) -> Doubles:
     """The first point at each of the `wanted[0]` greatest distances from a point's own center.
 
-    If there are too few, the last rows have the distance 0.
+    If there are too few, the last rows have the distance 0. So has a point that is off its center
+    by no more than `rounding[0]` of the center's squared length.
     """
     labels, distances = _distances(block, tracker)
-    # A weighted mean of equal points can miss them by a rounding, which is no reason to split.
-    share = 2.0 ** (-48 if isinstance(block.values, SparseMatrix) else -100)
-    rounding = (np.square(tracker.centers).sum(axis=1) * share)[labels]
-    distances[(distances <= rounding) | (block.each_weight() == 0)] = 0
+    negligible = (np.square(tracker.centers).sum(axis=1) * rounding)[labels]
+    distances[(distances <= negligible) | (block.each_weight() == 0)] = 0
     least = np.unique(distances)[-int(wanted[0]) :][0]
     rows = np.flatnonzero((distances >= least) & (distances > 0))
     rows = rows[np.unique(distances[rows], return_index=True)[1]]

@@ -1,7 +1,6 @@
-"""Assigning sparse points. They keep no bounds, which prove little among so many columns."""
+"""Assigning sparse points. See `kernels.sparse`."""
 
 import math
-import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,17 @@ from orebody._support.simd import LANES
 from orebody.clusters.block import PointBlock
 from orebody.clusters.kernels.aliases import Doubles, Singles
 from orebody.clusters.kernels.assign import ClusterSums
-from orebody.clusters.kernels.sparse import SparseTargets, aim_sparse, assign_sparse
+from orebody.clusters.kernels.sparse import (
+    Margins,
+    SparseTargets,
+    aim_sparse,
+    assign_sparse,
+    measure_wear,
+)
 from orebody.clusters.sparse import SparseMatrix
 from orebody.engines.tasks import Stopped
+
+_ROWS_AT_ONCE = 2048
 
 
 class SparseFrame(NamedTuple):
@@ -27,9 +34,9 @@ class SparseFrame(NamedTuple):
         return SparseFrame(math.ldexp(1, min(30 - exponent, 100)))
 
     def targets(self, centers: Doubles) -> SparseTargets:
-        k, dims = centers.shape
-        doubled = _aligned_vectors((dims + 1) * -(-k // LANES))
-        targets = SparseTargets(frozen(centers.copy()), np.zeros(k), self.scale, doubled)
+        (k, dims), groups = centers.shape, -(-len(centers) // LANES)
+        doubled, nonzero = _aligned_vectors((dims + 1) * groups), np.zeros(dims * groups, np.uint16)
+        targets = SparseTargets(frozen(centers.copy()), np.zeros(k), self.scale, doubled, nonzero)
         aim_sparse(targets)
         return targets
 
@@ -48,21 +55,29 @@ class SparseAssignment:
         rows, dims = shape
         self.labels = np.full(rows, k, np.uint32)
         self.sums = np.zeros((k * (len(rounders) - 1), dims + 1))
-        self.nbytes = self.labels.nbytes + self.sums.nbytes
+        self._margins = Margins(
+            self.labels,
+            bounds=np.zeros((rows, 2), np.float32),
+            wear=np.zeros((k, 2)),
+            doubtful=np.zeros(_ROWS_AT_ONCE + 2, np.uint32),
+            scores=np.empty((-(-k // LANES), LANES), np.float32),
+        )
+        self.nbytes = sum(array.nbytes for array in (*self._margins, self.sums))
         self._rounders = np.array(rounders)
-        self._scores = np.empty((-(-k // LANES) + 1, LANES), np.float32)
-        self._centers: weakref.ref[Doubles] | None = None
+        self._targets: SparseTargets | None = None
 
     def is_for(self, targets: SparseTargets) -> bool:
-        return self._centers is not None and self._centers() is targets.exact
+        return self._targets is targets
 
     def update(self, block: PointBlock, targets: SparseTargets) -> None:
         """Assign the block to `targets`. If this raises, the assignment must be thrown away."""
         if self.is_for(targets):
             return
         assert isinstance(block.values, SparseMatrix)
+        if self._targets is not None:
+            measure_wear(self._targets, targets, self._margins.wear)
         sums = ClusterSums(self.sums, block.weights, self._rounders)
-        assign_sparse(block.values.entries, targets, self.labels, sums, self._scores, block.stop)
+        assign_sparse(block.values.entries, targets, self._margins, sums, block.stop)
         if block.stop[0]:
             raise Stopped
-        self._centers = weakref.ref(targets.exact)
+        self._targets = targets

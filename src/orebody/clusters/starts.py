@@ -8,6 +8,7 @@ import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
 from orebody.clusters import passes
@@ -31,6 +32,7 @@ _TOLERANCE = 1e-3
 _WORTHWHILE = 0.1
 """A round must save this share of an average cluster's cost for the next to split as many."""
 _MOST_ROUNDS = 30
+_SEEDING_WORK = 1 << 22
 _FEW_CENTERS = 16
 _MANY_CENTERS = 256
 """Beyond this, one center matters too little to be worth rounds that each move them all."""
@@ -83,19 +85,28 @@ def _random_points(block: PointBlock, k: int, random: Random) -> Doubles:
 def _plus_plus(block: PointBlock, k: int, trials: int, random: Random) -> Doubles:
     """Greedy k-means++: each seed is the best of a few points, drawn in proportion to cost."""
     values, weights, *_ = block
-    seeds, nearest = np.empty((k, values.shape[1])), np.full(len(values), np.inf)
-    scratch = np.empty((trials, len(values)))
-    for index, draws in enumerate(random.random((k, trials))):
-        costs = np.cumsum(weights * nearest if index else weights)
-        rows = np.searchsorted(costs[:-1], draws[: trials if index else 1] * costs[-1], "right")
-        candidates = frozen(dense(values[rows]), np.float64)
-        if isinstance(values, SparseMatrix):
-            left = np.minimum(all_distances(values, candidates).T, nearest)
-            nearest = left[best := int(np.cumsum(left * weights, axis=1)[:, -1].argmin())]
-        else:
-            best = seeding.try_seeds(values, weights, nearest, candidates, scratch)
-        seeds[index] = candidates[best]
-    return seeds
+    draws, seeds = random.random((k, trials)), np.empty(k, np.uint32)
+    seeds[:1] = _drawn_rows(weights, draws[0, :1])
+    nearest = all_distances(values, dense(values[seeds[:1]]))[:, 0]
+    if isinstance(values, SparseMatrix):
+        for step in range(1, k):
+            rows = _drawn_rows(weights * nearest, draws[step])
+            left = np.minimum(all_distances(values, dense(values[rows])).T, nearest)
+            best = np.cumsum(left * weights, axis=1)[:, -1].argmin()
+            seeds[step], nearest = rows[best], left[best]
+    else:
+        # Ctrl-C waits for a kernel, so each call is kept short.
+        count = 1 + _SEEDING_WORK // (values.size * trials)
+        for step in range(1, k, count):
+            steps = slice(step, step + count)
+            seeding.add_seeds(values, weights, nearest, draws[steps], seeds[steps])
+    return dense(values[seeds]).astype(np.float64)
+
+
+def _drawn_rows(shares: Doubles, draws: Doubles) -> NDArray[np.intp]:
+    """For each of the `draws` from 0 to 1, a row that is chosen in proportion to its share."""
+    running = np.cumsum(shares)
+    return np.searchsorted(running[:-1], draws * running[-1], "right")
 
 
 def evenly(points: Points, size: int, random: Random) -> PointBlock:

@@ -145,6 +145,11 @@ def _record(
 ) -> None:
     """Keep the tile's labels and bounds, and move the sums of the rows that changed cluster."""
     found, new = tile.found, tile.squares
+    if not len(totals.sums):
+        # Points that are only labelled get no second pass, and need no bounds.
+        for lane in range(np.uint64(len(rows))):
+            bounds.labels[rows[lane]] = found[LABEL, lane]
+        return
     store(new, UPPER, 0, root(load(new, UPPER) * splat(UP)))
     store(new, LOWER, 0, root(greater(load(new, LOWER), splat(np.float32(0)))))
     moved = np.uint64(0)
@@ -157,8 +162,6 @@ def _record(
     for lane in found[SPARE, :moved]:
         row, label = rows[lane], found[LABEL, lane]
         old, bounds.labels[row] = bounds.labels[row], label
-        if not len(totals.sums):
-            continue
         weight = totals.weights[row] if len(totals.weights) else 1.0
         for leaving in range(2 if old < len(bounds.centers) else 1):
             cluster, change = (old, -weight) if leaving else (label, weight)

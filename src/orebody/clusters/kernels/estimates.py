@@ -18,7 +18,7 @@ from orebody._support.simd import (
     LANES,
     dot_bytes,
     gather,
-    lesser,
+    gather_four,
     load,
     multiply_add,
     singles,
@@ -36,7 +36,7 @@ SQUARE, STEP, ERROR, LENGTH = range(4)
 UNDERFLOW = np.float32(2.0**-100)
 """A margin for squares too small for float32."""
 QUAD = 4
-"""Rivals that are scored together. Their four rows of scores are followed by a row of minima."""
+"""Rivals that are scored together."""
 STRETCH = 128
 """Columns that are scored together. Their tile stays in the fastest cache, and adding up each
 stretch on its own keeps the slop small however wide the points are."""
@@ -56,8 +56,8 @@ class Targets(NamedTuple):
 
     exact: Doubles
     """(k, d)"""
-    origin: Doubles
-    """(d,)"""
+    shifts: Singles
+    """(d,): added to scaled coordinates, they give those of the frame."""
     scale: float
     slop: np.float32
     doubled: Singles
@@ -86,8 +86,8 @@ def aim(targets: Targets) -> None:
     """Fill in `doubled` and `bias`."""
     for center in range(len(targets.exact)):
         square = 0.0
-        for dim in range(len(targets.origin)):
-            value = (targets.exact[center, dim] - targets.origin[dim]) * targets.scale
+        for dim in range(len(targets.shifts)):
+            value = targets.exact[center, dim] * targets.scale + targets.shifts[dim]
             targets.doubled[center, dim] = -2 * value
             square += value * value
         targets.bias[center] = (1 - targets.slop) * square
@@ -133,12 +133,10 @@ def encode(
 
 @inline
 def _store_quad(scores: Singles, first: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    row = first + first // QUAD
-    store(scores, row, 0, a)
-    store(scores, row + 1, 0, b)
-    store(scores, row + 2, 0, c)
-    store(scores, row + 3, 0, d)
-    store(scores, row + QUAD, 0, lesser(lesser(a, b), lesser(c, d)))
+    store(scores, first, 0, a)
+    store(scores, first + 1, 0, b)
+    store(scores, first + 2, 0, c)
+    store(scores, first + 3, 0, d)
 
 
 @inline
@@ -152,16 +150,27 @@ def fetch_stretch(matrix: NDArray[Any], row: Any, start: int) -> None:
 
 
 @inline
+def _framed(values: Any, like: Any, targets: Targets, dim: Any) -> Any:
+    """One coordinate of the points, whose type is `like`, in the frame."""
+    return singles(
+        multiply_add(values, splat(like(targets.scale)), splat(like(targets.shifts[dim])))
+    )
+
+
+@inline
 def _fill_tile(
     points: Values, rows: Indices, targets: Targets, start: int, width: int, tile: Singles
 ) -> Any:
     """Put a stretch of the rows' coordinates in the tile. Returns the sum of their squares."""
-    like_points = points.dtype.type
-    squares, scale = splat(np.float32(0)), splat(like_points(targets.scale))
-    for place in range(np.uint64(width)):
-        dim = np.uint64(start) + place
-        shift = splat(like_points(-targets.origin[dim] * targets.scale))
-        x = singles(multiply_add(gather(points, rows, dim), scale, shift))
+    like, squares, whole = points.dtype.type, splat(np.float32(0)), width - width % 4
+    for place in range(0, whole, 4):
+        four = gather_four(points, rows, start + place)
+        for member in range(4):
+            x = _framed(four[member], like, targets, np.uint64(start + place + member))
+            squares = multiply_add(x, x, squares)
+            store(tile, place + member, 0, x)
+    for place in range(whole, width):
+        x = _framed(gather(points, rows, start + place), like, targets, np.uint64(start + place))
         squares = multiply_add(x, x, squares)
         store(tile, place, 0, x)
     return squares
@@ -197,11 +206,12 @@ def _score_further(
             while fetched < LANES and fetched * len(rivals) < (first + QUAD) * LANES:
                 fetch_stretch(points, rows[fetched], start + STRETCH)
                 fetched += 1
-            row, sums = first + first // QUAD, (zero, zero, zero, zero)
+            sums = zero, zero, zero, zero
             quad = rivals[first], rivals[first + 1], rivals[first + 2], rivals[first + 3]
             a, b, c, d = _dot_quad(tile, targets.doubled, quad, start, width, sums)
-            a, b = a + load(scores, row), b + load(scores, row + 1)
-            _store_quad(scores, first, a, b, c + load(scores, row + 2), d + load(scores, row + 3))
+            a, b = a + load(scores, first), b + load(scores, first + 1)
+            c, d = c + load(scores, first + 2), d + load(scores, first + 3)
+            _store_quad(scores, first, a, b, c, d)
     return squares
 
 
@@ -251,12 +261,15 @@ def score_bytes(
     """As `score_singles`, from bytes. Returns |x|^2, the blur, and the unit of blur and scores."""
     facts, words, bias, tile = coded.points.facts, coded.centers.words, coded.bias, coded.tile
     width = np.uint64(len(tile))
-    for word in range(width):
-        store(tile, word, 0, gather(coded.points.words, rows, word))
-    steps, errors = gather(facts, rows, STEP), gather(facts, rows, ERROR)
-    squares, per_unit = gather(facts, rows, SQUARE), splat(np.float32(0.5)) / steps
+    for place in range(0, len(tile), 4):
+        # The last four may overlap those before them.
+        start = min(place, len(tile) - 4)
+        four = gather_four(coded.points.words, rows, start)
+        _store_quad(tile, start, four[0], four[1], four[2], four[3])
+    squares, steps, errors, lengths = gather_four(facts, rows, 0)
+    per_unit = splat(np.float32(0.5)) / steps
     # By Cauchy-Schwarz, rounding x and then c each moves x.c by a multiple of |c| at most.
-    blur = multiply_add(gather(facts, rows, LENGTH) + errors, splat(coded.coarseness), errors)
+    blur = multiply_add(lengths + errors, splat(coded.coarseness), errors)
     blur = (blur + blur) * per_unit
     for first in range(0, len(rivals), QUAD):
         a, b, c, d = rivals[first], rivals[first + 1], rivals[first + 2], rivals[first + 3]

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import fused, inline, kernel, lean_kernel
+from orebody._support.jit import fused, inline, kernel, lean_kernel, prefetch
 from orebody._support.simd import RUN, load_run, splat_run, store, total
 from orebody.clusters.kernels.aliases import Doubles, Indices, Values
+
+_SCANNED = 128
+"""Values between two requests for memory, which comes slowly unless it is asked for early."""
 
 
 @inline
@@ -163,9 +166,12 @@ def extreme_bits(bits: NDArray[Any], limits: NDArray[Any]) -> None:
     unsigned = bits.dtype.type
     mask, one = unsigned(~unsigned(0)) >> unsigned(1), unsigned(1)
     below_least, greatest = unsigned(mask), unsigned(0)
-    for index in range(len(bits)):
-        magnitude = unsigned(bits[index] & mask)
-        greatest = max(greatest, magnitude)
-        # Zero wraps around to the greatest number, and so is never the least.
-        below_least = min(below_least, unsigned(magnitude - one))
+    for start in range(0, len(bits), _SCANNED):
+        for line in range(0, _SCANNED, 64 // bits.itemsize):
+            prefetch(bits, start + 8 * _SCANNED + line)
+        for index in range(np.uint64(start), np.uint64(min(start + _SCANNED, len(bits)))):
+            magnitude = unsigned(bits[index] & mask)
+            greatest = max(greatest, magnitude)
+            # Zero wraps around to the greatest number, and so is never the least.
+            below_least = min(below_least, unsigned(magnitude - one))
     limits[0], limits[1] = below_least + one, greatest

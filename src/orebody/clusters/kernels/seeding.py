@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import kernel, lean_kernel
+from orebody._support.jit import inline, kernel, lean_kernel
 from orebody.clusters.kernels.aliases import Doubles, Indices, Values
 from orebody.clusters.kernels.exact import squared_distance
 
@@ -29,27 +29,51 @@ def draw_rows(key: np.uint64, first_row: int, chances: Doubles, chosen: Indices)
     return count
 
 
+@inline
+def _draw(
+    weights: Doubles, costs: Doubles, running: Doubles, draws: Doubles, rows: Indices
+) -> None:
+    """For each of the `draws` from 0 to 1, choose a row in proportion to its weighted cost."""
+    cost = 0.0
+    for row in range(len(costs)):
+        running[row] = cost = cost + weights[row] * costs[row]
+    for trial in range(len(draws)):
+        low, high = 0, len(costs) - 1
+        while low < high:
+            middle = (low + high) // 2
+            passed = running[middle] > draws[trial] * cost
+            low, high = (low, middle) if passed else (middle + 1, high)
+        rows[trial] = low
+
+
 @kernel
-def try_seeds(
-    points: Values, weights: Doubles, nearest: Doubles, candidates: Doubles, trials: Doubles
-) -> int:
-    """A step of greedy k-means++: take the candidate that leaves the least cost.
+def add_seeds(
+    points: Values, weights: Doubles, nearest: Doubles, draws: Doubles, seeds: Indices
+) -> None:
+    """Steps of greedy k-means++: each row of `draws` gives some points, and the best is a seed.
 
     `nearest` holds each point's squared distance to the seeds so far, and is brought up to date.
-    `trials` is scratch space for one such row a candidate.
     """
-    costs = np.zeros(len(candidates))
-    for row in range(np.uint64(len(points))):
-        for trial in range(np.uint64(len(candidates))):
-            distance = min(nearest[row], squared_distance(points, row, candidates, trial))
-            trials[trial, row] = distance
-            costs[trial] += weights[row] * distance
-    best = 0
-    for other in range(1, len(costs)):
-        best = other if costs[other] < costs[best] else best
-    for row in range(len(points)):
-        nearest[row] = trials[best, row]
-    return best
+    trials = draws.shape[1]
+    left, costs, rows = (
+        np.empty((trials, len(points))),
+        np.empty(trials),
+        np.empty(trials, np.uint32),
+    )
+    for step in range(len(seeds)):
+        _draw(weights, nearest, left[0], draws[step], rows)
+        best = 0
+        for trial in range(trials):
+            cost = 0.0
+            for row in range(np.uint64(len(points))):
+                distance = min(nearest[row], squared_distance(points, row, points, rows[trial]))
+                left[trial, row] = distance
+                cost += weights[row] * distance
+            costs[trial] = cost
+            best = trial if cost < costs[best] else best
+        seeds[step] = rows[best]
+        for row in range(np.uint64(len(points))):
+            nearest[row] = left[best, row]
 
 
 @lean_kernel

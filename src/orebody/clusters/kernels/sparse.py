@@ -2,6 +2,10 @@
 
 The distance that defines an answer is |c|^2 + sum(x (x - 2c)), added up in the order of the
 columns, which makes it exactly 0 from a point to itself.
+
+A center's *score* is that distance less |x|^2, and a point's *margin* is how much more any other
+center scores than its own. When a center moves by s, its score changes by the change in |c|^2 and
+by at most 2 |x| |s| besides. A point whose margin outlasts that keeps its center, unscored.
 """
 
 from typing import Any, NamedTuple
@@ -10,15 +14,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support.jit import inline, lean_kernel, lowest_bit, prefetch, signed, stopped
-from orebody._support.simd import LANES, at_most, lesser, load, multiply_add, splat, store
+from orebody._support.simd import (
+    LANES,
+    at_most,
+    if_less,
+    least_lane,
+    lesser,
+    load,
+    multiply_add,
+    splat,
+    store,
+)
 from orebody.clusters.kernels.aliases import Doubles, Indices, Singles
 from orebody.clusters.kernels.assign import ClusterSums
-from orebody.clusters.kernels.bounds import FAR
+from orebody.clusters.kernels.bounds import DOWN, FAR, UP
 from orebody.clusters.kernels.estimates import UNDERFLOW
-from orebody.clusters.kernels.exact import add_value
+from orebody.clusters.kernels.exact import add_value, squared_distance
 
-_AHEAD = 24
-"""Entries between fetching a column's centers and using them."""
+_MARGIN, _LENGTH = range(2)
 
 
 class Entries(NamedTuple):
@@ -40,11 +53,28 @@ class SparseTargets(NamedTuple):
     """A power of two that keeps float32 in range."""
     doubled: Singles
     """((d + 1) * groups, LANES): each column's -2c for groups of LANES centers, and then |c|^2."""
+    nonzero: NDArray[np.uint16]
+    """(d * groups,): for each such row of a column, a bit for each center that is not 0 there."""
+
+
+class Margins(NamedTuple):
+    """What a partition remembers from one iteration to the next, and scratch space."""
+
+    labels: Indices
+    """(n,): k until the first pass."""
+    bounds: Singles
+    """(n, 2): at most each point's MARGIN, and at least its LENGTH, both scaled."""
+    wear: Doubles
+    """(k, 2): what a cluster's margins give way by, in all and for each unit of length."""
+    doubtful: Indices
+    """Whatever is left over in it is some row's number."""
+    scores: Singles
+    """(groups, LANES)"""
 
 
 @lean_kernel
 def aim_sparse(targets: SparseTargets) -> None:
-    """Fill in `squares`, which start at 0, and `doubled`."""
+    """Fill in `squares` and `nonzero`, which start at 0, and `doubled`."""
     (k, dims), scale = targets.exact.shape, targets.scale
     groups = -(-k // LANES)
     for group in range(groups):
@@ -56,6 +86,7 @@ def aim_sparse(targets: SparseTargets) -> None:
                 value = centers[lane, dim]
                 squares[lane] += value * value
                 targets.doubled[place, lane] = -2 * scale * value
+                targets.nonzero[place] |= np.uint16(np.uint64(value != 0) << lane)
         for lane in range(LANES):
             square = squares[lane] * scale * scale if lane < len(centers) else FAR * FAR
             targets.doubled[dims * groups + group, lane] = square
@@ -78,72 +109,146 @@ def sparse_distances(
         out[row] = _distance(points, row, targets, labels[row])
 
 
+@lean_kernel
+def measure_wear(before: SparseTargets, after: SparseTargets, wear: Doubles) -> None:
+    """Write to `wear` how margins give way as the centers move from `before` to `after`."""
+    scale, farthest, least_gain, top = after.scale, 0.0, np.inf, 0.0
+    for center in range(len(wear)):
+        shift = np.sqrt(squared_distance(before.exact, center, after.exact, center))
+        gain = after.squares[center] - before.squares[center]
+        wear[center, _MARGIN], wear[center, _LENGTH] = gain, shift
+        farthest, least_gain = max(farthest, shift), min(least_gain, gain)
+        top = max(top, after.squares[center], before.squares[center])
+    for center in range(len(wear)):
+        gain = wear[center, _MARGIN] - least_gain + top * 2.0**-40
+        wear[center, _MARGIN] = gain * scale * scale * UP
+        wear[center, _LENGTH] = 2 * (wear[center, _LENGTH] + farthest) * scale * UP
+
+
 @inline
-def _nearest(points: Entries, row: int, targets: SparseTargets, scores: Singles, top: float) -> int:
-    """Estimate all distances in float32, and compare exactly those that could be the least."""
+def _loosen(margins: Margins, start: int, end: int) -> int:
+    """Update the margins of a range of rows. List and count those that might change cluster."""
+    bounds, wear, count = margins.bounds, margins.wear, np.uint64(0)
+    for row in range(np.uint64(start), np.uint64(end)):
+        own = min(margins.labels[row], np.uint32(len(wear) - 1))
+        worn = wear[own, _MARGIN] + wear[own, _LENGTH] * bounds[row, _LENGTH]
+        bounds[row, _MARGIN] = margin = max(0.0, bounds[row, _MARGIN] * DOWN - worn)
+        margins.doubtful[count] = row
+        count += np.uint64(margin == 0)
+    return signed(count)
+
+
+@inline
+def _score(
+    points: Entries, row: Any, following: Any, targets: SparseTargets, scores: Singles
+) -> tuple[Any, float]:
+    """Estimate a row's `scores`, while fetching the centers' columns for the `following` row.
+
+    Returns the least of them, and |x|^2.
+    """
     start, end = np.uint64(points.offsets[row]), np.uint64(points.offsets[row + 1])
-    groups, doubled, scale = np.uint64(len(scores) - 1), targets.doubled, targets.scale
-    last, square, least = np.uint64(len(points.columns) - 1), 0.0, splat(FAR * FAR)
+    groups, doubled, scale = np.uint64(len(scores)), targets.doubled, targets.scale
+    lead, last = np.uint64(points.offsets[following]), np.uint64(len(points.columns) - 1)
+    square, least = 0.0, splat(FAR * FAR)
     for group in range(groups):
         score, square = load(doubled, np.uint64(len(doubled)) - groups + group), 0.0
         for entry in range(start, end):
-            ahead = points.columns[min(entry + np.uint64(_AHEAD), last)]
+            ahead = points.columns[min(lead + (entry - start), last)]
             prefetch(doubled[ahead * groups + group], 0)
             value = points.values[entry] * scale
             centers = load(doubled, points.columns[entry] * groups + group)
             score = multiply_add(splat(np.float32(value)), centers, score)
-            square += value * value
+            square = multiply_add(value, value, square)
         store(scores, group, 0, score)
         least = lesser(least, score)
-    store(scores, groups, 0, least)
-    best = FAR * FAR
-    for lane in range(LANES):
-        best = lesser(best, scores[groups, lane])
-    # Each of two scores is off by at most (entries + 4) 2^-24 (2 |x| |c| + |c|^2).
-    error = (signed(end - start) + 8) * 2.0**-22 * (square + 2 * top) + UNDERFLOW
-    limit, label, nearest = splat(np.float32(best + error)), -1, -1.0
+    return least_lane(least), square
+
+
+@inline
+def _settle(points: Entries, row: Any, targets: SparseTargets, scores: Singles, limit: Any) -> int:
+    """The nearest of the centers that score within `limit`, by exact distances."""
+    label, nearest, groups = 0, np.inf, np.uint64(len(scores))
     for group in range(groups):
         lanes = at_most(load(scores, group), limit)
+        if lanes == 0:
+            continue
+        # Ties are mostly among centers that share no column with the row, and so need no sum.
+        sharing, square = 0, 0.0
+        for entry in range(np.uint64(points.offsets[row]), np.uint64(points.offsets[row + 1])):
+            sharing |= signed(targets.nonzero[points.columns[entry] * groups + group])
+            square += points.values[entry] * points.values[entry]
         while lanes:
-            center = signed(group) * LANES + lowest_bit(lanes)
-            lanes &= lanes - 1
-            if label < 0:
-                label = center
-            elif center < len(targets.exact):
-                nearest = _distance(points, row, targets, label) if nearest < 0 else nearest
+            lane = lowest_bit(lanes)
+            center, lanes = signed(group) * LANES + lane, lanes & (lanes - 1)
+            distance = targets.squares[center] + square
+            if sharing >> lane & 1:
                 distance = _distance(points, row, targets, center)
-                if distance < nearest:
-                    label, nearest = center, distance
+            if distance < nearest:
+                label, nearest = center, distance
     return label
+
+
+@inline
+def _nearest(
+    points: Entries, row: Any, following: Any, targets: SparseTargets, margins: Margins, top: float
+) -> int:
+    """Find a row's label and its margin. `top` is the greatest scaled |c|^2."""
+    scores, far = margins.scores, splat(FAR * FAR)
+    best, square = _score(points, row, following, targets, scores)
+    # Each of two scores is off by at most (entries + 4) 2^-24 (2 |x| |c| + |c|^2).
+    entries = points.offsets[row + 1] - points.offsets[row]
+    limit = np.float32(best + (entries + 8) * 2.0**-22 * (square + 2 * top) + UNDERFLOW)
+    others, label, contenders = far, 0, 0
+    for group in range(len(scores)):
+        score = load(scores, group)
+        others = lesser(others, if_less(splat(limit), score, score, far))
+        lanes = at_most(score, splat(limit))
+        if lanes:
+            label = group * LANES + lowest_bit(lanes)
+            contenders += 2 if lanes & (lanes - 1) else 1
+    if contenders > 1:
+        return _settle(points, row, targets, scores, splat(limit))
+    margins.bounds[row, _MARGIN] = least_lane(others) - limit
+    margins.bounds[row, _LENGTH] = np.sqrt(square) * UP + UNDERFLOW
+    return label
+
+
+@inline
+def _add_entries(points: Entries, row: Any, cluster: int, sign: float, totals: ClusterSums) -> None:
+    """As `add_row`, or with a `sign` of -1 undoing it."""
+    sums, weights, rounders = totals
+    weight = sign * weights[row] if len(weights) else sign
+    add_value(sums, cluster, sums.shape[1] - 1, rounders[0] * weight, rounders)
+    for entry in range(np.uint64(points.offsets[row]), np.uint64(points.offsets[row + 1])):
+        add_value(sums, cluster, points.columns[entry], points.values[entry] * weight, rounders)
 
 
 @lean_kernel
 def assign_sparse(
     points: Entries,
     targets: SparseTargets,
-    labels: Indices,
+    margins: Margins,
     totals: ClusterSums,
-    scores: Singles,
     stop: NDArray[np.uint8],
 ) -> None:
-    """Bring labels, which start as k, and sums up to date. `scores` is (groups + 1, LANES).
+    """Bring labels, margins and sums up to date.
 
-    Once `stop` is set it returns early, and leaves both unfit for any use.
+    Once `stop` is set it returns early, and leaves all three unfit for any use.
     """
-    (k, dims), (sums, weights, rounders), top = targets.exact.shape, totals, 0.0
+    labels, doubtful, top = margins.labels, margins.doubtful, 0.0
     for square in targets.squares:
         top = max(top, square * targets.scale * targets.scale)
-    for row in range(len(labels)):
-        if stopped(stop):
-            break
-        old, label = signed(labels[row]), _nearest(points, row, targets, scores, top)
-        labels[row] = label
-        if old == label or not len(sums):
-            continue
-        weight = weights[row] if len(weights) else 1.0
-        for leaving in range(2 if old < k else 1):
-            cluster, change = (old, -weight) if leaving else (label, weight)
-            add_value(sums, cluster, dims, rounders[0] * change, rounders)
-            for entry in range(points.offsets[row], points.offsets[row + 1]):
-                value = points.values[entry] * change
-                add_value(sums, cluster, points.columns[entry], value, rounders)
+    block = len(doubtful) - 2
+    for start in range(0, len(labels), block):
+        for place in range(_loosen(margins, start, min(start + block, len(labels)))):
+            if stopped(stop):
+                return
+            row, later = doubtful[place], points.offsets[doubtful[place + 2]]
+            for entry in range(later, later + 32, 8):
+                prefetch(points.columns, entry)
+                prefetch(points.values, entry)
+            old = signed(labels[row])
+            labels[row] = label = _nearest(points, row, doubtful[place + 1], targets, margins, top)
+            if old != label and len(totals.sums):
+                for leaving in range(2 if old < len(targets.exact) else 1):
+                    _add_entries(points, row, old if leaving else label, 1.0 - 2 * leaving, totals)

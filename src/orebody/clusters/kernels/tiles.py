@@ -1,7 +1,4 @@
-"""From a tile's estimated scores to its exact labels.
-
-`scores` holds five rows for each quad of rivals: theirs, and then the least of them.
-"""
+"""From a tile's estimated scores, a row for each rival, to its exact labels."""
 
 from typing import Any, NamedTuple
 
@@ -26,8 +23,7 @@ from orebody.clusters.kernels.exact import squared_distance
 LABEL, SPARE = range(2)
 UPPER, LOWER, _LIMIT = range(3)
 _LEAST = 2
-_STRIDE = QUAD + 1
-_FEW_QUADS = 4
+_FEW_QUADS = 3
 
 
 class Tile(NamedTuple):
@@ -36,8 +32,6 @@ class Tile(NamedTuple):
     rivals: Indices
     """The centers to choose from, ascending, padded to whole quads."""
     scores: Singles
-    finalists: Singles
-    """(QUAD, LANES): the scores of each lane's best quad."""
     coordinates: Singles
     """One stretch of them."""
     found: Indices
@@ -54,8 +48,7 @@ class Tile(NamedTuple):
         quads = -(-k // QUAD)
         return Tile(
             rivals=np.empty(quads * QUAD, np.uint32),
-            scores=np.empty((quads * _STRIDE, LANES), np.float32),
-            finalists=np.empty((QUAD, LANES), np.float32),
+            scores=np.empty((quads * QUAD, LANES), np.float32),
             coordinates=np.empty((min(dims, STRETCH), LANES), np.float32),
             found=np.empty((2, LANES), np.uint32),
             squares=np.empty((3, LANES), np.float32),
@@ -72,30 +65,41 @@ def _rank(score: Any, name: Any, best: Any, second: Any, names: Any) -> tuple[An
 
 
 @inline
+def _least_of_quad(scores: Singles, quad: int) -> Any:
+    first = quad * QUAD
+    a, b = load(scores, first), load(scores, first + 1)
+    return lesser(lesser(a, b), lesser(load(scores, first + 2), load(scores, first + 3)))
+
+
+@inline
 def best_two(tile: Tile, quads: int) -> tuple[Any, Any]:
-    """Each lane's least two scores. The center with the least becomes its label."""
+    """Each lane's least two scores. Unless they tie, the center with the least becomes its label.
+
+    The second differs from the least in its quad or in its place there. So it is enough to rank
+    the least of each quad, and the least at each place.
+    """
     scores, found = tile.scores, tile.found
-    best = second = splat(FAR * FAR)
-    names = splat(np.uint32(0))
+    far, none = splat(FAR * FAR), splat(np.uint32(0))
+    best, second, names = far, far, none
     if quads <= _FEW_QUADS:
         for place in range(quads * QUAD):
-            score = load(scores, place + (place >> 2))
+            score = load(scores, place)
             best, second, names = _rank(score, tile.rivals[place], best, second, names)
         store(found, LABEL, 0, names)
         return best, second
     for quad in range(quads):
-        best, second, names = _rank(load(scores, quad * _STRIDE + QUAD), quad, best, second, names)
+        best, second, names = _rank(_least_of_quad(scores, quad), quad * QUAD, best, second, names)
     store(found, SPARE, 0, names)
-    for lane in range(LANES):
-        for member in range(QUAD):
-            row = np.uint64(found[SPARE, lane] * _STRIDE + member)
-            tile.finalists[member, lane] = scores[row, lane]
-    best = splat(FAR * FAR)
-    for member in range(len(tile.finalists)):
-        best, second, names = _rank(load(tile.finalists, member), member, best, second, names)
+    best = far
+    # With a constant count, LLVM would unroll this loop and take its vectors apart.
+    for member in range(min(QUAD, len(scores))):
+        least = load(scores, member)
+        for quad in range(1, quads):
+            least = lesser(least, load(scores, quad * QUAD + member))
+        best, second, names = _rank(least, member, best, second, names)
     store(found, LABEL, 0, names)
     for lane in range(LANES):
-        found[LABEL, lane] = tile.rivals[np.uint64(found[SPARE, lane] * QUAD + found[LABEL, lane])]
+        found[LABEL, lane] = tile.rivals[np.uint64(found[SPARE, lane] + found[LABEL, lane])]
     return best, second
 
 
@@ -104,7 +108,7 @@ def _list_contenders(tile: Tile, quads: int, limits: Any, unsure: int) -> Any:
     """List, as center * LANES + lane, the scores of `unsure` lanes that are within `limits`."""
     close = pairs = np.uint64(0)
     for quad in range(quads):
-        lanes = at_most(load(tile.scores, quad * _STRIDE + QUAD), limits) & unsure
+        lanes = at_most(_least_of_quad(tile.scores, quad), limits) & unsure
         tile.close[close] = quad << LANES | lanes
         close += np.uint64(lanes != 0)
     store(tile.squares, _LIMIT, 0, limits)
@@ -114,7 +118,7 @@ def _list_contenders(tile: Tile, quads: int, limits: Any, unsure: int) -> Any:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
             for member in range(QUAD):
-                score = tile.scores[np.uint64(quad * _STRIDE + member), np.uint64(lane)]
+                score = tile.scores[np.uint64(quad * QUAD + member), np.uint64(lane)]
                 tile.pairs[pairs] = (
                     np.int64(tile.rivals[np.uint64(quad * QUAD + member)]) * LANES + lane
                 )
