@@ -20,7 +20,7 @@ from tests.files.results import Held
 
 @pytest.fixture
 def written(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet_output, "_ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr(parquet_output, "_ROW_GROUP_BYTES", 500_000)
     numbers = np.arange(30_000)
     table = pa.table(
         {

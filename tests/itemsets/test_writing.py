@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import orebody as ob
-from orebody.files.write import output
+from orebody.files.write import line_formats, output, parquet
+from orebody.patterns.items import answer, packed_lines
 from orebody.patterns.itemsets import found, packed
 from orebody.tables.result import plain_result
 
@@ -85,12 +86,23 @@ def test_saved_sets_whose_counts_another_tool_has_lowered(tmp_path):
     assert_same_text(ob.load(path), tmp_path / "sets.csv")
 
 
-def test_the_text_is_the_same_on_any_threads_and_under_a_checkpoint(tmp_path):
-    baskets, texts = (np.random.default_rng(0).random((60, 14)) < 0.6), set()
+@pytest.mark.parametrize("end", ["csv", "csv.zst", "parquet"])
+def test_a_file_is_the_same_on_any_threads_and_under_a_checkpoint(tmp_path, monkeypatch, end):
+    monkeypatch.setattr(answer, "_JOINED_BYTES", 1)
+    monkeypatch.setattr(line_formats, "_FRAME_BYTES", 30_000)
+    monkeypatch.setattr(parquet, "_ROW_GROUP_BYTES", 50_000)
+    baskets, files = (np.random.default_rng(0).random((60, 14)) < 0.6), set()
     for engine in ob.Local(threads=1), ob.Local(threads=7), ob.Local(checkpoint=tmp_path / "kept"):
-        ob.frequent_itemsets(baskets, min_count=3, engine=engine).write(tmp_path / "sets.csv")
-        texts.add((tmp_path / "sets.csv").read_bytes())
-    assert len(texts) == 1
+        sets = ob.frequent_itemsets(baskets, min_count=3, engine=engine)
+        sets.write(path := tmp_path / f"sets.{end}")
+        files.add(path.read_bytes())
+    assert len(files) == 1
+
+
+def test_text_beyond_what_threads_may_make_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(packed_lines, "_MOST_AHEAD", 1)
+    sets = ob.frequent_itemsets(nested_baskets(NAMES["text"]), min_count=1)
+    assert_same_text(sets, tmp_path / "sets.csv")
 
 
 def test_an_infinite_item_is_still_reported(tmp_path):

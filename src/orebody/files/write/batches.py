@@ -43,8 +43,8 @@ def widened(column: pa.Array, plain: pa.DataType) -> pa.Array:
     return column if column.type == plain else pa.concat_arrays([column]).cast(plain)
 
 
-def weight(batch: pa.RecordBatch) -> int:
-    """About the bytes that a batch takes once its dictionaries are spelled out."""
+def weight(batch: pa.RecordBatch, item_bytes: int = _BYTES_PER_ITEM) -> int:
+    """About the bytes that a batch takes once each item or code has grown by `item_bytes`."""
     total = 8 * batch.num_rows * batch.num_columns
     for column in batch.columns:
         values = column
@@ -52,7 +52,7 @@ def weight(batch: pa.RecordBatch) -> int:
             values = values.flatten()
         coded = values is not column or pa.types.is_dictionary(values.type)
         total += _long_names(values) if pa.types.is_dictionary(values.type) else values.nbytes
-        total += _BYTES_PER_ITEM * len(values) if coded else 0
+        total += item_bytes * len(values) if coded else 0
     return int(total)
 
 
@@ -66,13 +66,14 @@ def _long_names(coded: pa.DictionaryArray) -> int:
     return int(lengths.take(to_numpy(coded.indices), mode="clip").sum())
 
 
-def cut(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa.RecordBatch]:
+def cut(
+    batches: Iterable[pa.RecordBatch], target_bytes: int, item_bytes: int = _BYTES_PER_ITEM
+) -> Iterator[pa.RecordBatch]:
     """Slices that weigh about `target_bytes` at most. Empty batches are dropped."""
     for batch in batches:
         # A wide batch needs enough rows to pay for the calls that each column costs.
-        rows = max(
-            batch.num_rows * target_bytes // max(1, weight(batch)), min(batch.num_columns, 512), 1
-        )
+        fitting = batch.num_rows * target_bytes // max(1, weight(batch, item_bytes))
+        rows = max(fitting, min(batch.num_columns, 512), 1)
         pieces = -(-batch.num_rows // rows)
         for index in range(pieces):
             start = batch.num_rows * index // pieces

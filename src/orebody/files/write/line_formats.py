@@ -1,15 +1,18 @@
 """What the formats with a line for each row share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import IO, Any, NamedTuple, Protocol
 
-import numpy as np
 import pyarrow as pa
 
 from orebody._support import progress
-from orebody._support.arrays import text_bytes, to_arrow
+from orebody._support.arrays import text_bytes
+from orebody._support.threads import in_order
 from orebody._support.wording import counted
 from orebody.files.write import cells
+
+_FRAME_BYTES = 2 << 20
 
 
 class Lines(NamedTuple):
@@ -37,44 +40,41 @@ class LineFormat(Protocol):
     def lines(self, batch: pa.RecordBatch) -> Lines: ...
 
 
-class LineWriter:
-    """Makes a format's lines, whole or in parts, and writes them.
+def write_lines(
+    stream: IO[bytes], form: LineFormat, blocks: Iterable[Lines], codec: str | None, threads: int
+) -> None:
+    """One thread writes, since file systems take one write to a file at a time."""
+    changed = 0
 
-    The parts are those of a row that has a list and then numbers. A result that joins them itself
-    gets the same bytes as from `lines`.
-    """
-
-    def __init__(self, form: LineFormat, codec: str | None) -> None:
-        self._form, self._codec = form, codec
-        self.opening = form.opening
-
-    def items(self, items: pa.Array) -> pa.StringArray:
-        """Each item as it stands in the list, with a comma after it."""
-        return self._form.joiners[0].tokens(items)[: len(items)]
-
-    def endings(self, numbers: pa.RecordBatch) -> pa.StringArray:
-        """For each row of the other columns, all that follows the list's last item."""
-        offsets = to_arrow(np.zeros(len(numbers) + 1, np.int32))
-        rows = numbers.add_column(0, "list", pa.ListArray.from_arrays(offsets, offsets[:0]))
-        text = (b"\n" + self._form.lines(rows).data).replace(f"\n{self.opening}".encode(), b"\n")
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")).astype(np.int32)
-        return pa.StringArray.from_buffers(len(rows), pa.py_buffer(ends), pa.py_buffer(text[1:]))
-
-    def compressed(self, text: Any) -> Any:
-        """Bytes as the file holds them. Both gzip and zstd allow one frame after another."""
-        return pa.Codec(self._codec, 3).compress(text) if self._codec else text
-
-    def lines(self, batch: pa.RecordBatch) -> Lines:
-        """Any rows, as the file holds them."""
-        lines = self._form.lines(batch)
-        return lines._replace(data=self.compressed(lines.data))
-
-    def write(self, stream: IO[bytes], blocks: Iterable[Lines]) -> None:
-        """One thread writes, since file systems take one write to a file at a time."""
-        stream.write(self.compressed(self._form.header.data))
-        changed = self._form.header.changed_cells
-        for block in blocks:
-            stream.write(block.data)
+    def texts() -> Iterator[Any]:
+        nonlocal changed
+        for block in chain([form.header], blocks):
             changed += block.changed_cells
-        if changed:
-            progress.warn(self._form.warning.format(counted(changed, "cell")))
+            yield block.data
+
+    for data in _compressed(texts(), codec, threads) if codec else texts():
+        stream.write(data)
+    if changed:
+        progress.warn(form.warning.format(counted(changed, "cell")))
+
+
+def _compressed(texts: Iterable[Any], codec: str, threads: int) -> Iterator[pa.Buffer]:
+    """Both gzip and zstd allow one frame after another."""
+
+    def compress(frame: list[Any]) -> pa.Buffer:
+        return pa.Codec(codec, 3).compress(b"".join(frame))
+
+    return in_order(compress, _frames(texts), threads)
+
+
+def _frames(texts: Iterable[Any]) -> Iterator[list[Any]]:
+    """Slices that add up to a fixed length, so that a file does not show how its rows were cut."""
+    frame: list[Any] = []
+    room = _FRAME_BYTES
+    for text in texts:
+        while len(text) > room:
+            yield [*frame, text[:room]]
+            text, frame, room = text[room:], [], _FRAME_BYTES
+        frame.append(text)
+        room -= len(text)
+    yield frame

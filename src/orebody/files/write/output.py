@@ -18,7 +18,7 @@ from orebody.files.write.batches import cut
 from orebody.files.write.delimited import DelimitedFormat
 from orebody.files.write.jsonl import JsonLinesFormat
 from orebody.files.write.legend import Legend
-from orebody.files.write.line_formats import LineFormat, Lines, LineWriter
+from orebody.files.write.line_formats import LineFormat, Lines, write_lines
 from orebody.files.write.txt import TxtFormat
 
 MAX_STREAM_BYTES = 1 << 40
@@ -49,7 +49,7 @@ class Outgoing(NamedTuple):
     """How to ask for less."""
     threads: int = 1
     """The most that may encode it at once."""
-    lines: Callable[[LineWriter], Iterable[Lines]] | None = None
+    lines: Callable[[LineFormat], Iterable[Lines]] | None = None
     """Makes the rows' lines faster than they can be made from `batches`."""
     legend: Callable[[], Legend | None] = lambda: None
 
@@ -92,19 +92,22 @@ def write_stream(
         if form.extension == ".parquet":
             from orebody.files.write.parquet import write_parquet
 
-            write_parquet(stream, rows.schema, meter.batches(), rows.metadata, rows.threads)
+            mean = rows.size.values / max(1, rows.size.rows) if rows.size and rows.metadata else 0
+            batches = meter.batches(rows.batches)
+            write_parquet(stream, rows.schema, batches, rows.metadata, rows.threads, mean)
         elif form.extension == ".xlsx":
             from orebody.files.write.xlsx import check_fits, write_xlsx
 
             check_fits(rows.size.rows if rows.size else 0, len(rows.schema))
-            write_xlsx(stream, rows.schema, meter.batches(), rows.legend())
+            batches = meter.batches(cut(rows.batches, _BATCH_BYTES))
+            write_xlsx(stream, rows.schema, batches, rows.legend())
         else:
-            writer = LineWriter(_line_format(rows.schema, form.extension), form.codec)
+            line_format = _line_format(rows.schema, form.extension)
             if rows.lines:
-                blocks = rows.lines(writer)
+                blocks = rows.lines(line_format)
             else:
-                blocks = in_order(writer.lines, cut(rows.batches, _BATCH_BYTES), rows.threads)
-            writer.write(stream, meter.blocks(blocks))
+                blocks = in_order(line_format.lines, cut(rows.batches, _BATCH_BYTES), rows.threads)
+            write_lines(stream, line_format, meter.blocks(blocks), form.codec, rows.threads)
     finally:
         # Closing the producers stops their tasks now, and not when the traceback is dropped.
         for producer in (blocks, rows.batches):
@@ -138,8 +141,8 @@ class _Meter:
         self._stream, self._rows, self._room = stream, rows, room
         self.done = 0
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        for batch in cut(self._rows.batches, _BATCH_BYTES):
+    def batches(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, batches):
             yield batch
             self._advance(batch.num_rows)
 

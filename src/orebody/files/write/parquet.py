@@ -1,5 +1,7 @@
 """Parquet, with ordinary item types and a result's settings in the footer."""
 
+import math
+import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -12,12 +14,14 @@ import pyarrow.parquet as pq
 from orebody._support.arrays import one_chunk, to_numpy
 from orebody._support.threads import in_order
 from orebody.files.result_files import MAGIC, footer_entries, joined_checksum, seal
-from orebody.files.write.batches import plain_schema, weight, widened
+from orebody.files.write.batches import cut, plain_schema, weight, widened
 from orebody.files.write.parquet_lists import encoded_lists
 from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
 from orebody.files.write.parquet_types import portable_batches, portable_schema
 
 _ROW_GROUP_BYTES = 8 << 20
+_ITEM_BYTES = 5
+"""What encoding takes for each item of a list."""
 _DICTIONARY_BYTES = 256 << 10
 """Arrow tries a dictionary on every column. This makes it give up early on one of unique values."""
 _SAMPLE_ROWS = 8192
@@ -31,19 +35,29 @@ def write_parquet(
     batches: Iterable[pa.RecordBatch],
     metadata: Mapping[str, Any],
     threads: int = 1,
+    items_in_a_row: float = 0,
 ) -> None:
-    """Row groups are encoded apart, on any thread, and joined."""
+    """Row groups are encoded apart, on any thread, and joined.
+
+    A mined result gives the mean of its `items_in_a_row`. Its row groups then have one length, so
+    that its bytes do not depend on how the threads cut it into batches.
+    """
     batches = portable_batches(schema, batches)
     plain = plain_schema(portable_schema(schema)).with_metadata(footer_entries(metadata))
     groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
 
     def encode(group: list[pa.RecordBatch]) -> tuple[int, list[Columns], int]:
-        parts, own_checksum = _encoded_group(plain, group), 0
+        parts, own_checksum = _encoded_group(plain, group, joined=bool(items_in_a_row)), 0
         for part in parts if metadata else ():
             own_checksum = zlib.crc32(part.pages, own_checksum)
         return sum(map(len, group)), parts, own_checksum
 
-    for count, parts, own_checksum in in_order(encode, _row_groups(batches), threads):
+    most_rows, most_bytes = sys.maxsize, _ROW_GROUP_BYTES
+    if items_in_a_row:
+        most_rows = math.ceil(_ROW_GROUP_BYTES / (8 * len(schema) + _ITEM_BYTES * items_in_a_row))
+        most_bytes *= 4  # Only rows far longer than the mean reach this.
+    row_groups = _row_groups(batches, most_rows, most_bytes)
+    for count, parts, own_checksum in in_order(encode, row_groups, threads):
         groups.append(row_group(parts, count, written))
         size = sum(stream.write(part.pages) for part in parts)
         rows, written = rows + count, written + size
@@ -54,8 +68,8 @@ def write_parquet(
     stream.write(end)
 
 
-def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch]) -> list[Columns]:
-    """Arrow encodes all but lists of coded items."""
+def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch], joined: bool) -> list[Columns]:
+    """Arrow encodes all but lists of coded items. Its pages follow the batches, unless `joined`."""
     columns = zip(plain, zip(*(batch.columns for batch in group), strict=True), strict=True)
     tried = [(field, chunks, encoded_lists(field, chunks)) for field, chunks in columns]
     parts: list[Columns] = []
@@ -66,7 +80,7 @@ def _encoded_group(plain: pa.Schema, group: list[pa.RecordBatch]) -> list[Column
         else:
             arrays = list(map(_widened, chunks, fields))
             table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-            parts.append(Columns.of_file(_as_file(table)))
+            parts.append(Columns.of_file(_as_file(table.combine_chunks() if joined else table)))
     return parts
 
 
@@ -107,14 +121,19 @@ def _varied(column: pa.ChunkedArray) -> bool:
     return bool(np.count_nonzero(sample[1:] != sample[:-1]) > 0.9 * _SAMPLE_ROWS)
 
 
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+def _row_groups(
+    batches: Iterable[pa.RecordBatch], most_rows: int, most_bytes: int
+) -> Iterator[list[pa.RecordBatch]]:
+    """A group ends at exactly `most_rows`, or with the batch that reaches `most_bytes`."""
     group: list[pa.RecordBatch] = []
-    size = 0
-    for batch in batches:
-        group.append(batch)
-        size += weight(batch)
-        if size >= _ROW_GROUP_BYTES:
-            yield group
-            group, size = [], 0
+    room, size = most_rows, 0
+    for batch in cut(batches, most_bytes // 2, _ITEM_BYTES):
+        while len(batch):
+            group.append(piece := batch[:room])
+            batch, room = batch[room:], room - len(piece)
+            size += weight(piece, _ITEM_BYTES)
+            if not room or size >= most_bytes:
+                yield group
+                group, room, size = [], most_rows, 0
     if group:
         yield group

@@ -20,6 +20,8 @@ from orebody.files.write import parquet_metadata as thrift
 from orebody.files.write.parquet_metadata import Columns
 
 _MOST_CODES = 1 << 22
+_CODES_PER_NUMBER = 32
+"""With this many, a dictionary of all numbers up to the greatest is a small part of the column."""
 _INT64, _BYTE_ARRAY = 2, 6
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
@@ -78,7 +80,7 @@ def _flattened(lists: pa.Array, depth: int) -> _Flat | None:
     for level in range(depth):
         lengths = to_numpy(lists.value_lengths())
         if not level:
-            lengths = lengths * valid
+            lengths = lengths * valid if lists.null_count else lengths
             hollow = np.flatnonzero(lengths == 0)
         elif lists.null_count or not lengths.all():
             return None
@@ -100,7 +102,7 @@ def _flattened(lists: pa.Array, depth: int) -> _Flat | None:
 
 
 def _coded(chunks: Sequence[pa.Array]) -> tuple[NDArray[Any], pa.Array] | None:
-    """The narrowest codes, and a dictionary without the items that are not in the result."""
+    """Narrow codes, and their dictionary. It has no name that is not in the result."""
     names = chunks[0].dictionary if pa.types.is_dictionary(chunks[0].type) else None
     if names is not None:
         if names.null_count or not all(chunk.dictionary.equals(names) for chunk in chunks):
@@ -110,6 +112,8 @@ def _coded(chunks: Sequence[pa.Array]) -> tuple[NDArray[Any], pa.Array] | None:
     codes = np.concatenate([to_numpy(x if names is None else x.indices) for x in chunks])
     if not len(codes) or codes.min() < 0 or (most := int(codes.max())) >= _MOST_CODES:
         return None
+    if names is None and len(codes) > _CODES_PER_NUMBER * most:
+        return codes.astype(np.min_scalar_type(most)), to_arrow(np.arange(most + 1))
     used = np.zeros(most + 1, bool)
     used[codes.astype(np.intp)] = True
     kept = np.flatnonzero(used)

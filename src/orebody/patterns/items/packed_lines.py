@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from orebody._support.arrays import frozen, text_bytes, texts, to_arrow, to_numpy
 from orebody._support.threads import in_order
 from orebody.engines.protocol import Partition
-from orebody.files.write.line_formats import Lines, LineWriter
+from orebody.files.write.line_formats import LineFormat, Lines
 from orebody.patterns.items.answer import Answer, Pack
 from orebody.patterns.items.counts import FrequentItems
 
@@ -51,12 +51,12 @@ class LinePieces:
     """What one answer's lines are made of, in one format."""
 
     def __init__(
-        self, writer: LineWriter, frequent: FrequentItems, min_count: int, patterns: int
+        self, form: LineFormat, frequent: FrequentItems, min_count: int, patterns: int
     ) -> None:
-        self._writer, self._baskets, self._least = writer, frequent.n_baskets, min_count
-        self.opening = _padded(texts([writer.opening]))
+        self._form, self._baskets, self._least = form, frequent.n_baskets, min_count
+        self.opening = _padded(texts([form.opening]))
         """One text: all that stands before the first item, such as `"[`."""
-        self.items = _padded(writer.items(frequent.items))
+        self.items = _padded(form.joiners[0].tokens(frequent.items)[: len(frequent.items)])
         """By code, each followed by a comma."""
         possible = range(min_count, int(frequent.counts.max(initial=0)) + 1)
         few = len(possible) * _PATTERNS_PER_COUNT <= patterns
@@ -73,24 +73,30 @@ class LinePieces:
         return to_numpy(distinct.indices), self._spelled(to_numpy(distinct.dictionary))
 
     def _spelled(self, counts: NDArray[np.int64]) -> Texts:
-        columns = [to_arrow(counts), to_arrow(counts / max(1, self._baskets))]
-        rest = pa.RecordBatch.from_arrays(columns, ["count", "support"])
-        return _padded(self._writer.endings(rest))
+        """The format's own lines for rows of no items, less their opening."""
+        offsets = to_arrow(np.zeros(len(counts) + 1, np.int32))
+        lists = pa.ListArray.from_arrays(offsets, offsets[:0])
+        columns = [lists, to_arrow(counts), to_arrow(counts / max(1, self._baskets))]
+        lines = self._form.lines(pa.RecordBatch.from_arrays(columns, ["items", "count", "support"]))
+        text = (b"\n" + lines.data).replace(f"\n{self._form.opening}".encode(), b"\n")
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")).astype(np.int32)
+        return _padded(
+            pa.StringArray.from_buffers(len(counts), *map(pa.py_buffer, (ends, text[1:])))
+        )
 
 
 Speller = Callable[[Pack], Iterable[tuple[int, NDArray[np.uint8]]]]
 """Gives a pack's lines in blocks of about `BLOCK_BYTES`, each after its number of lines."""
 
 
-def packed_lines(answer: Answer, writer: LineWriter, spell: Speller) -> Iterator[Lines]:
+def packed_lines(answer: Answer, spell: Speller) -> Iterator[Lines]:
     """The answer's lines. They are made on the driver's threads, since packs travel cheaper."""
     engine, driver = answer.engine, answer.engine.driver
     room = min(_MOST_AHEAD, driver.task_memory // 4)
 
     def lines_of(part: Partition) -> Iterator[Lines]:
         """Spells up to `room` bytes now, and any more only as they are read."""
-        spelled = spell(Pack.from_table(part.table))
-        blocks = (Lines(writer.compressed(text.data), rows) for rows, text in spelled)
+        blocks = (Lines(text.data, rows) for rows, text in spell(Pack.from_table(part.table)))
         ready, size = [], 0
         while size < room and (block := next(blocks, None)):
             ready.append(block)

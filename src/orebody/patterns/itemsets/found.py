@@ -14,7 +14,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
-from orebody.files.write.line_formats import Lines, LineWriter
+from orebody.files.write.line_formats import LineFormat, Lines
 from orebody.patterns.items.answer import Answer, Pack
 from orebody.patterns.items.counts import FrequentItems
 from orebody.patterns.items.lookup import item_lookup
@@ -137,10 +137,10 @@ class FoundItemsets:
         answer, floats = self.answer, pa.types.is_floating(self.items.type)
         return answer.items >= MANY_ITEMS and answer.longest <= TALLEST_LADDER and not floats
 
-    def lines(self, writer: LineWriter) -> Iterator[Lines]:
+    def lines(self, form: LineFormat) -> Iterator[Lines]:
         """The rows as text, straight from the packs."""
-        pieces = LinePieces(writer, self.frequent, self.min_count, len(self))
-        return packed_lines(self.answer, writer, speller(pieces, self.goal))
+        pieces = LinePieces(form, self.frequent, self.min_count, len(self))
+        return packed_lines(self.answer, speller(pieces, self.goal))
 
     def coded(self) -> Iterator[CodedSets]:
         values = np.arange(len(self.items), dtype=np.int32)

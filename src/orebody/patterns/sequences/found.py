@@ -11,7 +11,7 @@ from orebody._support.arrays import to_arrow
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
-from orebody.files.write.line_formats import Lines, LineWriter
+from orebody.files.write.line_formats import LineFormat, Lines
 from orebody.patterns.items.answer import Answer, Pack
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.counts import FrequentItems
@@ -93,10 +93,10 @@ class FoundPatterns:
             self.frequent.items.type
         )
 
-    def lines(self, writer: LineWriter) -> Iterator[Lines]:
+    def lines(self, form: LineFormat) -> Iterator[Lines]:
         """The rows as text, straight from the packs."""
-        pieces = LinePieces(writer, self.frequent, self.min_count, len(self))
-        return packed_lines(self.answer, writer, packed.speller(pieces))
+        pieces = LinePieces(form, self.frequent, self.min_count, len(self))
+        return packed_lines(self.answer, packed.speller(pieces))
 
     def packs(self) -> Iterator[Pack]:
         for parts in self.answer.parts:
