@@ -5,7 +5,21 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.engines.fixtures"]
+pytest_plugins = ["tests.engines.fixtures", "tests.files.moto_store"]
+
+# By default a client for S3 asks the network for a region and for keys. No test may, nor anything
+# that a test starts, and none may find the developer's own keys.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ACCESS_KEY_ID="environment",
+    AWS_SECRET_ACCESS_KEY="dummy",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
 
 # A shell starts background jobs with SIGINT ignored, and the Ctrl-C tests need it to arrive.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody.errors import InputError
-from orebody.files.places import is_file, locate
+from orebody.files.places import locate, status_of
 from orebody.files.read.inputs import PathLike
 from orebody.files.result_files import read_saved
 from orebody.tables.result import Result, held
@@ -36,7 +36,11 @@ def load(path: PathLike) -> Any:
     >>> len(rules), rules.n_baskets
     (2, 1)
     """
-    if not is_file(path := locate(path)):
+    try:
+        path, size, _ = status_of(path := locate(path))
+    except OSError:
+        size = None
+    if size is None:
         raise InputError(f"There is no file {path}.\n{_HOW_TO_SAVE}")
     table, settings = read_saved(path) or (None, {})
     if settings.get("format") == "orebody-kmeans" or Path(path).suffix == ".json":

@@ -5,7 +5,7 @@ Everything is read through the functions here, and written through `write.atomic
 """
 
 # For thousands of small files, pathlib and file objects would take longer than reading them.
-# ruff: noqa: PTH111, PTH113, PTH116, PTH117, PTH121
+# ruff: noqa: PTH109, PTH111, PTH113, PTH116, PTH117, PTH121
 
 import io
 import os
@@ -71,8 +71,10 @@ def local_path(path: str | os.PathLike[str], what: str) -> Path:
     return Path(place).absolute()
 
 
-def is_absolute(place: str) -> bool:
-    return isinstance(place, Url) or os.path.isabs(place)
+def absolute(place: str) -> str:
+    """Its `..` is left in, since that may follow a symbolic link."""
+    relative = not (isinstance(place, Url) or os.path.isabs(place))
+    return os.getcwd().rstrip(os.sep) + os.sep + place if relative else place
 
 
 def is_file(place: str) -> bool:
@@ -113,14 +115,14 @@ def read_ahead(place: str) -> int:
     return 2 << 20 if isinstance(place, Url) else 1 << 16
 
 
-def read_start(place: str, size: int, whole: int | None = None) -> bytes:
-    """The first `size` bytes. With `whole`, all of a file that should have so many."""
+def read_start(place: str, size: int, or_more: bool = False) -> bytes:
+    """The first `size` bytes. With `or_more`, the whole of a file that probably has so many."""
     if isinstance(place, Url):
         return place.open().read(size)
     descriptor = os.open(place, _READ_ONLY)
     try:
-        data = os.read(descriptor, size)
-        if whole not in (None, len(data)):
+        data = os.read(descriptor, size + or_more)
+        if or_more and len(data) != size:
             data += io.FileIO(descriptor, closefd=False).readall()
         return data
     finally:
@@ -137,9 +139,9 @@ def content_digest(place: str) -> bytes:
         return hashlib.file_digest(stream, "sha256").digest()
 
 
-def for_each(ask: Callable[[Item], Answer], items: Sequence[Item], first: str) -> list[Answer]:
-    """`ask` of each file. If the place of the `first` is in a store, the waits overlap."""
-    if not isinstance(first, Url) or len(items) < 2:
+def for_each(ask: Callable[[Item], Answer], items: Sequence[Item], place: str) -> list[Answer]:
+    """`ask` of each item. If `place`, that of the first, is in a store, many are asked at once."""
+    if not isinstance(place, Url) or len(items) < 2:
         return list(map(ask, items))
     from concurrent.futures import ThreadPoolExecutor
 

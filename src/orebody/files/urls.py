@@ -4,9 +4,12 @@ import io
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from functools import cached_property, partial
+from glob import has_magic
+from itertools import takewhile
 from typing import IO, Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -28,21 +31,19 @@ _URL = (
     r"(?P<host>[^/?]*)/*(?P<key>.*?)(?:\?(?P<options>\w+=.*))?"
 )
 _UPLOAD_BYTES = 32 << 20
+_NO_BUCKET = "its bucket does not exist.\nCheck the bucket's name, and the endpoint."
 _FAILURES = {
-    "NO_SUCH_BUCKET|ContainerNotFound|bucket does not exist": (
-        "its bucket does not exist",
-        "Check the bucket's name, and the endpoint.",
-    ),
+    "NO_SUCH_BUCKET|ContainerNotFound|bucket does not exist": _NO_BUCKET,
     r"ACCESS_DENIED|ACCESS_KEY|SIGNATURE|(?i:token|permission|unauthenticated)|\b40[13]\b": (
-        "access is denied",
-        "Set keys that allow it in the environment, such as AWS_ACCESS_KEY_ID and "
-        "AWS_SECRET_ACCESS_KEY.\nOn Spark, executors need their own: no key is sent to them.",
+        "access is denied.\nSet keys that allow it in the environment, such as AWS_ACCESS_KEY_ID "
+        "and AWS_SECRET_ACCESS_KEY. On Spark, executors need their own: no key is sent to them."
     ),
     r"NETWORK_CONNECTION|UNAVAILABLE|(?i:curl|timeout|connection)": (
-        "the store cannot be reached",
-        "Check the network, and the endpoint: AWS_ENDPOINT_URL, or ?endpoint_override= in the URL.",
+        "the store cannot be reached.\nCheck the network, and the endpoint: AWS_ENDPOINT_URL, or "
+        "?endpoint_override= in the URL."
     ),
 }
+"""By the words that Arrow's error has, since its type is the same for all."""
 
 
 class _Address(NamedTuple):
@@ -87,11 +88,15 @@ class Url(str):
     One that `current` returned stands for that version of the object, and refuses to read another.
     """
 
+    key: str
+    """The path within the bucket."""
     size: int
     version: str | None = None
     _store: _Store
-    _key: str
     _upload: list[Any]
+    """The stream that `begin_upload` opened."""
+    _file: Any
+    """The file that `current` opened, which saves the first reader a request."""
 
     @staticmethod
     def parse(text: str) -> "Url":
@@ -113,11 +118,12 @@ class Url(str):
     def _at(store: _Store, key: str) -> "Url":
         scheme, user, host, _ = store.address
         url = Url(f"{scheme}://{user}{host}/{key}")
-        url._store, url._key = store, key.rstrip("/")
+        url._store, url.key = store, key.rstrip("/")
         return url
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_upload"}
+        streams = ("_upload", "_file")
+        return {name: value for name, value in vars(self).items() if name not in streams}
 
     def __eq__(self, other: object) -> bool:
         """Two endpoints may each have a bucket of the same name."""
@@ -131,52 +137,56 @@ class Url(str):
         """Arrow's filesystem and this path in it. A failure within the block becomes a refusal."""
         try:
             filesystem, root = self._store.connection
-            yield filesystem, posixpath.join(root, self._key).rstrip("/")
+            yield filesystem, posixpath.join(root, self.key).rstrip("/")
         except OrebodyError:
             raise
         except (OSError, ValueError, NotImplementedError) as error:
             # Arrow quotes a URL that it cannot parse, and a traceback would show that error too.
-            error.args = (said := self._store.without_keys(str(error)),)
-            cause, fix = _explained(error, said.replace(self._key, "") if self._key else said)
+            error.args = (self._store.without_keys(str(error)),)
             refusal = InputError if verb == "read" else OutputError
-            raise refusal(f"Cannot {verb} {self}: {cause or said.rstrip('.')}.\n{fix}") from error
+            raise refusal(f"Cannot {verb} {self}: {_explained(error)}") from error
 
     def is_file(self) -> bool:
         with self._reaching() as (filesystem, path):
             return bool(filesystem.get_file_info(path).is_file)
 
-    def below(self, folder: str) -> dict[str, "Url"]:
-        """Every object under a folder of this bucket, by the rest of its key."""
+    def files(self, is_data: Callable[[str], bool]) -> list["Url"]:
+        """This object, or else those in this folder or glob, less the names that are not data."""
         from pyarrow.fs import FileSelector
 
+        if self.is_file():
+            return [self]
+        parts = self.key.split("/")
+        fixed = list(takewhile(lambda part: not has_magic(part), parts))
+        folder, pattern = "/".join(fixed), parts[len(fixed) :]
         with Url._at(self._store, folder)._reaching() as (filesystem, path):
-            found = filesystem.get_file_info(FileSelector(path, True, recursive=True))
-        names = sorted(each.path[len(path) :].lstrip("/") for each in found if each.is_file)
-        return {name: Url._at(self._store, posixpath.join(folder, name)) for name in names}
+            listed = filesystem.get_file_info(FileSelector(path, True, recursive=True))
+        names = sorted(each.path[len(path) :].lstrip("/") for each in listed if each.is_file)
+        names = [name for name in names if _matches(pattern, name.split("/"), is_data)]
+        if not names:
+            raise self._missing()
+        return [Url._at(self._store, posixpath.join(folder, name)) for name in names]
 
-    @property
-    def key(self) -> str:
-        return self._key
-
-    def missing(self) -> InputError:
+    def _missing(self) -> InputError:
         """The refusal for a URL at which nothing was found."""
         with suppress(InputError), Url._at(self._store, "")._reaching() as (filesystem, root):
             if filesystem.get_file_info(root).type.name == "NotFound":
-                cause, fix = next(iter(_FAILURES.values()))
-                return InputError(f"Cannot read {self}: {cause}.\n{fix}")
-        return InputError(f"{self} holds no files.\nCheck its spelling, and its letter case.")
+                return InputError(f"Cannot read {self}: {_NO_BUCKET}")
+        return InputError(f"There is no file at {self}.\nCheck its spelling, and its letter case.")
 
     def current(self) -> "Url":
         """The object as it is now, with its size and version."""
-        url = Url._at(self._store, self._key)
-        file, url.version = self._opened()
-        url.size = file.size()
-        url._reader(file).read(1)  # Its start is always wanted next, and this saves opening it.
+        url = Url._at(self._store, self.key)
+        url._file, url.version = url._opened()
+        url.size = url._file.size()
         return url
 
     def _opened(self) -> tuple[Any, str]:
         with self._reaching() as (filesystem, path):
-            file = filesystem.open_input_file(path)
+            try:
+                file = filesystem.open_input_file(path)
+            except FileNotFoundError:
+                raise self._missing() from None
             tags = {name.lower(): value for name, value in file.metadata().items()}
             version = f"{file.size()} {tags.get('etag') or filesystem.get_file_info(path).mtime_ns}"
         if self.version not in (None, version):
@@ -185,19 +195,19 @@ class Url(str):
 
     def open(self) -> io.RawIOBase:
         """The object's bytes, which are fetched in ranges as they are read."""
-        return (self if self.version else self.current())._reader(None)
+        url = self if self.version else self.current()
+        file = vars(url).pop("_file", None)
 
-    def _reader(self, file: Any) -> io.RawIOBase:
         def fetch(start: int, end: int) -> bytes:
             nonlocal file
-            file = self._opened()[0] if file is None else file
-            with self._reaching():
+            file = url._opened()[0] if file is None else file
+            with url._reaching():
                 return bytes(file.read_at(end - start, start))
 
-        return RangeReader((self._store.address, self._key, self.version), self.size, fetch)
+        return RangeReader((url._store.address, url.key, url.version), url.size, fetch)
 
     def begin_upload(self) -> None:
-        """Ask the store for leave to write this object, which changes nothing that can be seen."""
+        """Find out that the store allows writing this object, without changing it."""
         with self._reaching("write") as (filesystem, path):
             if self._store.address.scheme not in _PUBLISHING_ON_CLOSE:
                 filesystem.open_output_stream(draft := _draft_of(path)).close()
@@ -226,6 +236,17 @@ class Url(str):
                     filesystem.delete_file(draft)
 
 
+def _matches(pattern: list[str], names: list[str], is_data: Callable[[str], bool]) -> bool:
+    """Whether a glob matches a file or one of its folders. Both are split at their slashes."""
+    if not pattern or not names:
+        return not pattern and all(map(is_data, names))
+    deep = pattern[0] == "**"
+    if deep and _matches(pattern[1:], names, is_data):
+        return True
+    fits = pattern[0] == names[0] or (is_data(names[0]) and fnmatchcase(names[0], pattern[0]))
+    return fits and _matches(pattern if deep else pattern[1:], names[1:], is_data)
+
+
 def _never_dropped(filesystem: Any, path: str) -> list[Any]:
     """A list that holds a new output stream until it is cleared, even as the interpreter ends.
 
@@ -251,14 +272,13 @@ def _draft_of(path: str) -> str:
     return posixpath.join(posixpath.dirname(path), f".orebody-{os.urandom(8).hex()}.part")
 
 
-def _explained(error: Exception, said: str) -> tuple[str, str]:
-    """The cause, or nothing if Arrow's own words must do; and the fix."""
-    if isinstance(error, FileNotFoundError):
-        return "it does not exist", "Check its spelling, and its letter case."
-    if not isinstance(error, OSError):
-        return "", "Check the URL and its options."
-    found = (meaning for words, meaning in _FAILURES.items() if re.search(words, said))
-    return next(found, ("", "Check the URL and the store's settings, and try again."))
+def _explained(error: Exception) -> str:
+    said = str(error).rstrip(".")
+    without_names = re.sub(r"(key|bucket|[Pp]ath) '[^']*'", "", said)
+    for words, meaning in _FAILURES.items() if isinstance(error, OSError) else ():
+        if re.search(words, without_names):
+            return meaning
+    return f"{said}.\nCheck the URL, its options, and the store's settings."
 
 
 def _parts(text: str) -> tuple[str, str, str, str, str, list[str]]:

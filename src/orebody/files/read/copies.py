@@ -1,11 +1,13 @@
 """Private copies of input that cannot be read where it lies: pipes, sheets and converted files."""
 
 import itertools
+import shutil
 import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from orebody._support.scratch import Scratch, disk_errors
 
@@ -35,6 +37,14 @@ def private_copy(write: Callable[[str], object]) -> CopyPath:
     with disk_errors(folder.path):
         write(path)
     return path
+
+
+def copy_of(stream: IO[bytes]) -> CopyPath:
+    def write(path: str) -> None:
+        with Path(path).open("wb") as copy:
+            shutil.copyfileobj(stream, copy, 1 << 20)
+
+    return private_copy(write)
 
 
 def _delete(file: Path) -> None:

@@ -1,21 +1,17 @@
 """From what the user names (files, folders, globs, standard input) to streams of bytes."""
 
-# For thousands of small files, pathlib would take longer than reading them.
-# ruff: noqa: PTH109, PTH118, PTH123
-
 import codecs
 import hashlib
 import io
 import math
 import os
 import re
-import shutil
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -25,7 +21,7 @@ from orebody.errors import InputError, TooLargeError, UsageError
 from orebody.files import places
 from orebody.files.places import unreadable
 from orebody.files.read import conversions
-from orebody.files.read.copies import private_copy
+from orebody.files.read.copies import copy_of, private_copy
 from orebody.files.read.paths import distinct, expand, is_data
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -116,17 +112,14 @@ def find_inputs(
     found = distinct(named)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
-    here = os.path.join(os.getcwd(), "") if not all(map(places.is_absolute, named)) else ""
-    return places.for_each(partial(_inspect, here, encoding, memory), found, found[0])
+    return places.for_each(partial(_inspect, encoding=encoding, memory=memory), found, found[0])
 
 
-def _inspect(here: str, encoding: str, memory: int | None, name: str) -> InputFile:
+def _inspect(place: str, encoding: str, memory: int | None) -> InputFile:
+    name = "standard input" if place == "-" else str(place)
     try:
-        if name == "-":
-            name = "standard input"
-            return _identify(_copy_of(sys.stdin.buffer), name, encoding, memory)
-        path = here + name if here and not places.is_absolute(name) else name
-        return _identify(path, str(name), encoding, memory)
+        path = copy_of(sys.stdin.buffer) if place == "-" else places.absolute(place)
+        return _identify(path, name, encoding, memory)
     except OSError as error:
         raise unreadable(name, error) from error
 
@@ -135,8 +128,8 @@ def _identify(path: str, name: str, encoding: str, memory: int | None) -> InputF
     """Tell a file's compression and format by its first bytes, or else by its name."""
     path, size, version = places.status_of(path)
     if size is None:
-        with open(path, "rb") as pipe:
-            return _identify(_copy_of(pipe), name, encoding, memory)
+        with io.FileIO(path) as pipe:
+            return _identify(copy_of(pipe), name, encoding, memory)
     head = places.read_start(path, _HEAD_BYTES)
     plain = name.lower()
     if packed := plain.endswith((".gz", ".zst", ".bz2", ".xz", ".zip")):
@@ -179,7 +172,7 @@ def _binary(file: InputFile, kind: str | None, encoding: str) -> InputFile:
         )
     if file.compression:  # The readers of these formats must be able to seek.
         with open_input(file) as unpacked:
-            return _identify(_copy_of(unpacked), file.name, encoding, file.memory)
+            return _identify(copy_of(unpacked), file.name, encoding, file.memory)
     if kind == "feather":
         return _converted(file, kind, encoding)
     return file._replace(format="parquet" if kind == "parquet" else "xlsx")
@@ -193,7 +186,7 @@ def _converted(file: InputFile, kind: str, encoding: str) -> InputFile:
             if kind == "feather":
                 format, write = "parquet", partial(conversions.feather_to_parquet, stream)
             elif kind == "array":
-                format, write = "jsonl", partial(conversions.json_array_to_lines, _copy_of(stream))
+                format, write = "jsonl", partial(conversions.json_array_to_lines, copy_of(stream))
             else:
                 lines = io.TextIOWrapper(stream, "utf-8-sig")
                 format, write = "arff", partial(conversions.arff_to_parquet, lines)
@@ -207,14 +200,6 @@ def _converted(file: InputFile, kind: str, encoding: str) -> InputFile:
         ) from error
     _, size, version = places.status_of(path)
     return InputFile(path, file.name, size or 0, None, format, "utf-8", version, file.memory)
-
-
-def _copy_of(stream: IO[bytes]) -> str:
-    def write(path: str) -> None:
-        with open(path, "wb") as copy:
-            shutil.copyfileobj(stream, copy, 1 << 20)
-
-    return private_copy(write)
 
 
 def _zip_member(file: InputFile) -> str | None:
@@ -290,7 +275,7 @@ def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
 def read_plain(file: InputFile) -> bytes:
     """All of a file that needs no decoding. For a small one, a stream would triple the cost."""
     try:
-        return places.read_start(file.path, file.size + 1, whole=file.size)
+        return places.read_start(file.path, file.size, or_more=True)
     except OSError as error:
         raise unreadable(file.name, error) from error
 
@@ -304,7 +289,7 @@ def not_text(file: InputFile, where: str = "", encoding: str = "utf-8") -> Input
 
 
 def fingerprint(files: Sequence[InputFile]) -> str:
-    """A digest of the files' bytes, which neither a copy nor a preserved timestamp can fool."""
+    """A digest of the files' contents, which neither a copy nor a preserved timestamp can fool."""
     digest = hashlib.sha256()
     for file in files:
         try:

@@ -7,9 +7,7 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from functools import cache
-from itertools import takewhile
 from os.path import normcase
 
 from orebody.errors import InputError
@@ -26,7 +24,7 @@ _NOT_DATA = re.compile(
 def expand(place: str) -> list[str]:
     """The files that one place stands for. A file whose name looks like a glob is itself."""
     if isinstance(place, Url):
-        return [place] if place.is_file() else _objects_at(place)
+        return [*place.files(is_data)]
     if place == "-" or os.path.lexists(place):
         matches = [place]
     elif glob.has_magic(place):
@@ -70,35 +68,14 @@ def is_data(path: str) -> bool:
 
 
 def _files_at(path: str) -> list[str]:
-    if path == "-" or not os.path.isdir(path):
-        return [path]
-
     def refuse(error: OSError) -> None:
         raise unreadable(error.filename, error)
 
+    if path == "-" or not os.path.isdir(path):
+        return [path]
     files = []
     for parent, folders, names in os.walk(path, onerror=refuse, followlinks=True):
         folders[:] = filter(is_data, folders)
         folder = os.path.join(parent, "")
         files += [folder + name for name in names if not _NOT_DATA.fullmatch(name)]
     return sorted(files)
-
-
-def _objects_at(url: Url) -> list[str]:
-    """One listing, of the folder before the first wildcard, serves the whole glob."""
-    parts = url.key.split("/")
-    fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
-    listed = url.below("/".join(fixed)).items()
-    if found := [each for name, each in listed if _matches(parts[len(fixed) :], name.split("/"))]:
-        return [*found]
-    raise url.missing()
-
-
-def _matches(pattern: list[str], names: list[str]) -> bool:
-    """Whether a glob matches a file or one of its folders. Both are given folder by folder."""
-    if not pattern or not names:
-        return not pattern and all(map(is_data, names))
-    fits = pattern[0] == names[0] or (is_data(names[0]) and fnmatchcase(names[0], pattern[0]))
-    if pattern[0] == "**":
-        return _matches(pattern[1:], names) or (fits and _matches(pattern, names[1:]))
-    return fits and _matches(pattern[1:], names[1:])
