@@ -87,7 +87,9 @@ def read_saved(path: str | os.PathLike[str]) -> SavedResult | None:
             if footer["version"] != _VERSION:
                 raise InputError(f"{path} comes from a newer Orebody.\nUpgrade to read it.")
             metadata = dict(footer["metadata"])
-            return SavedResult(parquet.read().replace_schema_metadata(), metadata)
+            # Arrow 18 cannot read a dictionary from a file that has no rows.
+            rows = parquet.read() if parquet.num_row_groups else parquet.schema_arrow.empty_table()
+            return SavedResult(rows.replace_schema_metadata(), metadata)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:

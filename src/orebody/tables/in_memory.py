@@ -56,11 +56,20 @@ def _converted(data: Any) -> pa.Table:
         names = dict.fromkeys(name for row in data for name in row)
         return _converted({name: [row.get(name) for row in data] for name in names})
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-        return data if isinstance(data, pa.Table) else pa.table(data)
+        return data if isinstance(data, pa.Table) else _with_enums_ordered(pa.table(data))
     raise UsageError(
         f"A {type(data).__name__} is not a table.\nGive a dict of columns, or an Arrow, pandas or "
         "Polars table. Files are read with read_table."
     )
+
+
+def _with_enums_ordered(table: pa.Table) -> pa.Table:
+    """Polars 1 marks an Enum only in its field's metadata."""
+    for place, field in enumerate(table.schema):
+        if any(key.startswith(b"_PL_ENUM_VALUES") for key in field.metadata or ()):
+            ordered = pa.dictionary(field.type.index_type, pa.large_string(), ordered=True)
+            table = table.set_column(place, field.name, table[place].cast(ordered))
+    return table
 
 
 def _column(values: Any) -> pa.Array:

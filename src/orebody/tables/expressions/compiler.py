@@ -1,5 +1,7 @@
 """Turns a syntax tree into typed SQL. Whatever is not listed here is refused."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Sequence
 
@@ -88,6 +90,8 @@ class Compiler:
                 return self.value(node.this)
             case exp.Column():
                 return self._column(node)
+            case exp.Identifier():  # how sqlglot 25 reads the list in `x in items`
+                return self._column(exp.column(node))
             case (
                 exp.Literal()
                 | exp.Boolean()
@@ -137,7 +141,9 @@ class Compiler:
                 values = [self.value(item) for item in [node.this, *node.expressions]]
                 first, *rest = operators.comparable(run, values, "IN", False)
                 return run.among(first, rest)
-            case exp.In() if isinstance(field := node.args.get("field"), exp.Column):
+            case exp.In() if isinstance(
+                field := node.args.get("field"), exp.Column | exp.Identifier
+            ):
                 return functions.in_list(run, self.value(field), self.value(node.this), "IN").sql
             case exp.Like() | exp.ILike():
                 text, pattern = (

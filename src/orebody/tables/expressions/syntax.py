@@ -1,11 +1,13 @@
 """Parses an expression with sqlglot, so that any word can name a column or a function."""
 
+from __future__ import annotations
+
 import functools
 import re
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Token, TokenType
 
 from orebody._support.wording import shortened
 from orebody.errors import UsageError
@@ -100,8 +102,10 @@ def _free_words(tokens: list[Token]) -> None:
         names_type = before in (TokenType.ALIAS, TokenType.DCOLON) or after == TokenType.STRING
         names_unit = earlier == TokenType.INTERVAL or after == TokenType.FROM
         if not names_type and not names_unit:
-            token.token_type = TokenType.IDENTIFIER
-            token.text = CALL + token.text.lower() if after == TokenType.L_PAREN else token.text
+            name = CALL + token.text.lower() if after == TokenType.L_PAREN else token.text
+            # A new token, since those of sqlglot's optional Rust tokenizer cannot be changed.
+            place = token.line, token.col, token.start, token.end
+            tokens[index] = Token(TokenType.IDENTIFIER, name, *place, token.comments)
 
 
 def _ends_value(token: Token) -> bool:
