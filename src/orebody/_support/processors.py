@@ -21,13 +21,13 @@ class Processor(NamedTuple):
 
 
 # Intel since 2013 and AMD since 2015. Counting bits needs popcnt, and k-means AVX2 and FMA.
-_X86 = Processor(
+X86 = Processor(
     "x86-64-v3",
     "+avx,+avx2,+bmi,+bmi2,+cx16,+f16c,+fma,+lzcnt,+movbe,+popcnt,+sahf,+sse4.2,+xsave",
 )
 # Apple's processors, and servers since 2019. k-means needs the dot product of bytes.
-_ARM = Processor("generic", "+dotprod")
-_BASELINES = {"x86_64": _X86, "amd64": _X86, "aarch64": _ARM, "arm64": _ARM}
+ARM = Processor("generic", "+dotprod")
+_BASELINES = {"x86_64": X86, "amd64": X86, "aarch64": ARM, "arm64": ARM}
 
 
 def baseline() -> Processor | None:

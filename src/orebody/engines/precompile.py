@@ -29,7 +29,7 @@ def compile_kernels(*, native: bool = False) -> None:
     path = os.pathsep.join(map(os.path.abspath, sys.path))
     environment = {**os.environ, **_choice_of_processor(native), "PYTHONPATH": path}
     workers = max(1, min(cores(), total_memory() // (2 * SMALLEST_TO_COMPILE)))
-    waiting = sorted(module.stem for module in _WARM_UPS.glob("[a-z]*.py"))
+    waiting = subjects()
     running: dict[str, subprocess.Popen[bytes]] = {}
     total = len(waiting)
     with ExitStack() as stack:
@@ -41,6 +41,10 @@ def compile_kernels(*, native: bool = False) -> None:
                 stack.callback(process.kill)
             running = {name: one for name, one in running.items() if not _finished(name, one)}
             progress.advance("compiling", total - len(waiting) - len(running), total)
+
+
+def subjects() -> list[str]:
+    return sorted(module.stem for module in _WARM_UPS.glob("[a-z]*.py"))
 
 
 def _finished(subject: str, process: subprocess.Popen[bytes]) -> bool:
