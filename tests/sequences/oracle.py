@@ -80,13 +80,13 @@ def random_sequences(rng, number_of_sequences=8, events=6, items=4, width=3):
     ]
 
 
-def as_table(sequences):
+def as_table(sequences, time_type=None):
     events = [[sorted(items) for _, items in sequence] for sequence in sequences]
     times = [[time for time, _ in sequence] for sequence in sequences]
     return pa.table(
         {
             "events": pa.array(events, pa.list_(pa.list_(pa.int64()))),
-            "times": pa.array(times, pa.list_(pa.int64())),
+            "times": pa.array(times, pa.list_(time_type or pa.int64())),
         }
     )
 

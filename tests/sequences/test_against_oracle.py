@@ -39,7 +39,7 @@ def test_random_sequences(options):
 def test_with_tiny_tables_and_stacks(options, monkeypatch):
     """Most nodes then scan, and every array has to grow."""
     for name, size in {
-        "MOST_EVENTS": 12,
+        "_TABLE_EVENTS": range(12, 12),
         "_BATCH_CELLS": 4,
         "_RECORD_INTS": 9,
         "_MATCH_INTS": 0,

@@ -3,8 +3,10 @@ import random
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import orebody as ob
@@ -106,6 +108,11 @@ def test_incomplete_rows_are_left_out_and_counted():
         (0.1, 0.3, "0.2", 0.19999, 0.20001),
         (Decimal("0.1"), Decimal("0.4"), 0.3, 0.29, 0.31),
         (2**62, 2**62 + 3, 3, 2.5, 3.5),
+        (-(2**62) - 1, 2**62, 2**63 + 1, 2**63, 2**63 + 2),
+        (4e15, 4e15 + 2, 2, 1, 3),
+        (Decimal("1700000000.123456781"), Decimal("1700000000.123456783"), 2e-9, 1e-9, 3e-9),
+        (Decimal("0.1"), Decimal("40000000000000000000.1"), 4e19, 3.9e19, 4.1e19),
+        (date(1500, 1, 1), date(2000, 1, 1), np.timedelta64(182621, "D"), "182620D", "30000W"),
     ],
 )
 def test_limits_are_inclusive_in_every_kind_of_time(first, second, gap, less, more):
@@ -119,6 +126,25 @@ def test_limits_are_inclusive_in_every_kind_of_time(first, second, gap, less, mo
 
 
 @pytest.mark.parametrize(
+    ("times", "kind", "gap", "less", "wait"),
+    [
+        ([2**63 - 1, 2**63 + 1], pa.uint64(), 2, 1, 2),
+        ([-(2**62), 2**62], pa.int64(), 2**63, 2**63 - 1, 2**63),
+        ([1e7, 1e7 + 2], pa.float32(), 2, 1, 2),
+        ([0.1, 0.4], pa.float32(), 0.3, 0.2999, pytest.approx(0.3)),
+        ([Decimal("10.1"), Decimal("10.4")], pa.decimal128(38, 18), 0.3, 0.2999, 0.3),
+        ([1, 3], pa.timestamp("ns", "Europe/Paris"), pd.Timedelta(2, "ns"), "1ns", 2e-9),
+        ([0, 86_400_000], pa.date64(), timedelta(1), "23h", 1),
+    ],
+)
+def test_gaps_and_waits_are_exact_in_every_type(times, kind, gap, less, wait):
+    visits = pa.table({"events": [[1, 2]], "times": pa.array([times], pa.list_(kind))})
+    (rule,) = ob.sequential_rules(visits, min_count=1, min_gap=gap, max_gap=gap)
+    assert rule["median_wait"] == wait
+    assert len(mined(visits, min_count=1, max_gap=less)) == 2
+
+
+@pytest.mark.parametrize(
     ("data", "options", "message"),
     [
         (VISITS, {"max_gap": "2d"}, "have no dates"),
@@ -126,7 +152,9 @@ def test_limits_are_inclusive_in_every_kind_of_time(first, second, gap, less, mo
         (VISITS, {"within": "2 months"}, "The units are"),
         (VISITS, {"min_gap": 3, "max_gap": 2}, "no event could follow"),
         (VISITS, {"kind": "closed", "max_gap": 2}, "cannot be exact"),
-        (["abc"], {}, "one string"),
+        (["abc"], {}, "not be a str"),
+        ([{"a", "b"}], {}, "in order, not be a set"),
+        (VISITS, {"max_gap": np.timedelta64(1, "M")}, "The units are"),
         ({"events": [[1, 2]], "times": [[2, 1]]}, {}, "must not fall"),
         ({"events": [[1, 2]], "times": [[2]]}, {}, "a time for each event"),
         (

@@ -2,6 +2,7 @@ import pickle
 import random
 from datetime import date, datetime, timedelta
 
+import pyarrow as pa
 import pytest
 from scipy.stats import hypergeom
 
@@ -66,25 +67,32 @@ def test_the_top_rules_and_the_sides():
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("limits", [{}, {"max_gap": 3}, {"min_gap": 2, "within": 6}], ids=str)
-def test_recommendations(limits):
-    (sequences, _), (others, _) = cases(2, number_of_sequences=14)
+@pytest.mark.parametrize("kind", [pa.int64(), pa.float64()], ids=str)
+@pytest.mark.parametrize("limits", [{}, {"max_gap": 3}, {"min_gap": 3, "within": 7}], ids=str)
+def test_recommendations(limits, kind):
+    (sequences, _), (others, _) = cases(2, number_of_sequences=30)
     rules = ob.sequential_rules(as_table(sequences), min_count=2, min_confidence=0.1, **limits)
     best = {}
-    for number, sequence in enumerate(others, 1):
+    for number, sequence in enumerate(filter(None, others), 1):
+        future = [(sequence[-1][0] + wait, {"next"}) for wait in (1, 2, 3)]
         for rule in rules:
-            ways = list(oracle.matches(sequence, rule["antecedent"], **limits))
-            last, first = max(((times[-1], times[0]) for times in ways), default=(None, None))
-            if not ways or any(
-                sequence[-1][0] - since >= limits.get(name, 99)
-                for name, since in (("max_gap", last), ("within", first))
-            ):
+            ways = oracle.matches(sequence + future, [*rule["antecedent"], ["next"]], **limits)
+            if (last := max((times[-2] for times in ways), default=None)) is None:
                 continue
             for item in set(rule["consequent"]).difference(*(x for t, x in sequence if t > last)):
                 best[number, item] = max(best.get((number, item), 0), rule["confidence"])
-    advice = list(rules.recommend(as_table(others), n=9))
+    table = as_table(list(filter(None, others)), kind)
+    advice = list(rules.recommend(table, n=9))
     assert {(row["sequence"], row["item"]): row["score"] for row in advice} == best != {}
-    assert list(rules.recommend(as_table(others), n=1)) == [x for x in advice if x["rank"] == 1]
+    assert list(rules.recommend(table, n=1)) == [x for x in advice if x["rank"] == 1]
+
+
+def test_nothing_is_recommended_that_the_least_gap_would_put_outside_the_window():
+    rules = ob.sequential_rules(
+        as_table([[(0, {1}), (3, {2}), (6, {3})]]), min_count=1, min_size=3, min_gap=3, within=6
+    )
+    started = as_table([[(0, {1}), (second, {2})] for second in (3, 4)])
+    assert [(row["sequence"], row["item"]) for row in rules.recommend(started)] == [(1, 3)]
 
 
 def test_pruning_keeps_what_beats_every_simpler_version():

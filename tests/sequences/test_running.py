@@ -4,12 +4,14 @@ import _thread
 import itertools
 import random
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import orebody as ob
 from orebody.patterns.items.answer import Pack
+from orebody.patterns.sequences import prefixes
 from orebody.patterns.sequences.kernels import growth
 from orebody.patterns.sequences.packed import could_be_packed
 from tests.boinc.conftest import boinc, project  # noqa: F401
@@ -95,6 +97,49 @@ def test_a_job_interrupted_within_the_kernel_resumes(tmp_path, monkeypatch, opti
 def test_an_exploding_answer_is_refused_from_samples(options):
     with pytest.raises(ob.TooLargeError, match=r"judged by samples(.|\n)*--max-size"):
         ob.frequent_sequences([range(80)] * 20, min_count=2, max_patterns=10**10, **options)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    "options",
+    [*ASKED, {"min_count": 8}, {"min_count": 8, "kind": "maximal", "with_items": NAMES[3]}],
+    ids=str,
+)
+def test_the_rows_and_their_order_do_not_depend_on_the_units(monkeypatch, options):
+    found = []
+    for units, threads in [(1, 1), (7, 1), (90, 2)]:
+        monkeypatch.setattr(prefixes, "_UNITS_PER_SLOT", units)
+        found.append(
+            list(ob.frequent_sequences(VISITS, engine=ob.Local(threads=threads), **options))
+        )
+    assert found[0] == found[1] == found[2] != []
+
+
+@pytest.mark.parametrize("options", [{"max_size": 11}, {"max_gap": 1}], ids=str)
+def test_two_items_keep_many_threads_busy(monkeypatch, options):
+    real, found = growth.grow, Counter()
+
+    def watched(data, work, *rest):
+        status = real(data, work, *rest)
+        found[int(work.state[0]["unit"])] += int(work.state[0]["patterns"])
+        return status
+
+    monkeypatch.setattr(growth, "grow", watched)
+    monkeypatch.setattr(prefixes, "_UNITS_PER_SLOT", 64)
+    tosses = np.random.default_rng(0).integers(0, 2, (200, 100))
+    patterns = ob.frequent_sequences(tosses, min_count=10, engine=ob.Local(threads=1), **options)
+    assert max(found.values()) < len(patterns) / 16
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("length", [30_000, 70_000])
+def test_jumps_of_any_length(length):
+    """The jump table keeps only 16 bits of an event's number."""
+    long = [3, *[1] * length, 2, 1, 2]
+    found = as_dict(ob.frequent_sequences([long] * 3, min_count=3, max_size=5))
+    assert found == as_dict(
+        ob.frequent_sequences([[3, *[1] * 5, 2, 1, 2]] * 3, min_count=3, max_size=5)
+    )
 
 
 def test_too_many_ties_with_the_top_are_explained():

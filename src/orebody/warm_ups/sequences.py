@@ -20,11 +20,10 @@ def warm_up(folder: Path) -> None:
     rules.recommend(file).to_arrow()
     ob.frequent_sequences(file, min_count=1, kind="closed")
     ob.frequent_sequences([range(15)], min_count=1).write(folder / "patterns.csv")
-    halves = pa.ListArray.from_arrays(
-        to_arrow(np.arange(2, dtype=np.int32)), to_arrow(np.ones(1) / 2)
-    )
-    fractional = pa.Table.from_arrays([halves, halves], ["events", "times"])
-    ob.frequent_sequences(fractional, min_count=1, max_gap=1)
+    offsets, values = to_arrow(np.arange(2, dtype=np.int32)), (np.ones(1, np.int64), np.ones(1) / 2)
+    lists = [pa.ListArray.from_arrays(offsets, to_arrow(some)) for some in values]
+    fractional = pa.Table.from_arrays(lists, ["events", "times"])
+    rules.recommend(fractional).to_arrow()
     # Rows hold integers in their narrowest type.
     for bits in (0, 8, 16, 32):
         found = ob.frequent_sequences([[1 << bits]], min_count=1)

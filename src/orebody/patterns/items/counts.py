@@ -181,7 +181,8 @@ def _add_summaries(room: int, tables: Sequence[pa.Table]) -> pa.Table:
     sizes = np.zeros(max(map(len, all_sizes)), np.int64)
     for more in all_sizes:
         sizes[: len(more)] += more
-    added = _KeyCounts.added(counts).if_few(room) if all(counts) else None
+    # A total that has grown large is only given up if more must be added to it.
+    added = _KeyCounts.added(counts) if all(x and x.if_few(room) for x in counts) else None
     return _Summary(sizes, np.sum(figures, axis=0), added).table()
 
 

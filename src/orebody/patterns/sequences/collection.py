@@ -64,7 +64,7 @@ def times_of(coded: Coded) -> pa.Array:
     return _places(coded.offsets) if coded.times is None else coded.times
 
 
-@task("sequences:spell_events", stage="reading sequences")
+@task("sequences:spell_events", stage="reading sequences", light=True)
 def spell_events(part: Partition, context: Context) -> Iterator[pa.Table]:
     coded = Coded.of(part.table.slice(0, context.params.get("rows")))
     items, times = coded.items.take(to_arrow(coded.codes)), times_of(coded)
@@ -77,7 +77,7 @@ def _offsets(lists: pa.Array) -> Ints:
 
 
 def _check_order(offsets: Ints, times: pa.Array) -> None:
-    ticks = ticks_of(times)
+    ticks = ticks_of(times)[0]
     falls = np.flatnonzero(ticks[1:] < ticks[:-1]) + 1
     if times.null_count or not np.isfinite(ticks).all() or not np.isin(falls, offsets).all():
         raise InputError(
@@ -86,7 +86,7 @@ def _check_order(offsets: Ints, times: pa.Array) -> None:
         )
 
 
-@task("sequences:code_events", stage="reading sequences")
+@task("sequences:code_events", stage="reading sequences", light=True)
 def code_events(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Code a `column` of lists of events, or of items, and any column of their `times`."""
     params, whole = context.params, part.table
@@ -109,14 +109,17 @@ def code_events(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield (tidied or coded.without_missing(coded.items)).table()
 
 
-@task("sequences:read_markers", stage="reading sequences")
+@task("sequences:read_markers", stage="reading sequences", light=True)
 def read_markers(part: Partition, context: Context) -> Iterator[pa.Table]:
     """In SPMF's format -1 ends an event, -2 ends a sequence, and `<5>` is an event's time."""
     coded = Coded.of(part.table)
     marks = np.full(len(coded.items), kernels.ITEM)
-    special = to_numpy(pc.match_substring_regex(coded.items, r"^(-[12]|<\d{1,18}>)$"))
-    spelled = coded.items.filter(to_arrow(special)).to_pylist()
-    marks[special] = [int(mark.strip("<>")) for mark in spelled]
+    # Matching a pattern is slow where the items are many, so their first letter sifts them.
+    likely = np.flatnonzero(to_numpy(pc.or_(*(pc.starts_with(coded.items, x) for x in "-<"))))
+    spelled = coded.items.take(to_arrow(likely))
+    special = pc.match_substring_regex(spelled, r"^(-[12]|<\d{1,18}>)$")
+    numbers = [int(mark.strip("<>")) for mark in spelled.filter(special).to_pylist()]
+    marks[likely[to_numpy(special)]] = numbers
     arrays: list[Any] = [np.empty(len(coded.codes), kind) for kind in (np.int32, np.int64)]
     out = TimedLists(np.zeros(len(coded.offsets), np.int32), *arrays)
     if kernels.split_events(frozen(coded.offsets), frozen(coded.codes), marks, out) >= 0:

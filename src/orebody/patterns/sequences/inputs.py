@@ -1,7 +1,7 @@
 """Sequences from files, tables, frames and nested lists."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -145,11 +145,20 @@ def _arrow_sequences(data: Any) -> pa.Array | pa.ChunkedArray:
         return data
     if hasattr(data, "__arrow_c_stream__") and getattr(data, "dtype", None) != "object":
         return pa.chunked_array(data)
-    sequences = list(map(as_list, data))
+    sequences = list(map(_events_of, data))
     events = [x if isinstance(x, _EVENTS) else (x,) for some in sequences for x in some or ()]
     offsets = np.cumsum([0, *(len(some or ()) for some in sequences)], dtype=np.int32)
     absent = to_arrow(np.array([some is None for some in sequences], bool))
     return pa.ListArray.from_arrays(to_arrow(offsets), arrow_lists(events), mask=absent)
+
+
+def _events_of(sequence: Any) -> list[Any] | None:
+    if isinstance(sequence, str | bytes | Set | Mapping):
+        raise InputError(
+            f"Each sequence must list its events in order, not be a {type(sequence).__name__}.\n"
+            'Write it like ["tea", "pot"], or like [{"tea", "jam"}, {"pot"}] for larger events.'
+        )
+    return as_list(sequence)
 
 
 def _from_table(table: "Table", column: str | None, file: ReadOptions | None) -> Baskets:

@@ -18,7 +18,7 @@ from orebody.engines.tasks import Context, task
 from orebody.patterns.items.array_tables import empty, total
 from orebody.patterns.items.units import SearchBounds, cuts_within
 from orebody.patterns.sequences.kernels.growth import ALL, CLOSED
-from orebody.patterns.sequences.kernels.steps import Longs, StepArray
+from orebody.patterns.sequences.kernels.steps import StepArray
 from orebody.patterns.sequences.packed import StepLists, could_be_packed, pack
 from orebody.patterns.sequences.ranked_sequences import (
     RankedSequences,
@@ -84,7 +84,7 @@ class PrefixPlan(NamedTuple):
 
     def _in_memory(self, sequences: RankedSequences, among: list[int] | None) -> Partitions:
         engine, size = self.engine, sequences.most_steps
-        whole = [empty(size, np.int32), empty(size * (sequences.step_bytes // 4 - 1), np.int32)]
+        whole = [empty(size * width, np.int32) for width in (1, sequences.step_bytes // 4 - 1)]
         ends = [0, 0]
         for part in engine.collect(sequences.parts):
             for number, array in enumerate(steps_in(part.table)):
@@ -92,10 +92,9 @@ class PrefixPlan(NamedTuple):
                 ends[number] += len(array)
         data = StepArray(*(frozen(array[:end]) for array, end in zip(whole, ends, strict=True)))
         root = Root.of(data, sequences.n_items, sequences.prefix, self.target.min_count, among)
-        cuts = _even_cuts(root.children["count"], engine.slots * _UNITS_PER_SLOT)
-        space, params = root.space(self.target), self._params(sequences) | {"among": among}
-        space.made_from = sequences.parts
-        return space.on_threads(engine, list(pairwise(cuts)), self.bounds, params)
+        space, units = root.space(self.target, engine.task_memory), engine.slots * _UNITS_PER_SLOT
+        space.made_from, params = sequences.parts, self._params(sequences) | {"among": among}
+        return space.on_threads(engine, [(n, units) for n in range(units)], self.bounds, params)
 
     def _by_shuffle(self, sequences: RankedSequences, groups: list[list[int]]) -> Partitions:
         engine = self.engine
@@ -124,12 +123,6 @@ class PrefixPlan(NamedTuple):
             yield from self.packs(sequences)
 
 
-def _even_cuts(counts: Longs, units: int) -> list[int]:
-    """A step's work grows faster than its count. The last units are the lightest."""
-    work = counts**1.5
-    return cuts_within(work, work.sum() / units)
-
-
 @task("sequences:count_misses", stage="checking closure")
 def count_misses(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield misses_table(steps_in(part.table), context.params["items"], context.params["prefix"])
@@ -151,5 +144,5 @@ def search_group(part: Partition, context: Context) -> Iterator[pa.Table]:
     params, data = context.params, steps_in(part.table)
     among = params["groups"][part.position[0]]
     root = Root.of(data, params["items"], params["prefix"], params["target"][0], among)
-    space = root.space(Target(*params["target"]))
+    space = root.space(Target(*params["target"]), _UNIT_COPIES * data.steps.nbytes)
     return space.packs(space.whole, SearchBounds.of(context, params["most"]), context)

@@ -4,7 +4,7 @@
 lists make sense end to end.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from orebody.patterns.sequences.kernels import scanning
 from orebody.patterns.sequences.kernels import steps as kernels
 from orebody.patterns.sequences.kernels.scanning import CELLS, HEADER, SIZE_BITS
 from orebody.patterns.sequences.kernels.steps import Flags, Ints, Longs, StepArray, TimedLists
-from orebody.patterns.sequences.times import TimeLimits, ticks_of
+from orebody.patterns.sequences.times import Clock, TimeLimits, ticks_of
 
 _REACHES = 3
 
@@ -41,34 +41,33 @@ class RankedSequences(NamedTuple):
         return 4 * (1 + _REACHES * self.timed)
 
 
-def timed_lists(coded: Coded) -> tuple[TimedLists, pa.DataType | None]:
-    """Also the type of the times, unless there are none."""
-    times = times_of(coded)
-    lists = TimedLists(frozen(coded.offsets), frozen(coded.codes, np.int32), ticks_of(times))
-    return lists, times.type if len(times) else None
+def timed_lists(coded: Coded) -> tuple[TimedLists, Clock]:
+    ticks, clock = ticks_of(times_of(coded))
+    ticks = ticks if clock.rounding else ticks.view(np.uint64)
+    return TimedLists(frozen(coded.offsets), frozen(coded.codes, np.int32), ticks), clock
+
+
+def limits_on(lists: TimedLists, clock: Clock, limits: Sequence[Any]) -> NDArray[Any] | None:
+    """`TimeLimits` for kernels, if there are any. Empty lists have no clock to check them with."""
+    if not any(limits):
+        return None
+    return TimeLimits(*limits if len(lists.codes) else ()).for_kernel(clock)
 
 
 def as_steps(
-    lists: TimedLists,
-    time_type: pa.DataType | None,
-    recoded: Ints,
-    order: Longs,
-    options: Mapping[str, Any],
+    lists: TimedLists, recoded: Ints, order: Longs, limits: NDArray[Any] | None, first_only: bool
 ) -> tuple[StepArray, NDArray[Any]]:
-    """The sequences in `order`, and each step's time. `options` has `limits` and `first_only`."""
-    limits = TimeLimits(*options["limits"])
+    """The sequences in `order`, and each step's time."""
     room = len(lists.codes) + len(order)
     steps, ticks = empty(room, np.int32), empty(room, lists.times.dtype)
     seen = np.full(int(recoded.max(initial=0)) + 1, -1, np.int32)
-    size = kernels.write_steps(
-        lists, frozen(order), frozen(recoded, np.int32), options["first_only"], seen, steps, ticks
-    )
+    recoded = frozen(recoded, np.int32)
+    size = kernels.write_steps(lists, frozen(order), recoded, first_only, seen, steps, ticks)
     # Only the used part is charged to the memory limit, so the rest must not linger.
     steps = frozen(steps[:size] if size > 0.8 * room else steps[:size].copy())
-    reach = empty(_REACHES * size * any(limits), np.int32)
-    if any(limits):
-        bounds = limits.for_kernel(time_type) if time_type else np.zeros(4, ticks.dtype)
-        kernels.write_reach(steps, ticks, bounds, reach)
+    reach = empty(0 if limits is None else _REACHES * size, np.int32)
+    if limits is not None:
+        kernels.write_reach(steps, ticks, limits, reach)
     return StepArray(steps, frozen(reach)), ticks
 
 
@@ -90,10 +89,10 @@ def occurrences(data: StepArray, n_items: int, pattern: Sequence[int] = ()) -> I
     found = np.empty(scanning.list_starts(data.steps, np.empty(0, np.int32)), np.int32)
     scanning.list_starts(data.steps, found)
     for step in pattern:
-        cells = np.full(2 * n_items, -1, np.int32)
+        cells = np.full(2 * n_items, -1, np.int64)
         cells[step] = 0
         extended = np.empty(CELLS * np.count_nonzero(data.steps | 1 == step | 1), np.int32)
-        scanning.deliver(data, found, cells, extended)
+        scanning.deliver(data, found, False, cells, extended)
         found = extended[: cells[step]]
     return found
 
@@ -106,9 +105,10 @@ def headers_of(found: Ints) -> Ints:
 
 def extensions(data: StepArray, n_items: int, found: Ints) -> tuple[Longs, Longs]:
     """For each step: the sequences in which it extends these occurrences, and how many times."""
-    tallies = np.zeros(4 * n_items, np.int64)
-    scanning.tally(data, found, tallies, np.empty(2 * n_items + 1, np.int32))
-    return np.divmod(tallies[1::2], 1 << SIZE_BITS)
+    votes = np.zeros(4 * n_items, np.int64)
+    touched = np.empty(2 * n_items + 1, np.int32)
+    scanning.count_extensions(data, found, len(found), votes, touched)
+    return np.divmod(votes[1::2], 1 << SIZE_BITS)
 
 
 def volumes_of(data: StepArray, n_items: int) -> Longs:
@@ -133,20 +133,21 @@ def _only(data: StepArray, headers: Ints) -> StepArray:
     return StepArray(*map(frozen, copies))
 
 
-@task("sequences:rank_partition", stage="ranking sequences")
+@task("sequences:rank_partition", stage="ranking sequences", light=True)
 def rank_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Short sequences go first. They settle closure soonest, and like lengths branch alike."""
-    coded, keys = Coded.of(part.table), context.shared["keys"]
+    coded, keys, params = Coded.of(part.table), context.shared["keys"], context.params
     lengths = np.minimum(np.diff(coded.offsets), 2**16 - 1).astype(np.uint16)
-    order = np.argsort(lengths, kind="stable")
-    data = as_steps(*timed_lists(coded), places_in(keys, coded.items), order, context.params)[0]
-    for code in context.params["required"]:
+    order, (lists, clock) = np.argsort(lengths, kind="stable"), timed_lists(coded)
+    limits = limits_on(lists, clock, params["limits"])
+    data = as_steps(lists, places_in(keys, coded.items), order, limits, params["first_only"])[0]
+    for code in params["required"]:
         headers = headers_of(occurrences(data, len(keys)))
         data = _only(data, _holding(data, headers, np.arange(len(keys)) == code))
     yield _table(data)
 
 
-@task("sequences:count_steps", stage="measuring sequences", kept=False)
+@task("sequences:count_steps", stage="measuring sequences", kept=False, light=True)
 def count_steps(part: Partition, context: Context) -> Iterator[pa.Table]:
     yield table_of("steps", np.array([len(steps_in(part.table).steps)]))
 
@@ -155,7 +156,7 @@ def measured(engine: Engine, parts: Partitions, inline: bool = False) -> int:
     return int(total(engine, count_steps(inline=inline), parts, 1)[0])
 
 
-@task("sequences:keep_prefix", stage="projecting sequences")
+@task("sequences:keep_prefix", stage="projecting sequences", light=True)
 def keep_prefix(part: Partition, context: Context) -> Iterator[pa.Table]:
     data, params = steps_in(part.table), context.params
     yield _table(_only(data, headers_of(occurrences(data, params["items"], params["prefix"]))))
@@ -169,7 +170,7 @@ def narrowed(engine: Engine, sequences: RankedSequences, step: int) -> RankedSeq
     return sequences._replace(parts=parts, most_steps=measured(engine, parts), prefix=prefix)
 
 
-@task("sequences:survey_partition", stage="measuring sequences")
+@task("sequences:survey_partition", stage="measuring sequences", light=True)
 def survey_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     data, items = steps_in(part.table), context.params["items"]
     counts = extensions(data, items, occurrences(data, items, context.params["prefix"]))[0]
@@ -184,7 +185,7 @@ def survey(engine: Engine, sequences: RankedSequences) -> tuple[Longs, Longs]:
     return sums[: 2 * items], np.repeat(sums[2 * items :], 2)
 
 
-@task("sequences:project_partition", stage="projecting sequences", kept=False)
+@task("sequences:project_partition", stage="projecting sequences", kept=False, light=True)
 def project_partition(part: Partition, context: Context) -> Iterator[pa.Table]:
     """For each group of steps, the sequences that have the item of one of them."""
     data, items = steps_in(part.table), context.params["items"]

@@ -1,5 +1,6 @@
 """Running the search kernel: where it starts, its stacks, and the patterns that it packs."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from orebody.patterns.items.array_tables import empty, table_of
 from orebody.patterns.items.request import KINDS
 from orebody.patterns.items.units import SearchSpace, Unit
 from orebody.patterns.sequences.kernels import closure, growth
-from orebody.patterns.sequences.kernels.jumping import MOST_EVENTS, MOST_ITEMS, JumpTable
+from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, JumpTable
 from orebody.patterns.sequences.kernels.scanning import CELLS
 from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray
 from orebody.patterns.sequences.ranked_sequences import extensions, headers_of, occurrences
@@ -24,6 +25,8 @@ _ANY_SIZE = 2**31 - 1
 _RECORD_INTS = 1 << 17
 _BATCH_CELLS = 1 << 20
 _MATCH_INTS = 1 << 16
+_TABLE_EVENTS = range(1 << 16, 1 << 22)
+_EVENT_BYTES = 156
 
 
 class Target(NamedTuple):
@@ -58,6 +61,8 @@ class Root(NamedTuple):
     longest: int
     wide: bool
     """Whether some event has several items."""
+    firsts: bool
+    """Whether each sequence's first occurrence of a pattern is enough to extend it."""
 
     @staticmethod
     def of(
@@ -74,41 +79,53 @@ class Root(NamedTuple):
         steps = steps[np.argsort(-counts[steps], kind="stable")]
         children = np.zeros(len(steps), growth.CHILD)
         children["step"], children["count"] = steps, counts[steps]
-        children["cells"] = CELLS * sizes[steps]
         longest, wide = int(data.steps.min(initial=0)) // -2, np.bitwise_or.reduce(data.steps) & 1
-        return Root(data, n_items, prefix, found, children, longest, bool(wide))
+        firsts = not (wide or len(data.reach))
+        children["cells"] = CELLS * (counts if firsts else sizes)[steps]
+        return Root(data, n_items, prefix, found, children, longest, bool(wide), firsts)
 
-    def space(self, target: Target) -> SearchSpace:
-        """A unit is a range of children."""
+    def space(self, target: Target, room: int) -> SearchSpace:
+        """A unit is its number, and how many there are. Each may take about `room` bytes."""
+        thread = threading.local()
 
         def search(unit: Unit, stop: StopFlag) -> SequenceSearch:
-            return SequenceSearch(self, slice(*unit), target, stop)
+            """A thread's next unit goes on from its last, whose path it may share."""
+            number, units = unit
+            running: SequenceSearch | None = getattr(thread, "search", None)
+            if not (running and running.is_before(number, units)):
+                running = SequenceSearch(self, target, units, room)
+            if units > 1:
+                thread.search = running
+            running.start(number, stop)
+            return running
 
-        return SearchSpace(search, (0, len(self.children)))
+        return SearchSpace(search, (0, 1))
 
 
-def _jump_table(n_items: int) -> JumpTable:
+def _jump_table(root: Root, room: int) -> JumpTable:
+    events = min(max(room // 2 // _EVENT_BYTES, _TABLE_EVENTS.start), _TABLE_EVENTS.stop)
+    events, rows = min(events, 2 * len(root.data.steps)), -(-min(root.n_items, MOST_ITEMS) // LANES)
     return JumpTable(
-        items=empty(MOST_EVENTS, np.int64),
-        later=empty(MOST_EVENTS, np.int64),
-        headers=empty(MOST_EVENTS, np.int32),
-        jumps=empty(MOST_EVENTS * 64, np.uint16).reshape(-1, LANES),
-        bits=np.zeros(n_items, np.int64),
+        items=empty(events, np.int64),
+        later=empty(events, np.int64),
+        headers=empty(events, np.int32),
+        jumps=empty(events * rows * LANES, np.uint16).reshape(-1, LANES),
+        bits=np.zeros(root.n_items, np.int64),
         codes=np.empty(MOST_ITEMS, np.int32),
-        words=empty(MOST_EVENTS, np.int64),
+        words=empty(events, np.int64),
         sums=np.empty(8, np.int64),
     )
 
 
 class SequenceSearch:
-    """A `PackSearch` for the patterns that begin with some of a root's children."""
+    """A `PackSearch` for the patterns that extend a root, one unit at a time."""
 
     sample_work = 15_000_000
 
-    def __init__(self, root: Root, chosen: slice, target: Target, stop: StopFlag) -> None:
-        self._root, self._stop, self._table = root, stop, _jump_table(root.n_items)
-        self._target = target
-        children, n_steps, deepest = root.children[chosen], 2 * root.n_items, root.longest + 2
+    def __init__(self, root: Root, target: Target, units: int, room: int) -> None:
+        self._root, self._target, self._table = root, target, _jump_table(root, room)
+        self._units, self._idle = units, False
+        children, n_steps, deepest = root.children, 2 * root.n_items, root.longest + 2
         self._room = None
         if target.kind != growth.ALL:
             sizes = int(children["count"].max(initial=0)), deepest, _MATCH_INTS + 3 * deepest
@@ -121,9 +138,9 @@ class SequenceSearch:
             ints=empty(len(root.found) + _BATCH_CELLS, np.int32),
             path=np.empty(deepest, np.int32),
             required=np.array(target.required, np.int32),
-            tallies=np.zeros(2 * n_steps, np.int64),
+            votes=np.zeros(2 * n_steps, np.int64),
             touched=np.empty(n_steps + 1, np.int32),
-            cells=np.full(n_steps, -1, np.int32),
+            cells=np.full(n_steps, -1, np.int64),
             counts=np.empty(2 * MOST_ITEMS, np.int32),
             records=empty(_RECORD_INTS + deepest, np.int32),
             record_counts=empty((_RECORD_INTS + deepest) // 3, np.int64),
@@ -133,12 +150,25 @@ class SequenceSearch:
         work.path[:size], work.ints[: len(root.found)] = root.prefix, root.found
         work.children[: len(children)], work.nodes[size] = children, 0
         self._first = node = work.nodes[size]
-        node["end"] = len(children)
+        node["end"], node["divided"] = len(children), True
+        growth.divide(work.children[: len(children)], 0, units - 1, False)
         node["cells"] = node["base"] = node["free"] = len(root.found)
         self._state = state = work.state[0]
         state["min_count"], state["kind"], state["min_size"], state["max_size"] = target[:4]
         state["root"] = state["size"] = size
-        state["pack_patterns"], state["batch_cells"] = PACK_PATTERNS, _BATCH_CELLS
+        state["floor"], state["firsts"] = target.min_count, root.firsts
+        # Each batch of the root's children takes a pass over all the sequences.
+        state["batch_cells"] = max(_BATCH_CELLS, min(len(root.data.steps) * 4 // units, room // 32))
+        state["pack_patterns"] = PACK_PATTERNS
+
+    def is_before(self, unit: int, units: int) -> bool:
+        """Whether it has finished an earlier one of these units."""
+        return self._idle and self._units == units and int(self._state["unit"]) < unit
+
+    def start(self, unit: int, stop: StopFlag) -> None:
+        self._state["unit"], self._stop, self._idle = unit, stop, False
+        children = self._work.children[: len(self._root.children)]
+        self._own = children["last_unit"].searchsorted([unit, unit + 1]).tolist()
 
     @property
     def work(self) -> int:
@@ -147,7 +177,8 @@ class SequenceSearch:
 
     @property
     def done(self) -> float:
-        return max(0, int(self._first["next"]) - 1) / max(1, int(self._first["end"]))
+        first, end = self._own
+        return max(0, int(self._first["next"]) - 1 - int(first)) / max(1, int(end - first))
 
     @property
     def by_depth(self) -> Longs:
@@ -169,7 +200,7 @@ class SequenceSearch:
 
     def __iter__(self) -> Iterator[Pack]:
         state = self._state
-        state["pause_at"] = self.sample_work + 1
+        state["pause_at"] = self.work + self.sample_work + 1
         while True:
             status = growth.grow(self._root.data, self._work, self._table, self._room, self._stop)
             if self._stop[0]:
@@ -184,6 +215,7 @@ class SequenceSearch:
                 state[name] = 0
             state["pause_at"] = self.work + self.sample_work
             if status == growth.DONE:
+                self._idle = True
                 return
 
     def _enlarge(self, name: str) -> None:

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from contextlib import suppress
 from datetime import timedelta
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -27,15 +28,29 @@ _SECONDS = {
         ("s sec second seconds", 1),
         ("m min minute minutes", 60),
         ("h hour hours", 3600),
-        ("d day days", _DAY),
-        ("w week weeks", 7 * _DAY),
+        ("d D day days", _DAY),
+        ("w W week weeks", 7 * _DAY),
     ]
     for name in names.split()
 }
+_SHORT_UNITS = ("d", "h", "m", "s", "ms", "us", "ns")
 _NUMBER = r"(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:e[-+]?\d{1,2})?"
-_PART = rf"({_NUMBER}) *([a-z]+) *"
-_ROUNDING = 2.0**-52
-_LONGEST = 2**63 - 1
+_PART = rf"({_NUMBER}) *([A-Za-z]+) *"
+_LONGEST = 2**64 - 1
+
+
+class Clock(NamedTuple):
+    """What the ticks of some times mean."""
+
+    unit: str = ""
+    """Days for dates, seconds for other times, and nothing for plain numbers."""
+    tick: Fraction = Fraction(1)
+    """In that unit."""
+    rounding: float = 0
+    """The relative error of ticks that are floats."""
+
+    def in_units(self, ticks: NDArray[Any]) -> NDArray[np.float64]:
+        return np.asarray(ticks * float(self.tick.numerator) / self.tick.denominator)
 
 
 class TimeLimits(NamedTuple):
@@ -58,27 +73,29 @@ class TimeLimits(NamedTuple):
                 )
         return limits
 
-    def for_kernel(self, kind: pa.DataType) -> NDArray[Any]:
-        """The limits in the ticks of such times, and then the times' relative rounding error."""
-        ticks = [
-            _in_ticks(text, name, kind) if text else default
-            for (name, text), default in zip(self._asdict().items(), (0, None, None), strict=True)
-        ]
-        if _are_fractional(kind):
-            rounding = np.finfo(np.float32).eps if kind == pa.float32() else _ROUNDING
-            return np.array([*(math.inf if x is None else float(x) for x in ticks), rounding])
-        most = [_LONGEST if x is None else min(math.floor(x), _LONGEST) for x in ticks[1:]]
-        return np.array([min(math.ceil(ticks[0] or 0), _LONGEST), *most, 0], np.int64)
+    def for_kernel(self, clock: Clock) -> NDArray[Any]:
+        """The limits in ticks, and then the clock's rounding error."""
+        least, *most = (
+            _in_ticks(text, name, clock) if text else None for name, text in self._asdict().items()
+        )
+        if clock.rounding:
+            ticks = [least or 0, *(math.inf if x is None else x for x in most), clock.rounding]
+            return np.array(ticks, np.float64)
+        ticks = [math.ceil(least or 0), *(_LONGEST if x is None else math.floor(x) for x in most)]
+        return np.array([*(min(x, _LONGEST) for x in ticks), 0], np.uint64)
 
 
 def _as_text(span: Span | None) -> str | None:
     if isinstance(span, np.timedelta64):
-        return f"{span // np.timedelta64(1, 'ns')}ns"
+        unit, multiple = np.datetime_data(span.dtype)
+        return f"{int(span.astype(np.int64)) * multiple}{unit}"
     if isinstance(span, timedelta):
-        return f"{span // timedelta(microseconds=1)}us"
-    if isinstance(span, numbers.Real) and span == math.inf:
+        nanoseconds = span // timedelta(microseconds=1) * 1000 + getattr(span, "nanoseconds", 0)
+        amounts = {unit: nanoseconds * _SECONDS["ns"] / _SECONDS[unit] for unit in _SHORT_UNITS}
+        return next(f"{amount}{unit}" for unit, amount in amounts.items() if amount % 1 == 0)
+    if span is None or (isinstance(span, numbers.Real) and span == math.inf):
         return None
-    return None if span is None else str(span).strip() or '""'
+    return str(span).strip() or '""'
 
 
 def _parsed(text: str, name: str) -> tuple[Fraction, bool]:
@@ -94,46 +111,49 @@ def _parsed(text: str, name: str) -> tuple[Fraction, bool]:
     )
 
 
-def _tick(kind: pa.DataType) -> Fraction | None:
-    """The seconds in one tick, or None for plain numbers."""
-    if pa.types.is_date(kind):
-        return Fraction(_DAY) if kind == pa.date32() else _SECONDS["ms"]
-    return _SECONDS[kind.unit] if hasattr(kind, "unit") else None
-
-
-def _are_fractional(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
-def _in_ticks(text: str, name: str, kind: pa.DataType) -> Fraction:
-    (amount, is_duration), tick = _parsed(text, name), _tick(kind)
-    if tick is None and is_duration:
+def _in_ticks(text: str, name: str, clock: Clock) -> Fraction:
+    amount, is_duration = _parsed(text, name)
+    if is_duration and not clock.unit:
         raise UsageError(
             f"{option(name)} is {text}, but the events have no dates, only numbers or an order.\n"
             "Give a plain number, or name a column of dates with --time."
         )
-    if tick and not is_duration and amount and not pa.types.is_date(kind):
+    if amount and not is_duration and clock.unit == "seconds":
         raise UsageError(
             f"{option(name)} {text} needs a unit, since the times have a time of day.\n"
             f"Write {text}s, {text}m, {text}h or {text}d."
         )
-    return amount if tick is None else amount * (1 if is_duration else _DAY) / tick
+    return (amount / _SECONDS[clock.unit] if is_duration else amount) / clock.tick
 
 
-def ticks_of(times: pa.Array) -> NDArray[Any]:
-    """Whole ticks, or floats."""
-    if _are_fractional(times.type):
-        return to_numpy(times.cast(pa.float64()))
-    if pa.types.is_integer(times.type) or _tick(times.type) or not len(times):
-        return frozen(to_numpy(times) if len(times) else np.zeros(0), np.int64)
-    raise InputError(f"Times must be numbers, dates or timestamps, not {times.type}.")
+def ticks_of(times: pa.Array) -> tuple[NDArray[Any], Clock]:
+    """Times as whole numbers, in NumPy's widest type of their sign, or else as floats."""
+    kind = times.type
+    if pa.types.is_decimal(kind) and (exact := _whole_ticks(times)):
+        return exact
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        # Narrow floats were only rounded once. Sums of doubles are rounded again.
+        rounding = {16: 2.0**-11, 32: 2.0**-24}.get(kind.bit_width, 2.0**-52)
+        return to_numpy(times.cast(pa.float64())), Clock(rounding=rounding)
+    if pa.types.is_date(kind):
+        clock = Clock("days", Fraction(1) if kind == pa.date32() else _SECONDS["ms"] / _DAY)
+    elif hasattr(kind, "unit"):
+        clock = Clock("seconds", _SECONDS[kind.unit])
+    elif pa.types.is_integer(kind) or not len(times):
+        clock = Clock()
+    else:
+        raise InputError(f"Times must be numbers, dates or timestamps, not {kind}.")
+    ticks = to_numpy(times) if len(times) else np.zeros(0)
+    return frozen(ticks, np.uint64 if kind == pa.uint64() else np.int64), clock
 
 
-def in_units(ticks: NDArray[Any], kind: pa.DataType) -> NDArray[np.float64]:
-    """Lengths of time in days for dates, in seconds for timestamps, and otherwise as they are."""
-    scale = (_tick(kind) or Fraction(1)) / (_DAY if pa.types.is_date(kind) else 1)
-    return np.asarray(ticks * float(scale.numerator) / scale.denominator)
-
-
-def unit_name(kind: pa.DataType) -> str:
-    return "days" if pa.types.is_date(kind) else "seconds" if _tick(kind) else ""
+def _whole_ticks(decimals: pa.Array) -> tuple[NDArray[np.int64], Clock] | None:
+    """In their last place that is not always 0, if they then fit 64 bits."""
+    for scale in range(min(max(decimals.type.scale, 0), 38) + 1):
+        with suppress(pa.ArrowInvalid):
+            scaled = decimals.cast(pa.decimal128(38, scale))
+            words = np.frombuffer(scaled.buffers()[1], np.int64)[2 * scaled.offset :]
+            low, high = words[: 2 * len(scaled)].reshape(-1, 2).T
+            fits = np.array_equal(high, low >> 63)
+            return (frozen(low), Clock(tick=Fraction(1, 10**scale))) if fits else None
+    return None

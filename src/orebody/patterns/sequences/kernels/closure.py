@@ -39,7 +39,7 @@ class Insertion(NamedTuple):
     """A row for each of the first sequences, and one for any other. For j from 0 to k it has where
     the earliest match of the first j itemsets ends; then where the latest match of the others
     starts; and last the least j for which that is known yet."""
-    tallies: Longs
+    votes: Longs
     touched: Ints
 
 
@@ -127,8 +127,8 @@ def _second(test: Insertion, start: int, stop: int, voter: int, alive: int) -> i
     seconded = 0
     while start < stop and seconded < alive:
         cell = np.uint32(test.steps[np.uint64(start)] & ~1)
-        unbroken = signed(test.tallies[cell] == voter - 1)
-        test.tallies[cell] += unbroken
+        unbroken = signed(test.votes[cell] == voter - 1)
+        test.votes[cell] += unbroken
         seconded, start = seconded + unbroken, start + 1
     return seconded
 
@@ -140,7 +140,7 @@ def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tu
     `known` sequences have their rows of `matches`. Returns the most that every item missed,
     the items voted for, and the new `known`.
     """
-    steps, tallies, touched, cuts = test.steps, test.tallies, test.touched, test.cuts
+    steps, votes, touched, cuts = test.steps, test.votes, test.touched, test.cuts
     number, width = slot >> 1, len(cuts)
     last_kept = len(test.matches) // (2 * width + 1) - 1
     # The last itemset may grow, and so match a later event. Then each of those must agree.
@@ -156,12 +156,10 @@ def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tu
         voters += int(not by_event)
         if not slot & 1 and not spare and index:
             alive = _second(test, start, stop, voters, met if index == 1 else alive)
-            best += int(alive > 0)
+            best += int(alive > 0) << SIZE_BITS
         elif not slot & 1:
             for at in range(start, stop):
-                code = steps[np.uint64(at)] >> 1
-                met = vote(tallies, touched, met, code, voters)
-                best = max(best, tallies[np.uint64(2 * code + 1)] >> SIZE_BITS)
+                met, best = vote(votes, touched, met, best, steps[np.uint64(at)] >> 1, voters)
         else:
             itemset = test.pattern[cuts[number] : cuts[number + 1]]
             for first in range(start, stop):
@@ -175,17 +173,16 @@ def _poll(test: Insertion, slot: int, early: bool, spare: int, known: int) -> tu
                     if own < len(itemset) and code == itemset[own] >> 1:
                         own += 1
                     elif own < len(itemset) or not by_event:
-                        met = vote(tallies, touched, met, code, voters)
-                        best = max(best, tallies[np.uint64(2 * code + 1)] >> SIZE_BITS)
-        if voters - best > spare:
+                        met, best = vote(votes, touched, met, best, code, voters)
+        if voters - (best >> SIZE_BITS) > spare:
             break
-    return voters - best, met, known
+    return voters - (best >> SIZE_BITS), met, known
 
 
 @inline
 def _clear(test: Insertion, met: int) -> None:
     for code in test.touched[:met]:
-        test.tallies[2 * code] = test.tallies[2 * code + 1] = 0
+        test.votes[2 * code] = test.votes[2 * code + 1] = 0
 
 
 @helper
@@ -216,7 +213,7 @@ def count_misses(test: Insertion, early: bool, misses: Longs) -> None:
         missed, met, known = _poll(test, slot, early, 1 << 62, known)
         best = 0
         for code in test.touched[:met]:
-            best = max(best, test.tallies[2 * code + 1] >> SIZE_BITS)
+            best = max(best, test.votes[2 * code + 1] >> SIZE_BITS)
         for code in range(misses.shape[1]):
-            misses[slot, code] = missed + best - (test.tallies[2 * code + 1] >> SIZE_BITS)
+            misses[slot, code] = missed + best - (test.votes[2 * code + 1] >> SIZE_BITS)
         _clear(test, met)

@@ -1,6 +1,6 @@
 """Finding given patterns in each sequence, by walking their prefix tree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,16 @@ from orebody.patterns.sequences.kernels.steps import (
     LATEST,
     SOONEST,
     WINDOW,
+    Flags,
     Ints,
     StepArray,
     end_of,
     reached,
     sort_in_place,
+    under,
 )
 
-ENDS_AT, LIMIT, CAME_FROM = range(3)
+ENDS_AT, LIMIT, CAME_FROM, BEGAN = range(4)
 
 
 class PrefixTree(NamedTuple):
@@ -41,8 +43,8 @@ class Walk(NamedTuple):
     event: Ints
     """Per position from the header: its item's next position, or -1; and its event's first."""
     found: Ints
-    """A stack of occurrences, a row each: where it ends, its limit, and where the event before
-    was matched."""
+    """A stack of occurrences, a row each: where it ends, its limit, the earliest match of the
+    event before, and the latest of the first event."""
     frames: Ints
     """Per depth: the node, its next child, and where its occurrences start and end."""
 
@@ -72,6 +74,7 @@ def _extend(reach: Ints, walk: Walk, header: int, step: int, start: int, stop: i
             if walk.event[position - header] <= found[start, ENDS_AT] < position:
                 found[top, ENDS_AT], found[top, LIMIT] = position, found[start, LIMIT]
                 found[top, CAME_FROM] = found[start, CAME_FROM]
+                found[top, BEGAN] = found[start, BEGAN]
                 top += 1
         else:
             # `start` is the earliest occurrence that can go on here. The latest has the best limit.
@@ -80,9 +83,8 @@ def _extend(reach: Ints, walk: Walk, header: int, step: int, start: int, stop: i
             if _can_reach(reach, found[start], position) and _is_after(
                 reach, walk, header, found[start, ENDS_AT], position
             ):
-                limit = found[start, LIMIT]
+                limit, low, high = found[start, LIMIT], start, stop
                 if len(reach):
-                    low, high = start, stop
                     while high - low > 1:
                         middle = (low + high) >> 1
                         after = position >= reached(reach, found[middle, ENDS_AT], SOONEST)
@@ -90,6 +92,7 @@ def _extend(reach: Ints, walk: Walk, header: int, step: int, start: int, stop: i
                     limit = min(found[low, LIMIT], reached(reach, position, WINDOW))
                 found[top, ENDS_AT], found[top, LIMIT] = position, limit
                 found[top, CAME_FROM] = found[start, ENDS_AT]
+                found[top, BEGAN] = position if found[low, BEGAN] == header else found[low, BEGAN]
                 top += 1
         position = walk.again[position - header]
     return top
@@ -110,7 +113,7 @@ def follow(
     data: StepArray,
     headers: Ints,
     tree: PrefixTree,
-    still_open: bool,
+    latest: bool,
     walk: Walk,
     out: Ints,
     stop: NDArray[np.uint8],
@@ -118,8 +121,8 @@ def follow(
     """Write a row of `out` for each sequence and each pattern that it holds: the sequence's number,
     the pattern, where its earliest match ends, and where the event before that was matched.
 
-    With `still_open`, the latest match is given, and only if it can go on at the sequence's last
-    step. Returns the sequences that fitted in `out`, and the rows written.
+    With `latest`, the last two are where the latest match ends and where it began. Returns the
+    sequences that fitted in `out`, and the rows written.
     """
     (steps, reach), found, frames = data, walk.found, walk.frames
     rows = 0
@@ -127,7 +130,8 @@ def follow(
         header, before = int(headers[sequence]), rows
         end = end_of(steps, header)
         _chain_items(steps, walk, header, end)
-        found[0, ENDS_AT], found[0, LIMIT], found[0, CAME_FROM] = header, end, header
+        found[0, ENDS_AT] = found[0, CAME_FROM] = found[0, BEGAN] = header
+        found[0, LIMIT] = end
         frames[0, 1], frames[0, 2], frames[0, 3] = header + 1, 0, 1
         depth = 0
         while depth >= 0 and rows < len(out):
@@ -145,10 +149,10 @@ def follow(
             top = _extend(reach, walk, header, tree.steps[node], frames[depth, 2], start)
             if top == start:
                 continue
-            match = found[top - 1] if still_open else found[start]
-            if tree.patterns[node] >= 0 and (not still_open or _can_reach(reach, match, end - 1)):
+            if tree.patterns[node] >= 0:
+                match = found[top - 1 if latest else start]
                 out[rows, 0], out[rows, 1] = sequence, tree.patterns[node]
-                out[rows, 2], out[rows, 3] = match[ENDS_AT], match[CAME_FROM]
+                out[rows, 2], out[rows, 3] = match[ENDS_AT], match[BEGAN if latest else CAME_FROM]
                 rows += 1
             depth += 1
             frames[depth, 0], frames[depth, 1] = node, tree.children[node]
@@ -158,6 +162,18 @@ def follow(
         if depth >= 0 or stopped(stop):
             return sequence, before
     return len(headers), rows
+
+
+@lean_kernel
+def mark_open(
+    matches: Ints, times: NDArray[Any], lasts: NDArray[Any], limits: NDArray[Any], open_: Flags
+) -> None:
+    """Whether the most gap and the window let each of these latest matches go on after the last
+    time of its sequence. `limits` are as for `write_reach`."""
+    for row in range(len(matches)):
+        last, ended, began = lasts[matches[row, 0]], times[matches[row, 2]], times[matches[row, 3]]
+        in_reach = under(ended, last, limits[1], limits[3])
+        open_[row] = in_reach and under(began, last, limits[2], limits[3])
 
 
 class Offers(NamedTuple):

@@ -2,6 +2,10 @@
 
 It writes a record for each pattern: how many steps it shares with the one before, how many more it
 has, and those.
+
+The search is shared out among numbered units, whose patterns, end to end, are the same however many
+they are. Each child has a range of units, and a node with several is *divided*: all of those visit
+it, the first reports it, and its children share them.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +23,13 @@ from orebody.patterns.sequences.kernels.closure import (
     cut_pattern,
 )
 from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, OCCURS, JumpTable
-from orebody.patterns.sequences.kernels.scanning import CELLS, HEADER, SIZE_BITS, deliver, tally
+from orebody.patterns.sequences.kernels.scanning import (
+    CELLS,
+    HEADER,
+    SIZE_BITS,
+    count_extensions,
+    deliver,
+)
 from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, sort_in_place
 
 ALL, CLOSED, MAXIMAL = range(3)
@@ -37,6 +47,8 @@ CHILD = _record(
     "count",
     "at",  # where its occurrences start, once they are delivered; or its item in the jump table
     "cells",  # their length
+    "first_unit",  # if its parent is divided
+    "last_unit",
 )
 NODE = _record(
     "at",  # its occurrences
@@ -46,6 +58,7 @@ NODE = _record(
     "delivered",  # children before this one have their occurrences
     "base",  # where those start
     "free",  # the first unused int
+    "divided",
     "jumps",  # whether its occurrences are events of the jump table, and if so:
     "later",  # the items that are frequent as a new event
     "together",  # and in its last event
@@ -53,12 +66,15 @@ NODE = _record(
 )
 STATE = _record(
     "kind",
-    "min_count",
+    "min_count",  # which may rise, in a search for the top K
+    "floor",  # where it started: every unit must see the same children of a divided node
     "min_size",
     "max_size",
     "pack_patterns",  # pause after so many patterns
     "pause_at",  # or once this much work is done
     "batch_cells",  # deliver about this much at a time
+    "firsts",  # whether a sequence's first occurrence is enough
+    "unit",
     "skipping",  # when sampling: of RANDOM_RANGE children, how many to pass over
     "random",
     "root",  # the size of the pattern that the search began with
@@ -84,9 +100,9 @@ class Growth(NamedTuple):
     path: Ints
     required: Ints
     """The codes that every pattern must hold."""
-    tallies: Longs
+    votes: Longs
     touched: Ints
-    cells: Ints
+    cells: Longs
     """For `deliver`: all -1 between uses."""
     counts: Ints
     """For the jump table's items: as a new event, and then in the last one."""
@@ -95,18 +111,42 @@ class Growth(NamedTuple):
     patterns_by_size: Longs
 
 
+@inline
+def _weight(child: Any, by_count: bool) -> float:
+    """The work below a child grows faster than its occurrences."""
+    size = float(child["count"] if by_count else child["cells"])
+    return float(size * np.sqrt(size))
+
+
+@lean_kernel
+def divide(children: NDArray[Any], first_unit: int, last_unit: int, by_count: bool) -> None:
+    """Share these units out, in order. Light children take one together, and heavy ones several."""
+    total = before = 0.0
+    for child in children:
+        total += _weight(child, by_count)
+    units = last_unit - first_unit + 1
+    for child in children:
+        child["first_unit"] = min(first_unit + int(before / total * units), last_unit)
+        before += _weight(child, by_count)
+        child["last_unit"] = max(first_unit + int(before / total * units) - 1, child["first_unit"])
+
+
 @helper
 def _deliver_batch(data: StepArray, work: Growth, node: Any) -> bool:
     """List the occurrences of the next few children. False if there is no room for them."""
-    free, end = node["base"], node["next"]
-    while end < node["end"] and free - node["base"] <= work.state[0]["batch_cells"]:
-        work.children[end]["at"] = free
-        free, end = free + work.children[end]["cells"], end + 1
+    state, free, end = work.state[0], node["base"], node["next"]
+    while end < node["end"] and free - node["base"] <= state["batch_cells"]:
+        child = work.children[end]
+        if node["divided"] and child["first_unit"] > state["unit"]:
+            break
+        child["at"] = free + CELLS
+        free, end = child["at"] + child["cells"], end + 1
     if free > len(work.ints):
         return False
     for child in work.children[node["next"] : end]:
-        work.cells[child["step"]] = child["at"]
-    deliver(data, work.ints[node["at"] : node["at"] + node["cells"]], work.cells, work.ints)
+        work.cells[child["step"]], work.ints[child["at"] - CELLS + HEADER] = child["at"], -1
+    found = work.ints[node["at"] : node["at"] + node["cells"]]
+    deliver(data, found, state["firsts"] > 0, work.cells, work.ints)
     for child in work.children[node["next"] : end]:
         work.cells[child["step"]] = -1
     node["delivered"], node["free"] = end, free
@@ -114,24 +154,27 @@ def _deliver_batch(data: StepArray, work: Growth, node: Any) -> bool:
 
 
 @helper
-def _children_by_scanning(data: StepArray, work: Growth, node: Any) -> None:
-    state, tallies, touched = work.state[0], work.tallies, work.touched
-    met, read = tally(data, work.ints[node["at"] : node["at"] + node["cells"]], tallies, touched)
+def _children_by_scanning(
+    data: StepArray, work: Growth, node: Any, count: int, min_count: int
+) -> None:
+    state, votes, touched = work.state[0], work.votes, work.touched
+    found = work.ints[node["at"] : node["at"] + node["cells"]]
+    met, read = count_extensions(data, found, count - min_count, votes, touched)
     state["work"] += read
-    frequent, least = 0, state["min_count"] << SIZE_BITS
+    frequent, least = 0, min_count << SIZE_BITS
     for index in range(met):
         cell = np.uint64(2 * touched[index])
-        kept = tallies[cell + np.uint64(1)] >= least
-        tallies[cell] = 0
-        tallies[cell + np.uint64(1)] *= kept
+        kept = votes[cell + np.uint64(1)] >= least
+        votes[cell] = 0
+        votes[cell + np.uint64(1)] *= kept
         touched[np.uint64(frequent)] = touched[index]
         frequent += kept
     sort_in_place(touched[:frequent])
     for step in touched[:frequent]:
-        sums, child = tallies[2 * step + 1], work.children[node["end"]]
+        sums, child = votes[2 * step + 1], work.children[node["end"]]
         child["step"], child["count"] = step, sums >> SIZE_BITS
-        child["cells"] = CELLS * (sums & ((1 << SIZE_BITS) - 1))
-        tallies[2 * step + 1] = 0
+        child["cells"] = CELLS * (child["count"] if state["firsts"] else sums % (1 << SIZE_BITS))
+        votes[2 * step + 1] = 0
         node["end"] += 1
 
 
@@ -141,8 +184,9 @@ def _start_jumping(data: StepArray, work: Growth, table: JumpTable, node: Any, c
     state, children = work.state[0], work.children[node["next"] : node["end"]]
     if 2 * count > len(table.items) or len(children) > 2 * MOST_ITEMS:
         return
-    items = later = together = 0
+    items = later = together = offspring = 0
     for child in children:
+        offspring += child["count"]
         if not items or table.codes[items - 1] != child["step"] >> 1:
             if items == MOST_ITEMS:
                 return
@@ -150,6 +194,8 @@ def _start_jumping(data: StepArray, work: Growth, table: JumpTable, node: Any, c
         child["at"] = items - 1
         together |= (child["step"] & 1) << (items - 1)
         later |= (~child["step"] & 1) << (items - 1)
+    if offspring < count:  # Scanning for these children costs less than making the table.
+        return
     for item in range(items):
         table.bits[table.codes[item]] = 1 << item
     found = work.ints[node["at"] : node["at"] + node["cells"]]
@@ -164,10 +210,12 @@ def _start_jumping(data: StepArray, work: Growth, table: JumpTable, node: Any, c
 
 
 @inline
-def _jump_to(work: Growth, table: JumpTable, parent: Any, child: Any, node: Any) -> None:
+def _jump_to(
+    work: Growth, table: JumpTable, parent: Any, child: Any, node: Any, min_count: int
+) -> None:
     """Make `node` the child of a node that uses the jump table, and list its own children."""
     state, counts, item, size = work.state[0], work.counts, child["at"], child["count"]
-    rows, bit, min_count = state["table_rows"], 1 << item, state["min_count"]
+    rows, bit = state["table_rows"], 1 << item
     before = work.ints[parent["at"] : parent["at"] + parent["cells"]]
     found = work.ints[parent["free"] : parent["free"] + size + 1]
     if child["step"] & 1:
@@ -232,7 +280,7 @@ def _check_closure(
         pattern,
         room.cuts[: cut_pattern(pattern, room.cuts)],
         room.matches,
-        work.tallies,
+        work.votes,
         work.touched,
     )
     least, extended = count if state["kind"] == CLOSED else state["min_count"], False
@@ -277,7 +325,8 @@ def grow(
     stop: NDArray[np.uint8],
 ) -> int:
     """Search on from the present node, and say why it stopped. Each node is visited whole or not
-    at all, so the caller can empty the records, or enlarge an array, and call again.
+    at all, so the caller can empty the records, enlarge an array, or move on to a later unit,
+    and call again.
 
     `room` is None for all frequent patterns, which spares compiling the test of closure.
     """
@@ -296,7 +345,15 @@ def grow(
         if parent["end"] + len(work.cells) > len(work.children):
             return NEEDS_CHILDREN
         child, node = work.children[np.uint64(parent["next"])], work.nodes[np.uint64(size)]
-        count = child["count"]
+        count, divided, wanted = child["count"], False, size >= state["min_size"]
+        if parent["divided"]:
+            if child["first_unit"] > state["unit"]:
+                return DONE
+            if child["last_unit"] < state["unit"]:
+                parent["next"] += 1
+                continue
+            divided = child["first_unit"] < child["last_unit"]
+            wanted &= child["first_unit"] == state["unit"]
         # Closure is judged by a node's children, even at the largest size.
         expanded = size < state["max_size"] or room is not None
         waiting = not parent["jumps"] and parent["next"] >= parent["delivered"]
@@ -313,14 +370,14 @@ def grow(
         state["shared"] = min(state["shared"], size - 1)
         state["work"] += _NODE_WORK
         node["next"] = node["end"] = node["delivered"] = parent["end"]
-        node["jumps"] = parent["jumps"]
+        node["jumps"], node["divided"] = parent["jumps"], divided
+        min_count = state["floor"] if divided else state["min_count"]
         if expanded and parent["jumps"]:
-            _jump_to(work, table, parent, child, node)
+            _jump_to(work, table, parent, child, node, min_count)
         elif expanded:
             node["at"], node["cells"] = child["at"], child["cells"]
             node["base"] = node["free"] = parent["free"]
-            _children_by_scanning(data, work, node)
-        wanted = size >= state["min_size"]
+            _children_by_scanning(data, work, node, count, min_count)
         if room is not None:
             wanted &= _check_closure(data, work, table, room, size, count)
         if len(work.required):
@@ -329,6 +386,9 @@ def grow(
             _emit(work, size, count)
         if node["end"] > node["next"] and size < state["max_size"]:
             state["size"] = size
+            if divided:
+                children = work.children[node["next"] : node["end"]]
+                divide(children, child["first_unit"], child["last_unit"], node["jumps"] > 0)
             if not (timed or node["jumps"]):
                 _start_jumping(data, work, table, node, count)
     return DONE

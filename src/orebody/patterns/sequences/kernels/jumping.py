@@ -17,11 +17,11 @@ from orebody.patterns.sequences.kernels.scanning import CELLS, HEADER, LIMIT, PO
 from orebody.patterns.sequences.kernels.steps import Ints, Longs
 
 MOST_ITEMS = 62
-MOST_EVENTS = 1 << 16
 OCCURS = 1 << MOST_ITEMS
 """The bit of the events at which the table's own pattern can end."""
 _LOW_BITS = 0x0101010101010101
 _BYTE = 255
+_LONGEST_JUMP = (1 << 16) - 1
 
 
 class JumpTable(NamedTuple):
@@ -32,7 +32,7 @@ class JumpTable(NamedTuple):
     headers: Ints
     """Per event: its items, those of its sequence's later events, and its sequence."""
     jumps: NDArray[np.uint16]
-    """Per event, in rows of LANES: the next event with each item, if `later` has that item."""
+    """Per event, in rows of LANES: the low bits of the next event with each item in `later`."""
     bits: Longs
     """Per code: its bit, or 0."""
     codes: Ints
@@ -52,7 +52,7 @@ def list_events(steps: Ints, found: Ints, table: JumpTable, firsts: Ints) -> int
     while at < len(found):
         header, end = found[at + HEADER], int(found[at + LIMIT])
         start = int(found[at + POSITION]) + 1
-        if event + end - start + 2 > len(items):
+        if end - start > min(len(items) - event - 2, _LONGEST_JUMP):
             return 0
         firsts[sequences], sequences = event, sequences + 1
         items[event] = word = OCCURS
@@ -93,7 +93,8 @@ def link_events(table: JumpTable, events: int, rows: int) -> int:
             store(jumps, row, 0, load(jumps, row + rows))
         while word:
             item = lowest_bit(word)
-            jumps[np.uint64((event - 1) * rows + item // LANES), np.uint64(item % LANES)] = event
+            row = (event - 1) * rows + item // LANES
+            jumps[np.uint64(row), np.uint64(item % LANES)] = event & _LONGEST_JUMP
             word &= word - 1
     return sharing
 
@@ -101,7 +102,7 @@ def link_events(table: JumpTable, events: int, rows: int) -> int:
 @inline
 def _jump(table: JumpTable, rows: int, event: int, item: int) -> int:
     row, lane = np.uint64(event * rows + (item >> 4)), np.uint64(item & (LANES - 1))
-    return int(table.jumps[row, lane])
+    return event + ((signed(table.jumps[row, lane]) - event) & _LONGEST_JUMP)
 
 
 @inline

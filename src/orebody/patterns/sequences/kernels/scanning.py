@@ -3,12 +3,14 @@
 An *occurrence* is three numbers: a position where a match of the pattern can end, its sequence's
 header, and the position before which the rest of a match must lie. A list of them is in order of
 position. It has every such position, since under a time limit the first match may not be the one
-that goes on. Of the matches that end at one position, it keeps the one that began last.
+that goes on, and an itemset may grow at any of them. Of the matches that end at one position, it
+keeps the one that began last. With no limits and no event of several items, each sequence's first
+occurrence is enough.
 """
 
 import numpy as np
 
-from orebody._support.jit import inline, lean_kernel
+from orebody._support.jit import inline, lean_kernel, prefetch, signed
 from orebody.patterns.sequences.kernels.steps import (
     LATEST,
     SOONEST,
@@ -24,6 +26,7 @@ POSITION, HEADER, LIMIT = range(3)
 CELLS = 3
 """In an occurrence."""
 SIZE_BITS = 32
+_AHEAD = 8 * CELLS
 
 
 @lean_kernel
@@ -36,6 +39,15 @@ def list_starts(steps: Ints, out: Ints) -> int:
             out[at + POSITION], out[at + HEADER], out[at + LIMIT] = header, header, end
         header, at = end, at + CELLS
     return at
+
+
+@inline
+def _fetch_ahead(data: StepArray, found: Ints, at: int) -> None:
+    """Occurrences lie too far apart for the processor to foresee them."""
+    position = int(found[np.uint64(min(at + _AHEAD, len(found) - CELLS) + POSITION)])
+    prefetch(data.steps, position + 1)
+    if len(data.reach):
+        prefetch(data.reach, 3 * position)
 
 
 @inline
@@ -57,36 +69,45 @@ def later_span(reach: Ints, found: Ints, at: int, event_end: int) -> tuple[int, 
 
 
 @inline
-def vote(tallies: Longs, touched: Ints, met: int, step: int, voter: int) -> int:
-    """Count an occurrence of `step`, and its sequence if that is new. Returns the steps met.
+def vote(
+    votes: Longs, touched: Ints, met: int, best: int, step: int, voter: int
+) -> tuple[int, int]:
+    """Count an occurrence of `step`, and its sequence if that is new. Returns the number of steps
+    `met` so far, and the `best` of their second entries.
 
-    A step has two tallies: its last voter, and its voters above SIZE_BITS bits of occurrences.
+    A step has two entries: its last voter, and its voters above SIZE_BITS bits of occurrences.
     Both are 0 between uses, so a voter is never 0.
     """
     cell = np.uint64(2 * step)
-    last, sums = tallies[cell], tallies[cell + np.uint64(1)]
-    tallies[cell] = voter
-    tallies[cell + np.uint64(1)] = sums + (np.int64(last != voter) << SIZE_BITS) + 1
+    last, sums = votes[cell], votes[cell + np.uint64(1)]
+    sums += (np.int64(last != voter) << SIZE_BITS) + 1
+    votes[cell], votes[cell + np.uint64(1)] = voter, sums
     touched[np.uint64(met)] = step
-    return met + int(last == 0)
+    return met + int(last == 0), max(best, sums)
 
 
 @lean_kernel
-def tally(data: StepArray, found: Ints, tallies: Longs, touched: Ints) -> tuple[int, int]:
-    """Count the steps that extend these occurrences. Returns how many it listed in `touched`,
-    and how many positions it read."""
+def count_extensions(
+    data: StepArray, found: Ints, spare: int, votes: Longs, touched: Ints
+) -> tuple[int, int]:
+    """Let these occurrences' sequences vote for the steps that extend them, until every step has
+    missed over `spare` votes. Returns how many steps it listed in `touched`, and its work."""
     steps, reach = data
-    met = work = 0
+    met = work = voters = voter = best = 0
     for at in range(0, len(found), CELLS):
-        position, voter = int(found[np.uint64(at + POSITION)]) + 1, found[at + HEADER] + 1
-        limit = found[np.uint64(at + LIMIT)]
+        _fetch_ahead(data, found, at)
+        before, voter = voter, int(found[np.uint64(at + HEADER)]) + 1
+        voters += signed(voter != before)
+        if voters - 1 - (best >> SIZE_BITS) > spare:
+            break
+        position, limit = int(found[np.uint64(at + POSITION)]) + 1, found[np.uint64(at + LIMIT)]
         while position < limit and steps[np.uint64(position)] & 1:
-            met = vote(tallies, touched, met, steps[np.uint64(position)], voter)
+            met, best = vote(votes, touched, met, best, steps[np.uint64(position)], voter)
             position += 1
             work += 1
         start, stop = later_span(reach, found, at, position)
         for position in range(start, stop):
-            met = vote(tallies, touched, met, steps[np.uint64(position)] & ~1, voter)
+            met, best = vote(votes, touched, met, best, steps[np.uint64(position)] & ~1, voter)
         work += max(stop - start, 0) + 4
     return met, work
 
@@ -103,13 +124,16 @@ def _append(reach: Ints, found: Ints, at: int, position: int, out: Ints, cell: i
 
 
 @lean_kernel
-def deliver(data: StepArray, found: Ints, cells: Ints, out: Ints) -> None:
+def deliver(data: StepArray, found: Ints, firsts: bool, cells: Longs, out: Ints) -> None:
     """Write the occurrences of each step's extension to `out`, from `cells[step]` unless it is -1.
 
-    Those entries of `cells` move on as they are used.
+    Those entries of `cells` move on as they are used. If only the `firsts` of each sequence are
+    wanted, an occurrence with no sequence must stand before each list.
     """
     steps, reach = data
     for at in range(0, len(found), CELLS):
+        _fetch_ahead(data, found, at)
+        header = found[np.uint64(at + HEADER)]
         position, limit = int(found[np.uint64(at + POSITION)]) + 1, found[np.uint64(at + LIMIT)]
         while position < limit and steps[np.uint64(position)] & 1:
             step = np.uint32(steps[np.uint64(position)])
@@ -119,5 +143,6 @@ def deliver(data: StepArray, found: Ints, cells: Ints, out: Ints) -> None:
         start, stop = later_span(reach, found, at, position)
         for position in range(start, stop):
             step = np.uint32(steps[np.uint64(position)] & ~1)
-            if cells[step] >= 0:
-                cells[step] = _append(reach, found, at, position, out, cells[step])
+            cell = cells[step]
+            if cell >= 0 and not (firsts and out[np.uint64(cell - CELLS + HEADER)] == header):
+                cells[step] = _append(reach, found, at, position, out, cell)

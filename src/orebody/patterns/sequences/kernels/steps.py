@@ -35,6 +35,7 @@ class TimedLists(NamedTuple):
     offsets: Ints
     codes: Ints
     times: NDArray[Any]
+    """Floats, or unsigned ticks. Those may have wrapped round, but their differences are exact."""
 
 
 @inline
@@ -100,13 +101,20 @@ def write_steps(
 
 
 @inline
-def _over(earlier: Any, later: Any, limit: Any, rounding: Any) -> bool:
-    return bool(later - earlier - rounding * (abs(earlier) + abs(later)) > limit)
+def _slack(earlier: Any, later: Any, rounding: Any) -> Any:
+    """The most that rounding may have changed their difference. Whole numbers are exact."""
+    rounded = rounding > 0 and (np.floor(earlier) != earlier or np.floor(later) != later)
+    return rounding * (abs(earlier) + abs(later)) if rounded else rounding - rounding
 
 
 @inline
-def _under(earlier: Any, later: Any, limit: Any, rounding: Any) -> bool:
-    return bool(later - earlier + rounding * (abs(earlier) + abs(later)) < limit)
+def _over(earlier: Any, later: Any, limit: Any, rounding: Any) -> bool:
+    return bool(later - earlier - _slack(earlier, later, rounding) > limit)
+
+
+@inline
+def under(earlier: Any, later: Any, limit: Any, rounding: Any) -> bool:
+    return bool(later - earlier + _slack(earlier, later, rounding) < limit)
 
 
 @lean_kernel
@@ -122,7 +130,7 @@ def write_reach(steps: Ints, times: NDArray[Any], limits: NDArray[Any], reach: I
         for at in range(header + 1, end):
             now = times[np.uint64(at)]
             while soonest < end and (
-                times[soonest] <= now or _under(now, times[soonest], min_gap, rounding)
+                times[soonest] == now or under(now, times[soonest], min_gap, rounding)
             ):
                 soonest += 1
             while latest < end and not _over(now, times[latest], max_gap, rounding):

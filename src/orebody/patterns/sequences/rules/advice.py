@@ -46,7 +46,7 @@ def recommend_next(part: Partition, context: Context) -> Iterator[pa.Table]:
         frozen(shared[name], np.int32) for name in ("by_pattern", "numbers", "codes")
     )
     offers = Offers(by_pattern, numbers, codes, repeats=not context.params["first_only"])
-    scratch = np.full((3, len(shared["items"]) + 1), -1, np.int32)
+    scratch = np.full((3, len(shared["items"])), -1, np.int32)
     for rows in matches:
         most = min(
             n * len(np.unique(rows[:, 0])), int(np.diff(offers.by_pattern)[rows[:, 1]].sum())

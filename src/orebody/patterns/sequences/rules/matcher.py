@@ -14,11 +14,11 @@ from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.items.array_tables import table_of, total, values_of
 from orebody.patterns.rules.apply.matching import places_among
 from orebody.patterns.rules.sides import distinct
-from orebody.patterns.sequences.kernels.following import PrefixTree, Walk, follow
-from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, TimedLists
+from orebody.patterns.sequences.kernels.following import PrefixTree, Walk, follow, mark_open
+from orebody.patterns.sequences.kernels.steps import Ints, Longs
 from orebody.patterns.sequences.packed import StepLists
-from orebody.patterns.sequences.ranked_sequences import as_steps, timed_lists
-from orebody.patterns.sequences.times import TimeLimits, in_units, unit_name
+from orebody.patterns.sequences.ranked_sequences import as_steps, limits_on, timed_lists
+from orebody.patterns.sequences.times import TimeLimits
 
 _MATCH_ROWS = 1 << 18
 _BYTES_PER_WAIT = 64
@@ -36,7 +36,7 @@ def prefix_tree(patterns: StepLists, n_items: int) -> PrefixTree:
         edges.append(level)
     parents, steps = np.divmod(np.concatenate(edges), 1 << 32)
     children = parents.searchsorted(np.arange(used + 1))
-    ending, by_first_item = np.full(used, -1), np.full(n_items + 1, -1)
+    ending, by_first_item = np.full(used, -1), np.full(n_items, -1)
     ending[nodes] = np.arange(len(nodes))
     by_first_item[steps[1 : children[1]] >> 1] = np.arange(1, children[1])
     return PrefixTree(*(x.astype(np.int32) for x in (steps, children, ending, by_first_item)))
@@ -57,16 +57,18 @@ class PartitionMatches:
     """Iterating gives the rows that `follow` writes for one partition, some sequences at a time."""
 
     def __init__(self, coded: Coded, context: Context, still_open: bool = False) -> None:
-        """Under `still_open`, each sequence gets one more event, just after its last."""
+        """`still_open` asks for the latest matches, and only those that can still go on."""
         self._tree = PrefixTree(*(frozen(context.shared[name]) for name in PrefixTree._fields))
-        self._stop, self._still_open, items = context.stop, still_open, context.shared["items"]
-        lists, self.time_type = timed_lists(coded)
-        self.recoded = recoded = places_among(items, coded.items)
-        if still_open:
-            lists, recoded = _with_next_event(lists, len(recoded)), np.append(recoded, len(items))
+        self._stop, self._still_open, params = context.stop, still_open, context.params
+        self._lists, self.clock = lists, clock = timed_lists(coded)
+        self._limits = limits = limits_on(lists, clock, params["limits"])
+        if still_open and limits is not None:
+            # The window must also hold the least gap before the next event.
+            limits = limits.copy()
+            limits[2] -= min(limits[0], limits[2])
+        self.recoded = places_among(context.shared["items"], coded.items)
         order = np.arange(len(lists.offsets) - 1)
-        self.data: StepArray
-        self.data, self.times = as_steps(lists, self.time_type, recoded, order, context.params)
+        self.data, self.times = as_steps(lists, self.recoded, order, limits, params["first_only"])
         self.headers = np.flatnonzero(self.data.steps < 0).astype(np.int32)
 
     def __iter__(self) -> Iterator[Ints]:
@@ -78,7 +80,7 @@ class PartitionMatches:
             np.full(len(tree.by_first_item), -1, np.int32),
             np.empty(longest, np.int32),
             np.empty(longest, np.int32),
-            np.empty((depth * longest, 3), np.int32),
+            np.empty((depth * longest, 4), np.int32),
             np.empty((depth, 4), np.int32),
         )
         out, first = np.empty((_MATCH_ROWS + len(tree.steps), 4), np.int32), 0
@@ -88,17 +90,15 @@ class PartitionMatches:
             if self._stop[0]:
                 raise Stopped
             out[:rows, 0] += first
-            yield out[:rows]
+            yield self._open(out[:rows]) if self._still_open else out[:rows]
             first += done
 
-
-def _with_next_event(lists: TimedLists, code: int) -> TimedLists:
-    ends = lists.offsets[1:]
-    last = np.append(0, lists.times).astype(lists.times.dtype)[ends]
-    soon = np.nextafter(last, np.inf) if last.dtype.kind == "f" else last + 1
-    offsets = lists.offsets + np.arange(len(lists.offsets), dtype=np.int32)
-    codes, times = np.insert(lists.codes, ends, code), np.insert(lists.times, ends, soon)
-    return TimedLists(frozen(offsets), frozen(codes), frozen(times))
+    def _open(self, matches: Ints) -> Ints:
+        if self._limits is None or not len(matches):
+            return matches
+        lasts, open_ = self._lists.times[self._lists.offsets[1:] - 1], np.empty(len(matches), bool)
+        mark_open(matches, self.times, lasts, self._limits, open_)
+        return matches[open_]
 
 
 @task("sequences:count_matches", stage="counting patterns")
@@ -113,10 +113,10 @@ def count_matches(part: Partition, context: Context) -> Iterator[pa.Table]:
 def list_waits(part: Partition, context: Context) -> Iterator[pa.Table]:
     """The column of waits is named after their unit."""
     matches = PartitionMatches(Coded.of(part.table), context)
-    for rows in matches if matches.time_type else ():
-        waits = in_units(matches.times[rows[:, 2]] - matches.times[rows[:, 3]], matches.time_type)
+    for rows in filter(len, matches):
+        waits = matches.clock.in_units(matches.times[rows[:, 2]] - matches.times[rows[:, 3]])
         columns = (rows[:, 1] % context.params["groups"], rows[:, 1].copy(), waits)
-        names = ["group", "pattern", unit_name(matches.time_type)]
+        names = ["group", "pattern", matches.clock.unit]
         yield pa.Table.from_arrays(list(map(to_arrow, columns)), names)
 
 
