@@ -1,10 +1,12 @@
 """Cosine, sparse matrices, baskets and categories: each against plain arithmetic on an array."""
 
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
@@ -54,6 +56,13 @@ def test_cosine_is_spherical_lloyd(form):
     assert found.labels.tolist() == cosines.argmax(axis=1).tolist()
 
 
+def test_scaling_gives_a_sparse_zero_vector_no_direction():
+    points = sparse.csr_array([[1.0, 0], [0, 0], [0, 2], [0, 3]])
+    with pytest.warns(ob.OrebodyWarning, match="Left out 1 row"):
+        found = ob.kmeans(points, 2, metric="cosine", standardize=True, skip_missing=True)
+    assert found.cost == 0 and found.labels[1] == found.predict(points, skip_missing=True)[1] == -1
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_zero_vector_is_like_a_missing_value(form):
     points = form(np.array([[1.0, 0], [0, 0], [0, 2], [0, 3]]))
@@ -93,6 +102,17 @@ def test_sparse_points_are_never_made_dense():
     assert ob.kmeans(points, "2..2").sizes.tolist() == [50_000, 50_000]
 
 
+def test_a_model_that_shifts_fills_in_few_sparse_rows_at_a_time():
+    clusters = ob.kmeans(DOCUMENTS[:50].toarray(), 3, standardize=True)
+    expected = clusters.predict(DOCUMENTS.toarray()).tolist()
+    many = sparse.vstack([DOCUMENTS] * 4)
+    tracemalloc.start()
+    found = clusters.predict(many, engine=ob.Local(threads=1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.tolist() == expected * 4 and peak < 8 * 6000 * 2000 / 2
+
+
 def test_a_sparse_flaw_is_named():
     with pytest.raises(ob.InputError, match=r"Row 3 .* column x1, is missing"):
         ob.kmeans(sparse.csr_array([[0, 0], [1, 0], [0, np.nan]]), 2)
@@ -122,6 +142,46 @@ def test_a_category_weighs_as_much_as_one_standardized_number():
     assert found.predict(new, skip_missing=True).tolist() == [oldest, -1]
     with pytest.raises(ob.InputError, match=r"Row 2 .* column city, is missing"):
         found.predict(new)
+
+
+def test_a_category_has_one_spelling_whatever_its_type():
+    found = ob.kmeans(frame := pd.DataFrame({"zip": [0, 7, 10**12]}), 3, categories=frame.columns)
+    floats = pa.table({"zip": [-0.0, 7.0, 1e12, np.nan, None]})
+    assert found.predict(floats, skip_missing=True).tolist() == [*found.labels, -1, -1]
+    assert ob.kmeans(floats[:3], 3, categories="zip").columns == found.columns
+
+
+@pytest.mark.parametrize(
+    ("extra", "options", "message"),
+    [
+        ([["a"]] * 900, {}, "Column extra .* one value"),
+        ([{"a": 1}] * 900, {}, "Column extra .* one value"),
+        ([f"c{row}" for row in range(900)], {}, "Column extra has another value in every row"),
+        (["a"] * 900, {"weights": "extra"}, r"needs numbers, and cannot use extra \(text\)"),
+        (range(900), {"categories": "city"}, "leave ids out: --columns city\n"),
+    ],
+)
+def test_what_cannot_be_a_category_is_named(extra, options, message):
+    table = {"city": PEOPLE["city"], "extra": list(extra)}
+    with pytest.raises(ob.InputError, match=message):
+        ob.kmeans(table, 3, **{"categories": "city,extra"} | options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_starts_from_its_saved_model(kind, tmp_path):
+    points, options = KINDS[kind]
+    found = ob.kmeans(points, 3, **options)
+    found.save(tmp_path / "model.json")
+    found.write(tmp_path / "model.parquet")
+    for start in (tmp_path / "model.json", tmp_path / "model.parquet"):
+        again = ob.kmeans(points, init=start, **options | {"max_iter": 0})
+        np.testing.assert_allclose(again.centers, found.centers, atol=1e-12)
+
+
+def test_a_start_may_know_other_items_or_be_rows():
+    earlier = ob.kmeans(ob.as_baskets([["a", "b"], ["c"]]), init={"items": [["a", "b"], ["c"]]})
+    later = ob.kmeans(ob.as_baskets([["b", "d"], ["c"]]), init=earlier, max_iter=0)
+    assert (later.columns, later.centers.tolist()) == (["b", "c", "d"], [[1, 0, 0], [0, 1, 0]])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -158,6 +218,31 @@ def test_a_profile_speaks_of_the_columns_before_their_transform(tmp_path):
     ob.clusters_report(clusters, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert "high spend" in page and "high ls" not in page
+
+
+def test_a_profile_tells_the_rows_before_a_transform_from_as_many_other_rows():
+    frame = pd.DataFrame({"spend": np.exp(3 + GROUPS + RANDOM.random(900) / 9)})
+    means = frame.groupby(GROUPS).spend.mean().tolist()
+    logs = ob.kmeans(np.log(frame), init=[3, 4, 5])
+    assert logs.profile(frame)["spend"].to_pylist() == pytest.approx(means)
+    others = frame.sample(frac=1, replace=True, random_state=0)
+    found = ob.kmeans(frame, init=means).profile(others)
+    assert found["size"].to_pylist() == np.bincount(GROUPS[others.index]).tolist()
+
+
+def test_a_profile_skips_what_is_missing_or_infinite():
+    table = pa.table({"x": [0, 0, 0, 9], "y": [1, np.nan, np.inf, 5], "t": ["a", "a ", None, "b"]})
+    first, _ = ob.kmeans(table, init=[0, 9], columns="x").profile(table)
+    assert (first["y"], first["t"], first["t_share"]) == (1, "a", 2 / 3)
+
+
+def test_lifts_stay_exact_when_rare_items_are_left_out(monkeypatch):
+    clusters = ob.kmeans(ob.as_baskets(BASKETS), 3)
+    monkeypatch.setattr("orebody.clusters.profile._MOST_COUNTS", 3 * 12)
+    for row in clusters.profile():
+        has = ONE_HOT[:, [ITEMS.index(item) for item in row["items"]]]
+        lifts = has[clusters.labels == row["cluster"]].mean(axis=0) / has.mean(axis=0)
+        assert len(lifts) and row["items_lift"] == pytest.approx(lifts.tolist())
 
 
 def test_a_profile_of_baskets_has_their_distinctive_items():

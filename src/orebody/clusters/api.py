@@ -3,6 +3,7 @@
 import hashlib
 import math
 import numbers
+import os
 import re
 from collections.abc import Iterable
 from functools import partial
@@ -15,10 +16,11 @@ from orebody._support import progress
 from orebody._support.arguments import option, whole_number
 from orebody._support.wording import counted, listed
 from orebody.clusters.block import LARGEST_VALUE, PointBlock
-from orebody.clusters.input import ColumnChoice, as_input
+from orebody.clusters.input import ColumnChoice, PointInput, as_input, is_table
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.model import Metric, Model, predict
+from orebody.clusters.model_file import holds_model
 from orebody.clusters.points import K_MEANS, Points
 from orebody.clusters.preparing import (
     Scaling,
@@ -29,7 +31,7 @@ from orebody.clusters.preparing import (
     transform,
     transformed,
 )
-from orebody.clusters.result import Clustered, Clusters
+from orebody.clusters.result import Clustered, Clusters, load_clusters
 from orebody.clusters.silhouette import suggest
 from orebody.clusters.sparse import dense
 from orebody.clusters.starts import StartMethod, choose_start, evenly
@@ -73,7 +75,8 @@ def kmeans(
             1 - cosine, and a row of zeros counts as missing.
         weights: How much each row counts: a column's name, or one number a row.
         standardize: Give each column mean 0 and standard deviation 1. Centers keep their units.
-        init: `"search"` (k-means++, then local search), `"k-means++"`, `"random"`, or centers.
+        init: `"search"` (k-means++, then local search), `"k-means++"`, `"random"`, centers, or
+            earlier clusters or their saved model.
         seed: Decides every random draw.
         max_iter: The most iterations over all the rows.
         tol: Stop when the centers' squared shifts add up to at most this share of their mean
@@ -86,12 +89,16 @@ def kmeans(
     """
     if metric not in get_args(Metric):
         raise UsageError(f"There is no metric {metric!r}.\nChoose from {listed(get_args(Metric))}.")
-    categories = [categories] if isinstance(categories, int) else categories
+    if not isinstance(categories, str | None):
+        categories = list(categories) if isinstance(categories, Iterable) else [categories]
     if categories and metric == "cosine":
-        raise UsageError("Categories have no direction to compare.\nLeave out the cosine metric.")
+        raise UsageError(
+            "The cosine metric does not go with categories, whose centers are shares of values "
+            "and not directions.\nLeave out one of the two."
+        )
     given = as_input(points, columns, weights, categories=categories, engine=engine)
     standardize, cosine = standardize or bool(categories), metric == "cosine"
-    options = _KMeansOptions.checked(k, init, seed, max_iter, tol, given.names)
+    options = _KMeansOptions.checked(k, init, seed, max_iter, tol, given)
     engine = engine_for(None, engine or given.engine())
     identity = {
         **options.identity(),
@@ -102,7 +109,9 @@ def kmeans(
         **({"metric": metric} if cosine else {}),
     }
     with engine.job(K_MEANS, identity, given.source):
-        opened, left_out = open_points(given, engine, skip_missing, cosine and not standardize)
+        # Standardizing shifts dense points, after which a row of zeros has a direction.
+        directed = cosine and (given.sparse or not standardize)
+        opened, input_rows, left_out = open_points(given, engine, skip_missing, directed)
         rows, dims = opened.shape[:2]
         if options.ks[-1] > rows:
             raise UsageError(
@@ -134,7 +143,7 @@ def kmeans(
     elif not labels:
         later = partial(predict, model, given, engine, skip_missing)
     unchanging = None if given.in_memory else given
-    return Clusters(model, fit, Clustered(sample, labels, scores, later, unchanging))
+    return Clusters(model, fit, Clustered(sample, input_rows, labels, scores, later, unchanging))
 
 
 def _with_gaps(
@@ -185,9 +194,9 @@ class _KMeansOptions(NamedTuple):
 
     @staticmethod
     def checked(
-        k: Any, init: Any, seed: Any, max_iter: Any, tol: Any, names: list[str]
+        k: Any, init: Any, seed: Any, max_iter: Any, tol: Any, given: PointInput
     ) -> "_KMeansOptions":
-        start = _start(init, names)
+        start, names = _start(init, given), given.names
         if k is None and isinstance(start, str):
             raise UsageError("Say how many clusters to make: -k 8, or -k 2..20 to compare several.")
         ks = [len(start)] if k is None else _ks(k)
@@ -239,7 +248,7 @@ def _ks(k: Any) -> list[int]:
     return sorted(set(ks))
 
 
-def _start(init: Any, names: list[str]) -> StartMethod | Doubles:
+def _start(init: Any, points: PointInput) -> StartMethod | Doubles:
     if init is None:
         return "search"
     if isinstance(init, str) and init in get_args(StartMethod):
@@ -249,15 +258,32 @@ def _start(init: Any, names: list[str]) -> StartMethod | Doubles:
             f"There is no start named {init!r}.\n"
             f"Choose from {listed(get_args(StartMethod))}, or give centers, or a file of them."
         )
-    if isinstance(init, Clusters):
-        init = init.centers if init.columns == names else init.to_arrow()
-    given = as_input(init, wanted=names, or_all=True)
-    engine = given.engine()
-    parts = engine.collect(given.blocks(engine))
-    blocks = [dense(PointBlock.of(part.table).values) for part in parts]
-    centers = np.vstack([np.empty((0, len(given.names))), *blocks])
+    centers = _given_centers(init, points)
     if not len(centers) or not (np.abs(centers) <= LARGEST_VALUE).all():
         raise UsageError(
             "The start is empty, or has a value that is missing, infinite or over 1e100."
         )
     return centers
+
+
+def _given_centers(init: Any, points: PointInput) -> Doubles:
+    """Those of a model, or else the rows of `init`, read as the points are."""
+    names, indicators = points.names, points.indicators
+    # A table of centers serves as it is, but has too little of their categories and items.
+    path = str(init) if isinstance(init, str | os.PathLike) else ""
+    if path and (indicators or path.endswith(".json")) and holds_model(init):
+        init = load_clusters(init)
+    if isinstance(init, Clusters):
+        places = {name: place for place, name in enumerate(init.columns)}
+        if all(name in places for name in points.numbers) and any(n in places for n in names):
+            # A value or an item that the model has not seen is 0 in its centers.
+            return np.pad(init.centers, ((0, 0), (0, 1)))[:, [places.get(n, -1) for n in names]]
+        init = init.to_arrow()
+    rows = as_input(
+        init, wanted=names, or_all=True, categories=indicators if is_table(init) else None
+    )
+    engine = rows.engine()
+    blocks = [
+        dense(PointBlock.of(part.table).values) for part in engine.collect(rows.blocks(engine))
+    ]
+    return np.vstack([np.empty((0, len(rows.names))), *blocks])

@@ -12,7 +12,7 @@ from orebody._support.arguments import whole_number
 from orebody._support.arrays import frozen
 from orebody.clusters.api import kmeans
 from orebody.clusters.distances import all_distances, own_distances
-from orebody.clusters.input import as_input
+from orebody.clusters.input import as_input, checked_weights
 from orebody.clusters.kernels.aliases import Doubles, Values
 from orebody.clusters.model import Model, predict
 from orebody.clusters.result import Clusters
@@ -79,8 +79,7 @@ class KMeans(
             raise UsageError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
         if self.algorithm not in ("lloyd", "elkan"):
             raise UsageError(f"algorithm must be 'lloyd' or 'elkan', not {self.algorithm!r}.")
-        if isinstance(sample_weight, numbers.Real):
-            sample_weight = np.full(X.shape[0], sample_weight)
+        sample_weight = _weights(X, sample_weight)
         self._n_init, random = self._count_starts(), check_random_state(self.random_state)
         seeds = [self.random_state] if isinstance(self.random_state, numbers.Integral) else []
         seeds += random.randint(2**31, size=self._n_init - len(seeds)).tolist()
@@ -154,9 +153,10 @@ class KMeans(
         >>> KMeans(2).fit([[0], [2], [9]]).score([[7]])
         -4.0
         """
-        labels = self.predict(X).view(np.uint32)
-        squares = own_distances(_matrix(self._validated(X)), self._centers(), labels)
-        return -float(np.sum(squares if sample_weight is None else squares * sample_weight))
+        labels, X = self.predict(X).view(np.uint32), self._validated(X)
+        squares = own_distances(_matrix(X), self._centers(), labels)
+        weights = _weights(X, sample_weight)
+        return -float(np.sum(squares if weights is None else squares * weights))
 
     def _validated(self, X: Any, reset: bool = False) -> Any:
         if not reset:
@@ -177,6 +177,12 @@ class KMeans(
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
         return tags
+
+
+def _weights(X: Any, given: Any) -> NDArray[Any] | None:
+    """One for each row, or None. A single number is that of every row."""
+    given = np.full(X.shape[0], given) if isinstance(given, numbers.Real) else given
+    return None if given is None else checked_weights(given, X.shape[0])
 
 
 def _matrix(X: Any) -> Matrix:

@@ -16,7 +16,7 @@ from orebody._support.wording import listed
 from orebody.errors import InputError, command_line
 
 LEAST_SAMPLE = 20_000
-_LEAST_ROWS = 12
+LEAST_ROWS = 12
 """Fewer numbers in a row, such as 0 to 9, are as likely to be a made-up coordinate."""
 _FALSE_ALARM = 1e-4
 """The most that the chance may be of taking any of a table's measurements for ids."""
@@ -40,7 +40,7 @@ def are_ids(values: NDArray[Any], columns: int | None = None) -> NDArray[np.bool
     >>> are_ids(np.column_stack([np.arange(50), np.arange(50) ** 2])).tolist()
     [True, False]
     """
-    if len(values) < _LEAST_ROWS:
+    if len(values) < LEAST_ROWS:
         return np.zeros(values.shape[1], bool)
     with np.errstate(all="ignore"):
         gaps = np.diff(np.sort(values.astype(np.float64), axis=0), axis=0)

@@ -97,9 +97,7 @@ class ArrayInput(NamedTuple):
         values = SparseMatrix.from_scipy(values) if sparse else values
         if 0 in values.shape:
             raise InputError(f"There are no points: the array's shape is {values.shape}.")
-        if weights is not None:
-            weights = _numbers(weights, "Weights", most_dims=1)
-            check_weight_count(len(weights), len(values))
+        weights = None if weights is None else checked_weights(weights, len(values))
         return ArrayInput(values, weights, list(places))
 
     @property
@@ -134,19 +132,25 @@ class ArrayInput(NamedTuple):
         return engine.load(_ArraySource(self.values, self.weights, engine))
 
 
+def checked_weights(weights: Any, rows: int) -> NDArray[Any]:
+    array = _numbers(weights, "Weights", most_dims=1)
+    check_weight_count(len(array), rows)
+    return array
+
+
 def _numbers(data: Any, what: str, most_dims: int) -> NDArray[Any]:
     """An array of real numbers, or a refusal. None and masked entries become NaN."""
+    advice = "\nFor lists of items, pass ob.as_baskets(lists)." if most_dims == 2 else ""
     try:
         array = np.asanyarray(data)
         if array.dtype.kind == "O" or np.ma.is_masked(array):
             array = np.ma.filled(array.astype(np.float64), np.nan)
     except (ValueError, TypeError) as error:
-        advice = "\nFor lists of items, pass ob.as_baskets(lists)." if most_dims == 2 else ""
         raise InputError(
             f"{what} must be numbers, in rows of one length: {error}{advice}"
         ) from None
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{what} must be real numbers, not {array.dtype.name} values.")
+        raise InputError(f"{what} must be real numbers, not {array.dtype.name} values.{advice}")
     if not 1 <= array.ndim <= most_dims:
         expected = "rows of numbers" if most_dims == 2 else "one number a row"
         raise InputError(f"{what} must be {expected}, not an array of shape {array.shape}.")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from orebody._support.arrays import to_arrow
 from orebody.clusters.block import Flaw
 from orebody.clusters.cluster_table import unused_name
-from orebody.clusters.input import ArrayInput, PointInput, is_table
+from orebody.clusters.input import ArrayInput, PointInput
 from orebody.clusters.model import Model, predict
 from orebody.clusters.sparse import SparseMatrix
 from orebody.clusters.table_input import TableInput, as_rows
@@ -47,11 +47,9 @@ def labelled(model: Model, given: PointInput, skip_missing: bool, engine: Engine
     return table._then(LabelStep(table._step, model, given.columns, skip_missing, given))
 
 
-def beside(data: Any, labels: NDArray[np.int32], engine: Engine | None) -> Table | None:
-    """A table's rows with these labels, in memory. None unless there is one label for each row."""
-    if not is_table(data) or len(table := as_rows(data)) != len(labels):
-        return None
-    rows = table.to_arrow()
+def beside(data: Any, labels: NDArray[np.int32], engine: Engine | None) -> Table:
+    """A table's rows, each with its label, in memory."""
+    rows = as_rows(data).to_arrow()
     name = unused_name("cluster", rows.column_names)
     return Table(rows.append_column(name, _column(labels)), engine=engine)
 

@@ -26,6 +26,7 @@ from orebody.engines.tasks import Context, task
 
 Metric = Literal["euclidean", "cosine"]
 
+_VALUES_AT_ONCE = 1 << 20
 _NO_SUMS = np.ones(1)
 """Rounders for no folds at all."""
 
@@ -47,7 +48,9 @@ class Model(NamedTuple):
     def label(self, block: PointBlock, skip_missing: bool) -> pa.Array | Flaw:
         """Each point's cluster, or null for a skipped one; or else the block's first flaw."""
         greatest, cosine = Extent.of(stored(block.values)).greatest, self.metric == "cosine"
-        directed = cosine and not self.scaling
+        sparse = isinstance(block.values, SparseMatrix)
+        shifted = self.scaling is not None and bool(self.scaling.means.any())
+        directed = cosine and (not shifted if sparse else not self.scaling)
         if skip_missing and (directed or not math.isfinite(greatest)):
             usable = block.usable(directed)
             found = self.label(block.take(usable)._replace(stop=block.stop), skip_missing=False)
@@ -58,26 +61,26 @@ class Model(NamedTuple):
             return pc.if_else(to_arrow(usable), to_arrow(labels), pa.nulls(len(usable)))
         if flaw := block.first_flaw(greatest, directed):
             return flaw
-        if self.scaling or cosine:
-            values = transformed(block.values, self.scaling, cosine)
-            block, greatest = block._replace(values=values), 0
-        return to_arrow(nearest(block, self.centers, greatest))
+        if not (self.scaling or cosine):
+            return to_arrow(nearest(block, self.centers, greatest))
+        # A model of dense points shifts sparse ones, which fills in their zeros.
+        filled = math.prod(block.values.shape) if sparse and shifted and not self.indicators else 0
+        pieces = (
+            block._replace(values=transformed(piece.values, self.scaling, cosine))
+            for piece in block.cut(1 + filled // _VALUES_AT_ONCE)
+        )
+        return to_arrow(np.concatenate([nearest(piece, self.centers) for piece in pieces]))
 
 
 def nearest(block: PointBlock, centers: Doubles, greatest: float = 0) -> NDArray[np.int32]:
     """Each point's nearest center. `greatest` is the block's largest magnitude, if it is known."""
     if not len(block.values):
         return np.empty(0, np.int32)
-    sparse, greatest = (
-        isinstance(block.values, SparseMatrix),
-        greatest or Extent.of(stored(block.values)).greatest,
-    )
-    targets: Any = (
-        (SparseFrame if sparse else CoordinateFrame).around(centers, greatest).targets(centers)
-    )
-    assignment = (SparseAssignment if sparse else Assignment)(
-        block.values.shape, len(centers), _NO_SUMS
-    )
+    greatest = greatest or Extent.of(stored(block.values)).greatest
+    sparse = isinstance(block.values, SparseMatrix)
+    frame, kind = (SparseFrame, SparseAssignment) if sparse else (CoordinateFrame, Assignment)
+    targets: Any = frame.around(centers, greatest).targets(centers)
+    assignment = kind(block.values.shape, len(centers), _NO_SUMS)
     assignment.update(block, targets)
     return assignment.labels.view(np.int32)
 

@@ -81,6 +81,14 @@ def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
     )
 
 
+def holds_model(path: PathLike) -> bool:
+    """Whether a file claims to be a model, sound or not."""
+    try:
+        return bool(_read_json(locate(path)).get("format") == _FORMAT)
+    except (OSError, ValueError, RecursionError):
+        return False
+
+
 def _read_json(path: str) -> Any:
     with open_place(path) as stream:
         start = stream.read(4)

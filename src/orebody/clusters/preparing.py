@@ -33,11 +33,11 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 def open_points(
     given: PointInput, engine: Engine, skip_missing: bool, directed: bool
-) -> tuple[EnginePoints, NDArray[np.int64] | None]:
-    """The points, kept on the engine, and the numbers of the rows that were left out.
+) -> tuple[EnginePoints, int, NDArray[np.int64] | None]:
+    """The points, kept on the engine; the input's rows; and the numbers of those left out.
 
-    Those are None if they could be too many for the driver to hold. If points are `directed`, a
-    row of zeros counts as missing.
+    The numbers are None if they could be too many for the driver to hold. If points are
+    `directed`, a row of zeros counts as missing.
     """
     if len(given.names) > _MOST_DIMS and not given.sparse:
         raise InputError(
@@ -65,7 +65,7 @@ def open_points(
         raise InputError("There are no points to cluster.")
     if points.shape.weights and not points.shape.weights.greatest:
         raise InputError("All weights are zero.\nAt least one must be positive.")
-    return points if isinstance(given, ArrayInput) else _recut(points), left_out
+    return points if isinstance(given, ArrayInput) else _recut(points), rows, left_out
 
 
 @task("clusters:survey", stage="reading points", light=True)
@@ -144,6 +144,13 @@ def copy_sample(points: EnginePoints, size: int, seed: int) -> PointBlock:
 
 def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> None:
     """Refuse ids among the columns that the caller did not name, unless nothing else is left."""
+    if given.indicators and not given.indicators.baskets:
+        for name, values in given.indicators.values.items():
+            if len(values) >= max(ids.LEAST_ROWS, points.shape.rows):
+                raise InputError(
+                    f"Column {name} has another value in every row, so it cannot group rows.\n"
+                    "Leave it out of --categories and --columns."
+                )
     if not given.implied:
         return
     implied, step = np.array(given.implied), 1 + len(sample.values) // 64
@@ -160,7 +167,7 @@ def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> N
         are_ids = ids.are_ids(points.run(passes.take, rows, columns), len(given.names))
         found += [given.names[column] for column in columns[are_ids]]
     if 0 < len(found) < len(given.names):
-        raise ids.refusal(found, given.numbers, given.header)
+        raise ids.refusal(found, list(dict.fromkeys(given.sources)), given.header)
 
 
 class Scaling(NamedTuple):
@@ -187,10 +194,10 @@ class Scaling(NamedTuple):
 def scaling_of(points: EnginePoints, given: PointInput) -> Scaling:
     means = points.moment(np.zeros(points.shape.dims), 1)
     variances = points.moment(means, 2)
-    spans = given.indicators.spans(len(means)).values() if given.indicators else ()
-    for span in () if given.indicators and given.indicators.baskets else spans:
+    if given.indicators and not given.indicators.baskets:
         # A category's indicators share one scale, under which their variances add up to 1.
-        variances[span] = math.fsum(variances[span])
+        for span in given.indicators.spans(len(means)).values():
+            variances[span] = math.fsum(variances[span])
     deviations = np.sqrt(variances)
     # A constant column is left at zero, even where its mean is off by a rounding.
     deviations = np.where(deviations > 2.0**-50 * np.abs(means), deviations, 1)
@@ -208,22 +215,17 @@ def transformed(values: Matrix, scaling: Scaling | None, cosine: bool) -> Matrix
 
 @task("clusters:transform", stage="scaling points", light=True)
 def _transform(part: Partition, context: Context) -> Iterator[pa.Table]:
-    block, scaling = (
-        PointBlock.of(part.table),
-        Scaling(**context.shared) if context.shared else None,
-    )
-    yield block._replace(
-        values=transformed(block.values, scaling, context.params["cosine"])
-    ).table()
+    block = PointBlock.of(part.table)
+    scaling = Scaling(**context.shared) if context.shared else None
+    values = transformed(block.values, scaling, context.params["cosine"])
+    yield block._replace(values=values).table()
 
 
 def transform(points: EnginePoints, scaling: Scaling | None, cosine: bool) -> EnginePoints:
     if not (scaling or cosine):
         return points
-    engine, step = (
-        points.engine,
-        _transform({"cosine": cosine}, scaling._asdict() if scaling else {}),
-    )
+    engine = points.engine
+    step = _transform({"cosine": cosine}, scaling._asdict() if scaling else {})
     parts = engine.cache(engine.map(step, points.parts))
     points = _surveyed(engine, parts, points.shape.dims, points.shape.rows)[0]
     points.shape = points.shape._replace(spherical=cosine)

@@ -12,18 +12,16 @@ from orebody._support.arrays import is_list, is_text, one_chunk, texts, to_arrow
 from orebody.clusters import ids
 from orebody.clusters.block_reader import as_floats
 from orebody.clusters.cluster_table import cluster_table, leading
+from orebody.clusters.indicators import as_text
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.table_input import is_number
-from orebody.files.write.cells import plain_text
 from orebody.tables.table import Table
 
 _NOTABLE = 0.5
 """Standard deviations from the mean at which a trait describes a cluster."""
 _NAMED_TRAITS, _LISTED_ITEMS = 3, 10
-_LEAST_IDS = 12
-"""Text that is different in each of this many rows, or more, is taken for ids."""
-_MOST_COUNTS = 200_000
-"""Of a column's values in each cluster. The rest are too rare to describe one."""
+_MOST_COUNTS = 1 << 20
+"""Of a column's values in each cluster. If there are more, the rarest values are left out."""
 
 
 class Trait(NamedTuple):
@@ -42,6 +40,11 @@ class Profile(NamedTuple):
     sizes: NDArray[np.int64]
     traits: list[Trait]
     columns: list[tuple[str, pa.Array]]
+
+    @property
+    def separation(self) -> float:
+        """How much of the traits' variance lies between the clusters."""
+        return float(sum((self.sizes * trait.standing**2).sum() for trait in self.traits))
 
     def descriptions(self) -> list[str]:
         shape = len(self.traits), len(self.numbers)
@@ -93,8 +96,7 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64]) ->
             columns.append((name, _or_null(to_arrow(mean), ~np.isnan(mean))))
         elif is_text(kind) or pa.types.is_dictionary(kind) or _holds_items(name, kind):
             shares = _ValueShares.of(rows, f"c{place}", is_list(kind), sizes)
-            are_names = len(shares.values) >= max(_LEAST_IDS, min(sizes.sum(), _MOST_COUNTS))
-            if len(shares.values) and (is_list(kind) or not are_names):
+            if len(shares.values) and (is_list(kind) or not shares.are_ids):
                 traits[place] = shares.traits("" if is_list(kind) else f"{name} = ", numbers)
                 columns += shares.columns(name, is_list(kind), numbers)
     own = {place: row for place, row in measured.items() if names[place] in clustered}
@@ -116,8 +118,10 @@ def _or_null(values: pa.Array, present: NDArray[np.bool_]) -> pa.Array:
 
 def _measure(rows: Table, numeric: list[int], k: int) -> tuple[NDArray[np.int64], Doubles, Doubles]:
     """The sizes of `k` clusters or more, and for each column their means and their standing."""
+    # NaN and infinity count as missing, as they do in points.
+    finite = "case when abs(cast(c{0} as double)) <= 1e100 then cast(c{0} as double) end"
     asked = [
-        f"{function}(cast(c{place} as double))"
+        f"{function}({finite.format(place)})"
         for function in ("count", "mean", "std")
         for place in numeric
     ]
@@ -157,18 +161,27 @@ class _ValueShares(NamedTuple):
     shares: Doubles
     """(clusters, values)"""
     overall: Doubles
+    are_ids: bool
+    """Whether there are many, and none repeats."""
 
     @staticmethod
     def of(rows: Table, column: str, lists: bool, sizes: NDArray[np.int64]) -> "_ValueShares":
         pairs = rows.select("label", value=column)
         pairs = pairs.map_batches(_one_item_a_row) if lists else pairs.where("value is not null")
-        counted = pairs.group_by("label", "value").agg(n="count(*)").sort_by("n desc")
-        labels, values, counts = map(one_chunk, counted.head(_MOST_COUNTS).to_arrow().columns)
-        coded = plain_text(values).dictionary_encode()
+        counted = pairs.group_by("label", "value").agg(n="count(*)").cache()
+        totals = counted.group_by("value").agg(total="sum(n)").sort_by("total desc", "value")
+        common = counted.join(totals.limit(_MOST_COUNTS // len(sizes)), "value")
+        found = common.sort_by("total desc", "value").select("label", "value", "n").to_arrow()
+        labels, values, counts = map(one_chunk, found.columns)
+        coded = as_text(values).dictionary_encode(null_encoding="encode")
         table = np.zeros((len(sizes), len(coded.dictionary)))
-        table[to_numpy(labels), to_numpy(coded.indices)] = to_numpy(counts)
-        shares = table / np.maximum(sizes, 1)[:, None]
-        return _ValueShares(coded.dictionary, shares, table.sum(axis=0) / max(1, sizes.sum()))
+        np.add.at(table, (to_numpy(labels), to_numpy(coded.indices)), to_numpy(counts))
+        table = table[:, to_numpy(coded.dictionary.is_valid())]
+        shares, overall = table / np.maximum(sizes, 1)[:, None], table.sum(axis=0)
+        are_ids = len(overall) >= ids.LEAST_ROWS and overall.max() == 1
+        return _ValueShares(
+            coded.dictionary.drop_null(), shares, overall / max(1, sizes.sum()), are_ids
+        )
 
     def traits(self, prefix: str, numbers: NDArray[np.int64]) -> list[Trait]:
         """For the values that some cluster stands out for most."""

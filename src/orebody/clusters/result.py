@@ -14,7 +14,7 @@ from orebody._support.arrays import texts, to_arrow
 from orebody._support.wording import counted, listed
 from orebody.clusters.block import PointBlock
 from orebody.clusters.cluster_table import cluster_table, leading
-from orebody.clusters.input import ArrayInput, ColumnChoice, PointInput, as_input
+from orebody.clusters.input import ArrayInput, ColumnChoice, PointInput, as_input, is_table
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit
 from orebody.clusters.model import Model, predict
@@ -40,6 +40,8 @@ class Clustered(NamedTuple):
 
     sample: PointBlock
     """A copy of some points, in the space of the model's centers, for pictures."""
+    rows: int
+    """How many the input had, with those that were left out."""
     labels: list[NDArray[np.int32]]
     """Those of each block in turn. It is empty while they have yet to be computed."""
     scores: pa.Table | None
@@ -175,8 +177,9 @@ class Clusters(Result):
         """What sets each cluster apart, in all the columns of `table` and in their own units.
 
         A number has its mean, and text its most common value and that value's share. Baskets have
-        their most distinctive items. `table` may lack the clustered columns if it has the
-        clustered rows, in order. It may be left out if a file, a Table or baskets were clustered.
+        their most distinctive items. If `table` has the clustered rows in their order, it may lack
+        the clustered columns or have them in other units. It may be left out if a file, a Table
+        or baskets were clustered.
 
         >>> import orebody as ob
         >>> people = {"age": [20, 22, 60, 62], "spend": [1, 3, 80, 90]}
@@ -193,17 +196,29 @@ class Clusters(Result):
     ) -> "Profile":
         from orebody.clusters.labelling import beside, labelled
         from orebody.clusters.profile import profile_of
+        from orebody.clusters.table_input import as_rows
 
-        given = self._clustered.given if self._clustered and table is None else None
+        run, profiles = self._clustered, []
+        given = run.given if run and table is None else None
         if table is None and given is None:
             raise UsageError("These clusters do not keep their rows.\nCall profile(table).")
+
+        def may_be_the_clustered_rows() -> bool:
+            return run is not None and is_table(table) and len(as_rows(table)) == run.rows
+
         try:
             rows = labelled(self._model, given or self._read(table, columns, engine), True, engine)
+            profiles.append(profile_of(rows, self.columns, self._numbers))
         except InputError:
-            if not self._clustered or (aligned := beside(table, self.labels, engine)) is None:
+            if not may_be_the_clustered_rows():
                 raise
-            rows = aligned
-        return profile_of(rows, self.columns, self._numbers)
+        else:
+            if np.array_equal(profiles[0].sizes, self.sizes) or not may_be_the_clustered_rows():
+                return profiles[0]
+        # These are other rows, or the clustered ones before a transform. The wrong labels for
+        # them hardly tell their values apart.
+        profiles.append(profile_of(beside(table, self.labels, engine), self.columns, self._numbers))
+        return max(profiles, key=lambda profile: profile.separation)
 
     def _read(self, points: Any, columns: ColumnChoice, engine: Engine | None) -> PointInput:
         names, indicators = self._model.columns, self._model.indicators

@@ -82,6 +82,7 @@ class TableInput(NamedTuple):
             texts, wanted = _matched(header, [*known.values], False), wanted[: -len(known.names)]
         elif categories and not isinstance(categories, Indicators):
             texts = _selected(table, _selectors(categories, header), header)
+            texts = [name for name in texts if name != weight]
         elif not wanted and (items := _basket_column(table, selectors)):
             texts, baskets = [items], True
         if baskets or (known and not wanted):
@@ -99,6 +100,7 @@ class TableInput(NamedTuple):
         in_memory = not (_is_paths(data) or isinstance(data, Table) or is_spark(data))
         if table._plan.from_text and (numeric := [*chosen, *filter(None, [weight])]):
             table = table.as_numbers(numeric)
+        _check_plain_values(table, texts, baskets)
         if texts and not known:
             known = table.select(texts)._plan.consume(
                 lambda rows: Indicators.found_in(rows.engine, rows.parts, texts, baskets), engine
@@ -288,6 +290,17 @@ def _basket_column(table: Table, selectors: list[str]) -> str | None:
         return None
     numbered = names == ["items"] and pa.types.is_integer(kind.value_type)
     return names[0] if numbered or not is_number(kind.value_type) else None
+
+
+def _check_plain_values(table: Table, texts: list[str], baskets: bool) -> None:
+    for name in texts:
+        kind = table._plan.guessed_schema.field(name).type
+        if baskets != is_list(kind) or pa.types.is_nested(kind.value_type if baskets else kind):
+            wanted = "a list of items" if baskets else "one value, as a category does"
+            raise InputError(
+                f"Column {name} ({type_name(kind)}) must hold in each row {wanted}.\n"
+                "To cluster by lists of items, choose only their column with --columns."
+            )
 
 
 def _coordinate_names(table: Table, columns: list[str]) -> list[str]:
