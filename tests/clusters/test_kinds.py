@@ -129,6 +129,15 @@ def test_baskets_are_their_one_hot_matrix(baskets):
     assert found.predict(ob.as_baskets([[*BASKETS[0], "new"]])).tolist() == [found.labels[0]]
 
 
+def test_what_reading_baskets_skips_is_reported():
+    with pytest.warns(ob.OrebodyWarning) as caught:
+        ob.kmeans(ob.as_baskets([["a", None], None, ["b"]]), 2)
+    assert [str(w.message) for w in caught] == [
+        "Skipped 1 missing basket.",
+        "Skipped 1 missing item.",
+    ]
+
+
 def test_a_category_weighs_as_much_as_one_standardized_number():
     assert ob.kmeans(PEOPLE, 1, categories=["city", "plan"]).cost == pytest.approx(3 * 900)
     assert ob.kmeans(PEOPLE, 1, columns="city", categories="city").cost == pytest.approx(900)

@@ -1,7 +1,6 @@
 """Baskets as a table with a column of lists, which is the form in which k-means takes them."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -21,23 +20,20 @@ class BasketSource(Protocol):
     """What k-means needs of the miners' `Baskets`, which it may not import."""
 
     engine: Engine | None
-    schema: pa.Schema
     source: Source
     settings: list[Any]
 
     def partitions(self, engine: Engine, ids: bool = False) -> Partitions:
         """Tables with the lists `items`, and the ids `basket` if the input has any."""
 
+    def _read_through(self, engine: Engine) -> pa.Schema:
+        """Warn of what reading skips, and give the types of the ids and the items."""
+
 
 def basket_table(baskets: BasketSource, engine: Engine | None) -> Table:
-    engine, schema = engine_for(baskets, engine or baskets.engine), baskets.schema
-    with (
-        engine.job(QUERIES, {}),
-        closing(engine.collect(baskets.partitions(engine, True))) as parts,
-    ):
-        first = next(parts, None)
-    if first and "basket" in first.table.column_names:
-        schema = schema.insert(0, first.table.field("basket"))
+    engine = engine_for(baskets, engine or baskets.engine)
+    with engine.job(QUERIES, {}):
+        schema = baskets._read_through(engine)
     plan = Plan(_BasketLists(baskets.source, baskets.settings, schema, baskets))
     return Table(replace(plan, engine=engine))
 

@@ -135,6 +135,15 @@ class Baskets(Result):
         engine = engine_for(self, self.engine)
         return engine, engine.map(spell_out(), self.partitions(engine))
 
+    def _read_through(self, engine: Engine) -> pa.Schema:
+        """Warn of what reading skips, and give the schema, led by `basket` if there are ids."""
+        dropped, ids = np.zeros(3, np.int64), []
+        for _, table in engine.collect(engine.map(without_rows(), self.partitions(engine, True))):
+            dropped += dropped_from(table)
+            ids = [field for field in table.schema if field.name == "basket"]
+        report_dropped(dropped)
+        return pa.schema([*ids, *self.schema])
+
     def _preview(self, rows: int) -> pa.Table:
         # The schema may take a whole pass to learn, and text looks the same as integers.
         tables = self._collect(spell_out({"rows": rows}))
@@ -165,6 +174,11 @@ def spell_out(part: Partition, context: Context) -> Iterator[pa.Table]:
     items = coded.items.take(to_arrow(coded.codes))
     lists = pa.ListArray.from_arrays(to_arrow(coded.offsets), items)
     yield pa.Table.from_arrays([lists], ["items"], metadata=part.table.schema.metadata)
+
+
+@task("baskets:without_rows", stage="reading baskets")
+def without_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield pa.Table.from_batches([], part.table.schema)
 
 
 @task("baskets:first_item", stage="reading baskets", light=True)
