@@ -72,6 +72,30 @@ REFUSED = {
         ["--item", "products"],
         SHOP,
     ),
+    "slashes in a table": ("order,products\n1,tea / jam\n2,tea\n3,ham / jam / tea\n", [], SHOP),
+    "slashes in lines": ("tea / jam\ntea\nham / jam / tea\n", [], SHOP),
+    "ids last": ("tea,jam,T1\ntea,T2\nham,jam,tea,T3\n", [], SHOP),
+    "dates last, padded": ("tea;jam;1.2.2024;\ntea;1.2.2024;;\nham;jam;tea;2.2.2024\n", [], SHOP),
+    "two rows of names": (
+        "Order,Product\nnumber,name\n" + "".join(f"{n},tea\n{n},jam\n" for n in range(100, 130)),
+        [],
+        {"tea": 30, "jam": 30},
+    ),
+    "three rows of names": (
+        "tea\tjam\nd\td\n\tclass\n" + "1\t1\n1\t0\n0\t0\n" * 2,
+        [],
+        {"tea": 4, "jam": 2},
+    ),
+    "units above two orders": (
+        "bon,item,n\n,,kg\n1001,tea,1\n1001,jam,3\n1002,tea,4\n1002,ham,2\n",
+        [],
+        {"tea": 2, "jam": 1, "ham": 1},
+    ),
+    "two lines of wide commas": (
+        "tea\uff0cjam\nham\uff0crum\n",
+        [],
+        dict.fromkeys([*SHOP, "rum"], 1),
+    ),
     "units": (
         "bon,item,n\n,,kg\n" + "".join(f"{n},tea,1\n{n},jam,2\n" for n in range(100, 130)),
         [],
@@ -175,6 +199,8 @@ def test_python_is_given_keywords(case):
         ("1,2,3.0\n2,3,\n3,,\n", {"1": 1, "2": 2, "3": 3}),
         ("3.0,1.10\n3,007\n1.1\n", dict.fromkeys(["3.0", "1.10", "3", "007", "1.1"], 1)),
         ("whole milk\nrye bread\n", {"whole milk": 1, "rye bread": 1}),
+        ("'tea','jam, red'\n'Ben''s', 'tea'\n'tea'\n", {"tea": 3, "jam, red": 1, "Ben's": 1}),
+        ("tea,'rye bread',Ben's\n'rye bread'\n", {"tea": 1, "rye bread": 2, "Ben's": 1}),
         ("tea::jam\ntea\n", {"tea": 2, "jam": 1}),
         ("age=old,sex=f\nage=young,sex=f\n", {"age=old": 1, "age=young": 1, "sex=f": 2}),
         ("tea,jam\njam,ham\nham,tea\n", {"tea": 2, "jam": 2, "ham": 2}),
@@ -249,7 +275,11 @@ def test_spmf_names_its_items():
 
 
 @pytest.mark.parametrize(
-    ("text", "name"), [("3 5:9:4 5\n3:1:1\n", "utility"), ("1 -1 2 -1 -2\n", "sequence")]
+    ("text", "name"),
+    [
+        ("3 5:9:4 5\n3:1:1\n", "utility"),
+        *((x, "sequence") for x in ("1 -1 2 -1 -2\n", "a b -1 c -2\n", "1\t-1\t2\t-1\t-2\n")),
+    ],
 )
 def test_spmfs_other_formats_are_named(text, name):
     with pytest.raises(ob.InputError, match=f"SPMF's {name} format"):

@@ -183,7 +183,7 @@ def outcomes(make, judge, folder):
 
 
 def test_clean_baskets_are_read(tmp_path):
-    assert outcomes(clean_lines, outcome, tmp_path)["refused"] <= SEEDS // 300
+    assert outcomes(clean_lines, outcome, tmp_path)["refused"] == 0
 
 
 @pytest.mark.parametrize(

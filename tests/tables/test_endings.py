@@ -47,10 +47,11 @@ def test_a_row_of_totals_is_never_added_in(tmp_path, count, partitions, label, n
         SMALL + ",,60\nMean,,20\n",
         SMALL + "a,Alles,60\n",
         SMALL + "Average,,20\n",
+        "k,n\nTee,10\nMilch,20\nBrot,30\nYhteensä,60\n",
         "amount\n12\n7\n30\n49\n",
         gzip.compress(f"{sales(20_000)[0]},,{sales(20_000)[1]}\n".encode()),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_totals_in_other_spellings(tmp_path, content):
     with pytest.raises(ob.InputError, match="is a row of totals"):
@@ -152,8 +153,11 @@ def test_only_its_own_option_keeps_a_row_of_totals(tmp_path, capsys):
         "firm,price\nShell,31\nBP,45\nTotal,38\n",
         "kind,n\nMen,1\nTotal,4\nMen,2\nTotal,5\n",
         "id,b,c\n1,x,10\n2,y,20\n3,,30\n",
+        "n\n10\n20\n30\n60\n",
+        "k,n\na,10\nb,20\nc,30\nd,60\n",
+        "who,item\n1,a\n1,b\n,a\n2,\n2,c\n3,a\n",
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_an_ordinary_last_row_is_kept(tmp_path, content):
     assert len(read(tmp_path, content).to_arrow()) == content.count("\n") - 1
@@ -182,3 +186,54 @@ def test_a_missing_value_in_one_column_is_a_row(tmp_path, values, partitions):
     assert columns(ob.read_table(path, engine=engine)) == {"x": values}
     lines = "".join(f"{value or ''}\n" for value in ["x", *values, "", ""])
     assert columns(read(tmp_path, lines, engine=engine)) == {"x": values}
+
+
+@pytest.mark.parametrize("partitions", [None, 7])
+@pytest.mark.parametrize("label", ["Subtotal,all", "Yhteensä,", '"North, total",x'])
+def test_a_subtotal_far_down_is_never_added_in(tmp_path, label, partitions):
+    body, total = sales(40_000)
+    text = f"{body}{label},{total:.2f}\n" + sales(9000)[0].partition("\n")[2]
+    table = read(tmp_path, text, engine=ob.Local(partitions=partitions))
+    with pytest.raises(ob.InputError, match="line 40,002, is the total of other rows"):
+        table.agg("sum(amount)").to_arrow()
+    assert len(read(tmp_path, text, keep_totals=True).to_arrow()) == 49_001
+
+
+def test_one_very_large_amount_is_no_subtotal(tmp_path):
+    body, total = sales(40_000)
+    table = read(tmp_path, f"{body}s1,yacht,9000000\ns2,tea,5\n")
+    assert rows(table.agg("sum(amount)")) == [(pytest.approx(total + 9_000_005),)]
+
+
+@pytest.mark.parametrize("count", [400, 40_000])
+@pytest.mark.parametrize(
+    ("between", "column"),
+    [
+        ("\nfirm,town,staff", "shop"),
+        (',,\n"firm","town","staff"', "item"),
+        ("firm,town,staff", "amount"),
+        ("amount,shop,item", "amount"),
+    ],
+)
+def test_a_second_table_is_found_far_down(tmp_path, count, between, column):
+    text = f"{sales(count)[0]}{between}\n" + "a,Rome,3\nb,Oslo,4\n" * 9
+    line = count + 2 + between.count("\n")
+    with pytest.raises(ob.InputError, match=f"line {line:,}, starts a second table"):
+        read(tmp_path, text, engine=ob.Local(partitions=3)).select(column).to_arrow()
+
+
+def test_a_word_among_numbers_starts_no_table(tmp_path):
+    assert len(read(tmp_path, f"{sales(400)[0]}\ns1,soap,unknown\ns2,tea,5\n").to_arrow()) == 402
+
+
+@pytest.mark.parametrize(
+    "between", ["d\td\tc\n\tclass\t", "discrete\tdiscrete\tcontinuous\nmeta\t\tclass"]
+)
+def test_a_header_of_three_rows(tmp_path, between):
+    text = f"kind\tsize\tn\n{between}\n" + "cat\tS\t1\ndog\tL\t2\n" * 6
+    with pytest.raises(ob.InputError, match="line 2, looks like units"):
+        read(tmp_path, text)
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 2 bad rows"):
+        assert rows(read(tmp_path, text, skip_bad_rows=True).agg("sum(n)", "count(*)")) == [
+            (18, 12)
+        ]

@@ -293,3 +293,14 @@ def test_two_colons_separate(tmp_path):
 
 def test_a_value_that_recurs_in_its_column_is_no_name(tmp_path):
     assert len(read(tmp_path, "ham\tsee you\nspam\twin now\nham\tok then\n")) == 3
+
+
+@pytest.mark.parametrize("body", ["1,0\n5,5\n6,5\n", "2,3\n4,5\n", "0,0\n1,1\n9,8\n8,9\n"])
+def test_points_may_start_with_0_and_1(tmp_path, body):
+    assert rows(read(tmp_path, "0,1\n" + body))[0] == (0, 1)
+    with pytest.raises(ob.InputError, match="could name the columns"):
+        read(tmp_path, "0,1\n1,2\n3,4\n5,6\n")
+
+
+def test_an_address_is_no_name(tmp_path):
+    assert len(read(tmp_path, "ann@x.org,Oslo\nbo@y.org,Rome\ncy@x.org,Rome\n")) == 3

@@ -49,6 +49,8 @@ def test_a_mark_takes_its_meaning_from_the_whole_column(tmp_path, early, late, e
         (["9,00 €", "1.100,50 €"], ";", ["1100.5"]),
         (["USD 9", "USD 100"], "|", ["100.0"]),
         (["R$ 9,5", "-R$ 200", "R$ 100"], ";", ["100.0"]),
+        (["'54", "'100"], ",", ["100.0"]),
+        (["'54'", "'100'"], ",", ["100.0"]),
         (["9%", "100%"], ",", ["100.0"]),
         (["9kg", "100kg"], ",", ["100.0"]),
         (["9", "1 000"], ",", ["1000.0"]),
@@ -98,6 +100,7 @@ def test_only_the_wrong_use_of_a_lookalike_is_refused(tmp_path, use):
     [
         ["536365", "C536379", "536366"],
         ["007", "12"],
+        ['="007"', '="12"'],
         ["US", "NA"],
         ["1.2.3", "1.10.0"],
         ["a", "b", "3"],
@@ -158,3 +161,17 @@ def test_a_lazy_table_follows_its_file(tmp_path, repeats):
     assert rows(sums) == [(repeats, 2 * repeats)]
     saved(tmp_path, "b,a\n" + "2,1\n" * repeats + "0.5,7\n")
     assert rows(sums) == [(repeats + 7, 2 * repeats + 0.5)]
+
+
+def test_numbers_that_a_formula_keeps_as_text_are_not_ordered_as_text(tmp_path):
+    content = 'k,n\na,="54"\nb,="100"\n'
+    with pytest.raises(ob.InputError, match="--type 'n=number'"):
+        read(tmp_path, content).agg("max(n)")
+    assert rows(read(tmp_path, content, types={"n": "number"}).agg("max(n)")) == [(100,)]
+
+
+def test_three_decimals_between_tabs_are_fractions_unless_they_look_like_thousands(tmp_path):
+    assert rows(read(tmp_path, "x\ty\n3.313\t8.614\n2.900\t7.533\n"))[1] == (2.9, 7.533)
+    for last in ("2.900\t7.530", "980\t7.533"):
+        with pytest.raises(ob.InputError, match="a fraction or thousands"):
+            read(tmp_path, f"x\ty\n3.313\t8.614\n{last}\n").agg("max(y)")

@@ -38,6 +38,13 @@ class NoWarnings(Listener):
         self.note(text)
 
 
+class Silence(NoWarnings):
+    """For a trial of which the user need not hear."""
+
+    def note(self, text: str) -> None:
+        pass
+
+
 # Each listener sits in a list of its own, which is emptied when it leaves. It then leaves every
 # copy of the context too, even if a generator ends its `with` block on another thread.
 Seats = ContextVar[tuple[list[Listener], ...]]

@@ -19,7 +19,7 @@ from orebody.files.read.inputs import InputFile
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import FileReader
 from orebody.files.read.scan import Findings, Output, Scan, readable
-from orebody.files.read.totals import check_subtotals
+from orebody.files.read.strays import check_sample
 from orebody.files.types.formats import (
     Ambiguous,
     AsIs,
@@ -80,8 +80,10 @@ class Dataset:
             file.size * (20 if file.compression or file.format == "xlsx" else 1) for file in files
         )
         self._infer()
-        if self.from_text and not self.options.keep_totals:
-            check_subtotals(files[0].name, self.sample, self.formats)
+        sought = self.from_text and not self.options.keep_totals
+        self._least_totals = (
+            check_sample(files[0].name, self.sample, self.formats) if sought else {}
+        )
         self.files = files
         if self._complete and clean and not self._declared:
             self._verified, self._counted = set(self.formats), True
@@ -187,7 +189,11 @@ class Dataset:
         scan = Scan(self.files, self.reader, outputs, checks, fixed, self.options.skip_bad_rows)
         block = int(_LEAST_ROWS * self._row_bytes) if len(self.formats) > _VERY_WIDE else 0
         return replace(
-            scan, keep_totals=self.options.keep_totals, least_block=block, keys=self._keys
+            scan,
+            keep_totals=self.options.keep_totals,
+            least_block=block,
+            keys=self._keys,
+            least_totals=self._least_totals,
         )
 
     def survey(self, names: Iterable[str]) -> Scan:

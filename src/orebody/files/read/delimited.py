@@ -25,6 +25,7 @@ from orebody.files.read.reader import (
     check_same_columns,
     positions_of,
 )
+from orebody.files.read.strays import second_table, subtotals
 from orebody.files.read.totals import ends_in_data, find_footer
 
 _TAIL_BYTES = 1 << 16
@@ -45,6 +46,10 @@ class _Text(NamedTuple):
     """The bad rows that followed it, up to the end of the file."""
     fault: str = ""
     """What is wrong with the first of those."""
+
+    @property
+    def lines(self) -> bytes:
+        return self.data if self.data[-1:] in b"\r\n" else self.data + b"\n"
 
     def where(self, line: int) -> str:
         first = line_number(self.source.file, self.offset, self.source.encoding)
@@ -143,14 +148,17 @@ class Delimited:
     def _cells(self, texts: Sequence[_Text], names: Sequence[str]) -> Cells:
         """The named columns of texts that share a layout."""
         layout = texts[0].layout
-        data = b"".join(t.data if t.data[-1:] in b"\r\n" else t.data + b"\n" for t in texts)
+        data = b"".join(text.lines for text in texts)
         places = positions_of(names, layout.names)
-        columns, bad_rows = fields_of(data, layout, places, self.options.missing)
+        columns, bad_rows, gaps = fields_of(data, layout, places, self.options.missing)
+        if len(layout.names) > 1 and not self.options.keep_totals:
+            _refuse(texts, second_table(data, layout, columns, gaps))
         return Cells(
             pa.Table.from_arrays(columns, list(names)),
             partial(_where, texts),
             bad_rows + sum(text.left_out for text in texts),
             partial(_first_fault, texts),
+            check_total=lambda number: _refuse(texts, subtotals(data, layout, number)),
         )
 
     def _texts(self, piece: LineRange, block_bytes: int) -> Iterator[_Text]:
@@ -264,6 +272,15 @@ def _where(texts: Sequence[_Text], row: int) -> str:
     rows = ((text, line) for text in texts for line, fault in text.faults() if not fault)
     text, line = next(islice(rows, row, None), (texts[0], 0))
     return text.where(line)
+
+
+def _refuse(texts: Sequence[_Text], strays: Iterator[tuple[int, str]]) -> None:
+    for offset, cause in strays:
+        for text in texts:
+            if offset < len(text.lines):
+                line = len(text.lines[: offset + 1].splitlines()) - 1
+                raise InputError(f"{text.where(line)}, {cause}")
+            offset -= len(text.lines)
 
 
 def _first_fault(texts: Sequence[_Text]) -> str:

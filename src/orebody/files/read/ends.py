@@ -1,5 +1,6 @@
 """The two ends of text files, which is as much as the sniffer reads of them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -13,13 +14,14 @@ _LEAST_LINES = 12
 _MOST_BYTES = 1 << 20
 _QUICK_TO_UNPACK = 1 << 18
 _SEARCH_BYTES = 32 << 20
+_PLAIN_LINE = re.compile(rb"(?<![^\r\n])[^@#%\r\n][^\r\n]*+")
 
 
 class Ends(NamedTuple):
     file: InputFile
     head: LineBlock
     tail: LineBlock | None
-    """The last lines beyond the head, or None if the file would have to be unpacked for them."""
+    """The last lines: `head` if that is all, or None if the file would have to be unpacked."""
 
 
 def ends_of(file: InputFile, encoding: str, size: int = HEAD_BYTES, unpack: bool = False) -> Ends:
@@ -30,22 +32,23 @@ def ends_of(file: InputFile, encoding: str, size: int = HEAD_BYTES, unpack: bool
     plain = _plain_lines(data)
     while plain < _LEAST_LINES and len(data) < (_MOST_BYTES if plain else _SEARCH_BYTES):
         if (block := next(blocks, None)) is None:
-            return Ends(file, LineBlock(data, offset), LineBlock(b"", offset + len(data)))
+            break
         data, plain = data + block.data, plain + _plain_lines(block.data)
-    end, tail = offset + len(data), None
-    if whole.end is not None:
-        rest = whole._replace(start=max(end, file.size - _TAIL_BYTES))
-        tail = last_lines(rest.blocks(_TAIL_BYTES) if end < file.size else ())
-    elif unpack or file.size < _QUICK_TO_UNPACK:
-        tail = last_lines(blocks)
+    head = read = LineBlock(data, offset)
     if plain and len(data) > _MOST_BYTES:  # Its last line is very long.
-        data = data[:_MOST_BYTES].decode(errors="ignore").encode()
-    return Ends(file, LineBlock(data, offset), tail)
+        head = LineBlock(data[:_MOST_BYTES].decode(errors="ignore").encode(), offset)
+    if whole.end is not None and offset + len(data) < file.size:
+        tail = last_lines(whole._replace(start=file.size - _TAIL_BYTES).blocks(_TAIL_BYTES))
+    elif whole.end is not None or unpack or file.size < _QUICK_TO_UNPACK:
+        tail = last_lines(chain([read], blocks))
+    else:
+        return Ends(file, head, None)
+    same_end = tail.offset + len(tail.data) == offset + len(head.data)
+    return Ends(file, head, head if same_end or not data else tail)
 
 
 def _plain_lines(data: bytes) -> int:
-    plain = (line for line in data[:_MOST_BYTES].splitlines() if line[:1] not in b"@#%")
-    return len(list(islice(plain, _LEAST_LINES)))
+    return len(list(islice(_PLAIN_LINE.finditer(data, 0, _MOST_BYTES), _LEAST_LINES)))
 
 
 def last_lines(blocks: Iterable[LineBlock]) -> LineBlock:
@@ -59,7 +62,8 @@ def last_lines(blocks: Iterable[LineBlock]) -> LineBlock:
 
 
 def lines_of(block: LineBlock) -> list[str]:
-    text = block.data.decode().replace("\r\n", "\n").replace("\r", "\n")
+    text = block.data.decode()
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     return text.replace("\ufeff", "").replace("\x1a", "").removesuffix("\n").split("\n")
 
 

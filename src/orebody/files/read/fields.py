@@ -22,24 +22,27 @@ class Fields(NamedTuple):
     columns: list[pa.StringArray]
     bad_rows: int
     """Rows that were left out for having too many or too few values, or for being headers."""
+    gaps: bool = False
+    """Whether there may have been empty lines or rows."""
 
 
 def fields_of(data: bytes, layout: Layout, places: Sequence[int], missing: Sequence[str]) -> Fields:
     """The columns at `places`, without the empty rows and repeats of the header."""
-    columns, bad_rows = _cut(data, layout, places, missing)
+    columns, bad_rows, gaps = _cut(data, layout, places, missing)
     if len(layout.names) == 1:  # Here an empty line is how a missing value is written.
         return Fields(columns, bad_rows)
     name = layout.header_cells[places[0]] if layout.header_is_distinct else None
     if _blank_rows(columns) is not None or _may_hold(columns[0], name, missing):
         # Only a look at every column tells an empty row from a row with missing values.
-        everything, _ = _cut(data, layout, range(len(layout.names)), ())
+        everything = _cut(data, layout, range(len(layout.names)), ()).columns
         unwanted = _blank_rows(everything)
         if name is not None and (headers := _header_rows(everything, layout)) is not None:
             bad_rows += headers.true_count
             unwanted = headers if unwanted is None else pc.or_(unwanted, headers)
         if unwanted is not None:
             columns = [column.filter(pc.invert(unwanted)) for column in columns]
-    return Fields(columns, bad_rows)
+            gaps = True
+    return Fields(columns, bad_rows, gaps)
 
 
 def _may_hold(column: pa.StringArray, name: str | None, missing: Sequence[str]) -> bool:
@@ -169,7 +172,9 @@ def _parsed(data: bytes, layout: Layout, places: Sequence[int], missing: Sequenc
         ),
     )
     columns = [one_chunk(column) for column in table.itercolumns()]
-    return Fields(together(lambda values: trimmed(values, missing), columns), bad_rows)
+    lines = np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE)
+    gaps = lines > table.num_rows + bad_rows and not layout.multiline
+    return Fields(together(lambda values: trimmed(values, missing), columns), bad_rows, gaps)
 
 
 def _blank_rows(columns: Sequence[pa.Array]) -> pa.BooleanArray | None:

@@ -1,7 +1,7 @@
 """A sample of a text file as a grid: its rows, and what kind of values each column holds.
 
-This is the base of the sniffer. `separators` finds what cuts the rows, `margins` finds the rows
-that lie above and below the data, and `layout` puts these together for a table.
+This is the base of the sniffer. `separators` finds what cuts the rows, `headers` finds the rows
+above a table's data, and `layout` puts these together.
 """
 
 import re
@@ -26,7 +26,7 @@ _KINDS = re.compile(
     r"|(?P<decimal>[-+\u2212]?[.,]?\d[\d.,:/\u00a0\u202f-]*(?:[eE][-+]?\d+)?|(?i:-?inf|nan))"
     r"|(?P<truth>(?i:true|false))"
 )
-_DIGITS = re.compile(r"-?\d+")
+_SERIAL = re.compile(r"-?\d+|^(?:[^\s@]++@|https?://)\S++$")
 _SHOWN_ROWS, _SHOWN_WIDTH = 4, 90
 
 
@@ -40,8 +40,11 @@ def kind_of(cell: str) -> Kind:
 
 
 def form_of(cell: str) -> str:
-    """What ids of one series have in common: `T7` and `T120` both have the form `T0`."""
-    return _DIGITS.sub("0", cell)
+    """What ids of one series have in common: `T7` and `T120` both have the form `T0`.
+
+    An address, of mail or of a web page, counts as a number.
+    """
+    return _SERIAL.sub("0", cell)
 
 
 class Row(NamedTuple):

@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orebody._support import progress
+from orebody._support.wording import counted
 from orebody.errors import AmbiguousError, InputError
 from orebody.files.read.column_names import unique_names
 from orebody.files.read.grid import Row, excerpt, kind_of
-from orebody.files.read.margins import (
-    fitted,
-    is_header,
-    is_second_header,
-    is_series,
-    second_table,
-    table_start,
-)
+from orebody.files.read.headers import fitted, further_headers, is_header, is_series, table_start
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import MAX_COLUMNS
 from orebody.files.read.separators import column_separator, table_rows
@@ -83,23 +77,16 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
 
 
 def _last_of_header(rows: Sequence[Row], text: str, name: str, options: ReadOptions) -> Row:
-    """The header, or a row of units that is skipped with it. Any other header is refused."""
-    if other := second_table(rows, options):
-        raise InputError(
-            f"{name}, line {other.first_line + 1}, starts a second table."
-            f"{excerpt(text.splitlines()[other.first_line :])}\n"
-            "Save each table in a file of its own, or add --keep-totals to read all as one."
-        )
-    if not is_second_header(rows, options):
-        return rows[0]
-    fault = f"{name}, line {rows[1].first_line + 1}, looks like units or a second header"
-    if not options.skip_bad_rows:
-        raise AmbiguousError(
-            f"{fault}.{excerpt(text.splitlines()[rows[0].first_line :])}",
-            {"To leave it out": {"skip_bad_rows": True}, "If it is data": {"keep_totals": True}},
-        )
-    progress.warn(f"Skipped 1 bad row: {fault}.")
-    return rows[1]
+    """The header, or the last of the rows of units that are skipped with it."""
+    if further := further_headers(rows, options):
+        fault = f"{name}, line {rows[1].first_line + 1}, looks like units or a second header"
+        if not options.skip_bad_rows:
+            raise AmbiguousError(
+                f"{fault}.{excerpt(text.splitlines()[rows[0].first_line :])}",
+                {"To skip it": {"skip_bad_rows": True}, "If it is data": {"keep_totals": True}},
+            )
+        progress.warn(f"Skipped {counted(further, 'bad row')}: {fault}.")
+    return rows[further]
 
 
 def _check_width(name: str, columns: int) -> None:

@@ -28,6 +28,8 @@ class Cells(NamedTuple):
     """Says where the first of them is, and what is wrong with it."""
     revision: str | None = None
     """What the reader must learn, through `revised`, before these rows can be trusted."""
+    check_total: Callable[[str], object] = str
+    """Refuses the row that holds this number, if that row is a subtotal."""
 
 
 class FirstRows(NamedTuple):

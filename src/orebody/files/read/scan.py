@@ -18,9 +18,10 @@ from orebody._support.wording import shortened
 from orebody.errors import InputError, UserFunctionError
 from orebody.files.read.inputs import InputFile, fingerprint
 from orebody.files.read.reader import Cells, FileReader, WrongGuess
+from orebody.files.read.strays import outlier
 from orebody.files.types.arrow import type_name
 from orebody.files.types.formats import AsIs, ValueFormat
-from orebody.files.types.lookalikes import LookalikeError, check_ids
+from orebody.files.types.lookalikes import check_ids
 from orebody.files.types.strings import misfits, together
 
 _MAX_BLOCK_BYTES = 4 << 20
@@ -71,6 +72,8 @@ class Scan:
     """Each column of a block has a cost of its own, which enough rows must share."""
     keys: frozenset[str] = field(default=frozenset(), repr=False)
     """Columns of text that tell rows apart, so that their ids must have every digit."""
+    least_totals: Mapping[str, float] = field(default_factory=dict, repr=False)
+    """For columns of numbers, the size from which a value could be a subtotal."""
 
     def splits(self, partition_bytes: int, partitions: int | None) -> list["ScanSplit"]:
         if self.enough_rows is not None:
@@ -114,27 +117,28 @@ class ScanSplit(NamedTuple):
 
     def _rows(self) -> Iterator[pa.Table]:
         """Small files share a partition."""
-        held: list[pa.Table] = []
+        held: list[Cells] = []
         size = rows = 0
         try:
             for cells in self._cells():
                 if cells.revision or (cells.bad_rows and not self.scan.skip_bad_rows):
                     raise WrongGuess("The files changed while they were being read.")
-                held.append(table := self._without_unreadable(cells.table))
+                held.append(cells._replace(table=(table := self._without_unreadable(cells.table))))
                 size += table.nbytes if len(self.pieces) > 1 else self.block_bytes
                 rows += table.num_rows
                 if self.scan.enough_rows is not None and rows >= self.scan.enough_rows:
                     break
                 if size >= self.block_bytes // 4:
-                    yield self._typed(pa.concat_tables(held))
+                    yield self._typed(held)
                     held, size = [], 0
             if held:
-                yield self._typed(pa.concat_tables(held))
+                yield self._typed(held)
         except (ValueError, UserFunctionError) as error:
             # Even a refusal waits for the survey, which finds the first one in the files' order.
             raise WrongGuess(str(error)) from error
 
-    def _typed(self, table: pa.Table) -> pa.Table:
+    def _typed(self, held: Sequence[Cells]) -> pa.Table:
+        table = pa.concat_tables([cells.table for cells in held])
         columns = dict(zip(table.column_names, map(one_chunk, table.columns), strict=True))
         for name in self.scan.keys & columns.keys():
             check_ids(name, columns[name])
@@ -147,7 +151,12 @@ class ScanSplit(NamedTuple):
         for format, outputs in groups.items():
             values = [readable(columns[output.column], format) for output in outputs]
             parsed = values if isinstance(format, AsIs) else together(format.parse, values)
-            typed.update(zip((output.name for output in outputs), parsed, strict=True))
+            for (name, column, _), result in zip(outputs, parsed, strict=True):
+                typed[name], least = result, self.scan.least_totals.get(column)
+                numbers = least and result.type in (pa.int64(), pa.float64())
+                if least and numbers and (row := outlier(result, least)) is not None:
+                    for cells in held:
+                        cells.check_total(columns[column][row].as_py())
         names = [output.name for output in self.scan.outputs]
         return pa.Table.from_arrays([typed[name] for name in names], names)
 
@@ -188,8 +197,8 @@ class ScanSplit(NamedTuple):
             )
         findings.bad_rows += skipped
         try:
-            self._typed(table)
-        except LookalikeError:
+            self._typed([cells._replace(table=table)])
+        except InputError:
             raise
         except ValueError:
             if fault := self._unreadable(cells._replace(table=table)):

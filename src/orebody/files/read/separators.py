@@ -10,15 +10,20 @@ from collections.abc import Iterable, Sequence
 
 from orebody.errors import AmbiguousError
 from orebody.files.read.grid import Row, columns_of, excerpt, first_rows, rows_of, usual_width
-from orebody.files.read.margins import is_header, table_start
+from orebody.files.read.headers import is_header, table_start
 from orebody.files.read.read_options import ReadOptions, as_typed, separator_name
 
 MARKS = ("\t", ";", "|", ",", "::")
 """The separators that a file may use without being told, besides spaces."""
 
 SPACED_NUMBERS = re.compile(r"-?[\d.]++(?: ++-?[\d.]++)++")
-_RARE_MARKS = ":/+&~^\uff0c\uff1b\u3001\u060c"
-"""With the commas and semicolon of East Asian and Arabic text."""
+BRACKETS = "[]"
+"""Stands for the separator of cells that are lists in brackets."""
+
+_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(['\"].*\)|(?:frozen)?set\(.*\)", re.DOTALL)
+_FOREIGN_MARKS = "\uff0c\uff1b\u3001\u060c"
+"""The commas and semicolon of East Asian and Arabic text."""
+_RARE_MARKS = [*"/+&~^:", " - ", " > ", "->", *_FOREIGN_MARKS]
 _HINT = re.compile(r'"?sep=([\t -!#-~])["\t;,| ]*', re.IGNORECASE)
 _QUOTED = re.compile(r'(?<![^\t;,| :])"(?:[^"]|"")*+"')
 _NUMBERS = re.compile(r"[-\d \t]*")
@@ -121,11 +126,13 @@ def _best_of(
 
 
 def list_separator(cells: Iterable[str], marks: Iterable[str] = ",;|") -> str | None:
-    """The mark that makes lists of the cells, as in `tea,jam` and `jam,tea`, if one does.
+    """What makes lists of the cells, as of `tea,jam` and `jam,tea`: a mark, or `BRACKETS`.
 
     A list's items turn up at several places, or alone. The parts of `Lee, Ann` keep to theirs.
     """
     distinct = set(cells)
+    if all(map(_BRACKETED.fullmatch, distinct)) and re.search("[,'\"]", "".join(distinct)):
+        return BRACKETS
     for mark in marks:
         if 4 * sum(mark in cell for cell in distinct) < max(1, len(distinct)):
             continue
@@ -136,7 +143,7 @@ def list_separator(cells: Iterable[str], marks: Iterable[str] = ",;|") -> str | 
             for place, item in enumerate(cell.split(mark)):
                 places[item.strip()].append(place if mark in cell else -1)
         moving = sum(len(some) for some in places.values() if len(set(some)) > 1)
-        if moving >= 0.4 * sum(map(len, places.values())):
+        if moving >= 0.4 * sum(map(len, places.values())) and len(places.keys() - {""}) > 1:
             return mark
     return None
 
@@ -185,11 +192,16 @@ def _are_spaced_columns(table: Sequence[Sequence[str]], rows: int, name: str) ->
 def _spaces_or_none(lines: Sequence[str], bare: Sequence[str], name: str) -> str:
     """Items combine freely, while most words of a list of names belong to one name."""
     distinct = set(bare)
-    if not any(" " in line for line in distinct) and (mark := list_separator(bare, _RARE_MARKS)):
-        raise _unclear(name, lines, [mark, " "])
     unnumbered = (_LEADING_ID.sub("", line) for line in distinct)
     words = Counter(word for line in unnumbered for word in set(line.split()))
-    if not any(" " in line for line in distinct) or any('"' in line for line in lines):
+    spaced, text = any(" " in line for line in distinct), "\n".join(distinct)
+    for mark in filter(text.__contains__, _RARE_MARKS):
+        names = {cell.strip() for line in distinct for cell in line.split(mark)}
+        everywhere = mark in _FOREIGN_MARKS and all(mark in line for line in distinct)
+        lists = list_separator(distinct, [mark]) == mark and (len(names) < len(words) or not spaced)
+        if everywhere or lists:
+            raise _unclear(name, lines, [mark, " "])
+    if not spaced or any('"' in line for line in lines):
         return " "
     loyal = sum(count == 1 for count in words.values()) / len(words)
     if _is_named_csv(name) and loyal > 0.6:

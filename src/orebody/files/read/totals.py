@@ -1,65 +1,36 @@
-"""Finds the rows of totals, which would count every value twice, and the notes below a table.
+"""A table's footer: a row of totals, which would count every value twice, or a note.
 
 The last lines rule out a footer for nearly every file. Only then are the columns summed.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import islice, tee
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orebody._support.arrays import one_chunk, texts, to_numpy
-from orebody.errors import InputError
-from orebody.files.read.grid import excerpt, rows_of
-from orebody.files.types.formats import ValueFormat
+from orebody._support.arrays import texts, to_numpy
+from orebody.files.read.grid import rows_of
 
 ReadColumns = Callable[[int, Sequence[int]], Iterable[Sequence[pa.Array]]]
 """Takes an offset in the tail and columns' places, and yields blocks of the rows above it."""
 
 _NOTES, _NEARBY_ROWS, _GLANCE_BYTES = 8, 200, 2048
-_SUMMED_COLUMNS, _MOST_SUBTOTALS = 12, 20
 _AMOUNT = r"[-+(\x{2212}]*[^\d\pL]{0,2}[\d.,][\d.,'\x{2019}\pZ]*[^\d\pL]{0,3}"
 _NUMBER = re.compile(r"[^\w.,]{0,3}([.,]?\d[\d.,'\u2019\s]*)[^\w.,]{0,3}")
 _CAPTION = re.compile(r":(?: |$)|^[*©]")
-_LABEL = re.compile(
+LABEL = re.compile(
     r"\b(?:grand |sub-?|sous-|zwischen)?(?:total(?:s|e|t|es)?|su+mm?[ae]?|somm[ae]|totaal|razem"
     r"|(?:ins)?gesamt\w*|celkem|toplam|итого|всего|[合小总][計计]|합계)\b\W*",
     re.IGNORECASE,
 )
 _AVERAGE = re.compile(r"(?i:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*")
-
-
-def check_subtotals(name: str, rows: pa.Table, formats: Mapping[str, ValueFormat]) -> None:
-    """Refuse a table whose first rows hold one that adds up those above it, or those below.
-
-    Sums can be chance, so the row must also have a label, or a blank below filled cells.
-    """
-    numeric = [x for x in formats if formats[x].type in (pa.int64(), pa.float64())]
-    filled, matches = np.zeros((2, rows.num_rows), int)
-    for column in numeric[-_SUMMED_COLUMNS:] if rows.num_rows > 2 else ():
-        with suppress(ValueError), np.errstate(all="ignore"):  # A declared type may not fit.
-            values = formats[column].parse(one_chunk(rows[column]))
-            amounts = np.where(to_numpy(values.is_valid()), to_numpy(values), 0.0)
-            sums, slack = np.cumsum(amounts), np.abs(amounts) * 1e-9 + 0.02 * (amounts % 1 != 0)
-            equal = np.abs(sums - 2 * amounts) <= slack
-            equal[0] = (np.abs(sums[2:] - 2 * amounts[0]) <= slack[0]).any()
-            filled, matches = filled + (amounts != 0), matches + (equal & (amounts != 0))
-    for at in np.flatnonzero((matches > 0) & (2 * matches >= filled))[:_MOST_SUBTOTALS].tolist():
-        cells = [column[at].as_py() or "" for column in rows.columns]
-        blank = (not x and not rows.column(n)[:at].null_count for n, x in enumerate(cells))
-        if (at != 1 and any(map(_LABEL.search, cells))) or (at > 2 and any(blank)):
-            raise InputError(
-                f"Row {at + 1:,} of {name} is the total of other rows, which would count twice:"
-                f"{excerpt([', '.join(cells)])}\nRemove such rows. Or add --keep-totals to read "
-                "them as data, and leave them out with --where."
-            )
 
 
 def find_footer(tail: bytes, sep: str, width: int, read: ReadColumns) -> tuple[int, str] | None:
@@ -119,7 +90,7 @@ def ends_in_data(tail: bytes, sep: str) -> bool:
         elif last != other and (
             not (last.strip(b' "') and other)
             or last.strip(b'"')[:1].isdigit() != other.strip(b'"')[:1].isdigit()
-            or _LABEL.fullmatch(last.strip(b' "').decode())
+            or LABEL.fullmatch(last.strip(b' "').decode())
         ):
             return False
     return small
@@ -156,16 +127,17 @@ def _is_total(
 ) -> bool:
     """Weigh how unlike the others the row looks, against how easily its sums could be chance."""
     words = [place for place, cell in enumerate(row) if place not in sizes]
-    label = next((row[place] for place in words if _LABEL.fullmatch(row[place])), None)
+    label = next((row[place] for place in words if LABEL.fullmatch(row[place])), None)
     # A cell is odd while it is blank below filled ones, or a word below numbers.
     odd = [place for place in words if 0 not in sizes and not re.search(r"\d", row[place])]
     room = {place: most * 1.01 for place, (_, most) in sizes.items()}
     large = max(room.values()) >= 10
-    fresh = named = [place for place in words if row[place]]
+    unlike = fresh = named = [place for place in words if row[place]]
     for other in above:
         label = label if label not in other else None
         odd = [p for p in odd if (_size(other[p]) if row[p] else other[p])]
         fresh = [p for p in fresh if row[p] != other[p]]
+        unlike = [p for p in unlike if _looks(row[p]) > _looks(other[p])]
         large = large and bool(fresh or not named)
         for place in room if large else ():
             least = (_size(other[place]) or (0, 0))[0]
@@ -175,24 +147,43 @@ def _is_total(
             return False
     if odd and any(map(_AVERAGE.fullmatch, row)):
         return True
-    matches, addends, greatest = _compare([row[place] for place in sizes], read(list(sizes)))
+    matches, addends, greatest, chance = _compare(
+        [row[place] for place in sizes], read(list(sizes))
+    )
     if label:
         return bool(matches or odd or greatest)
     if odd:
-        chance = addends < (2 if max(most for _, most in sizes.values()) >= 10 else 3)
-        return not chance and 2 * matches >= len(sizes)
-    return addends >= 3 and matches == len(sizes)
+        enough = 2 if max(most for _, most in sizes.values()) >= 10 else 3
+        return addends >= enough and 2 * matches >= len(sizes)
+    return addends >= 3 and matches == len(sizes) and (bool(unlike) or chance <= 0.1)
 
 
-def _compare(cells: list[str], blocks: Iterable[Sequence[pa.Array]]) -> tuple[int, int, bool]:
-    """How many cells are their columns' sums, the most values in one such sum, and whether any
-    cell is larger than all the values above it. Both decimal marks are tried."""
+def _looks(word: str) -> tuple[bool, int]:
+    """A label is often the only word with a capital, or the longest."""
+    return word[:1].isupper(), len(word)
+
+
+class _Sums(NamedTuple):
+    matches: int
+    """How many cells are their columns' sums."""
+    addends: int
+    """The most values in one such sum."""
+    greatest: bool
+    """Whether any cell is larger than all the values above it."""
+    chance: float
+    """That the cells would be these: 60 is only the sixth of 10, 20, 30 and so on."""
+
+
+def _compare(cells: list[str], blocks: Iterable[Sequence[pa.Array]]) -> _Sums:
+    """Both decimal marks are tried."""
     totals = np.abs(_amounts(texts(cells)))
     sums, counts, peaks = np.zeros((3, *totals.shape))
+    units = np.minimum(totals, 2**62).astype(np.int64)
     for columns in blocks:
         values = _amounts(pa.concat_arrays(columns)).reshape(2, len(cells), -1)
         sums += values.sum(axis=2)
         counts += np.count_nonzero(values, axis=2)
+        units = np.gcd(units, np.gcd.reduce(values[:, :, :99].clip(0, 2**62).astype(np.int64), 2))
         peaks = np.maximum(peaks, np.abs(values).max(axis=2, initial=0))
     # A sheet adds before it rounds, so each fraction may be off by half of its last digit.
     digits = [[len(re.findall(r"\d", cell.partition(mark)[2])) for cell in cells] for mark in ".,"]
@@ -200,7 +191,9 @@ def _compare(cells: list[str], blocks: Iterable[Sequence[pa.Array]]) -> tuple[in
     slack = np.minimum(steps * np.sqrt(counts), totals / 500) + totals * 1e-9
     equal = np.abs(np.abs(sums) - totals) <= slack
     greatest = ((totals > peaks) & (counts > 1)).any()
-    return int(equal.any(axis=0).sum()), int(counts[equal].max(initial=0)), bool(greatest)
+    chance = (np.maximum(1, units) / np.maximum(1, totals)).min(axis=0).prod()
+    matches = int(equal.any(axis=0).sum())
+    return _Sums(matches, int(counts[equal].max(initial=0)), bool(greatest), chance)
 
 
 def _amounts(values: pa.Array) -> NDArray[np.float64]:

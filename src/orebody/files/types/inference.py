@@ -71,11 +71,12 @@ def infer_formats(
             formats[name] = _first_fit(values, _candidates(values))
     # 1,234 and 1.234 could be either a fraction or a thousand, unless another column tells.
     commas = mark == "," or _COMMA_DECIMAL in formats.values()
-    points = not commas and any(
-        mark
-        or chosen == _POINT_DECIMAL
-        or (chosen == _DECIMAL and not _suspect(columns[name], sep))
-        for name, chosen in formats.items()
+    plain = [name for name, chosen in formats.items() if chosen == _DECIMAL]
+    points = not commas and (
+        bool(mark)
+        or _POINT_DECIMAL in formats.values()
+        or not all(_may_be_thousands(columns[name]) for name in plain)
+        or _seem_fractions([columns[name] for name in plain], sep)
     )
     for name, chosen in formats.items():
         if chosen == _EITHER_COMMA and (commas or points):
@@ -90,15 +91,21 @@ def _may_be_thousands(values: pa.Array) -> bool:
     return _first_fit(values, [_EITHER_POINT]) == _EITHER_POINT
 
 
-def _suspect(values: pa.Array, sep: str) -> bool:
-    """Whether there is cause to think that a column's points stand between thousands.
+def _seem_fractions(columns: Sequence[pa.Array], sep: str) -> bool:
+    """Whether there is no cause to think that the columns' points stand between thousands.
 
-    Where commas or spaces separate, it takes values like 980 or 12.500 beside a whole number.
+    Such numbers are often round, and stand beside smaller ones, as 12.500 and 980 do.
     """
-    if not _may_be_thousands(values):
+
+    def share(values: pa.Array, pattern: str) -> float:
+        return float(matches(values, pattern).true_count / len(values))
+
+    if sep in ", ":
+        return any(not (share(x, r"-?\d+") and share(x, r"-?\d{3}|.*\..*0")) for x in columns)
+    if sep == ";" or not columns:
         return False
-    whole, telling = (matches(values, each).true_count for each in (r"-?\d+", r"-?\d{3}|.*\..*0"))
-    return sep not in ", " or bool(whole and telling)
+    values = pa.concat_arrays(columns)
+    return not share(values, r"-?\d+") and share(values, ".*0") < 0.5
 
 
 def infer_time(values: pa.Array) -> ValueFormat:

@@ -101,7 +101,8 @@ def _date_patterns(date: str) -> list[str]:
 
 def _amounts(name: str, alike: pa.Array, others: pa.Array) -> tuple[str, str] | None:
     units = numbers.units(alike)
-    if not units and all_match(alike, r"\+?\d+") and _are_ids(alike, others):
+    digits = alike if units else numbers.without_unit(alike, "")
+    if all_match(digits, r"\+?\d+") and _are_ids(digits, others):
         return None
     if len(units) > 1:
         return f"its units differ ({units[0]}, {units[1]})", ""

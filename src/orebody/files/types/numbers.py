@@ -18,8 +18,9 @@ _DIGITS = (
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|Rs|Rp|kr"
 _SIGN = r"[-+(\x{2212}]?"
 _NUMBER = rf"{_DIGITS}(?:[eE][-+]?\d+)?"
-AMOUNT = rf"{_SIGN}(?:(?:{_CURRENCY})\pZ?{_SIGN})?{_NUMBER}(?:\pZ?(?:%|{_CURRENCY}))?[-)]?"
-"""A number as people write it, perhaps with a currency or as a percentage."""
+_BARE = rf"{_SIGN}(?:(?:{_CURRENCY})\pZ?{_SIGN})?{_NUMBER}(?:\pZ?(?:%|{_CURRENCY}))?[-)]?"
+AMOUNT = rf"""(?:'|=")?{_BARE}['"]?"""
+"""A number as people write it: perhaps with a currency, as a percentage, or marked as text."""
 MEASURE = rf"{_SIGN}{_NUMBER}(?:\pZ?(?:\p{{Ll}}{{1,3}}|°[CF]?)|\pZ\pL{{1,3}})"
 """A number and its unit. Among plain numbers it is a stray value, since 5k is not 5."""
 
@@ -78,12 +79,15 @@ def unstyled(values: pa.StringArray, decimal: str, group: str) -> pa.StringArray
 def units(values: pa.StringArray) -> list[str]:
     """The currencies or other units that stand beside the numbers."""
     amounts = max((values.filter(matches(values, kind)) for kind in (AMOUNT, MEASURE)), key=len)
-    rest = pc.replace_substring_regex(amounts, r"\d[eE][-+]?\d|[-+()\x{2212}\d.,'\x{2019}\pZ]", "")
+    rest = pc.replace_substring_regex(
+        amounts, r"\d[eE][-+]?\d|[-+()=\x22\x{2212}\d.,'\x{2019}\pZ]", ""
+    )
     return [unit for unit in rest.unique().to_pylist() if unit]
 
 
 def without_unit(values: pa.StringArray, unit: str) -> pa.StringArray:
     """The amounts alone, with a leading minus where accountants write (5) or 5-."""
+    values = pc.replace_substring_regex(values, """^'(.*?)'?$|^="(.*)"$""", r"\1\2")
     if unit:
         values = pc.replace_substring_regex(values, rf"\pZ?{re.escape(unit)}\pZ?", "")
     return pc.replace_substring_regex(values, r"^\((.+)\)$|^(.+)-$", r"-\1\2")

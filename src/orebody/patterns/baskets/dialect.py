@@ -1,16 +1,22 @@
-"""How a basket file's lines are spelled: their separator, their ids, and quotes around them."""
+"""How a basket file's lines are spelled: their separator, their ids, and their quotes."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+from orebody.errors import AmbiguousError
 from orebody.files.read.grid import Row, rows_of
 from orebody.files.read.read_options import separator_name
 from orebody.files.read.separators import MARKS, SPACED_NUMBERS, item_separator, without_quoted
+from orebody.patterns.baskets.evidence import ends_with_ids
 
 _ONE_QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"[\s,]*')
 _ID_AND_COLON = re.compile(r"[^:,|]+:(?!\d\d:|:)")
+_QUOTED_CELL = re.compile(
+    rb"""(?<![^\s,;|:])(?:"(?:[^"\r\n]|"")*+"|'((?:[^'\\\r\n]|''|\\.)*+)')(?![^\s,;|:])"""
+)
 
 
 class Dialect(NamedTuple):
@@ -19,57 +25,88 @@ class Dialect(NamedTuple):
     wrapped: bool = False
     """Whether a line's items stand together in one quoted cell, as a spreadsheet saves them."""
     guessed: bool = True
+    single_quotes: bool = False
+    id_last: bool = False
+
+    def as_params(self) -> list[Any]:
+        """Stored checkpoint keys hold the first four fields."""
+        return list(self if any(self[4:]) else self[:4])
 
     def describe(self) -> str:
         form = "an id and a basket a line" if self.id_sep else "a basket a line"
         return f"{form}, items separated by {separator_name(self.sep)}"
 
+    @property
+    def is_standard(self) -> bool:
+        return not (self.wrapped or self.single_quotes or self.id_last)
+
+    def standard(self, text: bytes) -> bytes:
+        """The same lines with any id first, and with only double quotes, around single items."""
+        if self.wrapped:  # Text holds no zero byte, so that can stand in for a quote.
+            text = text.replace(b'""', b"\0").replace(b'"', b"").replace(b"\0", b'"')
+        if self.single_quotes:
+            text = _QUOTED_CELL.sub(_in_double_quotes, text)
+        if self.id_last:
+            sep = re.escape(self.sep.encode())
+            line = rb'(?<![^\r\n])([^\r\n]*)(%b)((?!(?:%b|[ "])*(?![^\r\n]))[^\r\n]+)' % (sep, sep)
+            text = re.sub(line, rb"\3\2\1", text)
+        return text
+
     def rows(self, lines: Sequence[str]) -> list[Row]:
         """The lines' cells, with any id as the first."""
-        text = "\n".join(lines)
-        text = unwrap(text.encode()).decode() if self.wrapped else text
+        text = self.standard("\n".join(lines).encode()).decode()
         if self.id_sep not in ("", self.sep):
             first = rf'(?m)^ *("[^"\n]*"|.*?){re.escape(self.id_sep)}'
             text = re.sub(first, lambda x: '"' + x[1].strip('"') + '"' + self.sep, text)
         return list(rows_of(text, self.sep, spanning=False))
 
 
+def _in_double_quotes(found: re.Match[bytes]) -> bytes:
+    if found[1] is None:
+        return found[0]
+    return b'"%b"' % re.sub(rb"['\\]'", b"'", found[1]).replace(b'"', b'""')
+
+
 def find_dialect(lines: Sequence[str], name: str, sep: str | None, ids: bool) -> Dialect:
-    """The dialect of lines that are not blank. With `ids`, each starts with its basket's id."""
+    """The dialect of lines that are not blank. With `ids`, each holds its basket's id."""
+    with suppress(AmbiguousError):
+        bare = find_dialect(lines, name, sep, False) if ids else None
+        if bare and ends_with_ids([row.cells for row in bare.rows(lines)]):
+            return bare._replace(id_sep=bare.sep, id_last=True)
     id_sep = _id_separator(lines, sep) if ids else ""
     if id_sep:
         lines = [line.strip(" ").partition(id_sep)[2] for line in lines]
-    wrapped = sep is None and _are_wrapped(lines)
-    if wrapped:
-        lines = [unwrap(line.encode()).decode() for line in lines]
-    if sep is None and len(id_sep) > 1:
-        return Dialect(id_sep, id_sep, wrapped)
-    if sep is None and id_sep == "," and not wrapped:
+    text = "\n".join(lines).encode()
+    singles = b"'" in text and not re.search(rb"[\[({]'", text)  # Lists are read as a table's.
+    singles = singles and 10 * sum(map(bool, _QUOTED_CELL.findall(text))) > len(lines)
+    wrapped = sep is None and b'"' in text and _are_wrapped(lines)
+    dialect = Dialect(sep or id_sep, id_sep, wrapped, sep is None and len(id_sep) < 2, singles)
+    if not dialect.guessed:
+        return dialect._replace(guessed=sep is None)
+    lines = dialect.standard(text).decode().split("\n") if lines else []
+    if id_sep == "," and not wrapped:
         # After `1,` a line of one item such as `whole milk` is not two.
-        text = "\n".join(without_quoted(line).strip() for line in lines)
-        unmarked = "," in text or not any(mark in text for mark in MARKS)
-        if unmarked and not any(map(SPACED_NUMBERS.fullmatch, text.split("\n"))):
-            return Dialect(",", id_sep)
-    return Dialect(sep or item_separator(lines, name), id_sep, wrapped, sep is None)
+        items = [without_quoted(line).strip() for line in lines]
+        marks = {mark for mark in MARKS if mark in "\n".join(items)}
+        if ("," in marks or not marks) and not any(map(SPACED_NUMBERS.fullmatch, items)):
+            return dialect
+    return dialect._replace(sep=item_separator(lines, name))
 
 
 def sheet_separator(lines: Sequence[str]) -> str | None:
     """A sheet's cells, which commas separate, are its items, unless its one column holds lists."""
     if any("," in without_quoted(line) for line in lines):
         return ","
-    lists = any(any(mark in x for mark in MARKS) or SPACED_NUMBERS.fullmatch(x) for x in lines)
-    return None if lists else ","
+    return None if any(map(holds_list, lines)) else ","
 
 
-def unwrap(data: bytes) -> bytes:
-    """Remove one level of quoting. Text holds no zero byte, so that can stand in for a quote."""
-    return data.replace(b'""', b"\0").replace(b'"', b"").replace(b"\0", b'"')
+def holds_list(line: str) -> bool:
+    """Whether a line plainly has several items, whatever separates them."""
+    return any(mark in line for mark in MARKS) or bool(SPACED_NUMBERS.fullmatch(line.strip()))
 
 
 def _are_wrapped(lines: Sequence[str]) -> bool:
     """Baskets of one item each are not worth mining, so quoted separators must be real ones."""
-    if '"' not in "".join(lines):
-        return False
     several = False
     for line in lines:
         if found := _ONE_QUOTED_CELL.fullmatch(line):

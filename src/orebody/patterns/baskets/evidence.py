@@ -1,27 +1,27 @@
 """What a grid's structure says about its layout.
 
 Baskets are sets drawn from one stock of items: an item turns up at several places in the rows, and
-seldom twice in one. The columns of a table keep to their own values, and are independent.
+seldom twice in one. A column of ids or dates stands apart from that stock, and the columns of a
+table each keep to their own values.
 """
 
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain, groupby, pairwise
-from typing import Any
+from functools import partial
+from itertools import chain, compress, groupby, pairwise
 
 from orebody.errors import InputError
-from orebody.files.read.grid import NO_VALUE, Values, form_of
-from orebody.files.read.separators import list_separator
-from orebody.patterns.baskets.items import BRACKETS
+from orebody.files.read.grid import NO_VALUE, Values, columns_of, form_of
 
-Cells = Sequence[str]
+Rows = Sequence[Sequence[str]]
 
 PRESENT = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x")
 ABSENT = ("0", "0.0", "0,0", "false", "f", "no", "n", "", "?")
 FLAGS = {*PRESENT, *ABSENT}
-_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(['\"].*\)|(?:frozen)?set\(.*\)", re.DOTALL)
+FEW_ROWS, SOME_ROWS, MANY_ROWS = 5, 10, 20
+JUDGED_COLUMNS = 12
 _RESULT_COLUMNS = (
     {"items", "count", "support"},
     {"antecedent", "consequent", "confidence"},
@@ -29,10 +29,9 @@ _RESULT_COLUMNS = (
     {"antecedents", "consequents", "confidence"},
 )
 _SPMF_FORMATS = {
-    "sequence format, in which -1 ends an itemset and -2 a sequence": r".*\d -1 +(-2|[\d<].*)",
-    "utility format, items:total:utilities": r"\d[\d ]*:-?[\d.]+:[-\d. ]+(:\d+)?",
+    "sequence format, in which -1 ends an itemset and -2 a sequence": r".*\s(-2|-1\s+[\d<].*)",
+    "utility format, items:total:utilities": r"\d[\d ]*+:-?[\d.]+:[-\d. ]+(:\d+)?",
 }
-SOME_ROWS, MANY_ROWS = 10, 20
 
 
 def refuse_results(name: str, columns: Sequence[object]) -> None:
@@ -46,27 +45,27 @@ def refuse_results(name: str, columns: Sequence[object]) -> None:
 
 def spmf_format(lines: Sequence[str]) -> str | None:
     """Which of SPMF's formats the lines are in, unless it is the one for baskets."""
-    first = [line.strip() for line in lines[:MANY_ROWS] if " " in line.strip()]
+    first = [line.strip() for line in lines[:MANY_ROWS] if line.split(None, 1)[1:]]
+    marked = [line for line in first if "-" in line or ":" in line]
     for name, pattern in _SPMF_FORMATS.items():
-        if 2 * sum(bool(re.fullmatch(pattern, line)) for line in first) > len(first):
+        if 2 * sum(bool(re.fullmatch(pattern, line)) for line in marked) > len(first):
             return name
     return None
 
 
-def item_separator_of(column: Values, marks: str = ",;|") -> str | None:
-    """What separates the items within a column's cells, if they hold whole baskets."""
-    cells = list(column.counts)[:500]
-    lists = [cell for cell in cells if _BRACKETED.fullmatch(cell)]
-    if lists and len(lists) == len(cells) and any(re.search("[,'\"]", cell) for cell in lists):
-        return BRACKETS
-    return list_separator(cells, marks)
+def are_itemsets(rows: Rows) -> bool:
+    """No row repeats, and all but the shortest are another row with one more item."""
+    sets = set(map(tuple, rows))
+    shortest = min(map(len, sets), default=0)
+    longer = [items for items in sets if len(items) > shortest]
+    grown = (any(x[:at] + x[at + 1 :] in sets for at in range(len(x))) for x in longer)
+    return 7 <= len(sets) == len(rows) and len(longer) > 2 and all(grown)
 
 
-def padding_of(rows: Sequence[Cells]) -> tuple[str, bool] | None:
-    """A value that only ever trails rows of one width, and whether it surely is no item."""
-    if len(rows) < 2 or len(set(map(len, rows))) > 1 or len(rows[0]) < 2:
-        return None
-    for pad, _ in Counter(row[-1] for row in rows).most_common(3):
+def padding_of(rows: Rows) -> tuple[str, bool]:
+    """A value that only ever trails rows of one width, or "", and whether it surely is no item."""
+    regular = len(rows) > 1 and len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    for pad, _ in Counter(row[-1] for row in rows if regular).most_common(3):
         ends = [row[row.index(pad) :] for row in rows if pad in row]
         if not pad or any(len(set(end)) > 1 for end in ends):
             continue
@@ -77,123 +76,172 @@ def padding_of(rows: Sequence[Cells]) -> tuple[str, bool] | None:
         numbers = (cell.isdigit() and cell != pad for row in rows for cell in row)
         if stands_for_none and not (pad == "0" and any(numbers)):
             return pad, False
-    return None
+    return "", False
 
 
-def are_itemsets(rows: Sequence[Cells]) -> bool:
-    """No row repeats, and all but the shortest are another row with one more item."""
-    sets = set(map(tuple, rows))
-    if not 7 <= len(sets) == len(rows):
-        return False
-    shortest = min(map(len, sets))
-    longer = [items for items in sets if len(items) > shortest]
-    return len(longer) > 2 and all(
-        any(items[:at] + items[at + 1 :] in sets for at in range(len(items))) for items in longer
+def are_sorted(rows: Rows) -> bool:
+    """Whether each row is in order: of its numbers, of its text, or of either reversed."""
+    filled = [list(filter(None, row)) for row in rows[:: 1 + len(rows) // MANY_ROWS]]
+    orders: list[Callable[[list[str]], list[str]]] = [sorted, partial(sorted, key=str.casefold)]
+    if len(set(map(form_of, {cell for row in filled[:3] for cell in row}))) == 1:
+        orders.insert(0, lambda row: sorted(sorted(row), key=len))
+    steps = (1, -1) if len(filled) >= SOME_ROWS else (1,)
+    return any(
+        all(row[::step] == order(row) for row in filled) for step in steps for order in orders
     )
 
 
-def _are_ordered(rows: Sequence[Cells]) -> bool:
-    """Whether each row is sorted, by the numbers in its cells if they differ in nothing else."""
-    filled = [list(filter(None, row[:50])) for row in rows[:40]]
-    orders: list[Callable[[str], Any]] = [str, str.casefold]
-    if len(set(map(form_of, set(chain.from_iterable(filled))))) == 1:
-        orders.append(lambda cell: (len(cell), cell))
-    return any(all(row == sorted(row, key=order) for row in filled) for order in orders)
+def are_numbered_items(rows: Rows) -> bool:
+    """Whether a table's values have been numbered as items already, as in FIMI's files."""
+    first = rows[0]
+    numbered = len(set(first)) == len(first) >= 5 and len(set(map(form_of, first))) == 1
+    return numbered and not repeating_rows(rows[:MANY_ROWS]) and are_sorted(rows)
 
 
-def _share_within(column: Values, others: Counter[str]) -> float:
-    return sum(n for cell, n in column.counts.items() if cell in others) / max(1, len(column))
+def repeating_rows(rows: Rows) -> int:
+    """How many hold some value twice."""
+    return sum(len({"", *row}) - 1 < len(row) - row.count("") for row in rows)
 
 
-def holds_no_items(column: Values, others: Values) -> bool:
+def counts_up(cells: Sequence[str]) -> bool:
+    """Whether the values number the rows. A sample skips once, to the end of its file."""
+    numbers = [int(cell[:18]) for cell in cells if cell.isdecimal()]
+    skips = sum(b - a != 1 for a, b in pairwise(numbers))
+    return len(numbers) == len(cells) and skips <= (len(cells) > MANY_ROWS)
+
+
+def differs_in_form(column: Values, others: Values) -> bool:
     """Whether a column holds dates, amounts or ids, and the cells beside it are of another sort."""
     if len(column) < 2 or not others or all("=" in cell for cell in column.counts):
         return False
     if column.kind in ("date", "decimal") and 4 * others.kinds[column.kind] < others.kinds.total():
         return True
-    alike = sum(others.forms[form] for form in column.forms)
     if column.kind == others.kind == "integer":  # Such as seconds since 1970.
         return min(map(len, column.counts)) > max(4, *map(len, others.counts)) + 2
-    keys = len(column.counts) == len(column) >= 5 and all("0" in form for form in column.forms)
-    if keys and not any("0" in form for form in others.forms):
-        return True
+    if not any("0" in form for form in others.forms) and column.variety == 1:
+        return all("0" in form for form in column.forms) and (
+            len(column) >= FEW_ROWS or column.numbered
+        )
+    alike = sum(others.forms[form] for form in column.forms)
     return (column.numbered or column.kind == "integer") and 10 * alike < others.forms.total()
 
 
-def counts_up(column: Values) -> bool:
-    """Whether the values number the rows."""
-    numbers = [int(cell[:18]) for cell in column.cells if cell.isdecimal()]
-    return len(numbers) == len(column) and all(b - a == 1 for a, b in pairwise(numbers))
+def _keeps_to_itself(column: Values, others: Values) -> bool:
+    """Whether a column's many cells hardly ever turn up among others that do repeat."""
+    shared = sum(n for cell, n in column.counts.items() if cell in others.counts)
+    varied = len(column.counts) > 1 and len(others.counts) > 2 and others.variety <= 0.5
+    return varied and len(column) >= MANY_ROWS and shared < 0.02 * len(column)
 
 
-def starts_with_ids(rows: Sequence[Cells], first: Values, others: Values) -> bool:
-    """Whether the rows' first cells stand apart, also where they are spelled like the items."""
-    if not others or holds_no_items(first, others):
-        return bool(others)
+def _starts_with_ids(rows: Rows, first: Values, others: Values) -> bool:
+    """Whether first cells that are spelled like the items stand apart all the same."""
     sizes = [str(sum(map(bool, row)) - 1) for row in rows]
-    if len(rows) >= 5 and (counts_up(first) or (first.cells == sizes and len(first.counts) > 1)):
-        return True  # They number the rows, or count each row's items.
-    if len(rows) < MANY_ROWS or others.variety > 0.5 or "=" in first.cells[0]:
+    if len(rows) < FEW_ROWS or "=" in first.cells[0] or not others:
         return False
-    if first.variety > 0.95 and others.variety < 0.3:
+    if counts_up(first.cells) or (first.cells == sizes and len(first.counts) > 1):
+        return True  # They number the rows, or count each row's items.
+    if len(rows) >= MANY_ROWS and first.variety > 0.95 and others.variety < 0.3:
         return True
-    # They may repeat, as customers do, but then they never stand among the items.
-    varied = len(first.counts) > 1 and len(others.counts) > 2
-    return varied and _share_within(first, others.counts) < 0.02 and not _are_ordered(rows)
+    return _keeps_to_itself(first, others) and not are_sorted(rows)
 
 
-def repeating_rows(rows: Sequence[Cells]) -> int:
-    """How many hold some value twice."""
-    return sum(len({"", *row}) - 1 < len(row) - row.count("") for row in rows)
+def other_columns(rows: Rows) -> list[bool]:
+    """Which of the first columns hold no items."""
+    odd: list[bool] = []
+    few = rows[:: 1 + len(rows) // MANY_ROWS]
+    alike = all(cell.isdecimal() and len(cell) < 7 for row in few for cell in row[:JUDGED_COLUMNS])
+    for place in range(JUDGED_COLUMNS):
+        leading = all(odd)
+        some = rows if leading else few
+        column = Values(row[place] for row in some if len(row) > place)
+        if 2 * len(column) < max(1, len(some)) or (alike and not leading):
+            break
+        kept = [not is_odd for is_odd in odd] + [False] + [True] * JUDGED_COLUMNS
+        others = Values(chain.from_iterable(compress(row, kept) for row in some))
+        ids = leading and _starts_with_ids([row[place:] for row in rows], column, others)
+        odd.append(ids or differs_in_form(column, others))
+    return odd
 
 
-def is_table(rows: Sequence[Cells], columns: Sequence[Values], headed: bool) -> bool:
+def ends_with_ids(rows: Rows) -> bool:
+    """Whether the last cells of rows, and not their first ones, are ids, dates or amounts."""
+    filled = [cells for row in rows if (cells := list(filter(None, row)))]
+    last = Values(row[-1] for row in filled)
+    coded = last.kind in ("integer", "text") and last.variety < 0.95  # Such as a zip code.
+    if coded or len(last) < 3 or max(map(len, filled)) < 3:
+        return False
+    before = Values(chain.from_iterable(row[:-1] for row in filled))
+    numbered = len(last) >= FEW_ROWS and counts_up(last.cells) and before.variety < 0.8
+    return (numbered or differs_in_form(last, before)) and not any(other_columns(rows)[:1])
+
+
+def is_table(rows: Rows, headed: bool) -> bool:
     """Whether rows of one width have columns, and are not just baskets of one size."""
-    columns = [column for column in columns if len(column) >= 0.9 * len(rows)]
-    cells, count = Values(chain.from_iterable(column.cells for column in columns)), len(rows)
+    count, columns = len(rows), columns_of(rows)
+    if headed and len({x.kind == "text" for x in columns if 2 * len(x) > count}) > 1:
+        return True  # Words in one column, and numbers in another.
+    columns = [column for column in columns if len(column) >= 0.9 * count]
+    cells = Values(chain.from_iterable(column.cells for column in columns))
     if len(columns) < max(2, 0.6 * len(rows[0])) or all("=" in cell for cell in cells.counts):
         return False
-    homes = Counter(chain.from_iterable(column.counts for column in columns))
-    elsewhere = Counter({cell: n for cell, n in homes.items() if n > 1})
-    if headed and not elsewhere and count >= 3 and cells.variety <= 0.75:
+    in_order = are_sorted(rows)
+    if not in_order and _repeats_like_a_table(rows, columns, cells):
         return True
-    repeats = repeating_rows(rows)
-    ordered, difference = _are_ordered(rows), _difference(columns, cells)
-    letters = len(columns) > 2 and max(map(len, cells.counts)) == 1 and cells.kind == "text"
-    if letters and count > 1 and not ordered and any(len(x.counts) == 1 for x in columns[1:-1]):
-        return True  # Letters that are typed as baskets would be in order.
-    orders = Values(cell for cell, _ in groupby(columns[0].cells))
-    if len(columns) == 2 and 3 <= len(orders) < count - 2 and counts_up(orders) and not ordered:
-        return True  # Order lines, each order's together.
-    # Independent columns would hold so many pairs of equal cells within their rows.
+    homes = Counter(chain.from_iterable(column.counts for column in columns))
+    recurring = [cell for cell, n in cells.counts.items() if n > 1]
+    moving = sum(homes[cell] > 1 for cell in recurring)
+    if headed and count > 2 and not moving and cells.variety <= 0.75:
+        return True
+    # Baskets in one order may keep their items apart for a while, but not for long.
+    one_series = cells.kind == "text" and len(cells.forms) == 1
+    least = MANY_ROWS if one_series else FEW_ROWS
+    long = (count >= least and cells.variety <= 0.6) or len(recurring) >= 2 * MANY_ROWS
+    if long and len(recurring) > len(columns) and 20 * moving <= len(recurring):
+        return True
+    kinds = {next(iter(x.kinds)) == "text" for x in columns if len(x.kinds) == 1}
+    if len(kinds) > 1 and count > 2 and not in_order:
+        return True
+    return not in_order and any(_is_apart(column, columns, cells) for column in columns)
+
+
+def _repeats_like_a_table(rows: Rows, columns: Sequence[Values], cells: Values) -> bool:
+    """Independent columns often hold equal cells in one row."""
+    count, repeats = len(rows), repeating_rows(rows)
     within = sum(n * n for column in columns for n in column.counts.values())
     expected = (sum(n * n for n in cells.counts.values()) - within) / count / 2
-    # Baskets that were drawn with repeats hold as many, but their columns are all alike.
-    if 4 * repeats > min(expected, count) and not ordered:
-        scale = 2 * repeats > count and len(cells.counts) < MANY_ROWS  # As a survey's answers have.
-        return count >= 3 and (scale or difference > 3 * (count >= SOME_ROWS))
-    if difference <= (3 if elsewhere or count < 5 else 1.5):
+    if 4 * repeats <= min(expected, count):
         return False
-    if ordered and len(cells.forms) == 1 and len(columns) >= 5:
-        return False  # A table whose values are numbered as items, as in FIMI's files.
-    varying = [column for column in columns if len(column.counts) > 1 and column.variety < 0.8]
-    if any(_share_within(column, elsewhere) < 0.05 for column in varying):
-        return _share_within(cells, elsewhere) <= 0.25 or not (ordered or cells.kind == "text")
-    # Ids of two kinds may be the same numbers, and yet seldom meet in a row.
-    numbers = cells.kind != "text" and count >= MANY_ROWS and 0 < len(varying) <= 3
-    return numbers and not ordered and expected < 5
-
-
-def _difference(columns: Sequence[Values], cells: Values) -> float:
-    """How unlike the columns' proportions of values are: chi-squared, in standard deviations."""
+    # So do baskets that were drawn with repeats, but their columns are all alike, by chi-squared.
     squares = (n * n / cells.counts[x] for column in columns for x, n in column.counts.items())
     freedom = max(1, len(cells.counts) - 1) * (len(columns) - 1)
-    return (len(columns) * sum(squares) - len(cells) - freedom) / math.sqrt(2 * freedom)
+    deviations = (len(columns) * sum(squares) - len(cells) - freedom) / math.sqrt(2 * freedom)
+    scale = 2 * repeats > count and len(cells.counts) < MANY_ROWS  # As a survey's answers have.
+    return count > 2 and (scale or deviations > 3 * (count >= SOME_ROWS))
+
+
+def _is_apart(column: Values, columns: Sequence[Values], cells: Values) -> bool:
+    """Whether a column of unsorted rows groups them, or has values or a range of its own."""
+    runs = [cell for cell, _ in groupby(column.cells)]
+    if 3 <= len(runs) == len(column.counts) < len(column) - 2 and (
+        counts_up(runs) or len(runs) >= SOME_ROWS
+    ):
+        return len(runs) < 0.7 * len(column)
+    if cells.kind == "integer" and all(map(str.isdecimal, cells.counts)):
+        greatest = max((len(cell), cell) for cell in column.counts)
+        below = sum((len(cell), cell) <= greatest for cell in cells.counts) / len(cells.counts)
+        if below < 0.75 and below ** len(column.counts) < 1e-6:  # The chance, were it one stock.
+            return True
+    others = Values(chain.from_iterable(other.cells for other in columns if other is not column))
+    # In any order of the items, those in the middle would soonest change their places.
+    enough = len(column) >= FEW_ROWS or (max(map(len, cells.counts)), cells.kind) == (1, "text")
+    if enough and column in columns[1:-1] and column.variety <= 0.5:
+        return others.counts.keys().isdisjoint(column.counts)
+    return len(column.counts) > 2 and column.variety < 0.8 and _keeps_to_itself(column, others)
 
 
 def is_continuous(column: Values) -> bool:
     """Whether a column's numbers or dates are too many for each to be an item."""
     many = len(column.counts) >= SOME_ROWS and column.variety > 0.5
     if column.kind == "integer":  # An id numbers the rows, and its items are too rare to matter.
-        return many and not (column.variety == 1 and _are_ordered([column.cells]))
+        return many and not (column.variety == 1 and are_sorted([column.cells]))
     return column.kind in ("date", "decimal") and (many or len(column.counts) > MANY_ROWS)

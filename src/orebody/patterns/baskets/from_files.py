@@ -95,7 +95,7 @@ def read_baskets(
     try:
         baskets = read({})
     except AmbiguousError as error:
-        with progress.listening(_Unheard()):
+        with progress.listening(progress.Silence()):
             readings = dict(_working(read, error.readings))
         raise AmbiguousError(error.cause, readings, "ob.read_baskets") from None
     baskets = replace(baskets, description=f"{name}: {baskets.description}", engine=engine)
@@ -103,13 +103,6 @@ def read_baskets(
         baskets = baskets._ignoring_case(missing)
     progress.note(f"Reading {baskets.description}.")
     return baskets
-
-
-class _Unheard(progress.Listener):
-    def note(self, text: str) -> None:
-        pass
-
-    warn = note
 
 
 def _working(

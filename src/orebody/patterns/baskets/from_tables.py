@@ -16,11 +16,12 @@ from orebody.files.read.excel import sheet_as_text
 from orebody.files.read.grid import NO_VALUE, Values, excerpt, kind_of
 from orebody.files.read.lines import LineRange
 from orebody.files.read.read_options import ReadOptions, as_meant, as_typed
+from orebody.files.read.separators import BRACKETS, list_separator
 from orebody.files.write.cells import or_else, plain_text
 from orebody.patterns.baskets import evidence, wide
 from orebody.patterns.baskets.bins import ranges_of
 from orebody.patterns.baskets.collection import Baskets
-from orebody.patterns.baskets.items import BRACKETS, tidy
+from orebody.patterns.baskets.items import tidy
 from orebody.patterns.baskets.list_columns import key_columns, list_baskets, list_column
 from orebody.patterns.baskets.readings import Readings, selectors, table_readings
 from orebody.patterns.baskets.request import BasketRequest
@@ -126,7 +127,7 @@ def _item_separator(sample: dict[str, Values], request: BasketRequest) -> str:
     """What separates the items within a cell of the first column, or "" if each is one item."""
     (name, cells), *keys = sample.items()
     alone = all(key.variety == 1 for _, key in keys[:1]) and len(keys) < 2 and len(cells) > 1
-    found = evidence.item_separator_of(cells, ",;|" + "/+ " * alone)
+    found = list_separator(cells.counts, ",;|" + "/+ " * alone)
     if found == BRACKETS and request.item_sep != "":
         return found
     if request.item_sep is not None:

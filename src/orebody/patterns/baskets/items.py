@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import is_text, normalized, text_bytes, texts, to_arrow
 from orebody.errors import InputError
+from orebody.files.read.separators import BRACKETS
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 WHOLE_NUMBER = r"^(0|-?[1-9][0-9]*)(\.0)?$"
-BRACKETS = "[]"
-"""Stands for the separator of cells that are lists in brackets."""
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -69,10 +68,15 @@ def all_integers(items: pa.Array) -> bool:
     """Whether every item is text that a 64-bit integer spells in just that way."""
     if not is_text(items.type):
         return False
-    # The first item settles most files, without a scan.
-    if any(
-        pc.match_substring_regex(some, _PLAIN_INTEGER).false_count for some in (items[:1], items)
-    ):
+    if pc.match_substring_regex(items[:1], _PLAIN_INTEGER).false_count:
+        return False  # The first item settles most files, without a scan.
+    if len(items) and not items.null_count:
+        ends, letters = text_bytes(items.cast(pa.string()))
+        lengths = np.diff(ends)
+        short = 0 < lengths.min() <= lengths.max() < 19
+        if short and ord("0") <= letters.min() <= letters.max() <= ord("9"):
+            return not ((letters[ends[:-1]] == ord("0")) & (lengths > 1)).any()
+    if pc.match_substring_regex(items, _PLAIN_INTEGER).false_count:
         return False
     try:
         items.cast(pa.int64())

@@ -1,254 +1,148 @@
-"""The two ends of files with a basket a line: their dialect, and the lines that are no baskets."""
+"""The first and last lines of files with a basket a line, parted into baskets and margins."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, takewhile
-from typing import Any
 
-from orebody._support import progress
 from orebody._support.wording import counted
 from orebody.errors import AmbiguousError
-from orebody.files.read.ends import HEAD_BYTES, Ends, ends_of, lines_of, lines_with
-from orebody.files.read.grid import Row, excerpt, form_of
-from orebody.files.read.inputs import InputFile
-from orebody.files.read.lines import LineBlock
-from orebody.files.read.margins import EDGE_ROWS, Body, counts_places
+from orebody.files.read.ends import Ends, lines_of
+from orebody.files.read.grid import Row, excerpt
 from orebody.files.read.read_options import ReadOptions
-from orebody.files.read.separators import MARKS, SPACED_NUMBERS, hinted_separator
-from orebody.patterns.baskets.dialect import Dialect, find_dialect, sheet_separator
-from orebody.patterns.baskets.parsing import check_same_separator
-from orebody.patterns.baskets.request import BasketRequest
+from orebody.files.read.separators import hinted_separator
+from orebody.patterns.baskets.dialect import Dialect
+from orebody.patterns.baskets.margins import EDGE_ROWS, Margins, counts_places
 
-MOST_FILES = 32
-
-_ROWS, _CHARACTERS, _LONGEST_LINE = 500, 30_000, 20_000
-_MOST_CELLS = 300
+_MOST_LINES, _LONGEST_LINE, _MOST_CELLS = 500, 20_000, 300
 _BLANK = re.compile(r'[\s;,|"]*+')
 _SKIPPED = re.compile(_BLANK.pattern + "|# .*")
 _COMMENT = re.compile(r"#( |$)|@(CONVERTED_FROM_|ITEM=)")
 
 
 class SampledFile:
-    """The lines at a file's two ends, and which of them are not baskets."""
+    """About `size` characters from the start of a file, and then its last lines.
 
-    def __init__(self, ends: Ends, options: ReadOptions, share: int) -> None:
-        """It keeps one in `share` of the rows that a lone file would."""
-        self.ends, self.lines = ends, lines_of(ends.head)
-        self.hint = hinted_separator(self.lines[0])
+    Attributes:
+        unbroken: How many of the `lines` come before any that the sample skips.
+        start: How many lines surely lie above the baskets.
+        title: The rows after those that seem not to be baskets either.
+        footer: The same at the end.
+        rows: The rows between them.
+        strange: Whether a row at either end shares no item with the others.
+    """
+
+    def __init__(self, ends: Ends, options: ReadOptions, size: int) -> None:
+        self.ends, self._options, self.head = ends, options, lines_of(ends.head)
+        self.hint = hinted_separator(self.head[0])
         self.start = int(bool(self.hint))
-        """How many lines lie above the baskets."""
-        for number, line in enumerate(self.lines if options.header is not False else ()):
+        for number, line in enumerate(self.head if options.header is not False else ()):
             if _COMMENT.match(line):
                 self.start = number + 1
             elif number >= self.start and not _BLANK.fullmatch(line):
                 break
-        size = max(1, len(ends.head.data) // len(self.lines))
-        count = max(2 * EDGE_ROWS, min(_ROWS, _CHARACTERS // size) // share)
-        self._head_end = self.start + count
-        self._last_count = max(2 * EDGE_ROWS, 6 * EDGE_ROWS // share)
-        self._last = ends.tail if ends.tail and ends.tail.data else ends.head
-        self.whole = share == 1 and self._last is ends.head and len(self.lines) <= self._head_end
-        """Whether it is the only file, and all of its lines are in the sample."""
+        count = min(_MOST_LINES, size * len(self.head) // max(1, len(ends.head.data)))
+        first = self.head[: self.start + max(2 * EDGE_ROWS, count)]
+        self.tail = (
+            self.head if ends.tail is ends.head else lines_of(ends.tail) if ends.tail else []
+        )
+        last = self.head[len(first) :] if self.tail is self.head else self.tail
+        self.lines = first + last[-max(2 * EDGE_ROWS, count // 8) :]
+        self.unbroken = len(self.lines) if self.lines[len(first) :] == last else len(first)
         self.header: Row | None = None
         self.title: list[Row] = []
         self.footer: list[Row] = []
-        """Like `title`, the rows at that end that are in doubt, from the outermost."""
+        self.rows: list[Row] = []
+        self.strange = False
 
     @property
-    def above(self) -> Row | None:
-        """The header, or else the last row of what may be a title."""
-        return self.title[-1] if self.title else self.header
+    def above(self) -> list[Row]:
+        return [self.header] if self.header else self.title
+
+    @property
+    def has_margins(self) -> bool:
+        return bool(self.start or self.title or self.footer)
+
+    @property
+    def has_comments(self) -> bool:
+        """Whether any stand among the baskets."""
+        text = "\n".join(["", *self.head[self.start :], *self.lines[self.start :]])
+        return "#" in text and "\n# " in text  # One character is far quicker to search for.
+
+    @property
+    def first_line(self) -> int:
+        """Where the baskets start, if the title is left out."""
+        return self.title[-1].end_line if self.title else self.start
+
+    def _kept(self) -> list[str]:
+        """The lines, with all emptied that hold no item, so that rows keep their numbers."""
+        return [""] * self.start + [
+            line[:_LONGEST_LINE] if line[:1].isalnum() or not _SKIPPED.fullmatch(line) else ""
+            for line in self.lines[self.start :]
+        ]
 
     def text(self) -> list[str]:
-        """The first lines below the start that are not blank."""
-        return list(filter(None, _kept(self.lines, self.start, self._head_end)))
+        """The lines of the baskets, as far as is known."""
+        end = self.footer[0].first_line if self.footer else None
+        return list(filter(None, self._kept()[self.first_line : end]))
 
-    def below(self) -> list[str]:
-        """Every line that has been seen below the start."""
-        return self.lines[self.start :] + self.last_lines * (self._last is not self.ends.head)
+    def cut(self, dialect: Dialect) -> list[Row]:
+        self.rows = dialect.rows(self._kept())
+        for row in self.rows:
+            del row.cells[_MOST_CELLS:]
+        return self.rows
 
-    def cut(self, dialect: Dialect) -> None:
-        """Make the rows `top` from the first lines, and `bottom` from any further ones."""
-        self.top = _rows(dialect, self.lines, self.start, self._head_end)
-        self.last_lines = self.lines if self._last is self.ends.head else lines_of(self._last)
-        seen = self._head_end if self._last is self.ends.head else 0
-        start = max(seen, len(self.last_lines) - self._last_count)
-        self.bottom = _rows(dialect, self.last_lines, start, len(self.last_lines))
+    def part(self, margins: Margins, spaced: bool) -> None:
+        """Take the header, title and footer out of the rows."""
+        rows, last = self.rows, self.rows[::-1] if any(self.tail) else []
+        self.strange = bool(margins.strangers(rows) or margins.strangers(last))
+        apart = margins.titles(rows, spaced)
+        places = not spaced and counts_places(rows) and rows[1].cells[0] != "0"
+        strays = max(margins.strays(rows) - apart, places or self._counts_lines())
+        header = margins.headers(rows[apart:]) or (max(1, strays) if self._options.header else 0)
+        if above := min(len(rows), apart + header):
+            self.start, self.header = rows[above - 1].end_line, rows[above - 1] if header else None
+        self.title = [] if header else rows[above : above + strays]
+        self.footer = last[: margins.strays(last)][::-1]
+        self.rows = rows[above + len(self.title) : len(rows) - len(self.footer)]
 
-    def drop(self, rows: int) -> None:
-        """Count so many more rows as lying above the baskets."""
-        self.start = self.top[rows - 1].end_line if rows else self.start
-        del self.top[:rows]
-
-    def last_rows(self) -> list[Row]:
-        """The rows from the end inwards, if the end has been seen."""
-        if self.ends.tail is None:
-            return []
-        return (self.top + self.bottom if self._last is self.ends.head else self.bottom)[::-1]
-
-    def starts_with_count(self) -> bool:
+    def _counts_lines(self) -> bool:
         """Whether a short first row says how many lines follow, if they have all been seen."""
-        if self._last is not self.ends.head or len(self.top) < 2 * EDGE_ROWS:
+        if self.tail is not self.head or len(self.rows) < 2 * EDGE_ROWS:
             return False
-        count, first = str(sum(map(bool, self.lines[self.start :])) - 1), self.top[0].cells
-        return (
-            len(first) <= 2 and count in first and not any(count in x.cells for x in self.top[1:])
-        )
+        count, (first, *others) = str(sum(map(bool, self.head[self.start :])) - 1), self.rows
+        short = len(first.cells) <= 2 and count in first.cells
+        return short and not any(count in row.cells for row in others)
 
     def span(self) -> tuple[int, int | None]:
         """Where the baskets start and end in the file."""
-        end = self._last.span_of(self.footer[-1].first_line)[0] if self.footer else None
-        return self.ends.head.span_of(self.start - 1)[1] if self.start else 0, end
+        lines, end = self.first_line, None
+        if self.footer and self.ends.tail:
+            from_end = len(self.lines) - self.footer[0].first_line
+            end = self.ends.tail.span_of(len(self.tail) - from_end)[0]
+        return self.ends.head.span_of(lines - 1)[1] if lines else 0, end
+
+    def refuse_strays(self, footers: bool) -> None:
+        """`footers` tells whether any file has one, which `--header` would not leave out."""
+        if not (rows := self.title or self.footer):
+            return
+        end, kind = ("starts", "a title or header") if self.title else ("ends", "a footer")
+        skip = {"skip_bad_rows" if footers or self.footer else "header": True}
+        readings = {f"To leave {'them' if rows[1:] else 'it'} out": skip}
+        if not (self.start or self._options.header):
+            readings["If every line is a basket"] = {"header": False}
+        raise AmbiguousError(
+            f"{self.ends.file.name} {end} with what looks like {kind}: "
+            f"{counted(len(rows), 'line')} unlike the others, and with no item in common."
+            + excerpt(self.lines[rows[0].first_line :]),
+            readings,
+        )
 
 
-def _kept(lines: Sequence[str], start: int, end: int) -> list[str]:
-    """Lines outside the range, and blank ones, are emptied, so that rows keep their numbers."""
-    some = lines[start:end]
-    return [""] * start + [
-        x[:_LONGEST_LINE] if x[:1].isalnum() or not _SKIPPED.fullmatch(x) else "" for x in some
-    ]
-
-
-def _rows(dialect: Dialect, lines: Sequence[str], start: int, end: int) -> list[Row]:
-    rows = dialect.rows(_kept(lines, start, end))
-    for row in rows:
-        del row.cells[_MOST_CELLS:]
-    return rows
-
-
-def sample_files(files: Sequence[InputFile], options: ReadOptions) -> list[SampledFile]:
-    size = max(1 << 12, HEAD_BYTES // len(files))
-    ends = (ends_of(file, options.encoding, size, options.skip_bad_rows) for file in files)
-    return [SampledFile(some, options, len(files)) for some in ends]
-
-
-def baskets_of(file: SampledFile) -> list[Row]:
-    repeat = file.header.cells if file.header else None
-    return [x for x in file.top[len(file.title) :] if x not in file.footer and x.cells != repeat]
-
-
-def dialect_of(
-    sampled: Sequence[SampledFile],
-    files: Sequence[InputFile],
-    name: str,
-    options: ReadOptions,
-    request: BasketRequest,
-) -> Dialect:
-    ids, lines = request.layout == "id-lines", list[str]()
-    for file in sampled:
-        text = file.text()[len(file.title) or bool(options.header and not file.header) :]
-        if file.above and file.above.filled > 1 and not options.header:
-            lines.append(file.lines[file.above.first_line])
-        lines += text[: len(text) - sum(row in file.top for row in file.footer)]
-    # Excel's hint is about columns, and an id's items may share one.
-    sep = options.sep or (None if ids else sampled[0].hint)
-    if sep is None and files[0].format == "xlsx" and not ids:
-        sep = sheet_separator(lines)
-    joined = "\n".join(lines)
-    numbers = any(map(SPACED_NUMBERS.fullmatch, map(str.strip, lines[:100])))
-    marked = any(mark in joined for mark in MARKS)
-    if not (sep or numbers or marked or sampled[0].start or sampled[0].whole):
-        # The first lines may just happen to hold one item each.
-        lines += islice(lines_with(MARKS, files, options.encoding), _ROWS)
-    return find_dialect([line for line in lines if not _BLANK.fullmatch(line)], name, sep, ids)
-
-
-def find_margins(files: Sequence[SampledFile], dialect: Dialect, options: ReadOptions) -> Body:
-    """Drop what surely lies above each file's baskets, and mark what may be a title or footer."""
-    for file in files:
-        file.cut(dialect)
-        if len(files) > 1 and dialect.guessed and not dialect.id_sep:
-            check_same_separator(dialect, file.ends.file.name, file.text())
-    ids = Counter(form_of(x.cells[0]) for file in files for x in file.top if dialect.id_sep)
-    usual = {form for form, n in ids.items() if "0" in form and (n > 1 or " " not in form)}
-    numbered = 2 * sum(ids[form] for form in usual) >= ids.total() > 0
-
-    def judged(rows: Sequence[Row]) -> list[Row]:
-        """Ids never recur, so the rows that have one of the usual form share a stand-in."""
-        if not ids:
-            return list(rows)
-        marks = (["#"] * (numbered and form_of(row.cells[0]) in usual) for row in rows)
-        return [
-            x._replace(cells=x.cells[1:] + mark or x.cells)
-            for x, mark in zip(rows, marks, strict=True)
-        ]
-
-    if options.ignore_case:
-        _unify_case([row for file in files for row in file.top + file.bottom], options.missing)
-    body = Body([judged(file.top) for file in files], [judged(file.bottom) for file in files])
-    for file in files if options.header is not False else ():
-        rows = judged(file.top)
-        title = body.titles(rows, dialect.sep == " ")
-        strays = body.strays(rows) - title
-        labels = body.labels(rows[title:])
-        places = dialect.sep != " " and counts_places(file.top) and file.top[1].cells[0] != "0"
-        if places or file.starts_with_count():
-            strays = max(strays, 1)
-        if numbered and not labels:  # Rows without an id are a title, and a full one the header.
-            unnumbered = list(
-                takewhile(lambda x: form_of(x.cells[0]) not in usual, file.top[title:])
-            )
-            strays = max(strays, len(unnumbered[:EDGE_ROWS]))
-            labels = len(unnumbered) * bool(unnumbered and unnumbered[-1].filled > 1)
-        if header := min(len(rows) - title, labels or (max(1, strays) if options.header else 0)):
-            file.header = file.top[title + header - 1]
-        file.footer = file.last_rows()[: body.strays(judged(file.last_rows()))]
-        file.drop(title + header)
-        file.title = [] if header else file.top[: max(0, strays)]
-    return body
-
-
-def _unify_case(rows: Sequence[Row], missing: Sequence[str]) -> None:
-    """Give cells that differ only in letter case one of their spellings."""
-    spellings = {text.casefold(): text for text in missing}
-    for row in rows:
+def find_margins(files: Sequence[SampledFile], dialect: Dialect, options: ReadOptions) -> Margins:
+    rows = [file.cut(dialect) for file in files]
+    spellings = {text.casefold(): text for text in options.missing}
+    for row in (row for some in rows for row in some) if options.ignore_case else ():
         row.cells[:] = [spellings.setdefault(cell.casefold(), cell) for cell in row.cells]
-
-
-def spans_of(
-    files: Sequence[InputFile], sampled: list[SampledFile], dialect: Dialect, options: ReadOptions
-) -> dict[str, tuple[int, int | None]]:
-    """Where baskets start and end, in every file if any sampled one has a margin."""
-    if any(file.start or file.title or file.footer for file in sampled):
-        known = {file.ends.file.path for file in sampled}
-        rest = [file for file in files if file.path not in known]
-        for start in range(0, len(rest), MOST_FILES):
-            find_margins(more := sample_files(rest[start:][:MOST_FILES], options), dialect, options)
-            sampled = sampled + more
-    for file in sampled:
-        if not options.skip_bad_rows:
-            _refuse_strays(file, any(other.footer for other in sampled[:MOST_FILES]), options)
-    if strays := sum(len(file.title) + len(file.footer) for file in sampled):
-        progress.warn(f"Skipped {counted(strays, 'bad line')} above or below the baskets.")
-    for file in sampled:
-        file.drop(len(file.title))
-    return {file.ends.file.path: file.span() for file in sampled if file.start or file.footer}
-
-
-def _refuse_strays(file: SampledFile, footers: bool, options: ReadOptions) -> None:
-    skip: dict[str, Any] = {"skip_bad_rows": True}
-    if file.title:
-        kind, end, lines = "a title or header", "starts", file.lines[file.title[0].first_line :]
-        skip = skip if footers else {"header": True}
-    elif file.footer:
-        kind, end, lines = "a footer", "ends", file.last_lines[file.footer[-1].first_line :]
-    else:
-        return
-    count = len(file.title or file.footer)
-    keep = {} if file.start or options.header else {"If every line is a basket": {"header": False}}
-    raise AmbiguousError(
-        f"{file.ends.file.name} {end} with what looks like {kind}: {counted(count, 'line')} "
-        f"unlike the others, and with no item in common.{excerpt(lines)}",
-        {f"To leave {'them' if count > 1 else 'it'} out": skip, **keep},
-    )
-
-
-def check_tail(
-    first: Ends, dialect: Dialect, options: ReadOptions, file: InputFile, tail: LineBlock
-) -> None:
-    """Look for a footer once a packed file has been read to its end."""
-    seen = SampledFile(Ends(file, first.head, tail), options, 1)
-    find_margins([seen], dialect, options)
-    seen.title = []
-    _refuse_strays(seen, True, options)
+    margins = Margins(rows, bool(dialect.id_sep))
+    for file in files if options.header is not False else ():
+        file.part(margins, dialect.sep == " ")
+    return margins

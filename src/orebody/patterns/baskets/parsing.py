@@ -16,9 +16,9 @@ from orebody.files.kernels import tokens
 from orebody.files.numbering import number_spans, shrunk, strings
 from orebody.files.read.quotes import delimiter
 from orebody.files.read.read_options import separator_name
-from orebody.files.read.separators import MARKS, SPACED_NUMBERS, without_quoted
+from orebody.files.read.separators import without_quoted
 from orebody.patterns.baskets.coded import Coded, nulled
-from orebody.patterns.baskets.dialect import Dialect, unwrap
+from orebody.patterns.baskets.dialect import Dialect, holds_list
 from orebody.patterns.baskets.items import WHOLE_NUMBER, tidy
 from orebody.patterns.baskets.text import TextBlock, blanked
 
@@ -29,7 +29,7 @@ _FAULTS = {
 }
 
 
-@task("patterns.baskets.parsing:parse_lines", stage="reading baskets")
+@task("patterns.baskets.parsing:parse_lines", stage="reading baskets", light=True)
 def parse_lines(part: Partition, context: Context) -> Iterator[pa.Table]:
     params, block = context.params, TextBlock.of(part.table)
     dialect = Dialect(*params["dialect"])
@@ -73,11 +73,10 @@ def _as_whole_numbers(items: pa.StringArray) -> pa.StringArray:
 
 def _plain(data: pa.Buffer, dialect: Dialect, wanted: Sequence[bool]) -> pa.Buffer | bytes:
     """The text with one byte between its items, and only the `wanted` cells of each line."""
-    if not (dialect.wrapped or wanted or dialect.sep != delimiter(dialect.sep)):
+    if dialect.is_standard and not wanted and dialect.sep == delimiter(dialect.sep):
         return data
-    text, sep = data.to_pybytes(), delimiter(dialect.sep).encode()
-    text = unwrap(text) if dialect.wrapped else text
-    text = text.replace(dialect.sep.encode(), sep)
+    sep = delimiter(dialect.sep).encode()
+    text = dialect.standard(data.to_pybytes()).replace(dialect.sep.encode(), sep)
     if all(wanted):
         return text
     ends = [delimiter(dialect.id_sep or dialect.sep).encode(), *[sep] * (len(wanted) - 1)]
@@ -167,8 +166,7 @@ def check_same_separator(dialect: Dialect, name: str, lines: Sequence[str]) -> N
     """Refuse one file among several if it never uses their separator, but often another."""
     if dialect.sep == " " or any(dialect.sep in line for line in lines):
         return
-    bare = [without_quoted(line).strip() for line in lines]
-    unlike = [x for x in bare if SPACED_NUMBERS.fullmatch(x) or any(mark in x for mark in MARKS)]
+    unlike = [line.strip() for line in map(without_quoted, lines) if holds_list(line.strip())]
     if unlike and 5 * len(unlike) >= len(lines):
         raise _other_separator(dialect, f"{name} has {unlike[0][:60]!r}")
 

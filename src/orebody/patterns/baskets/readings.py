@@ -7,9 +7,9 @@ from typing import Any
 
 from orebody.files.read.grid import Values
 from orebody.files.read.read_options import as_typed
+from orebody.files.read.separators import BRACKETS, list_separator
 from orebody.patterns.baskets import evidence
-from orebody.patterns.baskets.evidence import FLAGS, MANY_ROWS, SOME_ROWS, Cells
-from orebody.patterns.baskets.items import BRACKETS
+from orebody.patterns.baskets.evidence import FLAGS, MANY_ROWS, SOME_ROWS, Rows
 
 Readings = dict[str, dict[str, Any]]
 """What each reading means, and its keywords."""
@@ -17,7 +17,7 @@ Readings = dict[str, dict[str, Any]]
 _ZEROS = {"", "0", "0.0"}
 
 
-def table_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells]) -> Readings:
+def table_readings(names: Sequence[str], columns: Sequence[Values], rows: Rows) -> Readings:
     """Every reading that fits, the likeliest first."""
     named = {name: column for name, column in zip(names, columns, strict=False) if column}
     ids = [name for name in named if named[name].variety == 1 and _is_id(named[name])]
@@ -25,7 +25,8 @@ def table_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells
     layouts = {keywords["layout"] for keywords in readings.values()}
     for name, column in named.items():
         # Words in a cell are a list only if nothing else could be the items.
-        if mark := evidence.item_separator_of(column, ",;|" + " " * (len(ids) == len(names) - 1)):
+        marks = ",;|" + "/+" * (column.kind == "text") + " " * (len(ids) == len(names) - 1)
+        if mark := list_separator(column.counts, marks):
             keys = {"basket": ids[0]} if ids and ids[0] != name else {}
             within = {} if mark == BRACKETS else {"item_sep": as_typed(mark)}
             readings[f"If each cell of {name} is a basket"] = {**keys, "item": name, **within}
@@ -48,7 +49,7 @@ def _order_line_readings(named: dict[str, Values], rows: int) -> Readings:
     distinct = {name: len(column.counts) for name, column in plain.items()}
     repeating = [name for name in plain if few or 1 < distinct[name] < rows]
     numbered = [name for name in repeating if "0" in plain[name].forms.most_common(1)[0][0]]
-    keys = [name for name in numbered if not evidence.counts_up(plain[name])]
+    keys = [name for name in numbered if not evidence.counts_up(plain[name].cells)]
     keys = keys or [name for name in repeating if numbered or 1 < distinct[name] < rows]
     if not keys or len(plain) < 2:
         return {}
@@ -69,7 +70,7 @@ def _order_line_readings(named: dict[str, Values], rows: int) -> Readings:
     return readings
 
 
-def one_hot_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cells]) -> Readings:
+def one_hot_readings(names: Sequence[str], columns: Sequence[Values], rows: Rows) -> Readings:
     """For a table in which most columns are items, and their cells marks or quantities."""
     cells = Counter[str]()
     for column in columns:
@@ -99,7 +100,7 @@ def one_hot_readings(names: Cells, columns: Sequence[Values], rows: Sequence[Cel
     return {}
 
 
-def _chosen(names: Cells, wanted: Sequence[bool]) -> dict[str, Any]:
+def _chosen(names: Sequence[str], wanted: Sequence[bool]) -> dict[str, Any]:
     """The keywords that leave only the wanted columns to give items."""
     if all(wanted):
         return {}
@@ -108,7 +109,7 @@ def _chosen(names: Cells, wanted: Sequence[bool]) -> dict[str, Any]:
     return {"columns": selectors(names, wanted)}
 
 
-def selectors(names: Cells, wanted: Sequence[bool]) -> list[str]:
+def selectors(names: Sequence[str], wanted: Sequence[bool]) -> list[str]:
     """Names and ranges such as `c..f` for the wanted columns. A last range is left open."""
     runs = groupby(zip(names, wanted, strict=False), lambda pair: pair[1])
     spans = [[name for name, _ in run] for keep, run in runs if keep]
