@@ -28,6 +28,7 @@ _MOST_SETS_UNASKED = 1_000_000
 _MOST_TIES_UNASKED = 100_000
 _ENOUGH_FOR_A_TREND = 8
 _MOST_LOW_GUESSES = 2
+_LEAST_GROWTH, _MOST_GROWTH = 1.25, 16
 
 
 class TopRules(NamedTuple):
@@ -105,20 +106,20 @@ class TopSearch:
         order = np.argsort(-counts, kind="stable")
         wholes, negated = builder.wholes[order], -counts[order]
 
-        def rules_down_to(least: int) -> FoundRules:
-            return splitter.find(wholes[: np.searchsorted(negated, -least, "right")])
-
-        # A long set has many rules, so the most frequent few are split first.
-        taken = self._top // splitter.space.longest + 1
-        while True:
-            least = int(-negated[taken]) if taken < len(wholes) else count
-            found = rules_down_to(least)
-            if found.total >= self._top:
-                least = int(_counts(builder, found, self._top)[-1])
-                return TopRules(builder, rules_down_to(least), least, plan)
-            if least == count:
-                return TopRules(builder, found, count, plan)
-            taken *= min(max(2, 2 * self._top // (found.total + 1)), 16)
+        least = count
+        # The sets are split a run at a time, to find the count at which the rules are enough.
+        start, end, rules = 0, self._top // splitter.space.longest + 1, 0
+        while start < len(wholes):
+            found = splitter.find(wholes[start:end])
+            if rules + found.total >= self._top:
+                least = int(_counts(builder, found, self._top - rules)[-1])
+                break
+            rules += found.total
+            # Rarer sets are longer and have more rules, so the shortfall overstates the need.
+            growth = min(_LEAST_GROWTH * math.sqrt(self._top / (rules + 1)), _MOST_GROWTH)
+            start, end = end, math.ceil(end * growth)
+        found = splitter.find(wholes[: np.searchsorted(negated, -least, "right")])
+        return TopRules(builder, found, least, plan)
 
 
 def _counts(builder: RuleBuilder, found: FoundRules, first: int) -> NDArray[np.int64]:
