@@ -256,3 +256,13 @@ def test_parquet_has_dictionaries_for_values_that_repeat(tmp_path, names):
     assert file.read().to_pydict() == result.table.to_pydict()
     coded = [file.metadata.row_group(0).column(n).has_dictionary_page for n in range(len(names))]
     assert coded == [name not in ("id", "price") for name in names]
+
+
+def test_a_workbooks_numbers_are_spelled_as_its_library_would(tmp_path, monkeypatch):
+    from orebody.files.write import xlsx
+
+    rules = ob.association_rules([[1, 2, 3], [1, 2], [3]], min_count=1, min_confidence=0.1)
+    rules.write(quick := tmp_path / "quick.xlsx")
+    monkeypatch.setattr(xlsx, "_QuickWorksheet", xlsx.Worksheet)
+    rules.write(plain := tmp_path / "plain.xlsx")
+    assert quick.read_bytes() == plain.read_bytes()

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xlsxwriter
+from xlsxwriter.worksheet import Worksheet
 
 from orebody._support.arrays import is_list, to_arrow, to_numpy
 from orebody._support.scratch import Scratch, disk_errors
@@ -151,9 +152,18 @@ def _number_format(digits: Digits) -> str:
     return f"#,##0.{'0' * digits.decimals}".rstrip(".") + "%" * digits.percent
 
 
+class _QuickWorksheet(Worksheet):  # type: ignore[misc]
+    def _xml_number_element(self, number: Any, attributes: Iterable[tuple[str, Any]] = ()) -> None:
+        """XlsxWriter's own spends most of its time escaping the cell's address and style number."""
+        tag = "<c"
+        for key, value in attributes:
+            tag += f' {key}="{value}"'
+        self.fh.write(f"{tag}><v>{number:.16G}</v></c>")
+
+
 class _RowSheet:
     def __init__(self, book: Any, schema: pa.Schema, legend: Legend | None) -> None:
-        self._sheet = book.add_worksheet(legend and legend.name)
+        self._sheet = book.add_worksheet(legend and legend.name, _QuickWorksheet)
         self.rows, names = 0, schema.names
         self._places = [*map(names.index, legend.order(names))] if legend else range(len(names))
         fields = [schema.field(place) for place in self._places]
