@@ -37,7 +37,7 @@ def written(tmp_path, monkeypatch):
 
 def test_other_readers_agree(written):
     table, path = written
-    assert pq.read_metadata(path).num_row_groups == 18
+    assert pq.read_metadata(path).num_row_groups == 19
     assert read_saved(path).metadata == {"a": 1}
     assert pq.read_table(path).equals(table)
     assert pd.read_parquet(path)["n9"].tolist() == table["n9"].to_pylist()

@@ -66,14 +66,15 @@ def _long_names(coded: pa.DictionaryArray) -> int:
     return int(lengths.take(to_numpy(coded.indices), mode="clip").sum())
 
 
-def cut(
-    batches: Iterable[pa.RecordBatch], target_bytes: int, item_bytes: int = _BYTES_PER_ITEM
-) -> Iterator[pa.RecordBatch]:
+def least_rows(batch: pa.RecordBatch) -> int:
+    """A slice of a wide batch needs enough rows to pay for the calls that each column costs."""
+    return max(1, min(int(batch.num_columns), 512))
+
+
+def cut(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa.RecordBatch]:
     """Slices that weigh about `target_bytes` at most. Empty batches are dropped."""
     for batch in batches:
-        # A wide batch needs enough rows to pay for the calls that each column costs.
-        fitting = batch.num_rows * target_bytes // max(1, weight(batch, item_bytes))
-        rows = max(fitting, min(batch.num_columns, 512), 1)
+        rows = max(batch.num_rows * target_bytes // max(1, weight(batch)), least_rows(batch))
         pieces = -(-batch.num_rows // rows)
         for index in range(pieces):
             start = batch.num_rows * index // pieces

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from orebody._support.arrays import one_chunk, to_numpy
 from orebody._support.threads import in_order
 from orebody.files.result_files import MAGIC, footer_entries, joined_checksum, seal
-from orebody.files.write.batches import cut, plain_schema, weight, widened
+from orebody.files.write.batches import least_rows, plain_schema, weight, widened
 from orebody.files.write.parquet_lists import encoded_lists
 from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
 from orebody.files.write.parquet_types import portable_batches, portable_schema
@@ -124,16 +124,17 @@ def _varied(column: pa.ChunkedArray) -> bool:
 def _row_groups(
     batches: Iterable[pa.RecordBatch], most_rows: int, most_bytes: int
 ) -> Iterator[list[pa.RecordBatch]]:
-    """A group ends at exactly `most_rows`, or with the batch that reaches `most_bytes`."""
     group: list[pa.RecordBatch] = []
-    room, size = most_rows, 0
-    for batch in cut(batches, most_bytes // 2, _ITEM_BYTES):
+    rows, size = 0, 0.0
+    for batch in filter(len, batches):
+        row_bytes = max(1, weight(batch, _ITEM_BYTES)) / len(batch)
+        row_bytes = min(row_bytes, most_bytes / least_rows(batch))
         while len(batch):
-            group.append(piece := batch[:room])
-            batch, room = batch[room:], room - len(piece)
-            size += weight(piece, _ITEM_BYTES)
-            if not room or size >= most_bytes:
+            taken = min(len(batch), most_rows - rows, math.ceil((most_bytes - size) / row_bytes))
+            group.append(batch[:taken])
+            batch, rows, size = batch[taken:], rows + taken, size + taken * row_bytes
+            if rows == most_rows or size >= most_bytes:
                 yield group
-                group, room, size = [], most_rows, 0
+                group, rows, size = [], 0, 0
     if group:
         yield group
