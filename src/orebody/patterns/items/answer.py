@@ -53,6 +53,12 @@ class Pack(NamedTuple):
         return bundle(_COLUMN, self.records, self.counts, np.array(self[2:], np.float64))
 
     @staticmethod
+    def joined(packs: Iterable["Pack"]) -> "Pack":
+        records, counts, patterns, items, longest, at_least = zip(*packs, strict=True)
+        sizes = sum(patterns), sum(items), max(longest), max(at_least)
+        return Pack(np.concatenate(records), np.concatenate(counts), *sizes)
+
+    @staticmethod
     def from_table(table: pa.Table) -> "Pack":
         records, counts, sizes = unbundle(table, *_TYPES)
         patterns, items, longest, at_least = sizes.tolist()
@@ -159,7 +165,10 @@ class Answer:
                 runs.append([])
                 filled = share
             runs[-1].append((pack, table))
-        tables = [run[0][1] if len(run) == 1 else _joined(x for x, _ in run) for run in runs]
+        tables = [
+            run[0][1] if len(run) == 1 else Pack.joined(x for x, _ in run).to_table()
+            for run in runs
+        ]
         return self.engine.load(Units(tables))
 
     def _count(self, pack: Pack) -> None:
@@ -170,12 +179,6 @@ class Answer:
             self.limit.check(max(self.patterns, pack.at_least))
 
 
-def _joined(packs: Iterable[Pack]) -> pa.Table:
-    records, counts, patterns, items, longest, at_least = zip(*packs, strict=True)
-    sizes = sum(patterns), sum(items), max(longest), max(at_least)
-    return Pack(np.concatenate(records), np.concatenate(counts), *sizes).to_table()
-
-
 @task("items:measure_pack", stage="sizing the answer", kept=False)
 def _measure(part: Partition, context: Context) -> Iterator[pa.Table]:
     pack = Pack.from_table(part.table)
@@ -183,7 +186,7 @@ def _measure(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 
 def _add_sizes(tables: Sequence[pa.Table]) -> pa.Table:
-    return _joined(map(Pack.from_table, tables))
+    return Pack.joined(map(Pack.from_table, tables)).to_table()
 
 
 def _unpickled(tables: list[pa.Table]) -> Answer:

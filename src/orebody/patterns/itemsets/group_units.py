@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Partition
@@ -16,14 +13,16 @@ from orebody.errors import TooLargeError
 from orebody.files.numbering import numbered
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack
-from orebody.patterns.items.array_tables import table_of, values_of
+from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.groups import group_numbers
 from orebody.patterns.items.kernels.occurrences import count_occurrences
 from orebody.patterns.items.lookup import places_in
+from orebody.patterns.items.units import SearchBounds
 from orebody.patterns.itemsets.packed import expand
-from orebody.patterns.itemsets.plans.eclat_units import search_chunk
+from orebody.patterns.itemsets.plans.eclat_units import space_of
 from orebody.patterns.itemsets.ranked_baskets import rank_rows
 from orebody.patterns.itemsets.request import Goal
+from orebody.patterns.itemsets.search import index_of
 
 NO_BASKETS = pa.nulls(0, pa.list_(pa.int32()))
 
@@ -90,45 +89,47 @@ def naming(name: str, key: object) -> Iterator[None]:
 @task("itemsets:search_groups", stage="searching groups")
 def search_groups(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Tables of `group`, `items` as codes, and `count`, group by group."""
+    waiting: list[tuple[int, Pack]] = []
+    sets = 0
+    for group, lists in each_group(part.table):
+        if context.stop[0]:
+            raise Stopped
+        with naming(context.params["name"], context.shared["groups"][group].as_py()):
+            for packed in _search(group, lists, context):
+                waiting.append((group, packed))
+                if (sets := sets + packed.patterns) >= PACK_PATTERNS // 4:
+                    yield _rows(waiting, context)
+                    waiting, sets = [], 0
+    if waiting:
+        yield _rows(waiting, context)
 
-    def found() -> Iterator[pa.Table]:
-        for group, lists in each_group(part.table):
-            if context.stop[0]:
-                raise Stopped
-            with naming(context.params["name"], context.shared["groups"][group].as_py()):
-                yield from _search(group, lists, values, context)
 
-    values = np.arange(context.params["items"], dtype=np.int32)
-    return gathered(found(), PACK_PATTERNS // 4)
+def _rows(packs: list[tuple[int, Pack]], context: Context) -> pa.Table:
+    """Several groups' packs are expanded together, since each call costs more than a small pack."""
+    goal, values = Goal(*context.params["goal"]), np.arange(context.params["items"], dtype=np.int32)
+    sets = expand(Pack.joined(packed for _, packed in packs), values, goal, 1)
+    groups = np.repeat([group for group, _ in packs], [packed.patterns for _, packed in packs])
+    items = pa.ListArray.from_arrays(to_arrow(sets.offsets), to_arrow(sets.items))
+    columns = [to_arrow(groups.astype(np.int32)), items, to_arrow(sets.counts)]
+    return pa.Table.from_arrays(columns, ["group", "items", "count"])
 
 
-def _search(
-    group: int, lists: pa.ListArray, values: NDArray[np.int32], context: Context
-) -> Iterator[pa.Table]:
+def _search(group: int, lists: pa.ListArray, context: Context) -> Iterable[Pack]:
     """Count, rank and search one group, as a unit of Eclat that owns all its ranks."""
-    goal = Goal(*context.params["goal"])._replace(
-        min_count=int(context.shared["min_counts"][group])
-    )
+    params, min_count = context.params, int(context.shared["min_counts"][group])
     offsets, codes = frozen(to_numpy(lists.offsets)), frozen(to_numpy(lists.values))
-    counts, ranks = np.zeros(len(values), np.int64), np.full(len(values), -1, np.int32)
+    counts, ranks = np.zeros(params["items"], np.int64), np.full(params["items"], -1, np.int32)
     count_occurrences(offsets, codes, counts, np.empty(len(lists), np.int32), ranks.copy())
-    frequent = np.flatnonzero(counts >= goal.min_count).astype(np.int32)
+    frequent = np.flatnonzero(counts >= min_count).astype(np.int32)
     if not len(frequent):
-        return
+        return ()
     frequent = frequent[np.argsort(-counts[frequent], kind="stable")]
     ranks[frequent], counts = np.arange(len(frequent)), counts[frequent]
-    ranked = Partition((0,), table_of("ranked", rank_rows(offsets, codes, ranks, len(frequent))))
-    params: dict[str, Any] = {
-        **{"goal": list(goal), "prefix": [], "top": 0, "ranges": [(0, len(frequent))]},
-        "most_sets": context.params["most_sets"],
-        "density": int(counts.sum()) / (len(lists) * len(frequent)),
-    }
-    unit = replace(context, params=params, shared={"codes": frequent, "counts": counts})
-    for packed in _sized_first(lambda: map(Pack.from_table, search_chunk.function(ranked, unit))):
-        sets = expand(packed, values, goal, len(lists))
-        items = pa.ListArray.from_arrays(to_arrow(sets.offsets), to_arrow(sets.items))
-        columns = [to_arrow(np.full(len(items), group, np.int32)), items, to_arrow(sets.counts)]
-        yield pa.Table.from_arrays(columns, ["group", "items", "count"])
+    density = int(counts.sum()) / (len(lists) * len(frequent))
+    index = index_of(rank_rows(offsets, codes, ranks, len(frequent)), frequent, counts, density)
+    space = space_of(index, range(len(frequent)), Goal(min_count, *params["goal"][1:]), ())
+    bounds = SearchBounds(params["most_sets"])
+    return _sized_first(lambda: map(Pack.from_table, space.packs(space.whole, bounds, context)))
 
 
 def _sized_first(search: Callable[[], Iterator[Pack]]) -> Iterable[Pack]:

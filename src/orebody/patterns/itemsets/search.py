@@ -142,17 +142,19 @@ class ItemsetSearch:
         """The records so far."""
         items = len(index.entries)
         longest = len(prefix) + items + 1
+        # Stacks grow as needed. Small ones are quicker to get, which a tiny search notices.
+        first_room = 4096 + len(index.ints) + 4 * len(index.words)
         self._work = work = Stacks(
             state=np.zeros(1, kernels.STATE),
             nodes=empty(items + 2, kernels.NODE),
             entries=empty(2 * items + 4096, kernels.ENTRY),
-            ints=empty(1 << 18, np.int32),
-            words=empty(1 << 17, np.uint64),
+            ints=empty(min(1 << 18, first_room), np.int32),
+            words=empty(min(1 << 17, first_room), np.uint64),
             path=np.empty(longest, np.int32),
             counts=np.zeros(items + 1, np.int64),
             local=np.full(items + 1, -1, np.int32),
             planes=np.empty(PLANES, np.int64),
-            triangle=empty(MOST_PAIRS, np.int16),
+            triangle=empty(min(MOST_PAIRS, items**2 // 2), np.int16),
             records=empty(_RECORD_INTS + longest, np.int32),
             sets_by_depth=np.zeros(items + 1, np.int64),
             record_counts=empty(_RECORD_INTS // 3, np.int64),
