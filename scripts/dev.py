@@ -104,7 +104,7 @@ def lowest(*options: str) -> None:
 
 
 def platforms(*systems: str) -> None:
-    install(*EVERYTHING)
+    install(*EVERYTHING, "--group", "test")
     run("python", "scripts/platforms.py", *systems)
 
 

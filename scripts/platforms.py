@@ -10,10 +10,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from emulators import Emulators
-from python_calamine import CalamineWorkbook
 from smoke import OUT
 
 from orebody._support.processors import X86
@@ -78,9 +78,7 @@ def digest(path: Path) -> str:
             table = pq.read_table(path)
             content = repr((table.schema.metadata, table.to_pydict())).encode()
         case ".xlsx":
-            content = repr(
-                CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
-            ).encode()
+            content = repr([*openpyxl.load_workbook(path).active.values]).encode()
     return hashlib.sha256(content).hexdigest()[:12]
 
 
@@ -91,7 +89,9 @@ def smoke(system: str, python: Path | str, variables: dict[str, str]) -> dict[st
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(CACHE / "inputs", folder)
     shutil.copy(ROOT / "scripts" / "smoke.py", folder)
-    status = subprocess.call([python, "smoke.py"], cwd=folder, env=os.environ | variables)
+    (folder / "tmp").mkdir()
+    environment = os.environ | variables | {"TMPDIR": "tmp"}
+    status = subprocess.call([python, "smoke.py"], cwd=folder, env=environment)
     return {"exit status": str(status)} | {
         path.name: digest(path) for path in folder.glob(f"{OUT}/*")
     }

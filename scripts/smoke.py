@@ -4,15 +4,24 @@
 share one process.
 """
 
+import io
 import shlex
 import subprocess
 import sys
-from contextlib import redirect_stdout
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from unittest import mock
 
+import pyarrow as pa
+
+from orebody._support.scratch import Scratch
 from orebody.cli.app import run
 from orebody.engines import precompile
+from orebody.engines.checkpoint import events
+from orebody.engines.local.storage import SpillFile
+from orebody.errors import OutputError
+from orebody.files.write.atomic import atomic_file
 
 OUT = Path("out é")
 BASKETS = "lines.csv --basket order --item product"
@@ -40,6 +49,12 @@ kmeans wide.csv -k 64 --init random --labels @wide-labels.csv -o @wide-centers.c
 boinc --help
 """
 """`@` stands for the folder of outputs."""
+KILLED = """
+import os
+from orebody._support.scratch import Scratch
+print((scratch := Scratch()).path, flush=True)
+os._exit(0)
+"""
 
 
 def commands() -> list[list[str]]:
@@ -57,8 +72,39 @@ def pipes() -> None:
         process.stdin.close()
         (OUT / "piped.csv").write_bytes(process.stdout.read(1000))
         process.stdout.close()
-    if process.returncode:
-        raise SystemExit(f"A closed pipe gave the status {process.returncode}.")
+    assert process.returncode == 0
+
+
+def log_of_many_threads() -> None:
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: events.append(Path("threads.jsonl"), "unit", {"n": n}), range(800)))
+    assert len(list(events.read(Path("threads.jsonl")))) == 800
+
+
+def output_held_open() -> None:
+    """Only Windows refuses to replace it."""
+    if sys.platform != "win32":
+        return
+    (held := Path("held.csv")).write_text("old")
+    with held.open(), redirect_stderr(io.StringIO()) as said:
+        assert run(["query", "absent.csv", "-o", str(held)]) == 1
+    assert "another program has it open" in said.getvalue()
+    with ExitStack() as holding, suppress(OutputError), atomic_file(held) as stream:
+        stream.write(b"new")
+        holding.enter_context(held.open())
+    assert [path.read_text() for path in [held, *Path().glob("kept-*")]] == ["old", "new"]
+
+
+def temporary_files() -> None:
+    """A killed run's are swept, a live run's stay, and spilled tables go with their owner."""
+    with Scratch() as live:
+        left = Path(subprocess.check_output([sys.executable, "-c", KILLED], text=True).strip())
+        assert left.exists()
+        before = set(left.parent.iterdir())
+        spilled, table = SpillFile(), pa.table({"x": [1, 2]})
+        assert spilled.read(*spilled.append(table)) == table
+        del spilled
+        assert live.path.exists() and not left.exists() and set(left.parent.iterdir()) < before
 
 
 def main() -> None:
@@ -70,7 +116,8 @@ def main() -> None:
             print("orebody", *command, file=sys.stderr, flush=True)
             with Path("printed.txt").open("a", encoding="utf-8") as file, redirect_stdout(file):
                 failed += [command[0]] if run(command) else []
-    pipes()
+    for check in (pipes, log_of_many_threads, output_held_open, temporary_files):
+        check()
     if failed:
         raise SystemExit(f"Failed: {', '.join(failed)}")
 

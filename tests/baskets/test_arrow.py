@@ -56,6 +56,7 @@ def test_long_python_baskets_are_converted_a_few_at_a_time(monkeypatch):
     assert list(map(len, python_lists.arrow_chunks([["a"] * 60] * 5))) == [2, 2, 1]
 
 
+@pytest.mark.skipif(not hasattr(pa, "decimal32"), reason="Arrow 19 added them")
 def test_narrow_decimals():
     price = decimal.Decimal("1.5")
     assert sets(one_basket(pa.array([price], pa.decimal32(4, 1)))) == [{price}]

@@ -1,11 +1,14 @@
 """The kernel cache heals itself, and processes may share it."""
 
+import os
 import platform
+from pathlib import Path
 
 import pytest
 
-from orebody._support import processors
+from orebody._support import kernel_cache, processors
 from orebody._support.processors import baseline, runs_portable
+from orebody.errors import UsageError
 from tests.engines import programs
 
 KERNELS = """
@@ -95,6 +98,28 @@ def test_bounds_checks_get_kernels_of_their_own(cache):
 def test_kernels_run_where_no_cache_can_be_written(cache):
     cache.write_text("a file, so nothing can be made inside it")
     assert answer(start(cache, 4)) == "8 1"
+
+
+def test_a_folder_that_only_seems_writable_is_passed_over(tmp_path, monkeypatch):
+    """As on Windows, where waiting for a lock in it would take half a minute for each kernel."""
+    monkeypatch.delenv("OREBODY_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "refusing"))
+    create = os.open
+
+    def refusing(path, *rest):
+        if Path(path).is_relative_to(tmp_path / "refusing"):
+            raise PermissionError(path)
+        return create(path, *rest)
+
+    monkeypatch.setattr(os, "open", refusing)
+    assert kernel_cache._writable_folder(tmp_path).parent == tmp_path / "__pycache__"
+
+
+def test_a_url_is_refused_as_the_cache_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OREBODY_CACHE_DIR", "s3://bucket/kernels")
+    with pytest.raises(UsageError, match="Set OREBODY_CACHE_DIR to a local folder"):
+        kernel_cache._writable_folder(tmp_path)
 
 
 def test_python_makes_room_for_the_compiler_or_refuses_the_limit(cache):

@@ -186,6 +186,9 @@ def test_names_and_values_are_never_read_as_sql(make_engine):
     table = ob.Table({odd: [odd, "b"], "c0": [1, 2]}, engine=make_engine())
     quoted = odd.replace('"', '""')
     assert rows(table.where(f"\"{quoted}\" = '{odd}'").group_by(odd).agg("sum(c0)")) == [(odd, 1)]
+    for text in ["it's') OR ('a", "a\\", "a\0b", "\u00a0$$ /* é"]:
+        table, spelled = ob.Table({"s": [text, "b"]}, engine=make_engine()), text.replace("'", "''")
+        assert rows(table.where(f"s = '{spelled}'")) == [(text,)]
 
 
 WORDS = [

@@ -30,6 +30,7 @@ from numba.core.runtime import rtsys
 
 from orebody._support import progress
 from orebody._support.processors import baseline, runs_portable
+from orebody.errors import UsageError
 
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = PACKAGE / "_compiled"
@@ -167,6 +168,10 @@ def _folders(sources: Path) -> list[Path]:
     """Where the kernels of `sources` may be saved, in order of preference."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     chosen = os.environ.get("OREBODY_CACHE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
+    if chosen and "://" in chosen:
+        raise UsageError(
+            "Kernels cannot be kept at a URL.\nSet OREBODY_CACHE_DIR to a local folder."
+        )
     roots = [Path(chosen)] if chosen else [Path(home, "orebody"), sources / "__pycache__"]
     return [root / _build(sources) for root in roots]
 
@@ -179,8 +184,10 @@ def _writable_folder(sources: Path) -> Path | None:
     for folder in _folders(sources):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                return folder
+            # On Windows `os.access` always says yes, and `tempfile` retries a refusal for ever.
+            (probe := folder / f"{os.urandom(4).hex()}.partial").touch()
+            probe.unlink()
+            return folder
     return None
 
 
