@@ -227,3 +227,10 @@ def test_itemsets_saved_as_text_are_refused(tmp_path, options):
     ob.frequent_itemsets(baskets, **options).write(path := tmp_path / "sets.txt")
     with pytest.raises(ob.InputError, match="saved itemsets"):
         ob.read_baskets(path)
+
+
+@pytest.mark.parametrize("use", ["evaluate", "recommend"])
+def test_new_baskets_are_told_of_items_that_only_look_like_the_rules(saved, use):
+    rules = ob.association_rules([["rye bread", "tea"]] * 3, min_count=1)
+    with pytest.warns(ob.OrebodyWarning, match="no-break space"):
+        getattr(rules, use)(saved("rye\u00a0bread,tea\ntea\n"))

@@ -94,3 +94,24 @@ def test_a_header_repeated_after_a_byte_order_mark(tmp_path, header):
 @pytest.mark.parametrize("line", ["1,2", '"1","2"'])
 def test_files_with_no_header_joined_with_their_marks(tmp_path, line):
     assert rows(read(tmp_path, f"\ufeff{line}\n" * 3)) == [(1, 2)] * 3
+
+
+@pytest.mark.parametrize(
+    ("ids", "keys"), [(["7.0", "8.0"], [7, 8]), (["7.5", "8.25"], ["7.5", "8.25"])]
+)
+def test_baskets_join_to_their_table_on_a_key_of_decimals(tmp_path, ids, keys):
+    table = read(tmp_path, f"who,item\n{ids[0]},tea\n{ids[0]},jam\n{ids[1]},tea\n")
+    baskets = table.baskets("who", "item")
+    assert columns(baskets)["who"] == keys
+    assert len(baskets.join(table, "who")) == len(table.join(baskets.cache(), "who")) == 3
+    assert len(baskets.join(ob.Table({"who": [float(ids[1])], "age": [30]}), "who")) == 1
+
+
+@pytest.mark.parametrize("partitions", [None, 3])
+def test_baskets_from_cells_of_several_items(tmp_path, partitions):
+    text = "order,items\n1,tea; jam\n2,Tea;\n1,ham\n3,;\n4,tea\n"
+    table = read(tmp_path, text, sep=",", engine=ob.Local(partitions=partitions))
+    baskets = table.baskets("order", "items", item_sep=";", ignore_case=True)
+    assert rows(baskets) == [(1, ["tea", "jam", "ham"]), (2, ["tea"]), (3, []), (4, ["tea"])]
+    with pytest.raises(ob.UsageError, match="item_sep cuts text"):
+        table.baskets("items", "order", item_sep=";")

@@ -175,3 +175,17 @@ def test_three_decimals_between_tabs_are_fractions_unless_they_look_like_thousan
     for last in ("2.900\t7.530", "980\t7.533"):
         with pytest.raises(ob.InputError, match="a fraction or thousands"):
             read(tmp_path, f"x\ty\n3.313\t8.614\n{last}\n").agg("max(y)")
+
+
+def test_subgroups_do_not_take_numbers_for_categories(tmp_path):
+    content = "price,sold\n" + "".join(f"${n}.00,{int(n > 20)}\n" for n in range(40))
+    with pytest.raises(ob.InputError, match=r"(?s)price would give no ranges.*price=number"):
+        ob.subgroups(read(tmp_path, content), "sold = 1")
+    found = ob.subgroups(read(tmp_path, content, types={"price": "number"}), "sold = 1")
+    assert found["condition"].to_pylist()[0].startswith("price > ")
+
+
+def test_kmeans_takes_twelve_consecutive_numbers_for_ids(tmp_path):
+    content = "nr,a,b\n" + "".join(f"{n},{n % 3}.5,{n % 5}.25\n" for n in range(1, 13))
+    with pytest.raises(ob.InputError, match="Column nr looks like ids"):
+        ob.kmeans(saved(tmp_path, content), 2)

@@ -56,7 +56,8 @@ def are_ids(values: NDArray[Any], columns: int | None = None) -> NDArray[np.bool
         unbroken = (unbroken - math.log(count + 1)) * (count + 1)
         chance = np.minimum(few_repeats, np.where(repeats, 0, np.minimum(no_wide_gap, unbroken)))
     limit = math.log(_FALSE_ALARM / (columns or values.shape[1]))
-    return np.asarray((chance < limit) & (values == np.rint(values)).all(axis=0))
+    numbered = (steps == count) & (step == 1)
+    return np.asarray((numbered | (chance < limit)) & (values == np.rint(values)).all(axis=0))
 
 
 def refusal(found: list[str], names: list[str], header: list[str]) -> InputError:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from orebody.engines.default import engine_for, source_of
 from orebody.engines.protocol import Engine, JobKind
 from orebody.errors import UsageError
+from orebody.files.read.read_options import as_meant
 from orebody.files.types.arrow import common_schema
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.plan import Plan
@@ -178,7 +179,9 @@ class Table(RowsAndColumns):
         tables = [Table(other) for other in others]
         return self._then(joins.Concat(tuple(t._step for t in [self, *tables])), *tables)
 
-    def baskets(self, basket: Names, item: str, *, ignore_case: bool = False) -> "Table":
+    def baskets(
+        self, basket: Names, item: str, *, item_sep: str | None = None, ignore_case: bool = False
+    ) -> "Table":
         """Order lines as baskets: the key columns, and a list called `items`.
 
         >>> lines = Table({"order": [1, 1, 2], "item": ["Tea", "Jam", "tea"]})
@@ -188,10 +191,14 @@ class Table(RowsAndColumns):
         Args:
             basket: The column or columns that identify a basket, such as the order number.
             item: The column of items.
+            item_sep: What separates the items, if each cell of `item` holds several.
             ignore_case: Give items that differ only in letter case their most common spelling.
         """
         kind = nesting.NestIgnoringCase if ignore_case else nesting.Nest
         step = kind(self._step, as_list(basket), as_list(item), as_items=True)
+        if item_sep:
+            sep = as_meant(item_sep)
+            step = nesting.NestCells(self._step, step.by, step.selectors, True, sep, ignore_case)
         return Table(replace(self._plan.then(step), ignore_case=ignore_case))
 
     def sequences(self, sequence: Names, time: str | None = None, *, item: str) -> "Table":

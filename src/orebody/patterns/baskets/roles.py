@@ -92,13 +92,15 @@ def _a_row_each(baskets: Baskets, keys: list[str], roles: Roles) -> Baskets:
 def _lines(data: Any, roles: Roles, engine: Engine | None) -> tuple["Table", Roles]:
     """The table as it was before baskets were made of it, while it had all its columns."""
     from orebody.tables.steps.column_steps import Select
-    from orebody.tables.steps.nesting import Nest
+    from orebody.tables.steps.nesting import Nest, NestCells
     from orebody.tables.table import Table
 
     if isinstance(data, Baskets) and (roles.basket or not isinstance(data.origin, Result)):
         raise UsageError(NO_LINES)
     table = Table(data.origin if isinstance(data, Baskets) else data, engine=engine)
     step = table._plan.step
+    if isinstance(step, NestCells):
+        return table, roles
     if isinstance(step, Nest) and step.as_items and not roles.basket:
         roles = roles._replace(basket=step.by, item=step.selectors[0])
     elif not (isinstance(step, Select) and "item_sep" in _params(data)):

@@ -150,6 +150,9 @@ class TextFiles(NamedTuple):
             share = min(share, total // shares + 1)
         # Parsed, a file of one-digit items takes twice its size.
         block_bytes = max(1, min(partition_bytes // 2, share))
+        if self.finely and not partitions and total > _FINE_SHARES * block_bytes:
+            rounds = -(-total // (_FINE_SHARES * block_bytes))  # No thread idles in the last one.
+            block_bytes = total // (rounds * _FINE_SHARES) + 1
         splits = []
         for ranges in line_splits(self.files, block_bytes, None, self.encoding):
             paths = self.spans.keys() & {lines.file.path for lines in ranges}

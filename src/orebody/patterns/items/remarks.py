@@ -31,7 +31,7 @@ def on_input(
     over = "over " * (item_counts.floor > 1)
     progress.note(f"{counted_as}, {over}{counted(len(keys), 'distinct item')}.")
     if baskets.from_text and is_text(keys.type) and not item_counts.integers:
-        _on_spellings(keys)
+        on_spellings(keys)
     if (names := request.with_items + request.without_items) and item_counts.floor == 1:
         for name, row in zip(names, find_named(keys, names, baskets), strict=True):
             if row < 0:
@@ -76,7 +76,7 @@ def on_sorted_top(request: PatternRequest, sort_by: str | None) -> None:
         )
 
 
-def _on_spellings(keys: pa.Array) -> None:
+def on_spellings(keys: pa.Array) -> None:
     if twins := _twins(keys, pc.utf8_lower(keys)):
         progress.warn(
             f"Items that differ only in letter case are counted apart: {twins}. "

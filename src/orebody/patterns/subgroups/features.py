@@ -16,6 +16,7 @@ from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
 from orebody.files.read.column_names import unique_names
 from orebody.files.types.arrow import is_ordered, type_name
+from orebody.files.types.lookalikes import LookalikeError
 from orebody.tables.expressions.values import Value, mismatch, required
 from orebody.tables.partitioned import Partitioned, counts_table, total
 from orebody.tables.plan import Plan
@@ -49,6 +50,10 @@ class TargetAndFeatures:
             for column in chosen
             if column.name not in read
         ]
+        for column in features:
+            if found := column.lookalike:
+                run.mentioned.append(column)
+                raise LookalikeError(f"{column.name} would give no ranges.\n{found.reason}")
         if not features:
             raise UsageError(
                 "No column is left to describe subgroups with.\n"

@@ -60,7 +60,7 @@ def find(engine: Engine, plan: Plan, request: SubgroupRequest) -> tuple[pa.Table
     with engine.job(SUBGROUPS, vars(request), plan.source):
         plan = plan.then(TargetAndFeatures(plan.step, request.target, request.columns))
         rows = _coded(feature_rows(engine, plan), request.bins, request.lowest, request.prune)
-        _remark_on_columns(plan, rows.conditions)
+        _remark_on_columns(rows.conditions)
         search = SubgroupSearch(rows, request)
         best = search.run()
         if request.prune:
@@ -148,16 +148,12 @@ def _coded(
     return coded._replace(target=target._replace(mean_value=mean))
 
 
-def _remark_on_columns(plan: Plan, conditions: Conditions) -> None:
+def _remark_on_columns(conditions: Conditions) -> None:
     if many := [feature.field.name for feature in conditions.features if feature.least_count > 1]:
         progress.note(
             f"Of the many values in {listed(many)}, only those in over "
             f"{1 / MOST_CATEGORIES:.1%} of the rows give conditions."
         )
-    looked = plan.look()
-    for column in looked.columns[1:] if looked else []:
-        if column.lookalike:
-            progress.warn(f"{column.name} gives no ranges. {column.lookalike.reason}")
 
 
 def _measured(

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from orebody._support.wording import listed
 from orebody.errors import UsageError
 from orebody.files.read.column_names import folded, matching
 from orebody.tables.expressions.ordering import ordered, ranks
-from orebody.tables.expressions.values import Value, null_sql, unified
+from orebody.tables.expressions.values import Value, cast_sql, null_sql, unified
 from orebody.tables.relation import Column, Key, Layer, Relation, Union, order_sql
 from orebody.tables.run import QueryRun, Step
 from orebody.tables.selectors import separate
@@ -41,7 +43,18 @@ def _unified(run: QueryRun, columns: Sequence[Column], user: str = "A join") -> 
     """Columns in one type, with no value changed on the way."""
     if any(column.holds_codes for column in columns):
         columns = [column.as_written for column in columns]
-    return unified(run, list(map(Value.of, columns)), user, lossless=True)
+    values = list(map(Value.of, columns))
+    if any(value.kind in ("integer", "number") for value in values):
+        values = [_as_number(run, value) for value in values]
+    return unified(run, values, user, lossless=True)
+
+
+def _as_number(run: QueryRun, value: Value) -> Value:
+    """A basket's key may be text only to keep the spelling of a file's decimals."""
+    origin = value.column.origin if value.column and value.kind == "text" else None
+    if not (origin and origin[0].may_hide_names(origin[1])):
+        return value
+    return Value(cast_sql(run, value.sql, pa.float64()), pa.float64())
 
 
 def merged_column(run: QueryRun, name: str, parts: Sequence[Column]) -> tuple[Column, list[str]]:

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import is_text, one_chunk, to_arrow, to_numpy
 from orebody._support.wording import counted, listed
 from orebody.engines.protocol import Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
-from orebody.tables.expressions.values import Value, null_sql
+from orebody.files.types.arrow import type_name
+from orebody.files.types.formats import WholeId
+from orebody.tables.expressions.values import Value, cast_sql, null_sql
 from orebody.tables.letter_case import with_commonest_spellings
 from orebody.tables.partitioned import counts_table, total
 from orebody.tables.relation import Column, Key, Relation
@@ -33,7 +34,6 @@ class Nest:
     selectors: tuple[str, ...]
     as_items: bool
     """Whether the one list is called `items`, and leaves missing values out."""
-    ignore_case: ClassVar[bool] = False
 
     def bind(self, run: QueryRun) -> Relation:
         held = (
@@ -49,7 +49,7 @@ class Nest:
         keys, nested = (columns_of(run, rows, given) for given in (self.by, self.selectors))
         self._check(keys, nested)
         outputs: dict[str, str] = {}
-        keys = [_plain(run, as_name(column), outputs) for column in keys]
+        keys = [_plain(run, _as_key(run, column, outputs), outputs) for column in keys]
         nested = [_plain(run, column, outputs) for column in self._as_listed(nested)]
         rows = rows.layered(outputs)
         lists = [
@@ -69,10 +69,11 @@ class Nest:
             ] = None
         if missing:
             run.warnings[f"Left out {counted(missing, 'missing item')} in {nested[0].name}."] = None
-        parts = run.engine.map(keyed(), groups)
-        if self.ignore_case:
-            parts = with_commonest_spellings(run.engine, parts, len(keys))
+        parts = self._finished(run, run.engine.map(keyed(), groups), len(keys))
         return HeldRows(run.engine, parts, result.columns, rows.most_rows)
+
+    def _finished(self, run: QueryRun, parts: Partitions, keys: int) -> Partitions:
+        return parts
 
     def _as_listed(self, nested: Sequence[Column]) -> list[Column]:
         return [as_name(column) if self.as_items else column for column in nested]
@@ -119,7 +120,39 @@ class Nest:
 class NestIgnoringCase(Nest):
     """A class of its own, since another field would change the fingerprint of every `Nest`."""
 
-    ignore_case = True
+    def _finished(self, run: QueryRun, parts: Partitions, keys: int) -> Partitions:
+        return with_commonest_spellings(run.engine, parts, keys)
+
+
+@dataclass(frozen=True)
+class NestCells(Nest):
+    """Each cell holds several items."""
+
+    item_sep: str
+    ignore_case: bool
+
+    def _finished(self, run: QueryRun, parts: Partitions, keys: int) -> Partitions:
+        parts = run.engine.map(split_cells({"sep": self.item_sep}), parts)
+        return with_commonest_spellings(run.engine, parts, keys) if self.ignore_case else parts
+
+    def _as_listed(self, nested: Sequence[Column]) -> list[Column]:
+        (cells,) = super()._as_listed(nested)
+        if not is_text(cells.type):
+            raise TypeMismatchError(
+                f"item_sep cuts text, and {cells.name} is {type_name(cells.type)}.\n"
+                f"Read it with types={{{cells.name!r}: 'text'}}."
+            )
+        return [cells]
+
+
+def _as_key(run: QueryRun, column: Column, outputs: dict[str, str]) -> Column:
+    """Ids such as 17850.0 are integers. Other decimals keep their spelling, and join as numbers."""
+    key = as_name(column)
+    if not (column.verbatim and column.origin):
+        return key
+    if not isinstance(column.origin[0].spelling(column.origin[1]), WholeId):
+        return key._replace(origin=column.origin)
+    return as_column(run, key.name, Value(cast_sql(run, key.id, pa.int64()), pa.int64()), outputs)
 
 
 def as_name(column: Column) -> Column:
@@ -205,3 +238,18 @@ def count_left_out(part: Partition, context: Context) -> Tables:
 def keyed(part: Partition, context: Context) -> Tables:
     table = part.table.remove_column(part.table.num_columns - 1)
     yield table.slice(0, table.num_rows - table.column(0).null_count)
+
+
+@task("tables:split_cells", stage="making baskets")
+def split_cells(part: Partition, context: Context) -> Tables:
+    """Cut the texts of the last column's lists into trimmed items."""
+    lists, last = one_chunk(part.table.columns[-1]), part.table.num_columns - 1
+    cut = pc.split_pattern(lists.flatten(), context.params["sep"])
+    items = pc.utf8_trim_whitespace(cut.flatten())
+    filled = to_numpy(pc.binary_length(items)) > 0
+    cells = to_numpy(lists.offsets)
+    ends = np.append(0, np.cumsum(filled))[to_numpy(cut.offsets)[cells - cells[0]]]
+    split = pa.ListArray.from_arrays(
+        to_arrow(ends.astype(np.int32)), items.filter(to_arrow(filled))
+    )
+    yield part.table.set_column(last, part.table.field(last), split)

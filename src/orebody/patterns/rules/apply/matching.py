@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import is_text, to_arrow
+from orebody._support.arrays import is_text, normalized, to_arrow
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, Stopped, task
@@ -98,10 +98,10 @@ def tidy_items(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 
 def in_other_case(known: pa.Array, items: pa.Array) -> NDArray[np.bool_]:
-    """Which items would be among the known ones only if letter case were ignored."""
+    """Which items are known only in another letter case, or another form of a character."""
     if not (is_text(items.type) and is_text(known.type)):
         return np.zeros(len(items), np.bool_)
-    lowered = map(caseless, (known, items))
+    lowered = (caseless(normalized(some.cast(pa.string()), "NFKC")) for some in (known, items))
     return (places_among(known, items) < 0) & (places_among(*lowered) >= 0)
 
 
@@ -114,8 +114,9 @@ def warn_of_mismatch(items: pa.Array, any_matched: bool, any_in_other_case: bool
         )
     if any_in_other_case:
         progress.warn(
-            "Some items differ from the rules' only in letter case or outer spaces, and were not "
-            "matched. To match them, read these baskets with --ignore-case (ignore_case=True)."
+            "Some items differ from the rules' only in letter case, outer spaces or the form of a "
+            "character, such as a no-break space, and were not matched. For letter case, read "
+            "these baskets with --ignore-case (ignore_case=True); otherwise spell them alike."
         )
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import is_text, one_chunk, to_arrow, to_numpy
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
@@ -20,6 +20,7 @@ from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.items.array_tables import table_of, total
 from orebody.patterns.items.counts import count_items, drop_large
 from orebody.patterns.items.groups import BasketGroups, check_group_name, find_groups
+from orebody.patterns.items.remarks import on_spellings
 from orebody.patterns.items.thresholds import count_option
 from orebody.patterns.itemsets.candidates import SetList, count_codes
 from orebody.patterns.itemsets.ranked_baskets import rank_baskets
@@ -90,6 +91,8 @@ class NewBaskets:
                 "use --max-basket-size none."
             )
         item_counts = count_items(engine, parts, self._baskets.from_text, small)
+        if self._baskets.from_text and is_text(item_counts.keys.type) and not item_counts.integers:
+            on_spellings(item_counts.keys)
         wanted = pc.is_in(item_counts.keys.cast(pa.string()), items.cast(pa.string()))
         frequent = item_counts.at_least(1, among=to_numpy(wanted))
         other_case = bool(matching.in_other_case(items, item_counts.keys).any())
