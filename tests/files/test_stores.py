@@ -203,28 +203,43 @@ def test_no_key_is_in_a_commands_error_or_its_hint(store, capsys):
         assert_keyless(said)
 
 
-def test_each_failure_has_its_cause_and_fix_and_no_key(store):
-    store.put("x.csv", CSV)
+def assert_refused(action, url, message):
+    with pytest.raises(ob.OrebodyError, match=message) as refusal:
+        action(url)
+    assert_keyless("".join(traceback.format_exception(refusal.value)))
+
+
+@pytest.mark.parametrize("action", [ob.read_table, ob.load, ob.Table({"x": [1]}).write])
+def test_each_failure_has_its_cause_and_fix_and_no_key(store, action):
+    url = store.put("x.csv", CSV)
+    for given, message in [
+        (store.url("x.csv", bucket="absent"), "bucket does not exist.\nCheck"),
+        (store.url("x.csv", user="stranger"), "access is denied.\nSet keys"),
+        (f"{url}&colour=Secret", "colour.*\nCheck the URL"),
+        (store.url("x.csv", bucket="a b"), "\nCheck the URL"),
+        (Path(url), "give it as a str"),
+        (f"https://dummyUser:{SECRET}@127.0.0.1/x.csv?sig=Secret", "not in a store.*\nDownload"),
+    ]:
+        assert_refused(action, given, message)
+
+
+def test_a_missing_object(store):
+    for action in (ob.read_table, ob.load, ob.load_clusters):
+        assert_refused(action, store.url("x.csv"), "no file at .*\nCheck its spelling")
+    assert_refused(ob.read_baskets, store.url("*.csv"), "no file at")
+    assert_refused(ob.Table, store.url("x.csv"), "read_table")
+
+
+def test_an_endpoint_that_does_not_answer(store):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        nowhere = store.url("x.csv", endpoint=f"127.0.0.1:{unused.getsockname()[1]}")
-        failures = [
-            (store.url("x.csv", bucket="absent"), "bucket does not exist.\nCheck"),
-            (store.url("x.csv", user="stranger"), "access is denied.\nSet keys"),
-            (nowhere, "cannot be reached.\nCheck the network"),
-            (store.url("x.csv") + "&colour=Secret", "colour.*\nCheck the URL"),
-            (store.url("x.csv", bucket="a b"), "\nCheck the URL"),
-            (Path(store.url("x.csv")), "give it as a str"),
-            (f"https://dummyUser:{SECRET}@127.0.0.1/x.csv", "not in a store.*\nDownload it"),
-        ]
-        for action in (ob.read_table, ob.load, ob.Table({"x": [1]}).write):
-            for url, message in failures:
-                with pytest.raises(ob.OrebodyError, match=message) as refusal:
-                    action(url)
-                assert_keyless("".join(traceback.format_exception(refusal.value)))
-    for name in ("y.csv", "*.tsv"):
-        with pytest.raises(ob.InputError, match=r"no file at .*\nCheck its spelling"):
-            ob.read_table(store.url(name))
+        url = store.url("x.csv", endpoint=f"127.0.0.1:{unused.getsockname()[1]}")
+        assert_refused(ob.read_table, url, "cannot be reached.\nCheck the network")
+
+
+def test_a_suggested_command_keeps_words_that_name_no_object():
+    for word in ["page = 's3://a:b@c/?x=1'", "https://shop.example/?item=1", "spark://node:7077"]:
+        assert urls.without_keys(word) == word
 
 
 def test_temporary_files_must_be_on_a_disk(monkeypatch):
@@ -245,7 +260,7 @@ def test_a_checkpoint_notices_a_changed_object_of_the_same_size(store, tmp_path)
         mine()
 
 
-def test_a_table_follows_its_object_but_one_read_never_mixes_two_versions(store):
+def test_a_table_follows_its_object_but_a_read_refuses_a_newer_version(store):
     table = ob.read_table(url := store.put("x.csv", CSV))
     assert list(table) == ROWS
     store.put("x.csv", CSV.replace(b"1", b"7"))
@@ -328,6 +343,13 @@ def test_a_signal_during_an_upload_leaves_the_old_object(store, tmp_path, ending
         writer.send_signal(ending)
     assert writer.returncode == -ending
     assert store.keys() == ["slow.csv"] and store.get("slow.csv") == b"old"
+
+
+def test_a_command_that_fails_publishes_nothing_as_it_exits(store):
+    command = ["query", store.url("absent.csv"), "-o", store.put("x.csv", "old")]
+    done = subprocess.run([sys.executable, "-m", "orebody", *command], capture_output=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 2)
+    assert store.get("x.csv") == b"old"
 
 
 def test_a_store_that_shows_files_as_they_grow_gets_a_draft_first(tmp_path, monkeypatch):

@@ -128,6 +128,12 @@ def test_times_with_a_zone_are_spelled_as_the_right_instant(zone, unit, tick, sp
     assert plain_text(column[:0]).to_pylist() == []
 
 
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Australia/Lord_Howe", "Pacific/Apia"])
+def test_times_with_a_zone_are_spelled_as_arrow_would(zone):
+    column = pa.array(range(1_293_840_000, 1_356_998_400, 1799), pa.timestamp("s", zone))
+    assert plain_text(column) == column.cast(pa.string())
+
+
 def test_a_zone_needs_only_the_database_that_python_has(tmp_path):
     (tmp_path / "Nowhere").write_bytes(
         resources.files("tzdata").joinpath("zoneinfo", "Asia", "Tokyo").read_bytes()

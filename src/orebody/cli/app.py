@@ -23,7 +23,6 @@ from orebody.errors import (
     as_option,
     command_line,
 )
-from orebody.files.urls import without_keys
 
 _SECONDS_TO_UNWIND = 0.6
 _signals: list[int] = []
@@ -62,7 +61,9 @@ def run(arguments: Sequence[str]) -> int:
 
 def _command_with(arguments: Sequence[str], keywords: Mapping[str, Any]) -> str:
     """The user's command, with the options for `keywords` in place of any that it gave."""
-    words = list(arguments)
+    from orebody.files.urls import without_keys
+
+    words = list(map(without_keys, arguments))
     for keyword in {"layout", "basket", "item", "item_sep", "columns", "sep"} & set(keywords):
         option = as_option(keyword, True)[0]
         if option in words:
@@ -70,7 +71,7 @@ def _command_with(arguments: Sequence[str], keywords: Mapping[str, Any]) -> str:
         words = [word for word in words if not word.startswith(f"{option}=")]
     end = words.index("--") if "--" in words else len(words)
     words[end:end] = [word for keyword in keywords.items() for word in as_option(*keyword)]
-    return command_line("orebody", *map(without_keys, words))
+    return command_line("orebody", *words)
 
 
 def _refuse(message: str, status: int) -> int:

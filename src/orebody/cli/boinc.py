@@ -1,6 +1,5 @@
 """`orebody boinc`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -8,6 +7,7 @@ from cyclopts import App, Parameter
 from orebody._support import progress
 from orebody._support.wording import listed
 from orebody.cli.console import Console
+from orebody.cli.options import Place
 from orebody.files.places import local_path
 
 Folder = Annotated[str, Parameter(name="DIR")]
@@ -35,7 +35,7 @@ def kit(folder: Folder, /, *, app_version: str | None = None) -> None:
 
 
 @boinc.command(sort_key=1)
-def cancel(folder: Folder, /, *, master: str, key_file: Path | None = None) -> None:
+def cancel(folder: Folder, /, *, master: str, key_file: Place = None) -> None:
     """Abort a stopped job's batches. Its finished units are kept.
 
     Args:

@@ -7,7 +7,6 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from orebody._support.wording import listed
 from orebody._version import __version__
 from orebody.errors import UsageError
-from orebody.files.urls import without_keys
 
 _COMMANDS = {
     "itemsets": "Find the sets of items that many baskets share.",
@@ -41,6 +40,8 @@ def dispatch(arguments: Sequence[str]) -> None:
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
+        from orebody.files.urls import without_keys
+
         called = " ".join(["orebody", *(error.command_chain or ())])
         said = _explained(error)
         for word in arguments:  # The parser quotes an option's value with or without its name.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, Token
@@ -186,7 +185,7 @@ class Running:
     """Where the work runs."""
     master: str | None = None
     """Spark's master URL, or the BOINC project's URL."""
-    key_file: Path | None = None
+    key_file: Place = None
     """A file that holds the BOINC account key, instead of OREBODY_BOINC_KEY."""
     memory: str | None = None
     """A limit for the whole process, such as 2GB. By default, a share of the machine's."""

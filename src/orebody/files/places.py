@@ -5,7 +5,7 @@ Everything is read through the functions here, and written through `write.atomic
 """
 
 # For thousands of small files, pathlib and file objects would take longer than reading them.
-# ruff: noqa: PTH109, PTH111, PTH113, PTH116, PTH117, PTH121
+# ruff: noqa: PTH111, PTH113, PTH116, PTH117, PTH121
 
 import io
 import os
@@ -13,7 +13,7 @@ import re
 import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, NamedTuple, TypeVar
 
 from orebody.errors import InputError, UsageError
 from orebody.files.urls import Url
@@ -71,10 +71,8 @@ def local_path(path: str | os.PathLike[str], what: str) -> Path:
     return Path(place).absolute()
 
 
-def absolute(place: str) -> str:
-    """Its `..` is left in, since that may follow a symbolic link."""
-    relative = not (isinstance(place, Url) or os.path.isabs(place))
-    return os.getcwd().rstrip(os.sep) + os.sep + place if relative else place
+def is_absolute(place: str) -> bool:
+    return isinstance(place, Url) or os.path.isabs(place)
 
 
 def is_file(place: str) -> bool:
@@ -100,6 +98,23 @@ def status_of(place: str) -> Status:
     return Status(place, found.st_size if stat.S_ISREG(found.st_mode) else None, found.st_mtime_ns)
 
 
+def glance(
+    place: str, size: int, copy: Callable[[IO[bytes]], str]
+) -> tuple[str, int, int | str, bytes]:
+    """Its `Status` and first `size` bytes, from one opening. A pipe is handed to `copy` first."""
+    if isinstance(place, Url):
+        place = place.current()
+        return place, place.size, str(place.version), place.open().read(size)
+    descriptor = os.open(place, _READ_ONLY)
+    try:
+        found = os.fstat(descriptor)
+        if not stat.S_ISREG(found.st_mode):
+            return glance(copy(io.FileIO(descriptor, closefd=False)), size, copy)
+        return place, found.st_size, found.st_mtime_ns, os.read(descriptor, size)
+    finally:
+        os.close(descriptor)
+
+
 def open_place(place: str, compression: str | None = None) -> "pa.NativeFile":
     """Its bytes, decompressed if Arrow's name for a `compression` is given, or else seekable."""
     import pyarrow as pa
@@ -115,16 +130,14 @@ def read_ahead(place: str) -> int:
     return 2 << 20 if isinstance(place, Url) else 1 << 16
 
 
-def read_start(place: str, size: int, or_more: bool = False) -> bytes:
-    """The first `size` bytes. With `or_more`, the whole of a file that probably has so many."""
+def read_whole(place: str, size: int) -> bytes:
+    """All of a file that probably has `size` bytes."""
     if isinstance(place, Url):
         return place.open().read(size)
     descriptor = os.open(place, _READ_ONLY)
     try:
-        data = os.read(descriptor, size + or_more)
-        if or_more and len(data) != size:
-            data += io.FileIO(descriptor, closefd=False).readall()
-        return data
+        data = os.read(descriptor, size + 1)
+        return data if len(data) == size else data + io.FileIO(descriptor, closefd=False).readall()
     finally:
         os.close(descriptor)
 

@@ -47,12 +47,18 @@ _FAILURES = {
 
 
 class _Address(NamedTuple):
-    """A bucket, or the like, and how to reach it."""
+    """A bucket, or the like, and all that is not secret about how to reach it."""
 
     scheme: str
     user: str
+    """With its `@`. In Azure it is the container, and in S3 it would be a key."""
     host: str
     options: tuple[str, ...]
+
+    @staticmethod
+    def of(scheme: str, user: str, host: str, options: list[str]) -> "_Address":
+        public = tuple(each for each in options if re.match(_PUBLIC_OPTION, each))
+        return _Address(scheme, f"{user}@" if user and scheme != "s3" else "", host, public)
 
 
 class _Store:
@@ -75,7 +81,7 @@ class _Store:
         filesystem, path = FileSystem.from_uri(root.removesuffix("?"))
         return filesystem, path
 
-    def without_keys(self, text: str) -> str:
+    def masked(self, text: str) -> str:
         keys = [*re.split("[:@]", self._login), *(each.partition("=")[2] for each in self._secrets)]
         for key in sorted(filter(None, {*keys, *map(unquote, keys)}), key=len, reverse=True):
             text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", "***", text)
@@ -101,17 +107,16 @@ class Url(str):
     @staticmethod
     def parse(text: str) -> "Url":
         scheme, user, password, host, key, options = _parts(text)
-        if (scheme := "s3" if scheme == "s3a" else scheme) not in _SCHEMES:
+        if scheme not in _SCHEMES:
             raise UsageError(
-                f"{without_keys(text)} is not in a store that Orebody can reach.\n"
-                "Download it, or use a URL that starts with s3://, gs://, abfs:// or hdfs://."
+                f"A URL that starts with {scheme}:// is not in a store that Orebody can reach.\n"
+                "Download the file, or use s3://, gs://, abfs:// or hdfs://."
             )
         if not host:
             raise UsageError(f"The URL names no bucket.\nWrite it as {scheme}://bucket/name.")
-        public = tuple(each for each in options if re.match(_PUBLIC_OPTION, each))
-        secrets = tuple(each for each in options if each not in public)
+        address = _Address.of(scheme, user, host, options)
+        secrets = tuple(each for each in options if each not in address.options)
         login = f"{user}:{quote(unquote(password), safe='')}@" if password else ""
-        address = _Address(scheme, f"{user}@" if user and scheme != "s3" else "", host, public)
         return Url._at(_Store(address, login, secrets), unquote(key))
 
     @staticmethod
@@ -142,7 +147,7 @@ class Url(str):
             raise
         except (OSError, ValueError, NotImplementedError) as error:
             # Arrow quotes a URL that it cannot parse, and a traceback would show that error too.
-            error.args = (self._store.without_keys(str(error)),)
+            error.args = (self._store.masked(str(error)),)
             refusal = InputError if verb == "read" else OutputError
             raise refusal(f"Cannot {verb} {self}: {_explained(error)}") from error
 
@@ -287,18 +292,21 @@ def _parts(text: str) -> tuple[str, str, str, str, str, list[str]]:
     found = re.fullmatch(_URL.format(port=port), text)
     assert found
     scheme, user, password, host, key, options = found.groups("")
-    return scheme.lower(), user, password, host, key, list(filter(None, options.split("&")))
+    scheme = "s3" if scheme.lower() == "s3a" else scheme.lower()
+    return scheme, user, password, host, key, list(filter(None, options.split("&")))
 
 
 def without_keys(word: str) -> str:
-    """A word of a command line, less the keys of any URL in it.
+    """A word of a command line, less its keys if it is a store's URL, or an option and one.
 
     >>> without_keys("--output=s3://me:se/cret@shop/x.csv?region=eu-west-1&sig=secret")
     '--output=s3://shop/x.csv?region=eu-west-1'
     """
-    if not (start := re.search(r"(?:(?<=^-o)|(?<![\w+.-]))[a-zA-Z][\w+.-]+://", word)):
+    if not (start := re.match(r"(--[\w-]+=|-o)?(?=\w+://)", word)):
         return word
-    scheme, user, _, host, key, options = _parts(word[start.start() :])
-    user = f"{user}@" if user and scheme in _SCHEMES[1:] else ""
-    query = "&".join(each for each in options if re.match(_PUBLIC_OPTION, each))
-    return f"{word[: start.end()]}{user}{host}/{key}{'?' * bool(query)}{query}"
+    scheme, user, _, host, key, options = _parts(word[start.end() :])
+    if scheme not in _SCHEMES:
+        return word
+    address = _Address.of(scheme, user, host, options)
+    query = f"?{'&'.join(address.options)}" if address.options else ""
+    return f"{start[0]}{scheme}://{address.user}{host}/{key}{query}"

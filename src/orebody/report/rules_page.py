@@ -9,6 +9,7 @@ import pyarrow as pa
 from orebody._support.wording import counted
 from orebody.errors import import_extra
 from orebody.files.read.inputs import PathLike
+from orebody.files.urls import without_keys
 from orebody.files.write.legend import Legend
 from orebody.patterns.rules import rank
 from orebody.patterns.rules.request import Provenance
@@ -67,7 +68,7 @@ def rules_report(
         ]
     sections.insert(len(sections) - 1, _items(provenance))
     title = title or counted(len(rules), "sequential rule" if sequential else "association rule")
-    write_page(path, title, legend.with_source(source).facts, sections)
+    write_page(path, title, legend.with_source(without_keys(source or "")).facts, sections)
 
 
 def _cards(shown: pa.Table, by: str | None, in_families: bool, part: str) -> Section:

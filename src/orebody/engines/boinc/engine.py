@@ -37,6 +37,7 @@ from orebody.engines.protocol import (
     Task,
 )
 from orebody.errors import EngineError, UsageError
+from orebody.files.places import local_path
 from orebody.files.read.inputs import PathLike
 
 _HOUR, _DAY = 3600, 86400
@@ -94,7 +95,7 @@ class Boinc:
         _require_seconds(deadline=deadline, poll=poll, stall=stall, timeout=timeout)
         self.url = None if url is None else account.project_url(url)
         # Absolute paths let the printed `boinc cancel` command run from any folder.
-        self._key_file = None if key_file is None else Path(key_file).expanduser().absolute()
+        self._key_file = None if key_file is None else local_path(key_file, "The key file")
         self._local = Local(memory, threads, partitions, checkpoint, log)
         self.limit = self._local.limit
         self.memory, self.partitions = self._local.memory, self._local.partitions

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -112,25 +113,23 @@ def find_inputs(
     found = distinct(named)
     if repeats := len(named) - len(found):
         progress.warn(f"Reading each file once, though the input names {repeats:,} of them again.")
-    return places.for_each(partial(_inspect, encoding=encoding, memory=memory), found, found[0])
+    here = "" if all(map(places.is_absolute, found)) else str(Path.cwd()).rstrip(os.sep) + os.sep
 
+    def inspect(place: str) -> InputFile:
+        name = "standard input" if place == "-" else str(place)
+        try:
+            path = copy_of(sys.stdin.buffer) if place == "-" else place
+            path = here + path if here and not places.is_absolute(path) else path
+            return _identify(path, name, encoding, memory)
+        except OSError as error:
+            raise unreadable(name, error) from error
 
-def _inspect(place: str, encoding: str, memory: int | None) -> InputFile:
-    name = "standard input" if place == "-" else str(place)
-    try:
-        path = copy_of(sys.stdin.buffer) if place == "-" else places.absolute(place)
-        return _identify(path, name, encoding, memory)
-    except OSError as error:
-        raise unreadable(name, error) from error
+    return places.for_each(inspect, found, found[0])
 
 
 def _identify(path: str, name: str, encoding: str, memory: int | None) -> InputFile:
     """Tell a file's compression and format by its first bytes, or else by its name."""
-    path, size, version = places.status_of(path)
-    if size is None:
-        with io.FileIO(path) as pipe:
-            return _identify(copy_of(pipe), name, encoding, memory)
-    head = places.read_start(path, _HEAD_BYTES)
+    path, size, version, head = places.glance(path, _HEAD_BYTES, copy_of)
     plain = name.lower()
     if packed := plain.endswith((".gz", ".zst", ".bz2", ".xz", ".zip")):
         plain = plain.rpartition(".")[0]
@@ -275,7 +274,7 @@ def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
 def read_plain(file: InputFile) -> bytes:
     """All of a file that needs no decoding. For a small one, a stream would triple the cost."""
     try:
-        return places.read_start(file.path, file.size, or_more=True)
+        return places.read_whole(file.path, file.size)
     except OSError as error:
         raise unreadable(file.name, error) from error
 

@@ -61,6 +61,7 @@ def _replacing(place: str) -> Iterator[IO[bytes]]:
     target = Path(place).resolve()
     draft = _draft_beside(target)
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    whole = False
     try:
         with _open_draft(draft, mode or 0o666) as stream:
             yield stream
@@ -69,16 +70,16 @@ def _replacing(place: str) -> Iterator[IO[bytes]]:
                 # A power cut must not trade the earlier file for an empty one.
                 os.fsync(stream.fileno())
             _name_draft(stream, draft)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
-    try:
+        whole = True
         if mode is not None:
             draft.chmod(mode)
         draft.replace(target)
-    except OSError as error:
-        kept = target.with_name(f"kept-{os.urandom(3).hex()}-{target.name}")
-        raise _keeping(draft, kept, cannot_write(place, error)) from error
+    except BaseException as error:
+        if whole and isinstance(error, OSError):
+            kept = target.with_name(f"kept-{os.urandom(3).hex()}-{target.name}")
+            raise _keeping(draft, kept, cannot_write(place, error)) from error
+        draft.unlink(missing_ok=True)
+        raise
 
 
 def _keeping(draft: Path, kept: Path, refusal: OutputError) -> OutputError:
