@@ -1,14 +1,11 @@
 """One Spark cluster for every test that needs one, since starting it takes ten seconds."""
 
-import os
-import sys
-from pathlib import Path
-
 import pytest
 
 import orebody
 from orebody.engines import memory
 from tests import needs
+from tests.engines import clusters
 
 
 @pytest.fixture(autouse=True)
@@ -25,35 +22,47 @@ def spark(tmp_path_factory):
     needs.program("java")
     import pyspark
 
-    # The workers keep their logs under Spark's home, so they get one outside the install.
     home = tmp_path_factory.mktemp("spark")
-    for name in ("bin", "jars", "python", "RELEASE"):
-        (home / name).symlink_to(Path(pyspark.__file__).parent / name)
-    roots = [Path(orebody.__file__).parents[1], Path(__file__).parents[2]]
-    small_jvm = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-    settings = {
-        "spark.master": "local-cluster[2,1,1024]",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": small_jvm,
-        "spark.executor.extraJavaOptions": small_jvm,
-        "spark.executorEnv.PYTHONPATH": os.pathsep.join(map(str, roots)),
-        "spark.local.dir": str(home / "local"),
-        "spark.locality.wait": "200ms",
-        "spark.log.level": "OFF",
-        "spark.sql.shuffle.partitions": "4",
-        "spark.sql.warehouse.dir": str(home / "warehouse"),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }
+    settings = {**clusters.settings(home), "spark.master": "local-cluster[2,1,1024]"}
+    if clusters.has_connect_server():
+        settings["spark.plugins"] = "org.apache.spark.sql.connect.SparkConnectPlugin"
+        settings["spark.connect.grpc.binding.address"] = "127.0.0.1"
+        settings["spark.connect.grpc.binding.port"] = str(clusters.free_port())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_HOME", str(home))
-        patch.setenv("SPARK_SCALA_VERSION", "2.13")
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        for name, value in clusters.environment(home).items():
+            patch.setenv(name, value)
         session = pyspark.sql.SparkSession.builder.config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def connect_address(spark):
+    """That of a Spark Connect server in front of the same cluster."""
+    if not clusters.has_connect_server():
+        pytest.skip("this PySpark has no Connect server")
+    return f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+
+
+@pytest.fixture(scope="session")
+def connect(connect_address):
+    """A session on that server."""
+    with orebody.Spark(master=connect_address) as engine:
+        yield engine.session
+
+
+@pytest.fixture
+def fetches(spark, monkeypatch):
+    """The bytes of each table that a Spark job brings to the driver."""
+    sizes, frame = [], type(spark.range(1))
+
+    def to_arrow(self, run=frame.toArrow):
+        sizes.append((table := run(self)).nbytes)
+        return table
+
+    monkeypatch.setattr(frame, "toArrow", to_arrow)
+    monkeypatch.setattr(frame, "collect", lambda self: pytest.fail("rows came another way"))
+    return sizes
 
 
 @pytest.fixture(params=["local", pytest.param("spark", marks=pytest.mark.spark)])

@@ -3,7 +3,7 @@
 import pytest
 
 import orebody as ob
-from orebody.engines.spark import rdds
+from orebody.engines.spark import collection
 from orebody.patterns.jobs import MINING
 from tests.engines import probes
 from tests.engines.probes import numbers, summed
@@ -28,37 +28,20 @@ def test_boinc_adds_up_the_tasks_that_stay_with_the_submitter():
     assert found["x"].to_pylist() == [10]
 
 
-@pytest.fixture
-def replies(spark, monkeypatch):
-    """The tables that reach the driver."""
-    received = []
-
-    def run_job(*arguments, run=spark.sparkContext.runJob):
-        units = run(*arguments)
-        received.extend(record for _, records, _ in units for record in records)
-        return units
-
-    monkeypatch.setattr(spark.sparkContext, "runJob", run_job)
-    return received
-
-
 @pytest.mark.spark
-def test_executors_add_up_within_each_task_and_then_in_a_tree(spark, replies, monkeypatch):
+def test_executors_add_up_within_each_task_and_then_in_a_tree(spark, fetches, monkeypatch):
     engine = ob.Spark(spark)
-    monkeypatch.setattr(engine, "_task_count", lambda units, rounds: 5)
+    assert total(engine, numbers(8), probes.add()) == [28]
+    monkeypatch.setattr(collection, "_FAN_IN", 4)
     assert total(engine, numbers(100), probes.add()) == [4950]
-    assert len(replies) == 5
-    replies.clear()
-    monkeypatch.setattr(rdds, "_FAN_IN", 2)
-    assert total(engine, numbers(100), probes.add()) == [4950]
-    assert len(replies) == 2
+    two_totals, one_total = fetches
+    assert one_total < two_totals
 
 
 def test_a_checkpoint_resumes_a_total_midway(make_engine, tmp_path, monkeypatch):
     runs, trap = tmp_path / "runs", tmp_path / "trap"
     task = probes.add({"runs": str(runs), "trap": str(trap)})
-    monkeypatch.setattr(rdds, "_FAN_IN", 4)
-    monkeypatch.setattr(ob.Spark, "_task_count", lambda self, units, rounds: units)
+    monkeypatch.setattr(ob.Spark, "_task_count", lambda self, units: units)
 
     def job():
         runs.unlink(missing_ok=True)
@@ -70,6 +53,6 @@ def test_a_checkpoint_resumes_a_total_midway(make_engine, tmp_path, monkeypatch)
     trap.unlink()
     assert job() == [45]
     assert "9" in probes.marks(runs) and set(probes.marks(runs)) <= {"8", "9"}
-    monkeypatch.setattr(ob.Spark, "_task_count", lambda self, units, rounds: 3)
+    monkeypatch.setattr(ob.Spark, "_task_count", lambda self, units: 3)
     assert job() == [45]
     assert not probes.marks(runs)

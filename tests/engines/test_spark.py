@@ -16,8 +16,10 @@ import orebody as ob
 from orebody.engines.default import engine_for, source_of
 from orebody.engines.protocol import Query, SqlInput
 from orebody.engines.sources import TableSource
-from orebody.engines.spark import bridge, executor
+from orebody.engines.spark import bridge
+from orebody.engines.spark.collection import shuffle_keys
 from orebody.engines.spark.engine import Spark
+from orebody.engines.spark.links import link_to
 from orebody.engines.spark.results import to_frame
 from orebody.patterns.jobs import MINING
 from tests import needs
@@ -90,24 +92,46 @@ def test_a_resumed_job_mixes_no_units_of_rows_that_came_in_another_order(spark, 
     assert sums([[2], [1]]) == [1, 2]
 
 
-def test_a_large_result_comes_in_waves_that_fit_and_keep_the_users_broadcasts(spark, monkeypatch):
-    engine, rows, waves = Spark(spark, memory="320MB"), spark.sparkContext.broadcast(750_000), []
-
-    def run_job(*arguments, run=spark.sparkContext.runJob):
-        waves.append(sum(map(executor.size_of, filter(None, units := run(*arguments)))))
-        return units
+def test_a_large_result_comes_in_stretches_and_only_as_far_as_it_is_read(spark, fetches, tmp_path):
+    engine, rows = Spark(spark, memory="320MB"), spark.sparkContext.broadcast(750_000)
 
     def swell(part, context):
+        probes.mark(tmp_path / "runs", probes.first(part))
         return [table(x=np.full(rows.value, probes.first(part)))]
 
-    monkeypatch.setattr(spark.sparkContext, "runJob", run_job)
-    parts = engine.collect(
-        engine.map(probes.call({}, {"function": swell}), engine.load(numbers(4)))
-    )
+    swelling = probes.call({}, {"function": swell})
+    parts = engine.collect(engine.map(swelling, engine.load(numbers(8))))
+    assert probes.first(next(parts)) == 0 and len(probes.marks(tmp_path / "runs")) < 8
     assert [(probes.first(part), len(part.table)) for part in parts] == [
-        (number, 750_000) for number in range(4)
+        (number, 750_000) for number in range(1, 8)
     ]
-    assert len(waves) > 1 and max(waves) <= engine.memory
+    assert len(fetches) > 3 and max(fetches) <= 1.01 * engine.memory
+
+
+def test_a_preview_reads_only_the_start_of_a_frame(spark):
+    basket = "array(if(id % 90000 < 50000, id, raise_error('too far'))) as items"
+    baskets = ob.as_baskets(spark.range(0, 180_000, 1, 2).selectExpr(basket))
+    assert baskets.schema.types == [pa.list_(pa.int64())] and baskets.to_text(2).count("\n") == 4
+
+
+def test_a_shuffle_gives_each_task_a_partition_of_its_own(spark):
+    for count in (1, 7, 1600):
+        keys = spark.sql(f"select explode(array({str(shuffle_keys(count))[1:-1]})) as key")
+        places = keys.selectExpr(f"pmod(hash(int(key)), {count})").collect()
+        assert [place for (place,) in places] == list(range(count))
+
+
+def test_small_input_takes_one_python_job_to_read_and_none_to_prepare(spark, monkeypatch):
+    stages = []
+
+    def counting(link, frame, function, schema, run=bridge.map_in_arrow):
+        stages.append(function)
+        return run(link, frame, function, schema)
+
+    frame = spark.sql("select array(id % 3, 5) as items from range(0, 9, 1, 2)")
+    monkeypatch.setattr(bridge, "map_in_arrow", counting)
+    assert len(ob.frequent_itemsets(frame, min_count=3).to_arrow()) == 7
+    assert len(stages) == 2  # to read, and to search
 
 
 def test_an_rdd_of_baskets_becomes_a_list_column(spark):
@@ -129,8 +153,8 @@ def test_an_rdd_of_anything_else_is_refused(spark, baskets, message):
 
 def test_a_large_table_from_the_driver_keeps_its_order(spark):
     engine = Spark(spark, partitions=9)
-    parts = engine.collect(engine.load(TableSource(table(x=np.arange(10**6)))))
-    assert np.array_equal(pa.concat_tables(p.table for p in parts)["x"], np.arange(10**6))
+    parts = engine.collect(engine.load(TableSource(table(x=np.arange(1_200_000)))))
+    assert np.array_equal(pa.concat_tables(p.table for p in parts)["x"], np.arange(1_200_000))
 
 
 def test_rows_become_a_frame_from_the_executors_or_the_driver(spark):
@@ -144,7 +168,7 @@ def test_rows_become_a_frame_from_the_executors_or_the_driver(spark):
             "pair": pa.array([[1, 2], [3, 4]], pa.list_(pa.uint8(), 2)),
         }
     )
-    engine = Spark(spark)
+    engine = Spark(spark, partitions=1)
     for home in [(engine, engine.load(TableSource(given))), None]:
         frame = to_frame(given.schema, home, given.to_batches, spark)
         assert [row.asDict() for row in frame.collect()] == given.to_pylist()
@@ -158,40 +182,68 @@ def query(engine, text, **parameters):
 
 def test_sql_keeps_its_order_and_leaves_the_session_as_it_was(spark):
     context, engine = spark.sparkContext, Spark(spark, partitions=3)
-    before = dict(spark.conf.getAll), context.getJobTags()
+    before = spark.sql("set").collect(), context.getJobTags()
     text = "select day(c1) as d from {t0} where c0 > :p0 order by c0 desc, place desc"
     assert query(engine, text, p0=1) == [{"d": 3}, {"d": 1}, {"d": 4}]
     with pytest.raises(ob.InputError, match="overflow"):
         query(engine, "select c0 * 9223372036854775807 as big from {t0}")
     with pytest.raises(ob.InputError, match="computed: no date"):
         query(engine, "select raise_error('no date') as c from {t0}")
-    assert (dict(spark.conf.getAll), context.getJobTags()) == before
+    assert (spark.sql("set").collect(), context.getJobTags()) == before
     assert not spark.catalog.listTables()
     assert context.parallelize([(1,)], 1).toDF("a int").sparkSession is spark
 
 
 def test_a_cache_is_released_with_its_last_user(spark):
-    engine = Spark(spark)
-    cached = engine.cache(engine.load(numbers(2)))
-    number, mapped = cached.elements().id(), engine.map(probes.add(), cached)
-
     def persisted():
-        return spark.sparkContext._jsc.getPersistentRDDs().containsKey(number)
+        return set(spark.sparkContext._jsc.getPersistentRDDs())
 
+    engine, before = Spark(spark), persisted()
+    cached = engine.cache(engine.map(probes.add(), engine.load(numbers(2))))
+    own, mapped = persisted() - before, engine.map(probes.add(), cached)
     del cached
     gc.collect()
-    assert values(engine.collect(mapped)) == [0, 1] and persisted()
+    assert values(engine.collect(mapped)) == [0, 1] and own and own <= persisted()
     del mapped
-    assert eventually(lambda: not persisted())
+    assert eventually(lambda: not own & persisted())
+
+
+def test_a_connect_server_that_refuses_caches_and_some_settings_will_do(connect, monkeypatch):
+    from pyspark.errors import AnalysisException
+
+    def refuse(*_):
+        raise AnalysisException("[NOT_SUPPORTED_WITH_SERVERLESS]")
+
+    def guarded(method):
+        hidden = ("spark.sql.parser.escapedStringLiterals", "spark.sql.timestampType")
+        return lambda conf, name, *rest: (refuse if name in hidden else method)(conf, name, *rest)
+
+    monkeypatch.setattr(type(connect.range(1)), "persist", refuse)
+    for name in ("get", "set"):
+        monkeypatch.setattr(type(connect.conf), name, guarded(getattr(type(connect.conf), name)))
+    engine = Spark(connect, partitions=2)
+    cached = engine.cache(engine.map(probes.add({"by": 1}), engine.load(numbers(2))))
+    assert values(engine.collect(cached)) == [1, 2]
+    assert query(engine, "select sum(c0) as s from {t0}") == [{"s": 9}]
+    assert eventually(lambda: not gc.collect() and not connect.catalog.listTables())
+
+
+def test_a_large_closure_goes_to_a_connect_server_as_a_file(connect, monkeypatch):
+    link, sent = link_to(connect), []
+    monkeypatch.setattr(type(link), "largest_closure", 100_000)
+    monkeypatch.setattr(type(link), "send", lambda _, f, run=link.send: sent.append(run(f)))
+    engine = Spark(connect)
+    adding = engine.map(probes.add({}, {"by": np.arange(20_000)}), engine.load(numbers(1)))
+    assert values(engine.collect(adding)) == list(range(20_000)) and len(sent) == 1
 
 
 def test_a_different_or_missing_orebody_is_explained(spark, monkeypatch):
     engine = Spark(spark)
     with monkeypatch.context() as patch, pytest.raises(ob.EngineError, match=r"but this is 9\.9"):
         patch.setattr(bridge, "release", lambda: "9.9")
-        list(engine.collect(engine.load(numbers(1))))
+        list(engine.collect(engine.map(probes.add(), engine.load(numbers(1)))))
 
-    def without_orebody(elements, run=bridge.shipped(spark.sparkContext, iter)):  # noqa: B008
+    def without_orebody(elements, run=bridge.shipped(link_to(spark), iter)):  # noqa: B008
         import sys
         from unittest import mock
 
@@ -201,7 +253,7 @@ def test_a_different_or_missing_orebody_is_explained(spark, monkeypatch):
 
     rdd = spark.sparkContext.parallelize([1], 1).mapPartitions(without_orebody)
     with pytest.raises(ob.EngineError, match=r"cannot import Orebody.*\n.*every executor"):
-        bridge.act(spark.sparkContext, None, rdd.collect)
+        bridge.act(link_to(spark), None, rdd.collect)
 
 
 def test_a_function_that_cannot_travel_is_explained(spark):
@@ -212,8 +264,9 @@ def test_a_function_that_cannot_travel_is_explained(spark):
         )
 
 
-def test_ctrl_c_cancels_the_job(spark, tmp_path):
-    engine, runs = Spark(spark), tmp_path / "runs"
+@pytest.mark.parametrize("kind", ["spark", "connect"])
+def test_ctrl_c_cancels_the_job(kind, request, spark, tmp_path):
+    engine, runs = Spark(request.getfixturevalue(kind)), tmp_path / "runs"
     slow = engine.map(probes.add({"seconds": 600, "runs": str(runs)}), engine.load(numbers(1)))
     interrupt = lambda: eventually(runs.exists) and os.kill(os.getpid(), signal.SIGINT)  # noqa: E731
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # not PySpark's own
@@ -240,20 +293,18 @@ def test_ctrl_c_cancels_a_job_that_had_yet_to_start(spark):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            bridge.act(context, None, late)
+            bridge.act(link_to(spark), None, late)
     finally:
         signal.signal(signal.SIGINT, handler)
     assert "cancelled" in ending.get(timeout=30)
 
 
-def test_spark_connect_is_refused_and_hinders_no_local_job(monkeypatch):
+def test_a_connect_client_hinders_no_local_job(monkeypatch):
     import pyspark
 
     monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
     monkeypatch.delattr(pyspark, "RDD")  # as in the package that its clients install
     assert len(ob.frequent_itemsets([["a"]], min_count=1)) == 1
-    with pytest.raises(ob.EngineError, match="Spark Connect does not offer"):
-        ob.frequent_itemsets([["a"]], engine=Spark())
 
 
 def test_missing_java_is_explained(tmp_path):

@@ -10,7 +10,7 @@ from orebody._support import progress
 from orebody._support.arguments import option, whole_number
 from orebody.engines.checkpoint.journal import Journal
 from orebody.engines.memory import CompilerRoom, divide, exact_size
-from orebody.engines.protocol import Combine, Engine, JobKind, Source
+from orebody.engines.protocol import Cluster, Combine, JobKind, Source
 from orebody.errors import UsageError
 from orebody.files.read.inputs import PathLike
 
@@ -71,7 +71,7 @@ class BaseEngine:
 
 def names_for_users(engine: object) -> list[str]:
     """What tab completion shows. It leaves out the protocol, which is for algorithms to call."""
-    return [name for name in object.__dir__(engine) if not hasattr(Engine, name)]
+    return [name for name in object.__dir__(engine) if not hasattr(Cluster, name)]
 
 
 def fold(tables: Iterable[pa.Table], combine: Combine) -> pa.Table | None:

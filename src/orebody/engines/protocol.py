@@ -6,7 +6,7 @@ How data is cut depends on the data, the memory limit and `partitions`, never on
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeGuard
 
 import pyarrow as pa
 
@@ -169,3 +169,25 @@ class Engine(Protocol):
 
     def sql(self, query: Query) -> Partitions:
         """The query's rows, in the order that it asks for. Lazy and repeatable."""
+
+
+class Cluster(Engine, Protocol):
+    """An engine that keeps partitions on other machines, where they should stay."""
+
+    @property
+    def checkpointed(self) -> bool: ...
+
+    def cache_and_reduce(
+        self, parts: Partitions, task: Task, combine: Combine
+    ) -> tuple[Partitions, pa.Table | None]:
+        """Both, in one pass where that is quicker. The total must be small."""
+
+    def joined(self, several: Sequence[Partitions]) -> Partitions:
+        """The collections end to end, perhaps with new positions."""
+
+    def combined(self, parts: Partitions, combine: Combine) -> Partitions:
+        """The total of the tables as one partition, or as none if there are none. Lazy."""
+
+
+def is_cluster(engine: Engine) -> TypeGuard[Cluster]:
+    return hasattr(engine, "joined")

@@ -13,12 +13,12 @@ from orebody.engines import ipc
 from orebody.engines.protocol import Partition, Split
 from orebody.engines.sources import TableSource
 from orebody.engines.spark import bridge, startup
-from orebody.engines.spark.executor import Opener
+from orebody.engines.spark.executor import ROW_ID, ROW_ID_BITS, Batches, Opener, gathered
+from orebody.engines.spark.links import link_to
 from orebody.engines.spark.types import arrow_type, session_zone
 from orebody.errors import InputError, UsageError
 
 if TYPE_CHECKING:
-    from pyspark import RDD
     from pyspark.sql import DataFrame
 
 _BASKETS_A_BATCH = 10_000
@@ -28,9 +28,7 @@ class FrameSource:
     """A DataFrame, or an RDD of baskets, which becomes one list column named `items`."""
 
     def __init__(self, data: Any) -> None:
-        from pyspark.sql import DataFrame
-
-        self._is_frame = isinstance(data, DataFrame)
+        self._is_frame = hasattr(type(data), "mapInArrow")
         self.session = startup.checked(data.sparkSession if self._is_frame else data.context)
         self._data: Any = _readable(data) if self._is_frame else data
 
@@ -41,9 +39,9 @@ class FrameSource:
             return pa.schema(
                 [(f.name, arrow_type(f.name, f.dataType, zone)) for f in self._data.schema]
             )
-        context = self.session.sparkContext
-        examples = self._data.mapPartitions(bridge.shipped(context, _first_item))
-        found = bridge.act(context, None, lambda: examples.take(1))
+        link = link_to(self.session)
+        examples = self._data.mapPartitions(bridge.shipped(link, _first_item))
+        found = bridge.act(link, None, lambda: examples.take(1))
         item = _array(found, None).type if found else pa.string()
         return pa.schema([("items", pa.list_(item))])
 
@@ -53,33 +51,45 @@ class FrameSource:
             "Leave `engine` out, or bring the data here first with toArrow() or collect()."
         )
 
+    def first(self, rows: int) -> "FrameSource":
+        """Spark makes all of a frame before any of it can be fetched, so a preview takes this."""
+        return FrameSource(self._data.limit(rows)) if self._is_frame else self
+
     def fingerprint(self) -> str:
         return self._rows_digest
 
     @cached_property
     def _rows_digest(self) -> str:
         """Nothing cheaper than the rows themselves tells that a table was rewritten."""
-        context = self.session.sparkContext
-        digest = bridge.shipped(context, _digest)
-        digests = bridge.act(context, None, lambda: self.tables.mapPartitions(digest).collect())
-        return hashlib.sha256(b"".join(digests)).hexdigest()
+        link, digest = link_to(self.session), partial(_digest, self._names)
+        digests = bridge.map_in_arrow(link, self._frame, digest, "digest binary")
+        found = bridge.act(link, None, digests.collect)
+        return hashlib.sha256(b"".join(row[0] for row in found)).hexdigest()
 
     @cached_property
-    def tables(self) -> "RDD[bytes]":
-        """The rows, as tables in Arrow bytes."""
+    def _frame(self) -> "DataFrame":
         if self._is_frame:
-            return tables_of(self._data)
-        convert = bridge.shipped(self.session.sparkContext, partial(_basket_tables, self.schema))
-        return self._data.mapPartitions(convert)  # type: ignore[no-any-return]
+            # mapInArrow looks columns up by name, and takes a dot in one for a field of a struct.
+            return self._data.toDF(*(f"c{n}" for n in range(len(self.schema))))  # type: ignore[no-any-return]
+        convert = bridge.shipped(link_to(self.session), partial(_basket_tables, self.schema))
+        tables = self._data.mapPartitions(convert)
+        return self.session.createDataFrame(tables, "data binary", verifySchema=False)
+
+    @property
+    def _names(self) -> list[str] | None:
+        """None if each row holds a whole table."""
+        return self.schema.names if self._is_frame else None
+
+    def rows(self) -> "DataFrame":
+        return with_row_ids(self._frame)
 
     def opener(self, partition_bytes: int, partitions: int | None) -> Opener:
         cuts = None
         if partitions:
-            count = bridge.act(
-                self.session.sparkContext, None, lambda: self.tables.getNumPartitions()
-            )
-            cuts = -(-partitions // max(count, 1))
-        return partial(_open_tables, self.schema, partition_bytes, cuts)
+            last = self.rows().selectExpr(f"shiftright(max({ROW_ID}), {ROW_ID_BITS})")
+            count = 1 + (bridge.act(link_to(self.session), None, last.collect)[0][0] or 0)
+            cuts = -(-partitions // count)
+        return partial(_open_tables, self._names, self.schema, partition_bytes, cuts)
 
 
 def _readable(frame: "DataFrame") -> "DataFrame":
@@ -105,46 +115,34 @@ def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def tables_of(frame: "DataFrame") -> "RDD[bytes]":
-    # mapInArrow looks each column up by name, and takes a dot in one for a field of a struct.
-    plain = frame.toDF(*(f"c{number}" for number in range(len(frame.columns))))
-    encoded = bridge.map_in_arrow(plain, partial(_encode, frame.columns), "data binary")
-    return encoded.rdd.map(lambda row: bytes(row[0]))
+def with_row_ids(frame: "DataFrame") -> "DataFrame":
+    return frame.selectExpr(f"monotonically_increasing_id() as {ROW_ID}", "*")
 
 
-def gathered(tables: Iterable[bytes], size: int) -> Iterator[pa.Table]:
-    """Spark's small batches, joined into tables of about `size` bytes."""
-    waiting: list[pa.Table] = []
-    held = 0
-    for data in tables:
-        if waiting and held + len(data) > size:
-            yield pa.concat_tables(waiting).combine_chunks()
-            waiting, held = [], 0
-        waiting.append(ipc.decode(data))
-        held += len(data)
-    if waiting:
-        yield pa.concat_tables(waiting).combine_chunks()
+def _tables(names: list[str] | None, rows: Batches) -> Iterator[pa.Table]:
+    if names is None:
+        return (ipc.decode(data.as_py()) for batch in rows for data in batch.column(0))
+    return (pa.Table.from_batches([batch]).rename_columns(names) for batch in rows)
 
 
 def _open_tables(
-    schema: pa.Schema, size: int, cuts: int | None, index: int, tables: Iterable[bytes]
+    names: list[str] | None,
+    schema: pa.Schema,
+    size: int,
+    cuts: int | None,
+    task: int,
+    rows: Batches,
 ) -> Iterator[Partition]:
-    whole = (table.cast(schema) for table in gathered(tables, size))
+    whole = (table.cast(schema) for table in gathered(_tables(names, rows), size))
     pieces = (split.table for table in whole for split in TableSource(table).splits(size, cuts))
-    return (Partition((index, number), piece) for number, piece in enumerate(pieces))
+    return (Partition((task, number), piece) for number, piece in enumerate(pieces))
 
 
-def _encode(names: list[str], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        data = ipc.encode(pa.Table.from_batches([batch]).rename_columns(names)).to_pybytes()
-        yield pa.record_batch({"data": pa.array([data], pa.binary())})
-
-
-def _digest(tables: Iterable[bytes]) -> Iterator[bytes]:
+def _digest(names: list[str] | None, rows: Batches) -> Iterator[pa.RecordBatch]:
     digest = hashlib.sha256()
-    for data in tables:
-        digest.update(data)
-    yield digest.digest()
+    for table in _tables(names, rows):
+        digest.update(ipc.encode(table))
+    yield pa.record_batch({"digest": [digest.digest()]})
 
 
 def _items(basket: Any) -> list[Any]:
@@ -163,10 +161,10 @@ def _first_item(baskets: Iterable[Any]) -> Iterator[Any]:
     return islice(items, 1)
 
 
-def _basket_tables(schema: pa.Schema, baskets: Iterable[Any]) -> Iterator[bytes]:
+def _basket_tables(schema: pa.Schema, baskets: Iterable[Any]) -> Iterator[tuple[bytes]]:
     lists = map(_items, baskets)
     while batch := list(islice(lists, _BASKETS_A_BATCH)):
-        yield ipc.encode(pa.table([_array(batch, schema[0].type)], schema=schema)).to_pybytes()
+        yield (ipc.encode(pa.table([_array(batch, schema[0].type)], schema=schema)).to_pybytes(),)
 
 
 def _array(values: list[Any], kind: pa.DataType | None) -> pa.Array:

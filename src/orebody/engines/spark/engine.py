@@ -1,35 +1,43 @@
 """The Spark engine: the same tasks, in Spark's Python workers."""
 
 import threading
-import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
 from orebody._support import threads
 from orebody.engines import tasks
-from orebody.engines.base import BaseEngine, own
+from orebody.engines.base import BaseEngine, fold, own
 from orebody.engines.checkpoint.journal import journaled
 from orebody.engines.checkpoint.keys import content_key, derived_key, task_key
 from orebody.engines.local.engine import Local
 from orebody.engines.machine import cores
 from orebody.engines.memory import MB, CompilerRoom
 from orebody.engines.protocol import Combine, Dialect, Partition, Query, Source, Task
-from orebody.engines.spark import bridge, dataframes, executor, rdds, results, startup
-from orebody.engines.spark.rdds import Collection
+from orebody.engines.sources import TableSplit
+from orebody.engines.spark import (
+    collection,
+    dataframes,
+    executor,
+    fetching,
+    records,
+    results,
+    startup,
+)
+from orebody.engines.spark.collection import SMALL_BYTES, Collection, Lease
+from orebody.engines.spark.executor import Ending
+from orebody.engines.spark.links import Link, link_to
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 
 if TYPE_CHECKING:
-    from pyspark import RDD, SparkContext
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
 _DEFAULT_TASK_MEMORY = 512 * MB
 _UNITS_A_TASK = 8
-_LIGHT_SPLITS = 1 * MB
 _starting = threading.Lock()
 
 
@@ -38,6 +46,7 @@ class Spark(BaseEngine):
 
     It uses `session`, or the one that is running, and leaves it as it was. Failing those, it
     starts one on `master`, by default on this machine's cores, which lasts until `close`.
+    A session may be a classic one or Spark Connect's, whose `master` is like `sc://host:15002`.
     The other settings are `Local`'s; `memory` sizes tasks and the driver's share of a job.
 
     >>> import orebody as ob
@@ -83,7 +92,11 @@ class Spark(BaseEngine):
 
     @property
     def slots(self) -> int:
-        return self._context.defaultParallelism
+        return self._link.slots()
+
+    @property
+    def checkpointed(self) -> bool:
+        return self._journal.checkpoint is not None
 
     @property
     def driver(self) -> Local:
@@ -109,129 +122,143 @@ class Spark(BaseEngine):
 
     def load(self, source: Source) -> Collection:
         if isinstance(source, dataframes.FrameSource):
-            opener = source.opener(self._shares.partition, self.partitions)
             # Rows that Spark has shuffled come in another order each time, and so fall into other
             # partitions. With no key, what follows `cache` is filed under the content it finds.
-            return Collection(lambda: source.tables, opener, key=None)
-        from pyspark import cloudpickle
-
-        splits = [
-            cloudpickle.dumps(s) for s in source.splits(self._shares.partition, self.partitions)
-        ]
-        count = self._task_count(len(splits), rounds=1)
-        elements = partial(_distribute, self._context, splits, count)
-        key = self._journal.source_key(source)
-        return Collection(cache(elements), executor.open_splits, key, sources=(source,))
+            opener = source.opener(self._shares.partition, self.partitions)
+            return Collection(source.rows, opener, None)
+        splits = source.splits(self._shares.partition, self.partitions)
+        held = [split.table.nbytes for split in splits if isinstance(split, TableSplit)]
+        if len(held) == len(splits) and self._is_small(sum(held)):
+            return self._held([part for each in enumerate(splits) for part in tasks.read(*each)])
+        parts = collection.of_splits(self._link, splits, self._task_count(len(splits)))
+        return parts._replace(key=self._journal.source_key(source), needs=(source,))
 
     def map(self, task: Task, parts: Any) -> Collection:
         given = own(Collection, parts)
         return given._replace(key=task_key(given.key, task), chain=(*given.chain, task))
 
     def shuffle(self, parts: Any, key: str, groups: int) -> Collection:
-        given = own(Collection, parts)
-        reducers = self._task_count(groups, rounds=2)  # groups are uneven, unlike splits
-
-        @cache
-        def elements() -> "RDD[Any]":
-            pieces = given.through(partial(given.work().pieces, key, groups, reducers))
-            return pieces.partitionBy(reducers, int)
-
-        opener = partial(executor.open_groups, key, groups, self.task_memory // 2)
+        given, link = own(Collection, parts), self._link
+        pieces: executor.Opener = executor.open_records
+        if given.small and given.light:
+            # Every task gets all the input, and picks out its own groups.
+            readers, whole = self._task_count(groups), collection.held(link, given.small(), 1)
+            work = whole._replace(chain=given.chain).work()
+            rows = collection.numbered(link, readers)
+            pieces = partial(work.own_pieces, key, groups, readers)
+        else:
+            readers = self._task_count(groups, rounds=2)  # groups are uneven, unlike splits
+            rows = given.dealt(link, partial(given.work().dealt, key, groups, readers), readers)
+        opener = partial(executor.open_groups, key, groups, self.task_memory // 2, pieces)
         named = derived_key(given.key, "shuffle", key)
-        return given._replace(elements=elements, opener=opener, key=named, chain=())
+        return Collection(rows, opener, readers, named, needs=given.needs)
 
     def cache(self, parts: Any) -> Collection:
-        from pyspark import StorageLevel
+        given = own(Collection, parts)
+        if given.small and given.light:
+            return self._held(list(self.collect(given))) if given.chain else given
+        return self._cached(given, given.work().records)[0]
 
-        parts = own(Collection, parts)
+    def cache_and_reduce(
+        self, parts: Any, task: Task, combine: Combine
+    ) -> tuple[Collection, pa.Table | None]:
+        given = own(Collection, parts)
+        if given.count is None or given.count > fetching.MOST_TOTALS:
+            return (kept := self.cache(given)), self.reduce(task, kept, combine)
+        ending = partial(given.work().records_and_total, tasks.definition(task.name), task, combine)
+        kept, totals = self._cached(given, ending)
+        return kept, fold(totals, combine)
 
-        def persist() -> _Persisted:
-            # The records are bytes already; Spark's own serialized level would compress them.
-            persisted = _Persisted(parts.records().persist(StorageLevel.MEMORY_AND_DISK_DESER))
-            persisted.rdd._jrdd.count()  # Python's count() would copy them back into Python
-            return persisted
-
-        name = tasks.stage_name(parts.chain)
+    def _cached(self, given: Collection, ending: Ending) -> tuple[Collection, list[pa.Table]]:
+        """Also the tables that `ending` addresses to the driver."""
+        link, lease, name = self._link, Lease(), tasks.stage_name(given.chain)
+        frame = cache(lambda: lease.keep(given.through(link, ending)))
         with journaled(self._journal, name, None, None):  # only logged: it stays on the cluster
-            kept = bridge.act(self._context, name, persist)
-        key = derived_key(parts.key, "cache")
-        if self._journal.checkpoint and key is None:
-            digests = kept.rdd.mapPartitions(bridge.shipped(self._context, executor.digests))
-            key = content_key(bridge.act(self._context, name, digests.collect))
-        return Collection(lambda: kept.rdd, executor.open_records, key, (), parts.sources, (kept,))
+            reports, totals = fetching.reports_of(link, name, frame)
+        rows = cache(lambda: frame().where(records.FOR_TASKS))
+        count, key = max(reports, default=0) + 1, derived_key(given.key, "cache")
+        kept = Collection(rows, executor.open_records, count, key, needs=(*given.needs, lease))
+        if self._is_small(sum(report.nbytes for report in reports.values())):
+            fetch = partial(fetching.in_stretches, link, name, rows, reports, self.memory)
+            kept = kept._replace(small=cache(lambda: list(executor.open_records(0, fetch()))))
+        elif self._journal.checkpoint and key is None:
+            digests = fetching.fetched(link, name, partial(kept.through, link, kept.work().digests))
+            kept = kept._replace(key=content_key(head for head, _ in records.read(digests)))
+        return kept, totals
 
     def collect(self, parts: Any) -> Generator[Partition, None, None]:
         given = own(Collection, parts)
+        if given.small and given.light:
+            return (made for part in given.small() for made in tasks.run_chain(given.chain, part))
         return threads.in_own_context(
-            rdds.partitions(self._context, given, self._journal, self.memory)
+            fetching.partitions(self._link, given, self._journal, self.memory)
         )
 
     def reduce(self, task: Task, parts: Any, combine: Combine) -> pa.Table | None:
         mapped = self.map(task, parts)
-        return rdds.total(self._context, mapped, combine, self._journal, self.memory)
+        if mapped.small and mapped.light:
+            return fold((part.table for part in self.collect(mapped)), combine)
+        return fetching.total(self._link, mapped, combine, self._journal, self.memory)
+
+    def combined(self, parts: Any, combine: Combine) -> Collection:
+        return own(Collection, parts).totals(self._link, combine, 1)
+
+    def joined(self, several: Sequence[Any]) -> Collection:
+        given, link = [own(Collection, parts) for parts in several], self._link
+        if len(given) <= 1:
+            return given[0] if given else self._held([])
+        given = [self.cache(parts) if parts.count is None else parts for parts in given]
+        firsts = [0, *accumulate(parts.count or 0 for parts in given)]
+
+        def rows_of(parts: Collection, first: int) -> "DataFrame":
+            plain = parts.opener is executor.open_records and not parts.chain
+            frame = parts.rows() if plain else parts.through(link, parts.work().records)
+            return frame.selectExpr(f"task + {first} as task", "place", "head", "data")
+
+        rows = cache(lambda: collection.union(list(map(rows_of, given, firsts))))
+        needs = tuple(need for parts in given for need in parts.needs)
+        return Collection(rows, executor.open_renumbered, firsts[-1], needs=needs)
 
     def sql(self, query: Query) -> Collection:
         inputs = {name: own(Collection, given.parts) for name, given in query.inputs.items()}
+        link, lease = self._link, Lease(vital=True)
 
         @cache
-        def elements() -> "RDD[bytes]":
-            session = startup.for_queries(self.session)
+        def rows() -> "DataFrame":
             tables = {
-                name: results.frame_of(session, inputs[name], given.schema, given.position)
+                name: results.frame_of(link, inputs[name], given.schema, given.position)
                 for name, given in query.inputs.items()
             }
-            return dataframes.tables_of(session.sql(query.text, dict(query.parameters), **tables))
+            return dataframes.with_row_ids(link.sql(query, tables, lease.later))
 
+        needs = (lease, *(need for parts in inputs.values() for need in parts.needs))
         opener = partial(_open_answer, query.finish, self._shares.partition)
-        sources = tuple(source for parts in inputs.values() for source in parts.sources)
-        caches = tuple(kept for parts in inputs.values() for kept in parts.caches)
-        return Collection(elements, opener, None, (), sources, caches)
+        return Collection(rows, opener, None, needs=needs)
 
     @property
-    def _context(self) -> "SparkContext":
-        return bridge.alive(self.session.sparkContext)
+    def _link(self) -> Link:
+        return link_to(self.session)
 
-    def _task_count(self, units: int, rounds: int) -> int:
+    def _is_small(self, nbytes: int) -> bool:
+        """Data that the user has asked to cut, or to follow in a journal, stays with Spark."""
+        return nbytes <= SMALL_BYTES and not (self.partitions or self._journal.enabled)
+
+    def _held(self, parts: list[Partition]) -> Collection:
+        return collection.held(self._link, parts, self._task_count(len(parts)))
+
+    def _task_count(self, units: int, rounds: int = 1) -> int:
         """A Spark task costs far more than a unit, so each takes several. Tasks come in whole
         rounds, at least `rounds` of them, so that the last leaves no core idle."""
         slots = self.slots
         return max(1, min(units, slots * max(rounds, -(-units // (_UNITS_A_TASK * slots)))))
 
 
-class _Persisted:
-    """A persisted RDD that is released once no collection needs it."""
-
-    def __init__(self, rdd: "RDD[Any]") -> None:
-        self.rdd = rdd
-        # The collector may strike during a call to Java, so another thread makes this one.
-        weakref.finalize(self, threads.start, partial(_unpersist, rdd)).atexit = False
-
-
-def _unpersist(rdd: "RDD[Any]") -> None:
-    if rdd.context._jsc is not None:
-        with suppress(Exception):  # the session may be stopping
-            rdd.unpersist()
-
-
-def _distribute(context: "SparkContext", splits: list[bytes], count: int) -> "RDD[Any]":
-    numbered = list(enumerate(splits))
-    groups = [
-        numbered[len(splits) * n // count : len(splits) * (n + 1) // count] for n in range(count)
-    ]
-    if max(sum(len(split) for _, split in group) for group in groups) <= _LIGHT_SPLITS:
-        return context.parallelize(groups, count).flatMap(list)
-    # Spark sends a parallelized partition again with every task that descends from it, cached or
-    # not, and refuses large ones. A shuffle leaves data from the driver on the executors instead.
-    addressed = [(n, split) for n, group in enumerate(groups) for split in group]
-    moved = context.parallelize(addressed, len(addressed)).partitionBy(count, int)
-    return moved.values().mapPartitions(sorted)
-
-
 def _open_answer(
     finish: Callable[[Iterator[pa.Table]], Iterator[pa.Table]],
     size: int,
-    index: int,
-    tables: Iterable[bytes],
+    task: int,
+    rows: executor.Batches,
 ) -> Iterator[Partition]:
-    for number, table in enumerate(finish(dataframes.gathered(tables, size))):
-        yield Partition((index, number), table)
+    tables = (pa.Table.from_batches([batch]) for batch in rows)
+    for number, table in enumerate(finish(executor.gathered(tables, size))):
+        yield Partition((task, number), table)

@@ -1,7 +1,4 @@
-"""What runs in Spark's Python workers.
-
-Between stages a partition travels as a record: its position and its table as Arrow bytes.
-"""
+"""What runs in Spark's Python workers."""
 
 import functools
 import gc
@@ -9,43 +6,43 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import chain, groupby, pairwise
+from operator import itemgetter
+from typing import NamedTuple
 from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
 
-from orebody._support import progress
+from orebody._support.arrays import to_numpy
 from orebody.engines import ipc, tasks
 from orebody.engines.base import fold
 from orebody.engines.checkpoint.keys import partition_digest
 from orebody.engines.local.shuffle import Groups, sort_by_key
 from orebody.engines.local.storage import Shelf, Storage
 from orebody.engines.protocol import Combine, Partition, Position, Task
+from orebody.engines.sources import TableSplit
+from orebody.engines.spark import records
+from orebody.engines.spark.records import Record
 
-EncodedPartition = tuple[Position, bytes]
-Opener = Callable[[int, Iterable[Any]], Iterable[Partition]]
-"""Makes partitions of the elements of the Spark partition with a given index."""
-UnitOutcome = tuple[Position, list[EncodedPartition] | None, float]
-"""An input's position, outputs and seconds; no outputs if the driver has them."""
-Message = tuple[str, tuple[Any, ...]]
+Batches = Iterable[pa.RecordBatch]
+Opener = Callable[[int, Batches], Iterable[Partition]]
+"""Makes partitions of the rows of the Spark task with a given number."""
+Ending = Callable[[int, Batches], Iterable[Record]]
+ROW_ID = "row_id"
+"""The column of `monotonically_increasing_id()`, which leads rows that are not records."""
+ROW_ID_BITS = 33
+"""Below these it counts rows, and above them partitions."""
+_DEALT_BYTES = 16 << 20
+"""Small partitions are dealt together, since each piece costs a record."""
 
 
-class Relay(progress.Listener):
-    """Keeps a task's messages, for the driver to repeat."""
+class UnitEnd(NamedTuple):
+    """The head of the record that follows a unit's outputs."""
 
-    def __init__(self) -> None:
-        self.messages: list[Message] = []
-
-    def note(self, text: str) -> None:
-        self.messages.append(("note", (text,)))
-
-    def warn(self, text: str) -> None:
-        self.messages.append(("warn", (text,)))
-
-    def event(self, kind: str, fields: dict[str, Any]) -> None:
-        self.messages.append(("event", (kind, fields)))
+    position: Position
+    seconds: float | None
+    """None if the driver has the outputs already."""
 
 
 def tidy_worker(ours: bool) -> None:
@@ -68,99 +65,174 @@ def _freeze_after_imports(modules: int) -> None:
     gc.freeze()
 
 
-def record(part: Partition) -> EncodedPartition:
-    return part.position, ipc.encode(part.table).to_pybytes()
+def sent_file(name: str) -> str:
+    """The path of this executor's copy of a file from the driver."""
+    from pyspark import SparkFiles
+
+    return SparkFiles.get(name)
 
 
-def partition(record: EncodedPartition) -> Partition:
-    return Partition(record[0], ipc.decode(record[1]))
+def by_task(batches: Batches) -> Iterator[tuple[int, Batches]]:
+    """The rows of a Spark partition, which are nearly always those of a single task."""
+    from pyspark import TaskContext
+
+    batches = (batch for batch in batches if len(batch))
+    if (first := next(batches, None)) is None:
+        return
+    if first.schema.names[0] != ROW_ID:
+        for task, runs in groupby(_runs(chain([first], batches)), itemgetter(0)):
+            yield task, map(itemgetter(1), runs)
+        return
+    task, row = divmod(first[0][0].as_py(), 1 << ROW_ID_BITS)
+    if row and (context := TaskContext.get()):  # Spark numbers local rows before it deals them out
+        task = context.partitionId()
+    yield task, (batch.drop_columns(ROW_ID) for batch in chain([first], batches))
 
 
-def size_of(unit: UnitOutcome) -> int:
-    return sum(len(data) for _, data in unit[1] or ())
+def _runs(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:
+    for batch in batches:
+        numbers = to_numpy(batch.column("task"))
+        for start, end in pairwise([0, *np.flatnonzero(np.diff(numbers)) + 1, len(numbers)]):
+            yield int(numbers[start]), batch.slice(start, end - start)
 
 
-def within(
-    room: int, units: Callable[..., Iterable[UnitOutcome]], index: int, elements: Iterable[Any]
-) -> Sequence[UnitOutcome | None]:
-    """A Spark partition's units, or just None as soon as they pass `room` bytes."""
-    held = []
-    for unit in units(index, elements):
-        if (room := room - size_of(unit)) < 0:
-            return [None]
-        held.append(unit)
-    return held
+def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """Small tables, joined into tables of about `size` bytes."""
+    waiting: list[pa.Table] = []
+    held = 0
+    for table in tables:
+        if waiting and held + table.nbytes > size:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting, held = [], 0
+        waiting.append(table)
+        held += table.nbytes
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()
 
 
-def digests(records: Iterable[EncodedPartition]) -> Iterator[str]:
-    return map(partition_digest, map(partition, records))
+def written(ending: Ending, batches: Batches) -> Iterator[pa.RecordBatch]:
+    for task, rows in by_task(batches):
+        yield from records.batched(records.rows_of(task, ending(task, rows)))
 
 
-def open_records(index: int, records: Iterable[EncodedPartition]) -> Iterator[Partition]:
-    return map(partition, records)
+def open_records(task: int, rows: Batches) -> Iterator[Partition]:
+    return (Partition(position, ipc.decode(data)) for position, data in records.read(rows))
 
 
-def open_splits(index: int, splits: Iterable[tuple[int, bytes]]) -> Iterator[Partition]:
-    for number, split in splits:
+def open_renumbered(task: int, rows: Batches) -> Iterator[Partition]:
+    return (Partition((task, n), part.table) for n, part in enumerate(open_records(task, rows)))
+
+
+def open_held(
+    shares: Sequence[Sequence[tuple[Position, TableSplit]]], task: int, rows: Batches
+) -> Iterator[Partition]:
+    return (Partition(position, split.table) for position, split in shares[task])
+
+
+def open_splits(
+    shares: Sequence[Sequence[tuple[int, bytes]]] | None, task: int, rows: Batches
+) -> Iterator[Partition]:
+    """Read pickled splits: this task's share, or else those in its rows."""
+    for number, split in shares[task] if shares else records.read(rows):
         yield from tasks.read(number, pickle.loads(split))
 
 
 def open_groups(
-    key: str, groups: int, memory: int, index: int, pieces: Iterable[tuple[int, EncodedPartition]]
+    key: str, groups: int, memory: int, pieces: Opener, task: int, rows: Batches
 ) -> Iterator[Partition]:
-    """Pieces arrive in any order, so they wait on a shelf until all are here."""
-    shelf = Shelf(Storage(memory))
-    waiting = {position: shelf.keep(ipc.decode(data)) for _, (position, data) in pieces}
-    del shelf
-    tables = (waiting.pop(position)() for position in sorted(waiting))
-    ordered = (rows for table in tables for rows in sort_by_key(table, key, groups))
+    ordered = (s for piece in pieces(task, rows) for s in sort_by_key(piece.table, key, groups))
     grouped = Groups(ordered, Shelf(Storage(memory)), memory)
     for group in grouped.numbers():
         yield from grouped.read(group)
 
 
 class ExecutorPass(NamedTuple):
-    """One pass over a Spark partition. Each method is a way for the pass to end."""
+    """One pass over a task's rows. Each method that yields records is a way for it to end."""
 
     opener: Opener
     chain: tuple[Task, ...]
     definitions: Sequence[tasks.Definition]
     """Unpickling these registers the chain's tasks in the worker."""
 
-    def outputs(self, index: int, elements: Iterable[Any]) -> Iterator[Partition]:
-        return self._run(self.opener(index, elements))
+    def outputs(self, task: int, rows: Batches) -> Iterator[Partition]:
+        for part in self.opener(task, rows):
+            yield from tasks.run_chain(self.chain, part)
 
-    def records(self, index: int, elements: Iterable[Any]) -> Iterator[EncodedPartition]:
-        return map(record, self.outputs(index, elements))
-
-    def total(self, combine: Combine, index: int, elements: Iterable[Any]) -> Iterator[Partition]:
+    def total(self, combine: Combine, task: int, rows: Batches) -> Iterator[Partition]:
         """The outputs added up into one partition, or none if there are none."""
-        table = fold((part.table for part in self.outputs(index, elements)), combine)
+        table = fold((part.table for part in self.outputs(task, rows)), combine)
         if table is not None:
-            yield Partition((index,), table)
+            yield Partition((task,), table)
+
+    def records(self, task: int, rows: Batches, readers: int | None = None) -> Iterator[Record]:
+        """For the task of the same number, or else dealt out to so many `readers`."""
+        for position, table in self.outputs(task, rows):
+            yield Record(task % readers if readers else task, position, ipc.encode(table))
+
+    def records_and_total(
+        self,
+        definition: tasks.Definition,
+        counting: Task,
+        combine: Combine,
+        task: int,
+        rows: Batches,
+    ) -> Iterator[Record]:
+        """Unpickling the `definition` registers `counting`, whose total goes to the driver."""
+        counts: list[pa.Table] = []
+        for part in self.outputs(task, rows):
+            yield Record(task, part.position, ipc.encode(part.table))
+            counts += (made.table for made in tasks.run_chain([counting], part))
+        if (total := fold(counts, combine)) is not None:
+            yield Record(records.DRIVER, (), ipc.encode(total))
+
+    def digests(self, task: int, rows: Batches) -> Iterator[Record]:
+        return (Record(task, partition_digest(part)) for part in self.outputs(task, rows))
 
     def units(
-        self, finished: frozenset[Position], index: int, elements: Iterable[Any]
-    ) -> Iterator[UnitOutcome]:
-        for part in self.opener(index, elements):
-            started = time.perf_counter()
-            wanted = part.position not in finished
-            outputs = [record(output) for output in self._run([part])] if wanted else None
-            yield part.position, outputs, time.perf_counter() - started
+        self, finished: frozenset[Position], after: Position, task: int, rows: Batches
+    ) -> Iterator[Record]:
+        """Each unit's outputs and then its end, for the units that come `after` a position."""
+        for part in (part for part in self.opener(task, rows) if part.position > after):
+            started, wanted = time.perf_counter(), part.position not in finished
+            for position, table in tasks.run_chain(self.chain, part) if wanted else ():
+                yield Record(task, position, ipc.encode(table))
+            seconds = time.perf_counter() - started if wanted else None
+            yield Record(task, UnitEnd(part.position, seconds))
 
-    def pieces(
-        self, key: str, groups: int, reducers: int, index: int, elements: Iterable[Any]
-    ) -> Iterator[tuple[int, EncodedPartition]]:
-        """Rows for each reducer. A reducer owns a range of groups, which keeps them in order."""
-        firsts = np.arange(reducers + 1) * groups // reducers
-        for part in self.outputs(index, elements):
-            for number, table in enumerate(sort_by_key(part.table, key, groups)):
+    def dealt(
+        self, key: str, groups: int, readers: int, task: int, rows: Batches
+    ) -> Iterator[Record]:
+        for reader, piece in self._pieces(key, groups, readers, task, rows):
+            yield Record(reader, (), ipc.encode(piece))
+
+    def own_pieces(
+        self, key: str, groups: int, readers: int, task: int, rows: Batches
+    ) -> Iterator[Partition]:
+        """For an input that is all in task 0, and that every reader has."""
+        pieces = self._pieces(key, groups, readers, 0, ())
+        return (Partition((), piece) for reader, piece in pieces if reader == task)
+
+    def _pieces(
+        self, key: str, groups: int, readers: int, task: int, rows: Batches
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """Rows for each reader. A reader owns a range of groups, which keeps them in order."""
+        firsts = np.arange(readers + 1) * groups // readers
+        for some in gathered((part.table for part in self.outputs(task, rows)), _DEALT_BYTES):
+            for table in sort_by_key(some, key, groups):
                 cuts = table.bounds[np.searchsorted(table.keys, firsts)].tolist()
-                for reducer, (start, end) in enumerate(pairwise(cuts)):
+                for reader, (start, end) in enumerate(pairwise(cuts)):
                     if end > start:
-                        rows = pa.Table.from_batches([table.rows.slice(start, end - start)])
-                        yield reducer, record(Partition((*part.position, number), rows))
+                        yield reader, pa.Table.from_batches([table.rows.slice(start, end - start)])
 
-    def _run(self, parts: Iterable[Partition]) -> Iterator[Partition]:
-        for part in parts:
-            yield from tasks.run_chain(self.chain, part)
+
+def within(room: int, width: int, ending: Ending, task: int, rows: Batches) -> Iterator[Record]:
+    """A task's records while they fit in its share of `room`, and then one whose head is None.
+
+    The first of the `width` tasks has half, so that a preview needs no other.
+    """
+    room //= 2 * (width - 1) if task else min(2, width)
+    for record in ending(task, rows):
+        if (room := room - len(record.data)) < 0:
+            yield Record(task, None)
+            return
+        yield record

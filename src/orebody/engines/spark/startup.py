@@ -7,44 +7,37 @@ import shutil
 import signal
 import sys
 import warnings
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from orebody._support import progress
 from orebody._support.scratch import Scratch
-from orebody.errors import EngineError, UsageError
+from orebody.engines.spark.links import is_connect, link_to
+from orebody.errors import EngineError, UsageError, import_extra
 
 if TYPE_CHECKING:
-    from pyspark import SparkConf, SparkContext
+    from pyspark import SparkConf
     from pyspark.sql import SparkSession
 
-_NOT_CONNECT = (
-    "Orebody needs Spark's RDD interface, which Spark Connect does not offer.\n"
-    "Run this program in a classic session, for example with spark-submit."
-)
 _INSTALL_JAVA = (
     "Install Java 17 or 21 (on Debian or Ubuntu: apt install openjdk-17-jre-headless), "
     "or set JAVA_HOME to its folder."
 )
-# A cluster's own defaults for these would change what the generated SQL means.
-_QUERY_SETTINGS = {
-    "spark.sql.ansi.enabled": "true",
-    "spark.sql.parser.escapedStringLiterals": "false",
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.timestampType": "TIMESTAMP_LTZ",
-}
-_started: "weakref.WeakSet[SparkContext]" = weakref.WeakSet()
+STARTED_HERE = "started here"
+"""In a link's `kept` if Orebody started the session, so that its workers are Orebody's to tune."""
+_CONNECT = "sc://"
 
 
 def running(master: str | None) -> "SparkSession | None":
     """The session that this process has already, if any."""
-    from pyspark.sql import is_remote
+    from pyspark.sql import SparkSession, is_remote
 
-    if is_remote():
-        raise EngineError(_NOT_CONNECT)
+    if master and master.startswith(_CONNECT):
+        return None
+    if is_remote() and not master:
+        return SparkSession.builder.getOrCreate()
     from pyspark import SparkContext
 
     context = SparkContext._active_spark_context
@@ -59,35 +52,24 @@ def running(master: str | None) -> "SparkSession | None":
 
 
 def checked(session: Any) -> "SparkSession":
-    if type(session).__module__.startswith("pyspark.sql.connect"):
-        raise EngineError(_NOT_CONNECT)
-    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
-    if isinstance(session, SparkContext):
+    if type(session).__name__ == "SparkContext":
         return SparkSession.builder.getOrCreate()
-    if not isinstance(session, SparkSession):
+    if not (is_connect(session) or isinstance(session, SparkSession)):
         raise UsageError(
             f"Expected a SparkSession, not {session!r}. For a cluster's address, use master=."
         )
-    return session
-
-
-def for_queries(session: "SparkSession") -> "SparkSession":
-    """A session on the same cluster, so that settings and views stay out of the caller's."""
-    from pyspark import RDD
-
-    # PySpark points every RDD's toDF() at whichever session was made last.
-    to_frame = RDD.toDF
-    private = session.newSession()
-    RDD.toDF = to_frame  # type: ignore[method-assign]
-    for name, value in _QUERY_SETTINGS.items():
-        private.conf.set(name, value)
-    return private
+    return cast(SparkSession, session)
 
 
 def start(master: str | None, threads: int, memory: int) -> "SparkSession":
     """Start a quiet session. Under `spark-submit`, its settings stand unless `master` is given."""
+    if master and master.startswith(_CONNECT):
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about pandas
+            connect = import_extra("pyspark.sql.connect.session", "spark")
+        # The builder would make it the process's own session, and change the environment.
+        return _as_ours(connect.SparkSession(master))
     from pyspark import SparkConf
 
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
@@ -101,14 +83,12 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
         # PySpark would leave these behind, though it assumes the same values without them.
         variables |= {"SPARK_AUTH_SOCKET_TIMEOUT": "15", "SPARK_BUFFER_SIZE": "65536"}
     with _environment_defaults(variables):
-        session = _start(conf, master, memory, submitted)
-    _started.add(session.sparkContext)
+        return _as_ours(_start(conf, master, memory, submitted))
+
+
+def _as_ours(session: "SparkSession") -> "SparkSession":
+    link_to(session).kept[STARTED_HERE] = True
     return session
-
-
-def started_here(context: "SparkContext") -> bool:
-    """Whether Orebody started it, so that its workers are Orebody's to tune."""
-    return context in _started
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Column types, between Arrow and Spark."""
 
 import inspect
+import re
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -19,6 +20,18 @@ _NEAREST = {
     pa.large_binary(): pa.binary(),
     pa.binary_view(): pa.binary(),
 }
+_SHORT_ZONES = dict(
+    pair.split("=")
+    for pair in """
+    ACT=Australia/Darwin AET=Australia/Sydney AGT=America/Argentina/Buenos_Aires ART=Africa/Cairo
+    AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Harare
+    CNT=America/St_Johns CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Addis_Ababa
+    ECT=Europe/Paris IET=America/Indiana/Indianapolis IST=Asia/Kolkata JST=Asia/Tokyo
+    MIT=Pacific/Apia NET=Asia/Yerevan NST=Pacific/Auckland PLT=Asia/Karachi PNT=America/Phoenix
+    PRT=America/Puerto_Rico PST=America/Los_Angeles SST=Pacific/Guadalcanal VST=Asia/Ho_Chi_Minh
+    """.split()  # noqa: SIM905
+)
+"""Java's own names."""
 
 
 def arrow_type(column: str, kind: "DataType", zone: str) -> pa.DataType:
@@ -38,9 +51,12 @@ def arrow_type(column: str, kind: "DataType", zone: str) -> pa.DataType:
 
 def session_zone(session: "SparkSession") -> str:
     """The session's time zone as Arrow names it. Spark also takes `PST`, `GMT+8` and `Z`."""
-    utilities = session.sparkContext._jvm.org.apache.spark.sql.catalyst.util.DateTimeUtils  # type: ignore[union-attr]
-    zone = utilities.getZoneId(session.conf.get("spark.sql.session.timeZone")).normalized().getId()
-    return "UTC" if zone == "Z" else str(zone)
+    zone = str(session.conf.get("spark.sql.session.timeZone"))
+    if offset := re.fullmatch(r"(?:GMT|UTC?)?([-+])(\d\d?):?(\d\d?)?", zone):
+        zone = f"{offset[1]}{offset[2]:0>2}:{offset[3] or 0:0>2}"
+    if re.fullmatch(r"(Etc/)?(UTC?|UCT|GMT0?|Z|Zulu|Universal)|[-+]00:00", zone):
+        return "UTC"
+    return _SHORT_ZONES.get(zone, zone)
 
 
 def spark_schema(schema: pa.Schema) -> "StructType":

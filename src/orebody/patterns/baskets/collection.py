@@ -30,6 +30,9 @@ from orebody.tables.result import Result
 if TYPE_CHECKING:
     from orebody.tables.table import Table
 
+_LIKELY_ROWS = 1000
+"""Enough to find an item in."""
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Baskets(Result):
@@ -115,10 +118,16 @@ class Baskets(Result):
         with closing(engine.collect(engine.map(step, self.partitions(engine)))) as parts:
             yield from (part.table for part in parts)
 
+    def _start(self, rows: int) -> "Baskets":
+        """At least the first baskets. Other origins than a Spark frame are read lazily."""
+        first = None if self.ignore_case else getattr(self.origin, "first", None)
+        return replace(self, origin=first(rows)) if first else self
+
     @functools.cached_property
     def schema(self) -> pa.Schema:
-        kind = pa.string()
-        for example in self._collect(first_item({"from_text": self.from_text})):
+        kind, step = pa.string(), first_item({"from_text": self.from_text})
+        places = dict.fromkeys([self._start(_LIKELY_ROWS), self])
+        for example in chain.from_iterable(baskets._collect(step) for baskets in places):
             kind = example.schema.types[0]
             if not (self.from_text and kind == pa.int64()):
                 break
@@ -146,7 +155,7 @@ class Baskets(Result):
 
     def _preview(self, rows: int) -> pa.Table:
         # The schema may take a whole pass to learn, and text looks the same as integers.
-        tables = self._collect(spell_out({"rows": rows}))
+        tables = self._start(rows)._collect(spell_out({"rows": rows}))
         if (first := next(tables, None)) is None:
             return pa.Table.from_batches([], self.schema)
         rest = (batch for table in tables for batch in table.cast(first.schema).to_batches())

@@ -1,0 +1,117 @@
+"""Records: how tables travel between Spark's stages, as the rows of a DataFrame.
+
+A record is a small Python value, its head, and some bytes. The bytes are cut into short rows,
+since Spark sizes its batches by rows and limits the size of a message. The last row has the head.
+"""
+
+import functools
+import pickle
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
+
+from orebody._support import progress
+
+if TYPE_CHECKING:
+    from pyspark.sql.types import StructType
+
+ROW_BYTES = 8192
+ARROW = pa.schema({"task": "int32", "place": "int64", "head": "binary", "data": "binary"})
+"""`task` numbers the task that is to read the row. `place` holds the number of the task that
+wrote it and then, in `PLACE_BITS`, its number among that task's rows."""
+PLACE_BITS = 32
+DRIVER = -1
+"""As a row's `task`."""
+FOR_TASKS = f"data is not null and task != {DRIVER}"
+FOR_DRIVER = f"not ({FOR_TASKS})"
+_BATCH_ROWS = 128
+Row = tuple[int, int, bytes | None, bytes | None]
+Message = tuple[str, tuple[Any, ...]]
+
+
+class Record(NamedTuple):
+    task: int
+    head: Any
+    data: bytes | pa.Buffer = b""
+
+
+class Report(NamedTuple):
+    """A task's last row has this head and no data, which lets Spark pick it out."""
+
+    rows: int
+    nbytes: int
+    messages: list[Message]
+
+
+class Relay(progress.Listener):
+    """Keeps a task's messages, for the driver to repeat."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+
+    def note(self, text: str) -> None:
+        self.messages.append(("note", (text,)))
+
+    def warn(self, text: str) -> None:
+        self.messages.append(("warn", (text,)))
+
+    def event(self, kind: str, fields: dict[str, Any]) -> None:
+        self.messages.append(("event", (kind, fields)))
+
+
+@functools.cache
+def schema() -> "StructType":
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(ARROW)
+
+
+def rows_of(task: int, records: Iterable[Record]) -> Iterator[Row]:
+    """The rows of one task's records, and then its report if it has anything to tell."""
+    first, rows, nbytes, reader = task << PLACE_BITS, 0, 0, 0
+    with progress.listening(relay := Relay()):
+        for reader, head, data in records:
+            view = memoryview(data).cast("B")
+            for start in range(0, max(1, len(view)), ROW_BYTES):
+                last = pickle.dumps(head) if start + ROW_BYTES >= len(view) else None
+                yield reader, first + rows, last, bytes(view[start : start + ROW_BYTES])
+                rows += 1
+            nbytes += len(view)
+    if rows or relay.messages:
+        yield reader, first + rows, pickle.dumps((rows, nbytes, relay.messages)), None
+
+
+def batched(rows: Iterator[Row]) -> Iterator[pa.RecordBatch]:
+    while some := list(islice(rows, _BATCH_ROWS)):
+        yield pa.record_batch(list(map(list, zip(*some, strict=True))), schema=ARROW)
+
+
+def read(
+    batches: Iterable[pa.RecordBatch], reports: dict[int, Report] | None = None
+) -> Iterator[tuple[Any, bytes]]:
+    """Each record's head and bytes. Reports go to `reports`, and their messages are repeated."""
+    pieces: list[bytes] = []
+    said: set[Message] = set()
+    for batch in batches:
+        columns = (batch.column(name).to_numpy(False).tolist() for name in ARROW.names[1:])
+        for place, head, data in zip(*columns, strict=True):
+            if data is None:
+                _repeat((report := Report(*pickle.loads(head))).messages, said)
+                if reports is not None:
+                    reports[place >> PLACE_BITS] = report
+                continue
+            pieces.append(data)
+            if head is not None:
+                whole, pieces = b"".join(pieces), []
+                yield pickle.loads(head), whole
+
+
+def _repeat(messages: list[Message], said: set[Message]) -> None:
+    for method, arguments in messages:
+        if method == "event":
+            progress.event(arguments[0], **arguments[1])
+        elif (method, arguments) not in said:  # every task may have said the same
+            said.add((method, arguments))
+            getattr(progress, method)(*arguments)
