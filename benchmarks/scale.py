@@ -1,16 +1,18 @@
 """Mining beyond memory, across partitions, and on Spark beside MLlib's FPGrowth.
 
-Cases: `drift`, `plans`, and on Spark `partitions` and `mllib-DATA`.
+Cases: `drift`, `plans`, and on Spark `partitions`, `driver` and `mllib-DATA`.
 """
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -157,6 +159,51 @@ def beside_mllib(spark: Any, name: str, count: int, target: float) -> None:
     frame.unpersist()
 
 
+def driver_bytes(spark: Any, call: Callable[[], Any]) -> int:
+    """The bytes of the tables that Spark's jobs hand to Python in the driver."""
+    frame, sizes = type(spark.range(1)), []
+
+    def to_arrow(self: Any, run: Any = frame.toArrow) -> pa.Table:
+        sizes.append((table := run(self)).nbytes)
+        return table
+
+    with mock.patch.object(frame, "toArrow", to_arrow):
+        call()
+    return sum(sizes)
+
+
+def through_the_driver(spark: Any) -> None:
+    section("Bytes that reach Spark's driver from 1,600 partitions, and from 16")
+    baskets = ob.read_baskets(
+        generate.write_lines(scratch_folder() / "driver.txt", generate.sparse_blocks(10**6))
+    )
+    points = np.random.default_rng(0).random((10**6, 4))
+
+    def mined(function: Any, plan: str, partitions: int) -> int:
+        engine = ob.Spark(spark, partitions=partitions)
+        mine = partial(function, baskets, "1%", algorithm=plan, engine=engine)
+        return driver_bytes(spark, lambda: mine().to_spark().count())
+
+    def iteration(partitions: int) -> int:
+        fit = partial(
+            ob.kmeans, points, init=points[:100], engine=ob.Spark(spark, partitions=partitions)
+        )
+        one, two = (driver_bytes(spark, partial(fit, max_iter=n)) for n in (1, 2))
+        record(f"k-means, {partitions:,} partitions, besides iterations", kilobytes(2 * one - two))
+        return two - one
+
+    for case, measure in {
+        "Itemsets by `son`, `to_spark()`": partial(mined, ob.frequent_itemsets, "son"),
+        "Rules by `eclat`, `to_spark()`": partial(mined, ob.association_rules, "eclat"),
+        "A k-means iteration, k=100": iteration,
+    }.items():
+        compare(case, measure(1600), "16 partitions", measure(16), 0.9, unit=kilobytes)
+
+
+def kilobytes(size: float) -> str:
+    return f"{size / 1000:,.1f} KB"
+
+
 def main(wanted: list[str]) -> None:
     if chosen("drift", wanted):
         beyond_memory()
@@ -164,6 +211,9 @@ def main(wanted: list[str]) -> None:
         section("Itemsets by each plan, in 16 partitions, Python")
         for case in PARTITIONED:
             in_partitions(ob.Local(partitions=16), *case)
+    if chosen("driver", wanted):
+        with ob.Spark() as engine:
+            through_the_driver(engine.session)
     cases = [case for case in BESIDE_MLLIB if chosen(f"mllib-{case[0]}", wanted)]
     if not cases and not chosen("partitions", wanted):
         return

@@ -334,6 +334,9 @@ class OverRows(Result):
     def __len__(self) -> int:
         return len(self._rows)
 
+    def _distributed(self) -> tuple[Engine, Partitions] | None:
+        return self._rows._distributed()
+
 
 class PlainResult(Result):
     """Rows with no settings, which an engine holds or makes."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody.engines.default import engine_for
-from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.protocol import Engine, Partition, Partitions, is_cluster
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
@@ -123,8 +123,12 @@ class Answer:
         """Run a search whose tables are packs, and keep them."""
         engine = self.engine
         if not engine.shares_memory:
-            self.parts.append(engine.cache(parts))
-            if (sizes := engine.reduce(_measure(), self.parts[-1], _add_sizes)) is not None:
+            if is_cluster(engine):
+                kept, sizes = engine.cache_and_reduce(parts, _measure(), _add_sizes)
+            else:
+                sizes = engine.reduce(_measure(), kept := engine.cache(parts), _add_sizes)
+            self.parts.append(kept)
+            if sizes is not None:
                 self._count(Pack.from_table(sizes))
             return
         held: list[tuple[Pack, pa.Table]] = []
@@ -145,6 +149,10 @@ class Answer:
             self._count(pack)
             held.append((Pack.from_table(table := pack.to_table()), table))
         self.parts.append(self._load(held))
+
+    def distributed(self, rows: Sequence[Partitions]) -> tuple[Engine, Partitions] | None:
+        """What a task makes of each of `parts`, as one collection, if they are on a cluster."""
+        return (self.engine, self.engine.joined(rows)) if is_cluster(self.engine) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the packs, and not their engine."""

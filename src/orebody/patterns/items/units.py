@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.protocol import Engine, Partition, Partitions, is_cluster
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, SharedState, StopFlag, task
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
@@ -182,12 +183,24 @@ def kth_count(
     # Units raise the shared bar. The driver's own is exact, whatever was replayed.
     best, shared = TopK(k), TopK(k)
     for parts in searches(SearchBounds(0, shared)):
+        if is_cluster(engine):
+            parts = engine.map(list_counts({}, {"counts_of": counts_of}), parts)
+            parts = engine.combined(parts, partial(_highest, k))
         for _, table in engine.collect(parts):
             only_counts = name_of(table) == "counts"
             best.add(values_of(table) if only_counts else counts_of(Pack.from_table(table)))
         shared.bar = max(shared.bar, best.kth() or shared.bar)
     kth: int | None = best.kth()
     return kth
+
+
+@task("items:list_counts", stage="searching", kept=False)
+def list_counts(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield table_of("counts", context.shared["counts_of"](Pack.from_table(part.table)))
+
+
+def _highest(k: int, tables: Sequence[pa.Table]) -> pa.Table:
+    return table_of("counts", np.sort(np.concatenate(list(map(values_of, tables))))[-k:])
 
 
 def cuts_within(work: NDArray[Any], most: float) -> list[int]:

@@ -142,9 +142,12 @@ class FoundItemsets:
         pieces = LinePieces(form, self.frequent, self.min_count, len(self))
         return packed_lines(self.answer, speller(pieces, self.goal))
 
+    def coded_rows(self) -> list[Partitions]:
+        """Like `rows`, with codes for items."""
+        return self._expanded({"values": np.arange(len(self.items), dtype=np.int32)})
+
     def coded(self) -> Iterator[CodedSets]:
-        values = np.arange(len(self.items), dtype=np.int32)
-        for batch in self._collected(self._expanded({"values": values})):
+        for batch in self._collected(self.coded_rows()):
             sets, counts = batch.column("items"), to_numpy(batch.column("count"))
             yield CodedSets(to_numpy(sets.offsets).astype(np.int64), to_numpy(sets.values), counts)
 

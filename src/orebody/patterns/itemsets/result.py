@@ -109,8 +109,7 @@ class Itemsets(Result):
         return f"{sets}, each in at least {self.min_count:,} of {baskets}"
 
     def _distributed(self) -> tuple[Engine, Partitions] | None:
-        collections = self._found.rows()
-        return (self._found.answer.engine, collections[0]) if len(collections) == 1 else None
+        return self._found.answer.distributed(self._found.rows())
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         return self._found.batches()
@@ -238,9 +237,6 @@ class ItemsetRows(OverRows, Itemsets):
     def _title(self) -> str:
         group = self.settings.get("group_by")
         return super()._title() + f", by {group}" * bool(group)
-
-    def _distributed(self) -> tuple[Engine, Partitions] | None:
-        return None
 
     def _outgoing(self) -> Outgoing:
         return Result._outgoing(self)

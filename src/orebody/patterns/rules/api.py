@@ -21,7 +21,7 @@ from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.job import MiningJob, mine
 from orebody.patterns.itemsets.request import Algorithm, Request, least_in_a_group
 from orebody.patterns.jobs import MINING
-from orebody.patterns.rules.build import RuleBuilder
+from orebody.patterns.rules.build import all_rules
 from orebody.patterns.rules.request import RuleKeywords, RuleOptions, check_options
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.top_k import TopSearch
@@ -126,7 +126,7 @@ def _mine_rules(
 ) -> Rules:
     if mining.top is None:
         itemsets = mine(engine, baskets, mining, _sides(options))
-        return RuleBuilder(itemsets, options, min_size).all_rules(by_category)
+        return all_rules(itemsets, options, min_size, by_category)
     with engine.job(
         MINING, {**vars(mining), "baskets": baskets.settings, "top_rules": True}, baskets.source
     ):
@@ -145,9 +145,7 @@ def _sides(options: RuleOptions) -> list[list[str]]:
 
 def rules_from(itemsets: FoundItemsets, **options: Unpack[RuleKeywords]) -> Rules:
     """The rules whose two sides together are one of these sets."""
-    return RuleBuilder(itemsets, check_options(options)).all_rules(
-        "by_category" in itemsets.settings
-    )
+    return all_rules(itemsets, check_options(options), 2, "by_category" in itemsets.settings)
 
 
 def with_items_meant(

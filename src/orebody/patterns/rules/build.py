@@ -1,6 +1,6 @@
 """From itemsets to finished rules: index, split, prune, and arrange."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from orebody._support import progress
 from orebody._support.arrays import to_arrow, to_numpy
 from orebody._support.wording import counted, listed
+from orebody.engines.protocol import is_cluster
 from orebody.patterns.items.counts import FrequentItems
 from orebody.patterns.items.lookup import find_items
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import CodedSets
 from orebody.patterns.itemsets.request import ANY_SIZE
+from orebody.patterns.rules.executor_rules import ExecutorRules
 from orebody.patterns.rules.generate import (
     FoundRules,
     Splitter,
@@ -37,73 +39,121 @@ _SAVED_FROM_MINING = (
 _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cross_category")
 
 
+def all_rules(
+    itemsets: FoundItemsets, options: RuleOptions, min_size: int = 2, by_category: bool = False
+) -> Rules:
+    """On a cluster the executors make them, unless subsets must first be counted."""
+    options, engine = _in_mined_case(itemsets, options), itemsets.answer.engine
+    provenance = provenance_of(itemsets.frequent, itemsets.settings, options, by_category)
+    if is_cluster(engine) and itemsets.complete:
+        singles = [single_items(itemsets.item_counts)]
+        space = _workspace(itemsets, options, singles, engine.task_memory)
+        space = space._replace(longest=max(1, itemsets.answer.longest))
+        if (found := ExecutorRules.of(engine, itemsets, space, min_size)) is not None:
+            return _finished(
+                found, space.longest >= max(2, min_size), itemsets, options, provenance
+            )
+    builder = RuleBuilder(itemsets, options, min_size)
+    return builder.finish(builder.splitter.find(builder.wholes), provenance)
+
+
 class RuleBuilder:
-    """Makes the rules of some itemsets. `wholes` are the table's rows that are to be split."""
+    """Makes rules in the driver. `wholes` are the table's rows that are to be split."""
 
     def __init__(self, itemsets: FoundItemsets, options: RuleOptions, min_size: int = 2) -> None:
-        if options.item_table and itemsets.settings.get("ignore_case"):
-            options = options._replace(item_table=options.item_table._ignoring_case())
-        self._itemsets, self._options = itemsets, options
-        engine, n_items = itemsets.engine.driver, len(itemsets.items)
-        limits = Limits(
-            options.min_confidence,
-            options.max_consequent or ANY_SIZE,
-            allowed_sides(itemsets.items, itemsets.settings, options),
-        )
-        item_counts = itemsets.item_counts
+        self._itemsets, self._options = itemsets, _in_mined_case(itemsets, options)
+        engine, item_counts = itemsets.engine.driver, itemsets.item_counts
         if not item_counts.all():
             # A loaded file may have no row for an item.
             item_counts = itemsets.recount(*single_items(item_counts)[:2])
-        pieces = _read(itemsets, limits, RuleCapacity(engine))
-        table, _ = build_table([single_items(item_counts), *pieces], n_items)
-        sizes = np.diff(table.offsets)
+        pieces = _read(itemsets, _limits(itemsets, options), RuleCapacity(engine))
+        pieces.insert(0, single_items(item_counts))
+        space = _workspace(itemsets, self._options, pieces, engine.task_memory)
+        sizes = np.diff(space.table.offsets)
         self.wholes = np.flatnonzero(sizes >= max(2, min_size)).astype(np.int32)
-        categories = None
-        if options.cross_category and options.item_table:
-            coded = options.item_table._categories_of(itemsets.items).dictionary_encode()
-            categories = to_numpy(coded.indices)
-        longest = int(sizes.max(initial=1))
-        space = Workspace(
-            table,
-            longest,
-            itemsets.n_baskets,
-            engine.task_memory,
-            limits,
-            options.min_lift,
-            categories,
-        )
         self.splitter = Splitter(engine, space, None if itemsets.complete else itemsets.recount)
 
-    def all_rules(self, by_category: bool = False) -> Rules:
-        return self.finish(self.splitter.find(self.wholes), self.provenance(by_category))
-
     def finish(self, found: FoundRules, provenance: Provenance) -> Rules:
-        """Prune, rank and name the rules, as far as the options ask."""
-        options, comparisons = self._options, 1
-        if len(self._itemsets) and found.is_empty():
-            bars = "--min-confidence" + " or --min-lift" * bool(options.min_lift)
-            blocked = bars if len(self.wholes) else "--min-support"
-            progress.warn(f"No rule meets these thresholds. Try a lower {blocked}.")
-        corrected = options.significance is not None or "p_adjusted" in options.measures
-        if corrected and options.correction == "bonferroni":
-            comparisons = max(1, found.total)
-        if options.significance is not None:
-            tested = found.total
-            provenance = provenance._replace(significance=options.significance, n_tested=tested)
-            found = self.splitter.prune(found, options.significance / comparisons)
-            progress.note(
-                f"Pruning kept {found.total:,} of {counted(tested, 'rule')}: those "
-                f"that beat each simpler version at p <= {options.significance / comparisons:.2g}."
-            )
-        expander = Expander.of(
-            self.splitter.space, self._itemsets.items, options.measures, comparisons
-        )
-        rules = Rules(PackedRules(self.splitter.engine, found, expander), provenance)
-        return arranged(rules, self._itemsets.items, options)
+        rules = _DriverRules(self.splitter, found, self._itemsets.items)
+        return _finished(rules, len(self.wholes) > 0, self._itemsets, self._options, provenance)
 
     def provenance(self, by_category: bool = False) -> Provenance:
         itemsets = self._itemsets
         return provenance_of(itemsets.frequent, itemsets.settings, self._options, by_category)
+
+
+class _DriverRules(NamedTuple):
+    """The driver's rules, with the methods of `ExecutorRules`."""
+
+    splitter: Splitter
+    found: FoundRules
+    items: pa.Array
+
+    @property
+    def total(self) -> int:
+        return self.found.total
+
+    def is_empty(self) -> bool:
+        return self.found.is_empty()
+
+    def pruned(self, level: float) -> "_DriverRules":
+        return self._replace(found=self.splitter.prune(self.found, level))
+
+    def rows(self, measures: tuple[str, ...], comparisons: int) -> PackedRules:
+        expander = Expander.of(self.splitter.space, self.items, measures, comparisons)
+        return PackedRules(self.splitter.engine, self.found, expander)
+
+
+def _in_mined_case(itemsets: FoundItemsets, options: RuleOptions) -> RuleOptions:
+    if options.item_table and itemsets.settings.get("ignore_case"):
+        return options._replace(item_table=options.item_table._ignoring_case())
+    return options
+
+
+def _limits(itemsets: FoundItemsets, options: RuleOptions) -> Limits:
+    sides = allowed_sides(itemsets.items, itemsets.settings, options)
+    return Limits(options.min_confidence, options.max_consequent or ANY_SIZE, sides)
+
+
+def _workspace(
+    itemsets: FoundItemsets, options: RuleOptions, pieces: list[CodedSets], memory: int
+) -> Workspace:
+    table, categories = build_table(pieces, len(itemsets.items))[0], None
+    if options.cross_category and options.item_table:
+        coded = options.item_table._categories_of(itemsets.items).dictionary_encode()
+        categories = to_numpy(coded.indices)
+    longest, limits = int(np.diff(table.offsets).max(initial=1)), _limits(itemsets, options)
+    return Workspace(
+        table, longest, itemsets.n_baskets, memory, limits, options.min_lift, categories
+    )
+
+
+def _finished(
+    found: _DriverRules | ExecutorRules,
+    any_to_split: bool,
+    itemsets: FoundItemsets,
+    options: RuleOptions,
+    provenance: Provenance,
+) -> Rules:
+    """Prune, rank and name the rules, as far as the options ask."""
+    comparisons = 1
+    if len(itemsets) and found.is_empty():
+        bars = "--min-confidence" + " or --min-lift" * bool(options.min_lift)
+        blocked = bars if any_to_split else "--min-support"
+        progress.warn(f"No rule meets these thresholds. Try a lower {blocked}.")
+    corrected = options.significance is not None or "p_adjusted" in options.measures
+    if corrected and options.correction == "bonferroni":
+        comparisons = max(1, found.total)
+    if options.significance is not None:
+        tested = found.total
+        provenance = provenance._replace(significance=options.significance, n_tested=tested)
+        found = found.pruned(options.significance / comparisons)
+        progress.note(
+            f"Pruning kept {found.total:,} of {counted(tested, 'rule')}: those "
+            f"that beat each simpler version at p <= {options.significance / comparisons:.2g}."
+        )
+    rules = Rules(found.rows(options.measures, comparisons), provenance)
+    return arranged(rules, itemsets.items, options)
 
 
 def arranged(rules: Rules, items: pa.Array, options: RuleOptions) -> Rules:

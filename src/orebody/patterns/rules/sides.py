@@ -1,7 +1,7 @@
 """The two sides of a table of rules: as lists of item codes, and as they are shown."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody._support.threads import in_order
+from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.engines.tasks import Context, task
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.itemsets.candidates import SetList
 from orebody.tables.result import Result
@@ -133,17 +135,28 @@ class NamedRules(Result):
         return pa.schema([*kept, *zip(NAMES, kinds, strict=True)])
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return in_order(self._named, self._rows.batches())
+        return in_order(partial(_named, self._item_table, self.schema), self._rows.batches())
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def _named(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        schema = self.schema
-        names = [self._item_table._name_lists(batch.column(side)) for side in SIDES]
-        return pa.RecordBatch.from_arrays(
-            [*batch.select(schema.names[:-2]).columns, *names], schema=schema
-        )
+    def _distributed(self) -> tuple[Engine, Partitions] | None:
+        if (home := self._rows._distributed()) is None:
+            return None
+        naming = name_rules({}, {"item_table": self._item_table, "schema": self.schema})
+        return home[0], home[0].map(naming, home[1])
+
+
+def _named(item_table: ItemTable, schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
+    names = [item_table._name_lists(batch.column(side)) for side in SIDES]
+    kept = batch.select(schema.names[:-2])
+    return pa.RecordBatch.from_arrays([*kept.columns, *names], schema=schema)
+
+
+@task("rules:name_rules", stage="writing out rules", kept=False)
+def name_rules(part: Partition, context: Context) -> Iterator[pa.Table]:
+    for batch in part.table.to_batches():
+        yield pa.Table.from_batches([_named(**context.shared, batch=batch)])
 
 
 def for_reading(rules: pa.Table, group: str | None = None) -> pa.Table:

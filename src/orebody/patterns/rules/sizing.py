@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,10 @@ ALWAYS_ALLOWED = 10_000_000
 _BYTES_PER_SET, _BYTES_PER_CODE = 72, 8
 """What the table of itemsets takes while it is being built."""
 _LONGEST_COUNTED = 300
+
+
+def table_bytes(rows: int, codes: Any) -> Any:
+    return _BYTES_PER_SET * rows + _BYTES_PER_CODE * codes
 
 
 def most_rules(sizes: NDArray[np.int64], max_consequent: int) -> NDArray[np.float64]:
@@ -68,7 +73,7 @@ class RuleCapacity:
             )
 
     def check_table(self, rows: int, codes: int) -> None:
-        if _BYTES_PER_SET * rows + _BYTES_PER_CODE * codes > self.memory or rows >= 2**30:
+        if table_bytes(rows, codes) > self.memory or rows >= 2**30:
             raise TooLargeError(
                 f"Making these rules needs the counts of at least {counted(rows, 'itemset')} at "
                 f"hand, and the {size_text(self.memory)} set aside for that is too little.\n"

@@ -75,8 +75,7 @@ class SequentialPatterns(Result):
         return f"{patterns}, each in at least {self.min_count:,} of {counted(total, 'sequence')}"
 
     def _distributed(self) -> tuple[Engine, Partitions] | None:
-        collections = self._found.rows()
-        return (self._found.answer.engine, collections[0]) if len(collections) == 1 else None
+        return self._found.answer.distributed(self._found.rows())
 
     def _outgoing(self) -> Outgoing:
         found = self._found

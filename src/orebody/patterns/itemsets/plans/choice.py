@@ -7,7 +7,13 @@ from orebody.engines.protocol import Engine
 from orebody.patterns.items.answer import Answer
 from orebody.patterns.itemsets.plans import eclat
 from orebody.patterns.itemsets.plans.apriori import apriori
-from orebody.patterns.itemsets.plans.levels import OverBudget, candidate_budget, wanted_packs
+from orebody.patterns.itemsets.plans.executor_levels import ExecutorLevels
+from orebody.patterns.itemsets.plans.levels import (
+    OverBudget,
+    candidate_budget,
+    on_executors,
+    wanted_packs,
+)
 from orebody.patterns.itemsets.plans.son import count_groups, son
 from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
 from orebody.patterns.itemsets.request import Algorithm, Goal
@@ -46,15 +52,12 @@ def run_plan(
 
     if algorithm != "eclat":
         try:
-            levels = (son if algorithm == "son" else apriori)(engine, baskets, goal)
+            return _by_levels(engine, baskets, goal, algorithm, answer)
         except OverBudget:
             say(
                 f"The {algorithm} plan passed its budget of {candidate_budget(engine):,} "
                 "candidates, so eclat runs in its place. The rows are the same."
             )
-        else:
-            answer.hold(wanted_packs(levels.by_size, baskets, goal))
-            return PlanReport(algorithm, levels.passes, levels.candidates)
 
     added = 0
     search = eclat.in_memory if in_memory else eclat.by_shuffle
@@ -62,6 +65,19 @@ def run_plan(
         answer.add(parts)
         added += 1
     return PlanReport("eclat", 1 if in_memory else 2 * added)
+
+
+def _by_levels(
+    engine: Engine, baskets: RankedBaskets, goal: Goal, algorithm: Algorithm, answer: Answer
+) -> PlanReport:
+    if on_executors(engine):
+        plans = ExecutorLevels(engine, baskets, goal)
+        (plans.son if algorithm == "son" else plans.apriori)()
+        plans.add_to(answer)
+        return PlanReport(algorithm, plans.passes, plans.candidates)
+    levels = (son if algorithm == "son" else apriori)(engine, baskets, goal)
+    answer.hold(wanted_packs(levels.by_size, baskets, goal))
+    return PlanReport(algorithm, levels.passes, levels.candidates)
 
 
 def _suits_son(engine: Engine, baskets: RankedBaskets, goal: Goal) -> bool:

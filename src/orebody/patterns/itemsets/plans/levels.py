@@ -2,14 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
-from orebody.engines.protocol import Engine, Partition, Partitions, Task
+from orebody.engines.protocol import (
+    Cluster,
+    Combine,
+    Engine,
+    Partition,
+    Partitions,
+    Task,
+    is_cluster,
+)
 from orebody.engines.tasks import Context, task
 from orebody.errors import TooLargeError
 from orebody.patterns.items.answer import Pack
@@ -46,8 +54,14 @@ class FrequentLevels(NamedTuple):
     candidates: int
 
 
+def on_executors(engine: Engine) -> TypeGuard[Cluster]:
+    """Whether candidates stay off the driver. A checkpoint keeps only what reaches it."""
+    return is_cluster(engine) and not engine.checkpointed
+
+
 def candidate_budget(engine: Engine) -> int:
-    return min(engine.memory // _BYTES_PER_CANDIDATE, _MOST_CANDIDATES)
+    memory = engine.task_memory if on_executors(engine) else engine.memory
+    return min(memory // _BYTES_PER_CANDIDATE, _MOST_CANDIDATES)
 
 
 def largest_needed(baskets: RankedBaskets, goal: Goal) -> int:
@@ -107,26 +121,47 @@ def _add_candidates(budget: int, tables: Sequence[pa.Table]) -> pa.Table:
     return union
 
 
+def local_sets(
+    engine: Engine, parts: Partitions, items: int, min_count: int, max_size: int
+) -> tuple[Task, Partitions, Combine]:
+    """What `Engine.reduce` takes to find the sets of `locally_frequent`."""
+    budget = candidate_budget(engine)
+    params = {"items": items, "goal": list(Goal(min_count, ALL, 2, max_size)), "budget": budget}
+    found = engine.map(search_partition(params), parts)
+    return expand_candidates(params), found, partial(_add_candidates, budget)
+
+
 def locally_frequent(
     engine: Engine, parts: Partitions, items: int, min_count: int, max_size: int
 ) -> tuple[SetList, Longs]:
     """The sorted sets of two items or more that reach `min_count` in some partition, and the sum
     of their counts in those partitions."""
-    budget = candidate_budget(engine)
-    params = {"items": items, "goal": list(Goal(min_count, ALL, 2, max_size)), "budget": budget}
-    found = engine.map(search_partition(params), parts)
-    union = engine.reduce(expand_candidates(params), found, partial(_add_candidates, budget))
+    union = engine.reduce(*local_sets(engine, parts, items, min_count, max_size))
     if union is None:
         return SetList(np.zeros(1, np.int64), np.empty(0, np.int32)), np.empty(0, np.int64)
-    union = union.take(pc.sort_indices(union.column("item")))
-    keys, counts = one_chunk(union.column("item")), one_chunk(union.column("count"))
+    return in_order(union)
+
+
+def in_order(table: pa.Table) -> tuple[SetList, Longs]:
+    """The sets whose keys are in the column `item`, sorted, and their counts."""
+    table = table.take(pc.sort_indices(table.column("item")))
+    keys, counts = one_chunk(table.column("item")), one_chunk(table.column("count"))
     return SetList.of_keys(keys), to_numpy(counts)
 
 
-def wanted_packs(by_size: Sequence[Counted], baskets: RankedBaskets, goal: Goal) -> Iterator[Pack]:
+def by_size(baskets: RankedBaskets, goal: Goal, sets: SetList, counts: Longs) -> list[Counted]:
+    """The single items, and then the frequent ones among these sorted sets."""
+    found = [single_items(baskets)]
+    while len(found[-1].sets):
+        level, rows = sets.level(len(found) + 1, counts >= goal.min_count)
+        found.append(Counted(level, counts[rows]))
+    return found
+
+
+def wanted_packs(frequent: Sequence[Counted], baskets: RankedBaskets, goal: Goal) -> Iterator[Pack]:
     """Of all the frequent sets, those of the wanted kind and sizes, each with the prefix."""
     empty_set = Counted(np.empty((1, 0), np.int32), np.array([baskets.support]))
-    levels = [empty_set, *by_size]
+    levels = [empty_set, *frequent]
     for size, (sets, counts) in enumerate(levels):
         if not goal.min_size <= size + len(baskets.prefix) <= goal.max_size:
             continue

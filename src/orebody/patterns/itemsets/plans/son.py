@@ -15,8 +15,8 @@ from orebody.engines.tasks import Context, task
 from orebody.patterns.itemsets.candidates import count_everywhere
 from orebody.patterns.itemsets.kernels.routing import deal
 from orebody.patterns.itemsets.plans.levels import (
-    Counted,
     FrequentLevels,
+    by_size,
     largest_needed,
     locally_frequent,
     single_items,
@@ -51,15 +51,12 @@ def count_groups(engine: Engine, baskets: RankedBaskets, goal: Goal) -> int:
 
 
 def son(engine: Engine, baskets: RankedBaskets, goal: Goal) -> FrequentLevels:
-    by_size, largest = [single_items(baskets)], largest_needed(baskets, goal)
+    largest = largest_needed(baskets, goal)
     items, groups = len(baskets.codes), count_groups(engine, baskets, goal)
     if largest < 2 or items < 2:
-        return FrequentLevels(by_size, 0, 0)
+        return FrequentLevels([single_items(baskets)], 0, 0)
     dealt = engine.map(deal_partition({"groups": groups}), baskets.parts)
     parts = engine.cache(engine.shuffle(dealt, "group", groups))
     candidates, _ = locally_frequent(engine, parts, items, -(-goal.min_count // groups), largest)
     counts = count_everywhere(engine, parts, items, candidates)
-    while len(by_size[-1].sets):
-        sets, rows = candidates.level(len(by_size) + 1, counts >= goal.min_count)
-        by_size.append(Counted(sets, counts[rows]))
-    return FrequentLevels(by_size, 2, len(counts))
+    return FrequentLevels(by_size(baskets, goal, candidates, counts), 2, len(counts))

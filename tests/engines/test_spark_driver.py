@@ -1,0 +1,121 @@
+"""What passes through Spark's driver, and what leaves it for executors with disks of their own."""
+
+import random
+from collections import Counter
+
+import pytest
+
+import orebody as ob
+from orebody.patterns.itemsets.plans import executor_levels
+from orebody.patterns.rules import executor_rules
+from tests import needs
+from tests.engines import clusters, programs
+
+pytestmark = pytest.mark.spark
+
+RANDOM = random.Random(2)
+BASKETS = [RANDOM.sample(range(40), 12) for _ in range(1600)]
+
+
+def in_any_order(rows):
+    return Counter(map(str, rows))
+
+
+def from_frame(result):
+    """By a way that `fetches` does not watch."""
+    return in_any_order(row.asDict() for row in result.to_spark().toLocalIterator())
+
+
+def test_the_bytes_that_reach_the_driver_do_not_grow_with_the_partitions(spark, fetches):
+    def bytes_with(partitions):
+        fetches.clear()
+        engine = ob.Spark(spark, partitions=partitions)
+        engine._task_count = lambda units, rounds=1: min(units, 2 + units // 160)
+        assert len(ob.frequent_itemsets(BASKETS, min_count=500, max_size=1, engine=engine))
+        return sum(fetches)
+
+    assert bytes_with(1600) <= bytes_with(16)
+
+
+@pytest.mark.parametrize("plan", ["eclat", "son", "apriori"])
+def test_itemsets_become_a_frame_without_the_driver(plan, spark, fetches, monkeypatch):
+    monkeypatch.setattr(executor_levels, "_FAN_OUT", 2)
+    options = {"min_count": 10, "max_size": 3, "algorithm": plan}
+    found = ob.frequent_itemsets(BASKETS, **options, engine=ob.Spark(spark, partitions=2))
+    assert found.settings["algorithm"] == plan
+    assert from_frame(found) == in_any_order(ob.frequent_itemsets(BASKETS, **options))
+    assert sum(fetches) < 2 * len(found)
+
+
+def test_an_answer_of_several_searches_is_one_frame(spark, fetches):
+    options = {"min_count": 3, "max_size": 4, "with_items": [0]}
+    found = ob.frequent_itemsets(BASKETS, **options, engine=ob.Spark(spark, partitions=2))
+    assert len(found._found.answer.parts) > 1
+    assert from_frame(found) == in_any_order(ob.frequent_itemsets(BASKETS, **options))
+    assert sum(fetches) < 2 * len(found)
+
+
+def test_executors_make_rules_from_their_own_groups_of_itemsets(spark, fetches, monkeypatch):
+    monkeypatch.setattr(executor_rules, "_SETS_FOR_A_TASK", 100)
+    names = ob.ItemTable.of(names={3: "Tea"})
+    options = {"min_count": 16, "max_size": 4, "min_confidence": 0.4, "item_table": names}
+    found = ob.association_rules(BASKETS, **options, engine=ob.Spark(spark, partitions=2))
+    assert found._rows._rows.groups.count > 1
+    assert from_frame(found) == in_any_order(ob.association_rules(BASKETS, **options))
+    assert sum(fetches) < 2 * len(ob.frequent_itemsets(BASKETS, min_count=16, max_size=4))
+
+
+PROGRAM = """
+    import sys
+    from pyspark.sql import SparkSession
+    from orebody.patterns.baskets import python_lists, spooling
+    from tests.engines import clusters
+    from tests.engines.test_spark_driver import BASKETS, in_any_order
+
+    class Sabotaged(ob.Spark):
+        "Loses a worker, with all that it had cached, just after the input is read."
+        def reduce(self, *arguments):
+            while victims:
+                clusters.kill_tree(victims.pop())
+            return super().reduce(*arguments)
+
+    def mine(baskets, engine=None):
+        return in_any_order(ob.frequent_itemsets(baskets, min_count=150, engine=engine))
+
+    python_lists._CHUNK_BASKETS, spooling.HELD_BYTES, victims = 400, 1000, []
+    spark = SparkSession.builder.config(map={settings!r}).getOrCreate()
+    while spark.sparkContext._jsc.sc().getExecutorIds().size() < 2:
+        time.sleep(0.1)
+    engine, expected = Sabotaged(spark, partitions=4), mine(BASKETS)
+    private = Path(os.environ["TMPDIR"], "baskets.txt")
+    private.write_text("1 2\\n1 2\\n")
+    try:
+        mine(ob.read_baskets(private), engine)
+    except ob.InputError as error:
+        print("shared disk" in str(error))
+    print(mine(iter(BASKETS), engine) == expected)
+    victims.append({worker})
+    print(mine(ob.read_baskets("-", layout="lines"), engine) == expected, not victims)
+"""
+
+
+def test_generators_and_standard_input_reach_workers_with_disks_of_their_own(tmp_path_factory):
+    needs.program("java")
+    home, private = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("t")
+    variables = clusters.environment(home)
+    with clusters.standalone(home, variables, private) as (address, workers):
+        settings = clusters.settings(home) | {
+            "spark.master": address,
+            "spark.local.dir": str(private),
+            "spark.executor.memory": "600m",
+            "spark.shuffle.readHostLocalDisk": "false",
+            "spark.task.maxFailures": "2",
+        }
+        code = PROGRAM.format(settings=settings, worker=workers[0])
+        with programs.start(code, private, **variables) as program:
+            lines = "\n".join(" ".join(map(str, basket)) for basket in BASKETS)
+            try:
+                printed, complaints = program.communicate(lines, timeout=600)
+            finally:
+                clusters.kill_tree(program.pid)
+    assert printed.split() == ["True"] * 4, complaints
