@@ -36,6 +36,9 @@ COLUMNS = {
     "coded": pa.array(["u", None, "v"]).dictionary_encode(),
     "coded integer": pa.array([10, -2, None]).dictionary_encode(),
     "coded single": pa.array([0.1, 0.7, None], pa.float32()).dictionary_encode(),
+    "coded truth": pa.array([True, False, None]).dictionary_encode(),
+    "coded day": pa.array([0, 19_000, None], pa.date32()).dictionary_encode(),
+    "coded second": pa.array(TICKS, pa.timestamp("s")).dictionary_encode(),
     "ordered": pa.array(pd.Categorical(["low", "high"], ["low", "mid", "high"], ordered=True)),
     "view": pa.array(["u", "v", None], pa.string_view()),
 }

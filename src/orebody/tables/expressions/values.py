@@ -178,6 +178,7 @@ def _common(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     kinds = {type_name(one), type_name(other)}
     if one == other or "empty" in kinds:
         return common_type(one, other)
+    one, other = (x.value_type if pa.types.is_dictionary(x) else x for x in (one, other))
     if kinds <= {"integer", "number"}:
         sql_types = [sql_type(kind, "duckdb") for kind in (one, other)]
         if pa.float64() in sql_types:
@@ -185,7 +186,6 @@ def _common(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
         scales = [kind.scale for kind in sql_types if pa.types.is_decimal(kind)]
         return pa.decimal128(38, max(scales)) if scales else pa.int64()
     if kinds == {"timestamp"} and zone_of(one) != zone_of(other):
-        one, other = (getattr(kind, "value_type", kind) for kind in (one, other))
         return pa.timestamp("ns" if "ns" in (one.unit, other.unit) else "us", one.tz or other.tz)
     return common_type(one, other)
 
