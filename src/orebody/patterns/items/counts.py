@@ -23,6 +23,7 @@ _MERGING_COPIES = 8
 """Adding up item counts takes about this many times their size."""
 _CACHED_BYTES = 2 << 20
 """Hashing is several times slower once the distinct items outgrow the processor's cache."""
+_GROUP_BYTES = 4 * _CACHED_BYTES
 _MOST_BYTES = 1 << 30
 """The items become one Arrow array, whose text ends at 2 GiB."""
 
@@ -89,7 +90,7 @@ def count_items(
 
     totals: Iterable[_KeyCounts] = [summary.counts] if summary.counts else []
     if all_bytes and not summary.counts:
-        groups = 1 + all_bytes // min(engine.task_memory // _MERGING_COPIES, 4 * _CACHED_BYTES)
+        groups = 1 + all_bytes // min(engine.task_memory // _MERGING_COPIES, _GROUP_BYTES)
         spread = engine.map(spread_items({"groups": groups}), baskets)
         summed = engine.map(total_items(), engine.shuffle(spread, "group", groups))
         totals = (_KeyCounts.of(part.table) for part in engine.collect(summed))
@@ -181,9 +182,11 @@ def _add_summaries(room: int, tables: Sequence[pa.Table]) -> pa.Table:
     sizes = np.zeros(max(map(len, all_sizes)), np.int64)
     for more in all_sizes:
         sizes[: len(more)] += more
-    # A total that has grown large is only given up if more must be added to it.
-    added = _KeyCounts.added(counts) if all(x and x.if_few(room) for x in counts) else None
-    return _Summary(sizes, np.sum(figures, axis=0), added).table()
+    totals = np.sum(figures, axis=0)
+    # While a shuffle would make only one group, it would be no quicker.
+    one_group = totals[-1] <= min(room, _GROUP_BYTES)
+    worth_adding = all(some and (one_group or some.if_few(room)) for some in counts)
+    return _Summary(sizes, totals, _KeyCounts.added(counts) if worth_adding else None).table()
 
 
 def _count(table: pa.Table) -> tuple[_KeyCounts, Ints]:
