@@ -57,6 +57,9 @@ SHAPES = {
     Case("long", 150, 5): (300, 3000, 1, 300),
     Case("wide", 200): (2000, 5, 60, 20_000),
     Case("huge-alphabet", 20): (100_000, 8, 1, 1_000_000),
+    Case("long-text", 10, 4): (1000, 600, 1, 20_000),
+    Case("small-alphabet", 1500): (3000, 40, 1, 12),
+    Case("tiny-alphabet", 20, 1): (500, 2000, 1, 4),
 }
 
 

@@ -59,6 +59,7 @@ def test_sequences_in_memory(make):
     [
         ("spmf.txt", "1 2 -1 3 -1 -2\n1 -1 3 -1 3 -1 -2\n2 -1 1 -1 -2\n"),
         ("bare.txt", "# visits\r\n2 1 1 -1 3 -1\r\n\r\n1 -1 3 -1 3 -1\r\n2 -1 1 -1"),
+        ("tabs.txt", "1\t2\t-1\t3\t-2\n1\t-1\t3\t-1\t3\t-2\n2\t-1\t1\t-2\n"),
         ("timed.txt", "<0> 1 2 -1 <9> 3 -1 -2\n<4> 1 -1 <5> 3 -1 -2\n<0> 2 -1 <1> 1 -1 -2\n"),
         ("clicks.txt", "1 2 3\n1 3 3\n2 1\n"),
         ("clicks.csv", "1,2,3\n1,3,3\n2,1\n"),
@@ -69,6 +70,12 @@ def test_sequences_in_memory(make):
 def test_files(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert mined(ob.read_sequences(tmp_path / name)) == TWICE
+
+
+def test_spmf_markers_between_words_are_not_items(tmp_path):
+    (tmp_path / "words.txt").write_text("tea jam -1 pot -1 -2\njam -2\n")
+    events = ob.read_sequences(tmp_path / "words.txt")["events"].to_pylist()
+    assert events == [[["tea", "jam"], ["pot"]], [["jam"]]]
 
 
 def test_spmf_names_and_times(tmp_path):

@@ -107,8 +107,8 @@ def test_an_exploding_answer_is_refused_from_samples(options):
 )
 def test_the_rows_and_their_order_do_not_depend_on_the_units(monkeypatch, options):
     found = []
-    for units, threads in [(1, 1), (7, 1), (90, 2)]:
-        monkeypatch.setattr(prefixes, "_UNITS_PER_SLOT", units)
+    for units, threads in [(1, 1), (30, 1), (300, 2)]:
+        monkeypatch.setattr(prefixes, "UNITS_PER_SLOT", units)
         found.append(
             list(ob.frequent_sequences(VISITS, engine=ob.Local(threads=threads), **options))
         )
@@ -125,7 +125,7 @@ def test_two_items_keep_many_threads_busy(monkeypatch, options):
         return status
 
     monkeypatch.setattr(growth, "grow", watched)
-    monkeypatch.setattr(prefixes, "_UNITS_PER_SLOT", 64)
+    monkeypatch.setattr(prefixes, "UNITS_PER_SLOT", 256)
     tosses = np.random.default_rng(0).integers(0, 2, (200, 100))
     patterns = ob.frequent_sequences(tosses, min_count=10, engine=ob.Local(threads=1), **options)
     assert max(found.values()) < len(patterns) / 16

@@ -17,7 +17,7 @@ from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
 from orebody.patterns.items.array_tables import empty, total
 from orebody.patterns.items.units import SearchBounds, cuts_within
-from orebody.patterns.sequences.kernels.growth import ALL, CLOSED
+from orebody.patterns.sequences.kernels.growth import ALL, CLOSED, UNITS_PER_SLOT
 from orebody.patterns.sequences.kernels.steps import StepArray
 from orebody.patterns.sequences.packed import StepLists, could_be_packed, pack
 from orebody.patterns.sequences.ranked_sequences import (
@@ -32,7 +32,6 @@ from orebody.patterns.sequences.search import Root, Target, misses_table
 _MOST_STEPS = 1 << 29
 """Positions in an array of steps, and in a list of occurrences, are 32-bit."""
 _UNIT_COPIES = 5
-_UNITS_PER_SLOT = 5
 _FEW_MEMORYFULS = 8
 """Up to here, reading all the sequences for each group of steps costs less than a shuffle."""
 _GROUPS_ON_DISK = 64
@@ -92,7 +91,7 @@ class PrefixPlan(NamedTuple):
                 ends[number] += len(array)
         data = StepArray(*(frozen(array[:end]) for array, end in zip(whole, ends, strict=True)))
         root = Root.of(data, sequences.n_items, sequences.prefix, self.target.min_count, among)
-        space, units = root.space(self.target, engine.task_memory), engine.slots * _UNITS_PER_SLOT
+        space, units = root.space(self.target, engine.task_memory), engine.slots * UNITS_PER_SLOT
         space.made_from, params = sequences.parts, self._params(sequences) | {"among": among}
         return space.on_threads(engine, [(n, units) for n in range(units)], self.bounds, params)
 

@@ -151,14 +151,18 @@ class SequenceSearch:
         work.children[: len(children)], work.nodes[size] = children, 0
         self._first = node = work.nodes[size]
         node["end"], node["divided"] = len(children), True
-        growth.divide(work.children[: len(children)], 0, units - 1, False)
+        growth.divide(
+            work.children[: len(children)], len(headers_of(root.found)), 0, units - 1, False
+        )
         node["cells"] = node["base"] = node["free"] = len(root.found)
         self._state = state = work.state[0]
         state["min_count"], state["kind"], state["min_size"], state["max_size"] = target[:4]
         state["root"] = state["size"] = size
         state["floor"], state["firsts"] = target.min_count, root.firsts
         # Each batch of the root's children takes a pass over all the sequences.
-        state["batch_cells"] = max(_BATCH_CELLS, min(len(root.data.steps) * 4 // units, room // 32))
+        state["batch_cells"] = max(
+            _BATCH_CELLS, min(len(root.data.steps) * CELLS // units, room // 32)
+        )
         state["pack_patterns"] = PACK_PATTERNS
 
     def is_before(self, unit: int, units: int) -> bool:
@@ -166,13 +170,13 @@ class SequenceSearch:
         return self._idle and self._units == units and int(self._state["unit"]) < unit
 
     def start(self, unit: int, stop: StopFlag) -> None:
-        self._state["unit"], self._stop, self._idle = unit, stop, False
+        self._state["unit"], self._state["work"], self._stop, self._idle = unit, 0, stop, False
         children = self._work.children[: len(self._root.children)]
         self._own = children["last_unit"].searchsorted([unit, unit + 1]).tolist()
 
     @property
     def work(self) -> int:
-        """About how many steps it has read."""
+        """About how many steps it has read for this unit."""
         return int(self._state["work"])
 
     @property
@@ -200,7 +204,7 @@ class SequenceSearch:
 
     def __iter__(self) -> Iterator[Pack]:
         state = self._state
-        state["pause_at"] = self.work + self.sample_work + 1
+        state["pause_at"] = self.sample_work + 1
         while True:
             status = growth.grow(self._root.data, self._work, self._table, self._room, self._stop)
             if self._stop[0]:

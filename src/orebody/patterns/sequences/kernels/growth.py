@@ -35,7 +35,10 @@ from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, sor
 ALL, CLOSED, MAXIMAL = range(3)
 DONE, PAUSED, NEEDS_INTS, NEEDS_CHILDREN = range(4)
 RANDOM_RANGE = 2**31 - 1
+UNITS_PER_SLOT = 12
+"""Each thread repeats the work at a divided node, so only half a thread's share is worth that."""
 _NODE_WORK = 30
+_STEEPEST = 6
 
 
 def _record(*names: str) -> np.dtype[Any]:
@@ -112,23 +115,39 @@ class Growth(NamedTuple):
 
 
 @inline
-def _weight(child: Any, by_count: bool) -> float:
-    """The work below a child grows faster than its occurrences."""
+def _steepness(children: NDArray[Any], count: int) -> int:
+    """If the work below a node were its count to some power, and also the sum of the work below
+    its children, that power would be about this."""
+    for power in range(1, _STEEPEST):
+        total = 0.0
+        for child in children:
+            total += (child["count"] / count) ** power
+        if total <= 1:
+            return power
+    return _STEEPEST
+
+
+@inline
+def _weights(child: Any, power: int, by_count: bool) -> tuple[float, float]:
+    """Two guesses at the work below a child: for a shallow search, and for a deep one."""
     size = float(child["count"] if by_count else child["cells"])
-    return float(size * np.sqrt(size))
+    return size, size * float(child["count"]) ** (power - 1)
 
 
 @lean_kernel
-def divide(children: NDArray[Any], first_unit: int, last_unit: int, by_count: bool) -> None:
-    """Share these units out, in order. Light children take one together, and heavy ones several."""
-    total = before = 0.0
+def divide(children: NDArray[Any], count: int, first: int, last: int, by_count: bool) -> None:
+    """Share out the units from `first` to `last`, in order, among the children of a node with this
+    `count`. Light children take one together, and heavy ones are divided."""
+    power, all_shallow, all_deep, before = _steepness(children, count), 0.0, 0.0, 0.0
     for child in children:
-        total += _weight(child, by_count)
-    units = last_unit - first_unit + 1
+        shallow, deep = _weights(child, power, by_count)
+        all_shallow, all_deep = all_shallow + shallow, all_deep + deep
     for child in children:
-        child["first_unit"] = min(first_unit + int(before / total * units), last_unit)
-        before += _weight(child, by_count)
-        child["last_unit"] = max(first_unit + int(before / total * units) - 1, child["first_unit"])
+        shallow, deep = _weights(child, power, by_count)
+        child["first_unit"] = start = min(first + int(before), last)
+        before += (shallow / all_shallow + deep / all_deep) * (last - first + 1) / 2
+        end = min(first + int(before) - 1, last)
+        child["last_unit"] = end if end - start >= UNITS_PER_SLOT // 2 else start
 
 
 @helper
@@ -137,8 +156,6 @@ def _deliver_batch(data: StepArray, work: Growth, node: Any) -> bool:
     state, free, end = work.state[0], node["base"], node["next"]
     while end < node["end"] and free - node["base"] <= state["batch_cells"]:
         child = work.children[end]
-        if node["divided"] and child["first_unit"] > state["unit"]:
-            break
         child["at"] = free + CELLS
         free, end = child["at"] + child["cells"], end + 1
     if free > len(work.ints):
@@ -388,7 +405,7 @@ def grow(
             state["size"] = size
             if divided:
                 children = work.children[node["next"] : node["end"]]
-                divide(children, child["first_unit"], child["last_unit"], node["jumps"] > 0)
+                divide(children, count, child["first_unit"], child["last_unit"], node["jumps"] > 0)
             if not (timed or node["jumps"]):
                 _start_jumping(data, work, table, node, count)
     return DONE

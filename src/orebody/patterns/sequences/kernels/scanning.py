@@ -26,7 +26,7 @@ POSITION, HEADER, LIMIT = range(3)
 CELLS = 3
 """In an occurrence."""
 SIZE_BITS = 32
-_AHEAD = 8 * CELLS
+_AHEAD = 16 * CELLS
 
 
 @lean_kernel
@@ -106,20 +106,17 @@ def count_extensions(
             position += 1
             work += 1
         start, stop = later_span(reach, found, at, position)
+        work += max(stop - start, 0) + 4
         for position in range(start, stop):
             met, best = vote(votes, touched, met, best, steps[np.uint64(position)] & ~1, voter)
-        work += max(stop - start, 0) + 4
     return met, work
 
 
 @inline
-def _append(reach: Ints, found: Ints, at: int, position: int, out: Ints, cell: int) -> int:
-    limit = int(found[np.uint64(at + LIMIT)])
-    out[np.uint64(cell + POSITION)] = position
-    out[np.uint64(cell + HEADER)] = found[np.uint64(at + HEADER)]
-    out[np.uint64(cell + LIMIT)] = (
-        min(limit, reached(reach, position, WINDOW)) if len(reach) else limit
-    )
+def _append(reach: Ints, position: int, header: int, limit: int, out: Ints, cell: int) -> int:
+    limit = min(limit, reached(reach, position, WINDOW)) if len(reach) else limit
+    out[np.uint64(cell + POSITION)], out[np.uint64(cell + HEADER)] = position, header
+    out[np.uint64(cell + LIMIT)] = limit
     return cell + CELLS
 
 
@@ -133,16 +130,16 @@ def deliver(data: StepArray, found: Ints, firsts: bool, cells: Longs, out: Ints)
     steps, reach = data
     for at in range(0, len(found), CELLS):
         _fetch_ahead(data, found, at)
-        header = found[np.uint64(at + HEADER)]
-        position, limit = int(found[np.uint64(at + POSITION)]) + 1, found[np.uint64(at + LIMIT)]
+        header, limit = signed(found[np.uint64(at + HEADER)]), signed(found[np.uint64(at + LIMIT)])
+        position = int(found[np.uint64(at + POSITION)]) + 1
         while position < limit and steps[np.uint64(position)] & 1:
             step = np.uint32(steps[np.uint64(position)])
             if cells[step] >= 0:
-                cells[step] = _append(reach, found, at, position, out, cells[step])
+                cells[step] = _append(reach, position, header, limit, out, cells[step])
             position += 1
         start, stop = later_span(reach, found, at, position)
         for position in range(start, stop):
             step = np.uint32(steps[np.uint64(position)] & ~1)
             cell = cells[step]
             if cell >= 0 and not (firsts and out[np.uint64(cell - CELLS + HEADER)] == header):
-                cells[step] = _append(reach, found, at, position, out, cell)
+                cells[step] = _append(reach, position, header, limit, out, cell)

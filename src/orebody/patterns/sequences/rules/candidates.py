@@ -105,13 +105,14 @@ class RuleFinder:
         """Those significantly better than each simpler version, tried from the nearest."""
         (both, antecedents, consequents), total = rules.counts, self.found.n_sequences
         rules = rules.kept(_beats(both, antecedents, consequents, np.full(len(both), total), level))
-        spans, gapless = rules.bounds.T.tolist(), bool(self.found.settings["max_gap"])
+        spans, has_max_gap = rules.bounds.T.tolist(), bool(self.found.settings["max_gap"])
         versions = {n: {tuple(rules.steps[a:b].tolist())} for n, (a, b, _) in enumerate(spans)}
         alive = np.ones(len(rules), np.bool_)
         while versions := {
             rule: simpler
             for rule, last in versions.items()
-            if alive[rule] and (simpler := {x for v in last for x in _less_one_item(v, gapless)})
+            if alive[rule]
+            and (simpler := {x for v in last for x in _less_one_item(v, has_max_gap)})
         }:
             owners = np.repeat(list(versions), [len(some) for some in versions.values()])
             sides = list(chain.from_iterable(versions.values()))
@@ -136,7 +137,7 @@ def _listed(patterns: list[Steps]) -> StepLists:
     return StepLists(np.cumsum([0, *map(len, patterns)]), steps)
 
 
-def _less_one_item(steps: Steps, gapless: bool) -> Iterator[Steps]:
+def _less_one_item(steps: Steps, has_max_gap: bool) -> Iterator[Steps]:
     """Under a maximum gap only the first event may go whole: with a later one gone, a sequence
     that holds the antecedent need not hold what is left of it."""
     for at, step in enumerate(steps if len(steps) > 1 else ()):
@@ -145,7 +146,7 @@ def _less_one_item(steps: Steps, gapless: bool) -> Iterator[Steps]:
             yield steps[:at] + rest
         elif rest and rest[0] & 1:
             yield (*steps[:at], rest[0] - 1, *rest[1:])
-        elif not (gapless and at):
+        elif not (has_max_gap and at):
             yield steps[:at] + rest
 
 
