@@ -149,11 +149,14 @@ def test_types_that_spark_refuses_are_written_as_others_with_the_same_values(tmp
     assert read.select(rest).to_pylist() == [rest]
 
 
-def test_dropping_nanoseconds_is_a_warning(tmp_path):
-    table = ob.Table({"sold": pa.array([1000, 2001], pa.timestamp("ns"))})
-    with pytest.warns(ob.OrebodyWarning, match="nanoseconds of column sold"):
-        table.write(tmp_path / "x.parquet")
-    assert pq.read_table(tmp_path / "x.parquet")["sold"].cast(pa.int64()).to_pylist() == [1, 2]
+def test_nanoseconds_are_kept_where_they_hold_digits(tmp_path):
+    ticks = np.append(np.arange(500_000) * 10**6, 2001)
+    table = ob.Table({"sold": pa.array(ticks, pa.timestamp("ns"))})
+    with pytest.warns(ob.OrebodyWarning, match="(?s)Column sold .* date_trunc"):
+        table.write(path := tmp_path / "x.parquet")
+    assert np.array_equal(pq.read_table(path)["sold"].cast(pa.int64()), ticks)
+    table.with_columns(sold="date_trunc('second', sold)").write(path)
+    assert np.array_equal(pq.read_table(path)["sold"].cast(pa.int64()), ticks // 10**9 * 10**6)
 
 
 @pytest.mark.spark

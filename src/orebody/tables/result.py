@@ -253,7 +253,7 @@ class Result(ABC):
         ...     ob.Table({"x": [1, 2]}).write(f"{folder}/x.csv")
         2
         """
-        return write_file(path, self._outgoing())
+        return write_file(path, self._outgoing)
 
     def to_text(self, rows: int = 10) -> str:
         """What `show` prints: an aligned table, as wide as the terminal at most.

@@ -19,6 +19,7 @@ from orebody.files.write.delimited import DelimitedFormat
 from orebody.files.write.jsonl import JsonLinesFormat
 from orebody.files.write.legend import Legend
 from orebody.files.write.line_formats import LineFormat, Lines, write_lines
+from orebody.files.write.parquet_types import HasNanoseconds
 from orebody.files.write.txt import TxtFormat
 
 MAX_STREAM_BYTES = 1 << 40
@@ -52,6 +53,8 @@ class Outgoing(NamedTuple):
     lines: Callable[[LineFormat], Iterable[Lines]] | None = None
     """Makes the rows' lines faster than they can be made from `batches`."""
     legend: Callable[[], Legend | None] = lambda: None
+    nanoseconds: bool = False
+    """Whether Parquet keeps them. Otherwise it has microseconds, which Spark can open."""
 
 
 class Format(NamedTuple):
@@ -73,12 +76,25 @@ def check_format(path: str) -> Format:
     )
 
 
-def write_file(path: PathLike, rows: Outgoing) -> int:
+def write_file(path: PathLike, rows: Callable[[], Outgoing]) -> int:
     """Write all the rows or leave `path` as it was. Returns their number."""
     form = check_format(path := locate(path))
-    with atomic_file(path) as stream:
-        room = MAX_STREAM_BYTES if is_stream(path) else free_bytes(path)
-        return write_stream(stream, rows, form, room)
+
+    def write(nanoseconds: bool) -> int:
+        outgoing = rows()._replace(nanoseconds=nanoseconds)
+        with atomic_file(path) as stream:
+            room = MAX_STREAM_BYTES if is_stream(path) else free_bytes(path)
+            return write_stream(stream, outgoing, form, room)
+
+    try:
+        # What went down a pipe cannot be written again.
+        return write(nanoseconds=is_stream(path))
+    except HasNanoseconds as column:
+        progress.warn(
+            f"Column {column} has times finer than a microsecond, so Spark cannot open {path}.\n"
+            "For Spark, round it down first, as with date_trunc('second', ...)."
+        )
+    return write(nanoseconds=True)
 
 
 def write_stream(
@@ -94,7 +110,9 @@ def write_stream(
 
             mean = rows.size.values / max(1, rows.size.rows) if rows.size and rows.metadata else 0
             batches = meter.batches(rows.batches)
-            write_parquet(stream, rows.schema, batches, rows.metadata, rows.threads, mean)
+            write_parquet(
+                stream, rows.schema, batches, rows.metadata, rows.threads, mean, rows.nanoseconds
+            )
         elif form.extension == ".xlsx":
             from orebody.files.write.xlsx import check_fits, write_xlsx
 

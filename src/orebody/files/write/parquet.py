@@ -36,14 +36,16 @@ def write_parquet(
     metadata: Mapping[str, Any],
     threads: int = 1,
     items_in_a_row: float = 0,
+    nanoseconds: bool = False,
 ) -> None:
     """Row groups are encoded apart, on any thread, and joined.
 
     A mined result gives the mean of its `items_in_a_row`. Its row groups then have one length, so
     that its bytes do not depend on how the threads cut it into batches.
     """
-    batches = portable_batches(schema, batches)
-    plain = plain_schema(portable_schema(schema)).with_metadata(footer_entries(metadata))
+    portable = portable_schema(schema, nanoseconds)
+    batches = portable_batches(schema, portable, batches)
+    plain = plain_schema(portable).with_metadata(footer_entries(metadata))
     groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
 
     def encode(group: list[pa.RecordBatch]) -> tuple[int, list[Columns], int]:

@@ -1,61 +1,59 @@
 """The column types that Spark refuses in a Parquet file, and what is written in their place."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import pyarrow as pa
-
-from orebody._support import progress
 
 _MOST_DIGITS = 38
 
 
-def portable_schema(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(map(_portable_field, schema))
+class HasNanoseconds(Exception):
+    """The named column has times that microseconds cannot hold."""
 
 
-def _portable_field(field: pa.Field) -> pa.Field:
-    return field.with_type(_portable_type(field.type))
+def portable_schema(schema: pa.Schema, nanoseconds: bool) -> pa.Schema:
+    """With `nanoseconds`, timestamps keep their unit, though Spark will refuse it."""
+    return pa.schema(_portable_field(field, nanoseconds) for field in schema)
 
 
-def _portable_type(kind: pa.DataType) -> pa.DataType:
-    types = pa.types
-    if types.is_timestamp(kind) and kind.unit == "ns":
+def _portable_field(field: pa.Field, nanoseconds: bool) -> pa.Field:
+    return field.with_type(_portable_type(field.type, nanoseconds))
+
+
+def _portable_type(kind: pa.DataType, nanoseconds: bool) -> pa.DataType:
+    types, inner = pa.types, partial(_portable_field, nanoseconds=nanoseconds)
+    if types.is_timestamp(kind) and kind.unit == "ns" and not nanoseconds:
         return pa.timestamp("us", kind.tz)
     if types.is_time(kind) or (types.is_decimal(kind) and kind.precision > _MOST_DIGITS):
         return pa.string()
     if types.is_float16(kind):
         return pa.float32()
     if types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _portable_type(kind.value_type), kind.ordered)
+        values = _portable_type(kind.value_type, nanoseconds)
+        return pa.dictionary(kind.index_type, values, kind.ordered)
     if types.is_struct(kind):
-        return pa.struct(map(_portable_field, kind))
+        return pa.struct(map(inner, kind))
     if types.is_map(kind):
-        key, item = map(_portable_field, (kind.key_field, kind.item_field))
+        key, item = map(inner, (kind.key_field, kind.item_field))
         return pa.map_(key, item, kind.keys_sorted)
     if types.is_large_list(kind):
-        return pa.large_list(_portable_field(kind.value_field))
+        return pa.large_list(inner(kind.value_field))
     if types.is_list(kind) or types.is_fixed_size_list(kind):
-        return pa.list_(_portable_field(kind.value_field), getattr(kind, "list_size", -1))
+        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
     return kind
 
 
 def portable_batches(
-    schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+    schema: pa.Schema, portable: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """The same rows, under `portable_schema(schema)`. Only nanoseconds can be lost."""
-    pairs = enumerate(zip(schema, portable_schema(schema), strict=True))
+    """The same values, in the `portable` types."""
+    pairs = enumerate(zip(schema, portable, strict=True))
     changed = {place: new for place, (old, new) in pairs if old.type != new.type}
-    cut_short: set[int] = set()
     for batch in batches:
         for place, field in changed.items():
             try:
-                column = batch.column(place).cast(field.type, safe=place not in cut_short)
+                batch = batch.set_column(place, field, batch.column(place).cast(field.type))
             except pa.ArrowInvalid:
-                column = batch.column(place).cast(field.type, safe=False)
-                cut_short.add(place)
-                progress.warn(
-                    f"Dropped the nanoseconds of column {field.name}, since Spark cannot open "
-                    "Parquet with times finer than microseconds. CSV and JSON Lines keep them."
-                )
-            batch = batch.set_column(place, field, column)
+                raise HasNanoseconds(field.name) from None
         yield batch
