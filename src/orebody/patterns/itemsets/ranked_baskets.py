@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -240,13 +241,20 @@ def common_head(engine: Engine, baskets: RankedBaskets) -> RankedBaskets | None:
     with closing(engine.collect(baskets.parts)) as collected:
         sample = ranked_in(next(collected).table)[:_SAMPLE_INTS]
     starts, ranks = np.flatnonzero(sample < 0), np.arange(len(baskets.codes), dtype=np.int32)
-    for items in (baskets.extensions * quarters // 4 for quarters in (3, 2, 1)):
-        head = np.where(ranks < items, ranks, -1)
-        if items and 4 * (renumber(sample[: starts[-1] + 1], head) < 0).sum() < len(starts):
-            parts = engine.map(rerank_partition(shared={"ranks": head}), baskets.parts)
-            codes, counts = baskets.codes[:items], baskets.counts[:items]
-            return RankedBaskets(engine.cache(parts), codes, counts, items, *baskets[4:])
-    return None
+
+    def head(items: int) -> Ints:
+        return np.where(ranks < items, ranks, np.int32(-1))
+
+    def merges(items: int) -> bool:
+        return bool(4 * (renumber(sample[: starts[-1] + 1], head(items)) < 0).sum() < len(starts))
+
+    # Fewer items merge more baskets, so most input is ruled out by the first try.
+    sizes = (baskets.extensions * quarters // 4 for quarters in (1, 2, 3))
+    if not (items := max(takewhile(merges, filter(None, sizes)), default=0)):
+        return None
+    parts = engine.map(rerank_partition(shared={"ranks": head(items)}), baskets.parts)
+    codes, counts = baskets.codes[:items], baskets.counts[:items]
+    return RankedBaskets(engine.cache(parts), codes, counts, items, *baskets[4:])
 
 
 def with_all(
