@@ -3,6 +3,7 @@
 import pickle
 import random
 
+import numpy as np
 import pytest
 from scipy.stats import fisher_exact
 
@@ -278,3 +279,20 @@ def test_an_inherited_limit_on_baskets_can_be_changed(given, most):
         assert row["value"] == worth(small, row["antecedent"] + row["consequent"])
     assert len(found.supporting(baskets(LATER))) == sum(found["new_count"].to_pylist()) > 0
     assert found.evaluate(baskets(LINES))["new_count"] == found["count"]
+
+
+@pytest.mark.parametrize("group_by", [None, "store"])
+def test_sets_matched_in_bands_have_the_value_of_their_own_lines(monkeypatch, group_by):
+    monkeypatch.setattr("orebody.patterns.rules.apply.matching._BAND_SETS", 20)
+    rng = np.random.default_rng(0)
+    order = np.arange(1500).repeat(rng.integers(1, 6, 1500))
+    sku, price = (rng.random(len(order)) ** 2 * 40).astype(int), rng.integers(1, 9, len(order))
+    lines = {"store": order % 2, "order": order, "sku": sku, "price": price}
+    roles = {"basket": "order", "item": "sku", "value": "price", "group_by": group_by}
+    sets = list(ob.frequent_itemsets(lines, min_count=4, **roles))
+    assert len(sets) > 200
+    paid = np.zeros((1500, 40), int)
+    np.add.at(paid, (order, sku), price)
+    for row in sets:
+        own = paid[row["store"] :: 2, row["items"]] if group_by else paid[:, row["items"]]
+        assert row["value"] == own[own.all(axis=1)].sum()

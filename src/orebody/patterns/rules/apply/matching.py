@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import is_text, normalized, to_arrow
+from orebody._support.arrays import is_text, normalized, to_arrow, to_numpy
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, Stopped, task
@@ -38,6 +39,8 @@ from orebody.patterns.rules.sides import Places
 from orebody.tables.letter_case import caseless
 from orebody.tables.result import Result
 
+_BAND_SETS = 1 << 13
+"""Matching this many sets takes about as long as laying a block of baskets out as bits."""
 _PAIRS = 1 << 18
 
 
@@ -197,18 +200,55 @@ def in_cells(baskets: Lists, table: pa.Table, context: Context) -> Iterator[NDAr
     Without groups a set is its own cell. With them, the shared `cells` are the pairs of a set and
     a group that are wanted, in ascending order, and `table` has the baskets' groups.
     """
-    sets, cells = shared_sets(context), context.shared.get("cells")
-    every = np.arange(len(sets.offsets) - 1, dtype=np.int32)
+    cells = context.shared.get("cells")
     if cells is not None:
         groups = group_numbers(context.shared["groups"], table.column(context.params["group"]))
-    for run, block in blocks(baskets, context):
-        for pairs in matches(sets, every, run, block):
-            if cells is None:
-                yield pairs[[0, 1, 0]]
-                continue
-            keys = pairs[0].astype(np.int64) << 32 | groups[pairs[1]]
-            places = np.minimum(np.searchsorted(cells, keys), len(cells) - 1)
-            yield np.vstack([pairs, places], dtype=np.int32).compress(cells[places] == keys, axis=1)
+    for pairs in _all_matches(baskets, context):
+        if cells is None:
+            yield pairs[[0, 1, 0]]
+            continue
+        keys = pairs[0].astype(np.int64) << 32 | groups[pairs[1]]
+        places = np.minimum(np.searchsorted(cells, keys), len(cells) - 1)
+        yield np.vstack([pairs, places], dtype=np.int32).compress(cells[places] == keys, axis=1)
+
+
+def _all_matches(baskets: Lists, context: Context) -> Iterator[NDArray[np.int32]]:
+    """Arrays of two rows: a shared set, and a basket that holds it."""
+    sets, common = shared_sets(context), shared_array(context, "common")
+    lists = pa.LargeListArray.from_arrays(*map(to_arrow, baskets))
+    for band, rows in _bands(baskets, context):
+        own = {"offsets": sets.offsets[band.start : band.stop + 1], "common": common[band]}
+        in_band, some = replace(context, shared={**context.shared, **own}), baskets
+        if len(rows) < len(lists):
+            taken = lists.take(to_arrow(rows))
+            some = Lists(to_numpy(taken.offsets).copy(), to_numpy(taken.values).copy())
+        every = np.arange(band.stop - band.start, dtype=np.int32)
+        for run, block in blocks(some, in_band):
+            for places, holders in matches(shared_sets(in_band), every, run, block):
+                yield np.vstack([places + band.start, rows[holders]], dtype=np.int32)
+
+
+def _bands(baskets: Lists, context: Context) -> Iterator[tuple[slice, NDArray[np.intp]]]:
+    """Runs of the shared sets, each with the baskets that have one of its sets' first items.
+
+    Sparse baskets then face only a small share of many sets.
+    """
+    sets, rows = shared_sets(context), np.arange(len(baskets.offsets) - 1)
+    if (total := len(sets.offsets) - 1) <= _BAND_SETS:
+        yield slice(0, total), rows
+        return
+    starts = np.flatnonzero(context.shared["common"] == 0)
+    numbers, firsts, bands = np.unique(starts // _BAND_SETS, return_index=True, return_inverse=True)
+    # Other items, and code -1, go to a band past the last.
+    band_of = np.full(
+        len(context.shared["items"]) + 1, len(numbers), np.min_scalar_type(len(numbers))
+    )
+    band_of[sets.codes[sets.offsets[starts]]] = bands
+    entries = band_of[baskets.codes[baskets.offsets[0] : baskets.offsets[-1]]]
+    owners = rows.repeat(np.diff(baskets.offsets))[np.argsort(entries, kind="stable")]
+    by_band = np.split(owners, np.bincount(entries, minlength=len(numbers)).cumsum())
+    for (start, end), held in zip(pairwise([*starts[firsts], total]), by_band, strict=False):
+        yield slice(start, end), held[np.diff(held, prepend=-1) > 0]
 
 
 def count_of_cells(shared: Mapping[str, Any]) -> int:
