@@ -51,7 +51,7 @@ def test_labels_follow_any_path_of_centers(kind, dims, k):
 def test_sparse_labels_follow_any_path_of_centers(kind, dims, k, filled):
     random = np.random.default_rng(dims)
     points = KINDS[kind](random, (2500, dims)) * (random.random((2500, dims)) < filled)
-    values = SparseMatrix.from_scipy(sparse.csr_array(points))
+    values = SparseMatrix.from_scipy(sparse.csr_array(points)).for_kernels()
     follow_centers(points, values, k, random, lambda c: all_distances(values, c).argmin(axis=1))
 
 

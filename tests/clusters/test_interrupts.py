@@ -20,7 +20,10 @@ from tests.clusters import oracle
 pytestmark = pytest.mark.kernels
 
 POINTS = oracle.blobs(5000, 3, 7)
-FORMS = {"dense": frozen(POINTS), "sparse": SparseMatrix.from_scipy(sparse.csr_array(POINTS))}
+FORMS = {
+    "dense": frozen(POINTS),
+    "sparse": SparseMatrix.from_scipy(sparse.csr_array(POINTS)).for_kernels(),
+}
 VISITS = {
     "add_up": passes.add_up.visit,
     "measure": passes.measure.visit,

@@ -37,11 +37,9 @@ from orebody.clusters.sparse import dense
 from orebody.clusters.starts import StartMethod, choose_start, evenly
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
-from orebody.errors import TooLargeError, UsageError
+from orebody.errors import UsageError
 
 _MOST_CHOICES = 1000
-_BYTES_A_COORDINATE = 64
-"""For each coordinate of each center: its copies, and its sums in a few blocks."""
 _SAMPLED_ROWS, _SAMPLED_VALUES = 4000, 1 << 18
 
 
@@ -112,22 +110,19 @@ def kmeans(
         # Standardizing shifts dense points, after which a row of zeros has a direction.
         directed = cosine and (given.sparse or not standardize)
         opened, input_rows, left_out = open_points(given, engine, skip_missing, directed)
-        rows, dims = opened.shape[:2]
+        rows = opened.shape.rows
         if options.ks[-1] > rows:
             raise UsageError(
                 f"k is {options.ks[-1]:,}, but the input has only {counted(rows, 'point')}.\n"
                 f"Choose k from 1 to {rows:,}."
-            )
-        if given.sparse and (needed := options.ks[-1] * dims * _BYTES_A_COORDINATE) > engine.limit:
-            raise TooLargeError(
-                f"{counted(options.ks[-1], 'center')} of {dims:,} coordinates need about "
-                f"{needed / 1e6:,.0f} MB.\nRaise --memory, or use fewer clusters, items or values."
             )
         sample_size = max(200, min(_SAMPLED_ROWS, _SAMPLED_VALUES // opened.shape.width))
         sample, scores = copy_sample(opened, sample_size, options.seed), None
         refuse_ids(opened, given, sample)
         scaling = scaling_of(opened, given) if standardize else None
         opened = transform(opened, scaling, cosine)
+        if given.sparse:
+            opened.check_room(options.ks)
         sample = sample._replace(values=transformed(sample.values, scaling, cosine))
         if len(options.ks) == 1:
             fit, labels = _fit(opened, options.ks[0], options, scaling)

@@ -35,8 +35,8 @@ class Flaw(NamedTuple):
     def error(self, names: list[str], weight_name: str | None) -> InputError:
         if self.column == NO_DIRECTION:
             return InputError(
-                f"Row {self.row + 1:,} (index {self.row}) is empty or all zeros, so it has no "
-                f"direction for the cosine metric.\nRemove it, or {_SKIP}"
+                f"Row {self.row + 1:,} (index {self.row}) is all zeros or an empty basket, so it "
+                f"has no direction for the cosine metric.\nRemove it, or {_SKIP}"
             )
         name = [*names, weight_name or "weight"][self.column]
         place = f"Row {self.row + 1:,} (index {self.row}), column {name}"

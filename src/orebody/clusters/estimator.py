@@ -11,7 +11,7 @@ from orebody._support import progress
 from orebody._support.arguments import whole_number
 from orebody._support.arrays import frozen
 from orebody.clusters.api import kmeans
-from orebody.clusters.distances import all_distances, own_distances
+from orebody.clusters.distances import own_distances
 from orebody.clusters.input import as_input, checked_weights
 from orebody.clusters.kernels.aliases import Doubles, Values
 from orebody.clusters.model import Model, predict
@@ -22,7 +22,7 @@ from orebody.errors import UsageError, import_extra
 
 import_extra("sklearn", "sklearn")
 
-from sklearn import base, exceptions  # noqa: E402
+from sklearn import base, exceptions, metrics  # noqa: E402
 from sklearn.utils import check_random_state, validation  # noqa: E402
 
 _RESTARTS = 10
@@ -144,8 +144,8 @@ class KMeans(
         [[7.0, 1.0]]
         """
         X = self._validated(X)
-        squares = all_distances(_matrix(X), self._centers())
-        return np.sqrt(squares, squares).astype(X.dtype, copy=False)
+        distances: Values = metrics.euclidean_distances(X, self._centers().astype(X.dtype))
+        return distances
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The cost of `X`, negated so that more is better.
@@ -186,4 +186,4 @@ def _weights(X: Any, given: Any) -> NDArray[Any] | None:
 
 
 def _matrix(X: Any) -> Matrix:
-    return SparseMatrix.from_scipy(X) if hasattr(X, "tocsr") else frozen(X)
+    return SparseMatrix.from_scipy(X).for_kernels() if hasattr(X, "tocsr") else frozen(X)

@@ -84,21 +84,21 @@ class ArrayInput(NamedTuple):
         sparse = hasattr(data, "tocsr")
         values = data.tocsr() if sparse else _numbers(data, "Points", most_dims=2)
         values = values[:, None] if values.ndim == 1 and not sparse else values
-        places = {f"x{place}": place for place in range(values.shape[-1])}
+        names = [f"x{place}" for place in range(values.shape[-1])]
         if columns is not None:
+            places = {name: place for place, name in enumerate(names)}
             wanted = [columns] if isinstance(columns, str | int) else columns
-            names = [name if isinstance(name, str) else f"x{name}" for name in wanted]
+            names = [*dict.fromkeys(one if isinstance(one, str) else f"x{one}" for one in wanted)]
             if unknown := [name for name in names if name not in places]:
                 raise UsageError(
                     f"The array has no column {unknown[0]}.\nIt has x0 to x{len(places) - 1}."
                 )
-            places = {name: places[name] for name in names}
-            values = values[:, list(places.values())]
+            values = values[:, [places[name] for name in names]]
         values = SparseMatrix.from_scipy(values) if sparse else values
         if 0 in values.shape:
             raise InputError(f"There are no points: the array's shape is {values.shape}.")
         weights = None if weights is None else checked_weights(weights, len(values))
-        return ArrayInput(values, weights, list(places))
+        return ArrayInput(values, weights, names)
 
     @property
     def header(self) -> list[str]:
@@ -185,10 +185,14 @@ class _ArraySource(NamedTuple):
         values, weights, engine = self
         numbers = stored(values)
         ready = numbers.dtype in (np.float32, np.float64) and numbers.flags.c_contiguous
+        if isinstance(values, SparseMatrix):
+            ready = numbers.dtype == np.float64 and values.entries.columns.itemsize == 4
         count = -(-8 * numbers.size // partition_bytes)
         if engine is not None:
             if ready and engine.shares_memory:
-                count = -(-numbers.nbytes // (engine.task_memory // 4))
+                # Scaling sparse values takes several arrays of their size.
+                share = 8 if isinstance(values, SparseMatrix) else 4
+                count = -(-numbers.nbytes // (engine.task_memory // share))
             count = max(count, -(-len(values) // most_block_rows(engine)))
             threads = max(1, min(engine.slots, numbers.size // _WORTH_A_THREAD))
             count = -(-count // threads) * threads

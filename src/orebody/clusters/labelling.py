@@ -36,7 +36,7 @@ def labelled(model: Model, given: PointInput, skip_missing: bool, engine: Engine
             labels = predict(model, given, engine or given.engine(), skip_missing)
             offsets, columns, _ = given.values.entries
             items = pa.LargeListArray.from_arrays(
-                to_arrow(offsets.copy()), to_arrow(columns.astype(np.int64))
+                to_arrow(offsets.astype(np.int64)), to_arrow(columns.astype(np.int64))
             )
             return Table({"items": items, "cluster": _column(labels)}, engine=engine)
         table = Table(dict(zip(given.names, np.array(given.values.T, order="C"), strict=True)))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from orebody._support.arguments import option
 from orebody._support.threads import each
+from orebody._support.wording import counted
 from orebody.clusters import passes
 from orebody.clusters.assignment import CoordinateFrame, Tracker, TrackerSetup
 from orebody.clusters.block import PointBlock, as_matrix, as_table
@@ -18,7 +20,9 @@ from orebody.clusters.passes import Arguments, Pass
 from orebody.clusters.sparse import SparseMatrix, stored
 from orebody.clusters.sparse_assignment import SparseFrame
 from orebody.clusters.sums import Extent, rounders_for, unfold
+from orebody.engines.memory import MB, RUNTIME
 from orebody.engines.protocol import Engine, JobKind, Partitions
+from orebody.errors import TooLargeError
 
 K_MEANS = JobKind(
     "k-means",
@@ -28,6 +32,7 @@ K_MEANS = JobKind(
 )
 _BRIEF_WORK = 250_000_000
 """A pass of some milliseconds: no more than this needs neither progress nor a way to stop."""
+_COPIES_OF_CENTERS, _WAITING_SUMS = 8, 4
 _WORTH_A_THREAD = 4_000_000
 
 
@@ -143,6 +148,17 @@ class EnginePoints(Points):
     def fits_driver(self) -> bool:
         """Whether the driver may work on the points itself, which no checkpoint would record."""
         return self.engine.driver is self.engine and self.shape.nbytes <= self.limits.memory // 4
+
+    def check_room(self, ks: list[int]) -> None:
+        """Centers and their sums are dense, so they may take far more than sparse points do."""
+        sums = (len(self._rounders) - 1) * (self.limits.threads + _WAITING_SUMS)
+        needed = 8 * self.shape.dims * (max(ks) * (_COPIES_OF_CENTERS + sums) + sum(ks))
+        if (limit := RUNTIME + needed * 4 // 3) > self.engine.limit:
+            raise TooLargeError(
+                f"{counted(max(ks), 'center')} of {self.shape.dims:,} coordinates do not fit the "
+                f"memory limit.\nRaise {option('memory')} to {-(-limit // MB)}MB, or use fewer "
+                "clusters, items or values."
+            )
 
     @cached_property
     def _blocks(self) -> list[PointBlock]:

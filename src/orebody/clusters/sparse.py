@@ -28,8 +28,13 @@ class SparseMatrix:
         arrays = frozen(offsets, np.int64), frozen(columns, np.uint32), frozen(values, np.float64)
         return SparseMatrix(Entries(*arrays), dims)
 
+    def for_kernels(self) -> "SparseMatrix":
+        """With the types that `of` gives."""
+        return SparseMatrix.of(*self.entries, self.dims)
+
     @staticmethod
     def from_scipy(data: Any) -> "SparseMatrix":
+        """It and its slices keep the caller's arrays, so that a large one is never copied whole."""
         if data.ndim != 2 or data.dtype.kind not in "biuf":
             raise InputError(f"Points must be rows of real numbers, not {data!r}.")
         data = data.tocsr()
@@ -40,7 +45,8 @@ class SparseMatrix:
         if not data.has_canonical_format:
             data = data.copy()
             data.sum_duplicates()
-        return SparseMatrix.of(data.indptr, data.indices[: data.nnz], data.data[: data.nnz], dims)
+        columns = data.indices[: data.nnz].view(f"u{data.indices.itemsize}")
+        return SparseMatrix(Entries(data.indptr, columns, data.data[: data.nnz]), dims)
 
     @staticmethod
     def from_table(table: pa.Table) -> "SparseMatrix":
@@ -51,7 +57,7 @@ class SparseMatrix:
 
     def table(self) -> pa.Table:
         """Each row's values, and their columns, under the number of columns as a name."""
-        offsets, columns, values = (to_arrow(np.asarray(array)) for array in self.entries)
+        offsets, columns, values = map(to_arrow, self.for_kernels().entries)
         lists = [pa.LargeListArray.from_arrays(offsets, flat) for flat in (values, columns)]
         return pa.Table.from_arrays(lists, ["entries", str(self.dims)])
 
@@ -67,13 +73,13 @@ class SparseMatrix:
         offsets, columns, values = self.entries
         if isinstance(rows, slice):
             start, end, _ = rows.indices(len(self))
-            places: Any = slice(offsets[start], offsets[end])
-            ends = offsets[start : end + 1] - offsets[start]
-        else:
-            starts = offsets[:-1][rows]
-            lengths = offsets[1:][rows] - starts
-            ends = np.append(0, np.cumsum(lengths))
-            places = np.arange(ends[-1]) + np.repeat(starts - ends[:-1], lengths)
+            span = slice(offsets[start], offsets[end])
+            ends = frozen(offsets[start : end + 1] - offsets[start])
+            return SparseMatrix(Entries(ends, columns[span], values[span]), self.dims)
+        starts = offsets[:-1][rows]
+        lengths = offsets[1:][rows] - starts
+        ends = np.append(0, np.cumsum(lengths))
+        places = np.arange(ends[-1]) + np.repeat(starts - ends[:-1], lengths)
         return SparseMatrix.of(ends, columns[places], values[places], self.dims)
 
     def row_of_each(self) -> NDArray[np.int64]:

@@ -6,15 +6,17 @@ A matrix of folds has one sum in each row.
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from orebody._support.arrays import frozen
 from orebody.clusters.kernels import exact
-from orebody.clusters.kernels.aliases import Doubles, Indices, Values
+from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles, Indices, Values
 
-_MOST_FOLDS = 128
+_MOST_FOLDS = 16
+_SUMS_AT_ONCE = 4096
 _WIDEST_SPAN = 320
 """Bits kept below the largest value. It bounds the folds when data holds, say, 1e-300."""
 
@@ -65,13 +67,10 @@ def add_folds(matrices: Sequence[Doubles]) -> Doubles:
     folds = np.hstack(matrices)
     if folds.shape[1] <= _MOST_FOLDS:
         return folds
-    # Each new fold is what rounding the ones before it left over.
-    fewer = unfold(folds)[:, None]
-    while fewer[:, -1].any():
-        fewer = np.column_stack([fewer, unfold(np.hstack([folds, -fewer]))])
-    return fewer
+    return folded_sums(frozen(folds.T), np.zeros(folds.shape[1], np.uint32), 1, UNWEIGHTED)[0]
 
 
 def unfold(folds: Doubles) -> Doubles:
     """Each row's total, correctly rounded."""
-    return np.array([*map(math.fsum, zip(*folds.T.tolist(), strict=True))])
+    pieces = (folds[at : at + _SUMS_AT_ONCE].tolist() for at in range(0, len(folds), _SUMS_AT_ONCE))
+    return np.fromiter(map(math.fsum, chain.from_iterable(pieces)), np.float64, len(folds))
