@@ -144,7 +144,13 @@ class KMeans(
         [[7.0, 1.0]]
         """
         X = self._validated(X)
-        distances: Values = metrics.euclidean_distances(X, self._centers().astype(X.dtype))
+        centers = self._centers()
+        distances: Values = metrics.euclidean_distances(X, centers.astype(X.dtype))
+        # A matrix product is quick, but loses the digits of a distance that is close to 0.
+        nearest = distances.argmin(axis=1).astype(np.uint32)
+        distances[np.arange(len(nearest)), nearest] = (
+            own_distances(_matrix(X), centers, nearest) ** 0.5
+        )
         return distances
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
