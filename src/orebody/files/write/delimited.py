@@ -14,6 +14,7 @@ class DelimitedFormat:
         "Put an apostrophe before {} that a spreadsheet would run as a formula. "
         "Parquet, JSON Lines and xlsx keep such text as it is."
     )
+    ending: str | None = None
 
     def __init__(self, schema: pa.Schema, sep: str) -> None:
         self._sep, self.opening = sep, '"['

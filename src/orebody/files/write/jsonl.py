@@ -12,6 +12,7 @@ from orebody.files.write.line_formats import Lines
 
 class JsonLinesFormat:
     warning = "Wrote null in {} that held infinity or NaN, which JSON lacks. Parquet keeps them."
+    ending: str | None = None
 
     def __init__(self, schema: pa.Schema) -> None:
         self._keys = [json.dumps(name, ensure_ascii=False) + ":" for name in schema.names]

@@ -36,6 +36,8 @@ class LineFormat(Protocol):
     """For each column, in case it holds lists."""
     opening: str
     """What stands before the items in a line that starts with a list."""
+    ending: str | None
+    """What follows them, if the format leaves out the other columns."""
 
     def lines(self, batch: pa.RecordBatch) -> Lines: ...
 

@@ -11,6 +11,7 @@ class TxtFormat:
     """The first column's lists, joined by commas. An item that holds a comma is quoted."""
 
     warning = ""
+    ending: str | None = "\n"
 
     def __init__(self) -> None:
         self.joiners, self.opening = [cells.ListJoiner(_quoted_text)], ""

@@ -56,7 +56,7 @@ def bundle(name: str, *arrays: NDArray[Any]) -> pa.Table:
     List columns would do, at ten times the cost, which a job of milliseconds notices.
     """
     sizes = [-(-array.nbytes // _WORD) for array in arrays]
-    words = np.empty(len(arrays) + sum(sizes), np.int64)
+    words = empty(len(arrays) + sum(sizes), np.int64)
     at = len(arrays)
     for number, (array, size) in enumerate(zip(arrays, sizes, strict=True)):
         words[at + size - 1 : at + size][:size] = 0

@@ -59,11 +59,13 @@ class LinePieces:
         self.items = _padded(form.joiners[0].tokens(frequent.items)[: len(frequent.items)])
         """By code, each followed by a comma."""
         possible = range(min_count, int(frequent.counts.max(initial=0)) + 1)
-        few = len(possible) * _PATTERNS_PER_COUNT <= patterns
+        few = len(possible) * _PATTERNS_PER_COUNT <= patterns and not form.ending
         self._known = self._spelled(np.arange(possible.start, possible.stop)) if few else None
 
     def endings(self, counts: NDArray[np.int64]) -> tuple[NDArray[np.int32], Texts]:
         """The texts that follow a line's last item, and which of them goes with each count."""
+        if self._form.ending:
+            return frozen(np.zeros(len(counts), np.int32)), _padded(texts([self._form.ending]))
         # The counts of a loaded answer need not lie between its threshold and its items' counts.
         if self._known and len(counts):
             places = counts - self._least
