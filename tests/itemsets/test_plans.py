@@ -107,3 +107,14 @@ def test_a_heavy_item_is_shared_among_threads_without_changing_the_rows(monkeypa
     )
     assert max(unit.shares for unit in made[0]) + 5 < max(unit.shares for unit in made[1])
     assert list(alone) == list(shared)
+
+
+@pytest.mark.parametrize(("partitions", "expected"), [(None, 1), (3, 3)])
+def test_tiny_input_is_one_partition_unless_more_are_asked_for(partitions, expected):
+    baskets, engine = (
+        np.random.default_rng(0).random((9000, 30)) < 0.5,
+        ob.Local(None, 2, partitions),
+    )
+    found = ob.frequent_itemsets(baskets, min_support=0.2, engine=engine)._found
+    assert len(list(engine.collect(found.baskets.parts))) == expected
+    assert len(found) == 30 + 30 * 29 // 2

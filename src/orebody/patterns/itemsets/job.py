@@ -28,6 +28,7 @@ from orebody.patterns.itemsets.ranked_baskets import (
     with_any,
 )
 from orebody.patterns.itemsets.request import Goal, Request
+from orebody.patterns.itemsets.tiny_input import uncut_if_tiny
 from orebody.patterns.jobs import MINING
 
 
@@ -50,7 +51,8 @@ class MiningJob:
         self._engine, self._baskets, self._request = engine, baskets, request
         # Only Eclat tells guards from the items that extend a set, which skipping needs.
         self._one_of = one_of if request.algorithm in ("auto", "eclat") else ()
-        self._parts = small_baskets(engine, baskets.partitions(engine), request)
+        to_read = uncut_if_tiny(engine, baskets) if request.algorithm == "auto" else baskets
+        self._parts = small_baskets(engine, to_read.partitions(engine), request)
         counts = count_input(engine, self._parts, baskets, request)
         self.item_counts, self._allowed = counts, request.allowed(counts.keys, baskets)
 
