@@ -29,7 +29,7 @@ from orebody.patterns.itemsets.ranked_baskets import (
 from orebody.patterns.itemsets.request import Goal
 from orebody.patterns.itemsets.search import shared_index
 
-_SHORT_JOB_BYTES = 32 << 20
+_TINY_JOB_BYTES, _SHORT_JOB_BYTES = 1 << 20, 32 << 20
 _UNIT_COPIES = 5
 """A unit holds its rows, their index, one item's rows, and theirs."""
 _LARGEST_ARRAY = 3 << 30
@@ -65,14 +65,20 @@ def in_memory(
     )
     if not baskets.extensions:
         return
-    # More units balance better, but each costs time in Python that a short job notices.
-    wanted, first = engine.slots * (3 if short else 6), head.extensions if head else 0
+    wanted, first = _units_wanted(engine, baskets), head.extensions if head else 0
     # A rank's shares fit together only if all of them search at one threshold.
     units = balanced_units(baskets, goal, first, wanted, divisible=not options.bounds.top)
     space = space_of(shared_index(engine, baskets), range(baskets.extensions), goal, baskets.prefix)
     space.made_from, params = baskets.parts, _params(baskets, goal, options)
     # The codes tell apart baskets that are ranked alike but stand for other items.
     yield space.on_threads(engine, units, options.bounds, params, {"codes": baskets.codes})
+
+
+def _units_wanted(engine: Engine, baskets: RankedBaskets) -> int:
+    """More units balance better, but each costs time in Python that a short job notices."""
+    if baskets.most_bytes >= _SHORT_JOB_BYTES:
+        return 6 * engine.slots
+    return 3 * engine.slots - (2 if baskets.most_bytes < _TINY_JOB_BYTES else 0)
 
 
 def by_shuffle(
