@@ -96,6 +96,11 @@ REFUSED = {
         [],
         dict.fromkeys([*SHOP, "rum"], 1),
     ),
+    "quantities before items": (
+        "".join(f"{n // 2},{1 + n % 3},{n % 10}\n" for n in range(2, 62)),
+        [],
+        dict.fromkeys("0123456789", 6),
+    ),
     "units": (
         "bon,item,n\n,,kg\n" + "".join(f"{n},tea,1\n{n},jam,2\n" for n in range(100, 130)),
         [],
@@ -156,6 +161,11 @@ REFUSED = {
     "dates": ("2024-01-31,tea,jam\n2024-01-31,tea\n2024-02-01,ham,jam,tea\n", [], SHOP),
     "id and date": ("7,1.2.2024,tea,jam\n8,1.2.2024,tea\n9,2.2.2024,ham,jam,tea\n", [], SHOP),
     "remarks": ("Item 1,Item 2,Note\ntea,jam,ok\ntea,,late\n", [], {"tea": 2, "jam": 1}),
+    "remarks with no header": (
+        "tea,jam,,ok\njam,,,ok\nham,tea,jam,ok\ntea,,,ok\n",
+        [],
+        {"tea": 3, "jam": 3, "ham": 1},
+    ),
     "unsure padding": ("tea,NA\ntea,jam\njam,NA\n", [], {"tea": 2, "jam": 2}),
     "codes or a header": ("A1,A2\nB,C\nB,D\nC\n", [], {"B": 2, "C": 2, "D": 1}),
     "continuous": (
@@ -223,11 +233,13 @@ def test_what_needs_no_option(text, expected, repeat):
             {"basket": "bon", "item": "item"},
             "Fill it down",
         ),
+        ("tea\njam\n\ntea\n\nham\ntea\n", {}, "empty lines that may end baskets"),
+        ('"","order","basket"\n"1",2,\n', {}, "looks like a table"),
         ("<!DOCTYPE html>\n<html>\n<p>tea, jam</p>\n", {}, "a web page"),
         ("version https://git-lfs.github.com/spec/v1\nsize 12345\n", {}, "Git LFS pointer"),
         ("[\n['tea', 'jam'],\n['tea'],\n]\n", {}, "cannot be read as a JSON array"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_what_no_option_can_read(text, keywords, cause):
     with pytest.raises(ob.InputError, match=cause):

@@ -234,3 +234,8 @@ def test_new_baskets_are_told_of_items_that_only_look_like_the_rules(saved, use)
     rules = ob.association_rules([["rye bread", "tea"]] * 3, min_count=1)
     with pytest.warns(ob.OrebodyWarning, match="no-break space"):
         getattr(rules, use)(saved("rye\u00a0bread,tea\ntea\n"))
+
+
+def test_a_stray_full_stop_is_pointed_out(saved):
+    with pytest.warns(ob.OrebodyWarning, match="'tea' and 'tea.'"):
+        ob.frequent_itemsets(saved("tea,jam\njam,tea.\ntea\n"), min_count=1)

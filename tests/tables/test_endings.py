@@ -84,7 +84,7 @@ def test_a_total_above_its_rows_is_never_added_in(tmp_path):
         read(tmp_path, SMALL.replace("\n", "\nTotal,all,60\n", 1))
 
 
-@pytest.mark.parametrize("units", [",,kg", "text,text,EUR", "---,---,---", "-,,[m/s]"])
+@pytest.mark.parametrize("units", [",,kg", "text,text,EUR", "---,---,---", "-,,[m/s]", ",,-"])
 def test_a_row_of_units_is_no_data(tmp_path, units):
     text = SMALL.replace("\n", f"\n{units}\n", 1)
     with pytest.raises(ob.InputError, match="line 2, looks like units"):

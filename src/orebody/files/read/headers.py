@@ -109,7 +109,10 @@ def names_in(row: Row, others: Sequence[Row], options: ReadOptions) -> int | Non
     """
     if any(kind_of(cell) != "text" for cell in row.cells):
         return None
-    placed = [(x, some) for x, some in _placed(row, others, options) if not NO_VALUE.fullmatch(x)]
+    placed = _placed(row, others, options)
+    if all(cell in ("", "-") for cell in row.cells):  # Units, of which no column has one.
+        return None if any(cell in some.counts for cell, some in placed) else min(1, len(placed))
+    placed = [(cell, some) for cell, some in placed if not NO_VALUE.fullmatch(cell)]
     if any(x in some.counts for x, some in placed) or any(x.cells == row.cells for x in others):
         return None
     return sum(_is_name(x, some) or (len(placed) > 1 and _is_closed(some)) for x, some in placed)

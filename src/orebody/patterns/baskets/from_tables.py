@@ -175,12 +175,8 @@ def no_baskets(name: str, table: Table, file: ReadOptions | None) -> AmbiguousEr
 
 def _check_marks(sample: pa.Table, layout: str, present: object) -> None:
     """Refuse at once what the first rows show, so that no such reading is ever advised."""
-    columns = _cells(sample)
-    # A first row of nothing but `-` is a row of units, and no empty basket.
-    units = all(NO_VALUE.fullmatch("".join(cells[:1])) for cells in columns)
-    for name, cells in zip(sample.column_names, columns, strict=True):
+    for name, cells in zip(sample.column_names, _cells(sample), strict=True):
         words = [x for x in set(cells) if kind_of(x) == "text" and not NO_VALUE.fullmatch(x)]
-        words += cells[:1] * units
         wide.rows_with_item(name, texts(sorted(words)), layout == "quantities", str(present or "1"))
 
 

@@ -77,7 +77,8 @@ class LineGrid:
 
     def check(self, name: str) -> None:
         """Refuse the lines unless they are baskets."""
-        tests = [self._lists, self._table, self._other_columns, self._last_values, self._itemsets]
+        tests = [self._lists, self._table, self._other_columns, self._last_values]
+        tests += [self._blocks, self._itemsets]
         for test in tests if self._rows else ():
             if doubt := test():
                 lines = self.first.lines[
@@ -155,12 +156,14 @@ class LineGrid:
         full, odd = all(map(all, items)), evidence.other_columns(items) if within else self._odd
         rest = [row[odd.count(True) :] for row in items]
         leading = any(odd) and not any(odd[odd.count(True) :]) and len(rest[0]) > 1
-        table = evidence.is_table(items, named)
+        labelled = self.first.header and not self._options.header and not full
+        table = not (labelled and any(odd)) and evidence.is_table(items, named)
         if leading and not evidence.is_table(rest, False) and (beside := self._other_columns()):
             return self._as_table(named, beside[1], {}) if full or table else beside
-        labelled = self.first.header and not self._options.header and not full
-        # Two rows show nothing, but a doubtful line above them is likelier a table's header.
-        tiny = named and not within and self.first.title and full and len(cells) < 3
+        # Two rows show little, but a doubtful line above them is likelier a table's header.
+        over_numbers = within and all(column.kind != "text" for column in columns if column)
+        doubtful = over_numbers and not "".join(self._rows[0]).isdecimal()
+        tiny = named and len(cells) < 3 and (doubtful or (self.first.title and full and not within))
         indented = 4 * sum(not row[0] for row in items) > len(items)
         unfilled = indented and evidence.differs_in_form(columns[0], columns[-1])
         if tiny or unfilled or (not labelled if any(odd) else table):
@@ -223,7 +226,8 @@ class LineGrid:
         apart = Counter(b for row in rows if "" in row for a, b in pairwise(row) if b and not a)
         for value, count in apart.most_common(1):
             everywhere = sum(value in row for row in rows) >= 0.9 * len(rows)
-            if everywhere and 4 * count > len(rows) and len(set(chain(*rows))) > _MOST_COLUMNS:
+            moving = any(len(column.counts) > 2 for column in columns_of(rows, 2))
+            if everywhere and moving and 4 * count > len(rows):
                 extra = value
         if all(row[-1:] == ["-1"] and "-" not in "".join(row[:-1]) for row in rows):
             extra = "-1"
@@ -231,6 +235,14 @@ class LineGrid:
             return None
         cause = f"has {extra!r} only at the ends of its lines"
         return cause, {"If that is padding or a remark": {"missing": [extra]}} | self._as_baskets
+
+    def _blocks(self) -> Doubt | None:
+        rows = self.first.rows
+        gaps = sum(b.first_line > a.end_line for a, b in pairwise(rows))
+        if not (1 < gaps < 0.8 * (len(rows) - 1) and all(row.filled == 1 for row in rows)):
+            return None
+        cause = "has an item a line, and empty lines that may end baskets. Put each on one line"
+        return cause, self._as_baskets
 
     def _itemsets(self) -> Doubt | None:
         rows = [row.cells for row in self.first.rows if row.first_line < self.first.unbroken]

@@ -10,7 +10,7 @@ from orebody.files.read.grid import Row, excerpt
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.separators import hinted_separator
 from orebody.patterns.baskets.dialect import Dialect
-from orebody.patterns.baskets.margins import EDGE_ROWS, Margins, counts_places
+from orebody.patterns.baskets.margins import EDGE_ROWS, MarginJudge, counts_places
 
 _MOST_LINES, _LONGEST_LINE, _MOST_CELLS = 500, 20_000, 300
 _BLANK = re.compile(r'[\s;,|"]*+')
@@ -90,7 +90,7 @@ class SampledFile:
             del row.cells[_MOST_CELLS:]
         return self.rows
 
-    def part(self, margins: Margins, spaced: bool) -> None:
+    def part(self, margins: MarginJudge, spaced: bool) -> None:
         """Take the header, title and footer out of the rows."""
         rows, last = self.rows, self.rows[::-1] if any(self.tail) else []
         self.strange = bool(margins.strangers(rows) or margins.strangers(last))
@@ -137,12 +137,14 @@ class SampledFile:
         )
 
 
-def find_margins(files: Sequence[SampledFile], dialect: Dialect, options: ReadOptions) -> Margins:
+def find_margins(
+    files: Sequence[SampledFile], dialect: Dialect, options: ReadOptions
+) -> MarginJudge:
     rows = [file.cut(dialect) for file in files]
     spellings = {text.casefold(): text for text in options.missing}
     for row in (row for some in rows for row in some) if options.ignore_case else ():
         row.cells[:] = [spellings.setdefault(cell.casefold(), cell) for cell in row.cells]
-    margins = Margins(rows, bool(dialect.id_sep))
+    margins = MarginJudge(rows, bool(dialect.id_sep))
     for file in files if options.header is not False else ():
         file.part(margins, dialect.sep == " ")
     return margins

@@ -21,7 +21,7 @@ _NAME_PUNCTUATION = set("-'&._/%+ ")
 _UNLIKELY = 0.01
 
 
-class Margins:
+class MarginJudge:
     """Judges the rows at the ends of some files by what the other rows are like.
 
     Args:

@@ -59,6 +59,8 @@ def _order_line_readings(named: dict[str, Values], rows: int) -> Readings:
     others = [name for name in (*repeating, *plain) if name != key]
     worded = [name for name in others if not plain[name].numbered]
     item = max(worded, key=distinct.__getitem__, default=others[0])
+    if not worded and distinct[item] < SOME_ROWS:  # It may be a quantity.
+        item = next((x for x in others if 3 * distinct[item] <= distinct[x] < rows / 2), item)
     varied = few or max(distinct[key], distinct[item]) >= SOME_ROWS
     if not varied or not (len(named) <= 4 or in_runs or most > MANY_ROWS):
         return {}  # Its columns are categories.

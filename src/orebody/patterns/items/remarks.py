@@ -82,12 +82,12 @@ def on_spellings(keys: pa.Array) -> None:
             f"Items that differ only in letter case are counted apart: {twins}. "
             "To count them as one, use --ignore-case (ignore_case=True)."
         )
-    if pc.string_is_ascii(keys).false_count and (
-        twins := _twins(keys, normalized(keys.cast(pa.string()), "NFKC"))
-    ):
+    plain = keys.cast(pa.string())
+    plain = normalized(plain, "NFKC") if pc.string_is_ascii(keys).false_count else plain
+    if twins := _twins(keys, pc.ascii_rtrim(plain, ".")):
         progress.warn(
-            "Items that differ only in the form of a character, such as a no-break space or a "
-            f"full-width letter, are counted apart: {twins}. If they are one, spell them alike."
+            "Items that differ only in a last full stop, or in the form of a character such as a "
+            f"no-break space, are counted apart: {twins}. If they are one, spell them alike."
         )
 
 
