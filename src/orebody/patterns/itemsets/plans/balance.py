@@ -40,7 +40,7 @@ def balanced_units(
     # An item's first pass grows with its rows and their length.
     counts = baskets.counts[: baskets.extensions]
     work = counts * np.sqrt(np.cumsum(counts) / counts[0])
-    work, shares = (work + work.mean())[first:], np.ones(len(counts), np.int64)
+    work, shares = (work + work.mean() / 8)[first:], np.ones(len(counts), np.int64)
     if baskets.density > DENSE and _MANY_SETS.bit_length() <= len(counts) <= _MOST_DENSE_ITEMS:
         sets = _sets_by_chance(baskets, goal)[first:]
         if sets.sum() > _MANY_SETS:
