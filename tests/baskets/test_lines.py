@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+import random
 import sys
 import threading
 
@@ -291,3 +292,14 @@ def test_public_files_match_a_plain_split(data, name, count):
         ]
     assert len(expected) == count
     assert sets(data / name) == expected
+
+
+@pytest.mark.kernels
+def test_odd_items_anywhere_in_long_lines(tmp_path):
+    chance = random.Random(0)
+    odd = {'"x,y"': "x,y", " padded ": "padded", "a\tb": "a\tb", "z" * 70: "z" * 70, "": ""}
+    spellings = odd | {name: name for n in range(40) for name in [f"i{n}" * (1 + n % 3)]}
+    lines = [["i0", *chance.sample([*spellings], chance.randint(1, 40))] for _ in range(300)]
+    (path := tmp_path / "lines.csv").write_bytes("\r\n".join(map(",".join, lines)).encode())
+    read = ob.read_baskets(path, layout="lines", sep=",")["items"].to_pylist()
+    assert [*map(set, read)] == [{spellings[item] for item in line} - {""} for line in lines]

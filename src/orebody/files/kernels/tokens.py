@@ -1,10 +1,12 @@
-"""Cut lines of text into items, eight bytes a step."""
+"""Cut lines of text into items, many bytes a step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba.core import types
 
-from orebody._support.jit import helper, inline, lean_kernel, lowest_bit
+from orebody._support.jit import Call, helper, inline, intrinsic, lean_kernel, lowest_bit
 from orebody._support.simd import word_at
 from orebody.files.kernels.words import WORD, Bytes, Ints
 
@@ -12,6 +14,9 @@ ORDINARY, QUOTE, BLANK, SEPARATOR, LINE_END = range(5)
 DONE, OPEN_QUOTE, NO_ID = range(3)
 
 _QUOTE_BYTE = ord('"')
+_LOW_BYTES = 14
+"""Tabs and line ends are below this."""
+_WINDOW = 64
 _ONES = 0x0101010101010101
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 
@@ -47,7 +52,7 @@ def _next_stop(text: Bytes, at: int, byte: int) -> int:
         word = word_at(text, at)
         unlike = word ^ (byte * _ONES)
         # Borrows can set false bits too, but only above the first true one.
-        stops = (((word - 14 * _ONES) & ~word) | ((unlike - _ONES) & ~unlike)) & _HIGH_BITS
+        stops = (((word - _LOW_BYTES * _ONES) & ~word) | ((unlike - _ONES) & ~unlike)) & _HIGH_BITS
         if stops:
             return at + (lowest_bit(stops) >> 3)
         at += WORD
@@ -61,6 +66,45 @@ def _item_end(text: Bytes, at: int, kinds: Bytes, sep: int) -> int:
         if _kind(text, at, kinds) >= SEPARATOR:
             return at
         at += 1
+
+
+def _emit_stops(call: Call) -> Any:
+    builder, window = call.builder, call.load(0, [call.index(1)], _WINDOW)
+    first = builder.insert_element(window, call.cast(2, types.uint8), ir.IntType(32)(0))
+    everywhere = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _WINDOW)(None))
+    low = builder.icmp_unsigned("<", window, window.type([_LOW_BYTES] * _WINDOW))
+    stops = builder.or_(low, builder.icmp_unsigned("==", window, everywhere))
+    return builder.bitcast(stops, call.result)
+
+
+@intrinsic(types.int64, _emit_stops)
+def _stops(text: Bytes, at: int, byte: int) -> int:
+    """A bit for each place in the window from `at` at which `_next_stop` would stop."""
+    window = text[at : at + _WINDOW]
+    return sum(
+        1 << int(place) for place in np.flatnonzero((window < _LOW_BYTES) | (window == byte))
+    )
+
+
+@inline
+def _plain_items(text: Bytes, at: int, syntax: Syntax, found: Tokens, used: int) -> tuple[int, int]:
+    """Add items as long as each starts with an ordinary byte and ends at a separator, as nearly
+    all do. Their ends are found a window at a time, so that no item waits for the one before.
+
+    Returns the new `at` and `used`.
+    """
+    kinds, sep, _ = syntax
+    while at + _WINDOW <= len(text):
+        window, stops = at, _stops(text, at, sep)
+        if not stops:
+            break
+        while stops:
+            end = window + lowest_bit(stops)
+            if _kind(text, at, kinds) != ORDINARY or _kind(text, end, kinds) != SEPARATOR:
+                return at, used
+            found.starts[np.uint64(used)], found.lengths[np.uint64(used)] = at, end - at
+            at, used, stops = end + 1, used + 1, stops & stops - 1
+    return at, used
 
 
 @helper
@@ -97,6 +141,7 @@ def scan(text: Bytes, syntax: Syntax, found: Tokens, at: int, baskets: int) -> t
             has_id = at > start and (text[at] == id_sep or id_sep == sep)
             at = at + int(text[at] == id_sep) if has_id or at == start else start
 
+        at, used = _plain_items(text, at, syntax, found, used)
         while True:
             kind = _kind(text, at, kinds)
             if kind >= BLANK:
