@@ -85,6 +85,16 @@ def test_the_top_keeps_ties_and_is_sorted(options):
             assert found["count"].to_pylist() == sorted(found["count"].to_pylist(), reverse=True)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("options", LIMITS[:5], ids=str)
+def test_evenly_spaced_items(options):
+    rng = random.Random(0)
+    letters = [rng.choices(range(2), k=length) for length in (0, 1, 4, 7, 8, 9, 9)]
+    sequences = [[(time, {item}) for time, item in enumerate(some)] for some in letters]
+    found = ob.frequent_sequences(letters, min_count=2, **options)
+    assert as_dict(found) == oracle.frequent(sequences, 2, **options)
+
+
 def test_the_first_match_is_not_enough():
     late = [(0, {1}), (5, {1}), (6, {2}), (8, {2}), (10, {3})]
     for limits in ({"max_gap": 3}, {"within": 5}, {"min_gap": 2, "max_gap": 3, "within": 5}):

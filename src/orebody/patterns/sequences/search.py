@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import frozen
 from orebody._support.simd import LANES
 from orebody.engines.tasks import StopFlag, Stopped
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
@@ -17,7 +18,7 @@ from orebody.patterns.items.units import SearchSpace, Unit
 from orebody.patterns.sequences.kernels import closure, growth
 from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, JumpTable
 from orebody.patterns.sequences.kernels.scanning import CELLS
-from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray
+from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, all_reach
 from orebody.patterns.sequences.ranked_sequences import extensions, headers_of, occurrences
 from orebody.patterns.sequences.request import ADVICE, SequenceRequest
 
@@ -72,6 +73,7 @@ class Root(NamedTuple):
         min_count: int,
         among: Sequence[int] | None = None,
     ) -> "Root":
+        data = _with_shared_reach(data)
         found = occurrences(data, n_items, prefix)
         counts, sizes = extensions(data, n_items, found)
         steps = np.arange(len(counts)) if among is None else np.array(among)
@@ -100,6 +102,15 @@ class Root(NamedTuple):
             return running
 
         return SearchSpace(search, (0, 1))
+
+
+def _with_shared_reach(data: StepArray) -> StepArray:
+    """Evenly spaced items, as in a genome, all reach as far. The search then reads far less."""
+    if len(data.reach) and data.steps.min() < -2:
+        first = int(data.steps.argmin()) + 1  # Of the longest sequence.
+        if all_reach(data, distances := frozen(data.reach[3 * first :][:3].copy())):
+            return data._replace(reach=distances)
+    return data
 
 
 def _jump_table(root: Root, room: int) -> JumpTable:

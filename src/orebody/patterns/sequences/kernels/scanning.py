@@ -46,7 +46,7 @@ def _fetch_ahead(data: StepArray, found: Ints, at: int) -> None:
     """Occurrences lie too far apart for the processor to foresee them."""
     position = int(found[np.uint64(min(at + _AHEAD, len(found) - CELLS) + POSITION)])
     prefetch(data.steps, position + 1)
-    if len(data.reach):
+    if len(data.reach) > 3:
         prefetch(data.reach, 3 * position)
 
 
@@ -62,6 +62,8 @@ def later_span(reach: Ints, found: Ints, at: int, event_end: int) -> tuple[int, 
         repeated = at > 0 and found[np.uint64(at - CELLS + HEADER)] == header
         return event_end, event_end if repeated else limit
     position = int(found[np.uint64(at + POSITION)])
+    if position == header:
+        return event_end, limit
     stop = min(limit, reached(reach, position, LATEST))
     if at + CELLS < len(found):
         stop = min(stop, reached(reach, int(found[np.uint64(at + CELLS + POSITION)]), SOONEST))

@@ -26,7 +26,7 @@ class StepArray(NamedTuple):
     reach: Ints
     """Empty without time limits. Otherwise three distances for each step: to the first step that
     the next event may start with, to the first that is too late for that, and to the first that
-    is outside a window that opens here."""
+    is outside a window that opens here. A search may get just three, which all steps share."""
 
 
 class TimedLists(NamedTuple):
@@ -45,7 +45,7 @@ def end_of(steps: Ints, header: int) -> int:
 
 @inline
 def reached(reach: Ints, position: int, which: int) -> int:
-    return position + int(reach[np.uint64(3 * position + which)])
+    return position + int(reach[np.uint64(3 * position * (len(reach) > 3) + which)])
 
 
 @helper
@@ -140,6 +140,21 @@ def write_reach(steps: Ints, times: NDArray[Any], limits: NDArray[Any], reach: I
             reach[3 * at + SOONEST], reach[3 * at + LATEST] = soonest - at, latest - at
             reach[3 * at + WINDOW] = window - at
         header = end
+
+
+@lean_kernel
+def all_reach(data: StepArray, distances: Ints) -> bool:
+    """Whether every step has these three distances, but for those that its sequence cuts short."""
+    header = 0
+    while header < len(data.steps):
+        end, same = end_of(data.steps, header), True
+        for at in range(header + 1, end):
+            for which in range(3):
+                same &= data.reach[np.uint64(3 * at + which)] == min(distances[which], end - at)
+        if not same:
+            return False
+        header = end
+    return True
 
 
 @lean_kernel
