@@ -17,7 +17,8 @@ from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
 from orebody.patterns.items.array_tables import empty, total
 from orebody.patterns.items.units import SearchBounds, cuts_within
-from orebody.patterns.sequences.kernels.growth import ALL, CLOSED, UNITS_PER_SLOT
+from orebody.patterns.sequences.kernels.dividing import UNITS_PER_SLOT
+from orebody.patterns.sequences.kernels.growth import ALL, CLOSED
 from orebody.patterns.sequences.kernels.steps import StepArray
 from orebody.patterns.sequences.packed import StepLists, could_be_packed, pack
 from orebody.patterns.sequences.ranked_sequences import (

@@ -16,6 +16,7 @@ from orebody.patterns.items.array_tables import empty, table_of
 from orebody.patterns.items.request import KINDS
 from orebody.patterns.items.units import SearchSpace, Unit
 from orebody.patterns.sequences.kernels import closure, growth
+from orebody.patterns.sequences.kernels.dividing import divide
 from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, JumpTable
 from orebody.patterns.sequences.kernels.scanning import CELLS
 from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, all_reach
@@ -25,6 +26,8 @@ from orebody.patterns.sequences.request import ADVICE, SequenceRequest
 _ANY_SIZE = 2**31 - 1
 _RECORD_INTS = 1 << 17
 _BATCH_CELLS = 1 << 20
+_BATCH_CELL_BYTES = 32
+"""With room for the batches below it."""
 _MATCH_INTS = 1 << 16
 _TABLE_EVENTS = range(1 << 16, 1 << 22)
 _EVENT_BYTES = 156
@@ -162,18 +165,15 @@ class SequenceSearch:
         work.children[: len(children)], work.nodes[size] = children, 0
         self._first = node = work.nodes[size]
         node["end"], node["divided"] = len(children), True
-        growth.divide(
-            work.children[: len(children)], len(headers_of(root.found)), 0, units - 1, False
-        )
+        divide(work.children[: len(children)], len(headers_of(root.found)), 0, units - 1, False)
         node["cells"] = node["base"] = node["free"] = len(root.found)
         self._state = state = work.state[0]
         state["min_count"], state["kind"], state["min_size"], state["max_size"] = target[:4]
         state["root"] = state["size"] = size
         state["floor"], state["firsts"] = target.min_count, root.firsts
         # Each batch of the root's children takes a pass over all the sequences.
-        state["batch_cells"] = max(
-            _BATCH_CELLS, min(len(root.data.steps) * CELLS // units, room // 32)
-        )
+        unit_cells = len(root.data.steps) * CELLS // units
+        state["batch_cells"] = max(_BATCH_CELLS, min(unit_cells, room // _BATCH_CELL_BYTES))
         state["pack_patterns"] = PACK_PATTERNS
 
     def is_before(self, unit: int, units: int) -> bool:
@@ -181,6 +181,7 @@ class SequenceSearch:
         return self._idle and self._units == units and int(self._state["unit"]) < unit
 
     def start(self, unit: int, stop: StopFlag) -> None:
+        """Make this the unit that iterating gives."""
         self._state["unit"], self._state["work"], self._stop, self._idle = unit, 0, stop, False
         children = self._work.children[: len(self._root.children)]
         self._own = children["last_unit"].searchsorted([unit, unit + 1]).tolist()

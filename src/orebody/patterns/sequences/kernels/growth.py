@@ -2,10 +2,6 @@
 
 It writes a record for each pattern: how many steps it shares with the one before, how many more it
 has, and those.
-
-The search is shared out among numbered units, whose patterns, end to end, are the same however many
-they are. Each child has a range of units, and a node with several is *divided*: all of those visit
-it, the first reports it, and its children share them.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +18,7 @@ from orebody.patterns.sequences.kernels.closure import (
     can_insert,
     cut_pattern,
 )
+from orebody.patterns.sequences.kernels.dividing import divide
 from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, OCCURS, JumpTable
 from orebody.patterns.sequences.kernels.scanning import (
     CELLS,
@@ -35,10 +32,7 @@ from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, sor
 ALL, CLOSED, MAXIMAL = range(3)
 DONE, PAUSED, NEEDS_INTS, NEEDS_CHILDREN = range(4)
 RANDOM_RANGE = 2**31 - 1
-UNITS_PER_SLOT = 12
-"""Each thread repeats the work at a divided node, so only half a thread's share is worth that."""
 _NODE_WORK = 30
-_STEEPEST = 6
 
 
 def _record(*names: str) -> np.dtype[Any]:
@@ -61,7 +55,7 @@ NODE = _record(
     "delivered",  # children before this one have their occurrences
     "base",  # where those start
     "free",  # the first unused int
-    "divided",
+    "divided",  # whether several units share its children
     "jumps",  # whether its occurrences are events of the jump table, and if so:
     "later",  # the items that are frequent as a new event
     "together",  # and in its last event
@@ -112,42 +106,6 @@ class Growth(NamedTuple):
     records: Ints
     record_counts: Longs
     patterns_by_size: Longs
-
-
-@inline
-def _steepness(children: NDArray[Any], count: int) -> int:
-    """If the work below a node were its count to some power, and also the sum of the work below
-    its children, that power would be about this."""
-    for power in range(1, _STEEPEST):
-        total = 0.0
-        for child in children:
-            total += (child["count"] / count) ** power
-        if total <= 1:
-            return power
-    return _STEEPEST
-
-
-@inline
-def _weights(child: Any, power: int, by_count: bool) -> tuple[float, float]:
-    """Two guesses at the work below a child: for a shallow search, and for a deep one."""
-    size = float(child["count"] if by_count else child["cells"])
-    return size, size * float(child["count"]) ** (power - 1)
-
-
-@lean_kernel
-def divide(children: NDArray[Any], count: int, first: int, last: int, by_count: bool) -> None:
-    """Share out the units from `first` to `last`, in order, among the children of a node with this
-    `count`. Light children take one together, and heavy ones are divided."""
-    power, all_shallow, all_deep, before = _steepness(children, count), 0.0, 0.0, 0.0
-    for child in children:
-        shallow, deep = _weights(child, power, by_count)
-        all_shallow, all_deep = all_shallow + shallow, all_deep + deep
-    for child in children:
-        shallow, deep = _weights(child, power, by_count)
-        child["first_unit"] = start = min(first + int(before), last)
-        before += (shallow / all_shallow + deep / all_deep) * (last - first + 1) / 2
-        end = min(first + int(before) - 1, last)
-        child["last_unit"] = end if end - start >= UNITS_PER_SLOT // 2 else start
 
 
 @helper
