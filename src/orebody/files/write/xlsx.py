@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import inspect
 import io
 import math
 from collections.abc import Callable, Iterable
@@ -153,8 +154,17 @@ def _number_format(digits: Digits) -> str:
 
 
 class _QuickWorksheet(Worksheet):  # type: ignore[misc]
+    """Writes the same bytes as XlsxWriter's own, without checks that cost much for every cell."""
+
+    # Their wrappers only look for an address such as "A1".
+    write_number = inspect.unwrap(Worksheet.write_number)
+    write_string = inspect.unwrap(Worksheet.write_string)
+
+    def _escape_attributes(self, attribute: Any) -> Any:
+        return attribute if isinstance(attribute, int) else super()._escape_attributes(attribute)
+
     def _xml_number_element(self, number: Any, attributes: Iterable[tuple[str, Any]] = ()) -> None:
-        """XlsxWriter's own spends most of its time escaping the cell's address and style number."""
+        """A cell's address and style number need no escaping."""
         tag = "<c"
         for key, value in attributes:
             tag += f' {key}="{value}"'
