@@ -20,7 +20,7 @@ from tests.files.results import Held
 
 @pytest.fixture
 def written(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet_output, "_ROW_GROUP_BYTES", 500_000)
+    monkeypatch.setattr(parquet_output, "_ROW_GROUP_BYTES", 300_000)
     numbers = np.arange(30_000)
     table = pa.table(
         {
@@ -37,7 +37,7 @@ def written(tmp_path, monkeypatch):
 
 def test_other_readers_agree(written):
     table, path = written
-    assert pq.read_metadata(path).num_row_groups == 19
+    assert pq.read_metadata(path).num_row_groups == 20
     assert read_saved(path).metadata == {"a": 1}
     assert pq.read_table(path).equals(table)
     assert pd.read_parquet(path)["n9"].tolist() == table["n9"].to_pylist()

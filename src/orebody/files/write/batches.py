@@ -43,9 +43,10 @@ def widened(column: pa.Array, plain: pa.DataType) -> pa.Array:
     return column if column.type == plain else pa.concat_arrays([column]).cast(plain)
 
 
-def weight(batch: pa.RecordBatch, item_bytes: int = _BYTES_PER_ITEM) -> int:
-    """About the bytes that a batch takes once each item or code has grown by `item_bytes`."""
-    total = 8 * batch.num_rows * batch.num_columns
+def weight(batch: pa.RecordBatch, cell_bytes: int = 8, item_bytes: int = _BYTES_PER_ITEM) -> int:
+    """About the bytes that a batch takes once each cell, and each item or code, has grown by so
+    many. The defaults are for text."""
+    total = cell_bytes * batch.num_rows * batch.num_columns
     for column in batch.columns:
         values = column
         while is_list(values.type):

@@ -20,8 +20,8 @@ from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
 from orebody.files.write.parquet_types import portable_batches, portable_schema
 
 _ROW_GROUP_BYTES = 8 << 20
-_ITEM_BYTES = 5
-"""What encoding takes for each item of a list."""
+_CELL_BYTES, _ITEM_BYTES = 2, 5
+"""What encoding takes for each cell, and for each item of a list."""
 _DICTIONARY_BYTES = 256 << 10
 """Arrow tries a dictionary on every column. This makes it give up early on one of unique values."""
 _SAMPLE_ROWS = 8192
@@ -129,7 +129,7 @@ def _row_groups(
     group: list[pa.RecordBatch] = []
     rows, size = 0, 0.0
     for batch in filter(len, batches):
-        row_bytes = max(1, weight(batch, _ITEM_BYTES)) / len(batch)
+        row_bytes = max(1, weight(batch, _CELL_BYTES, _ITEM_BYTES)) / len(batch)
         row_bytes = min(row_bytes, most_bytes / least_rows(batch))
         while len(batch):
             taken = min(len(batch), most_rows - rows, math.ceil((most_bytes - size) / row_bytes))
