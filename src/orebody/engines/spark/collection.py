@@ -46,6 +46,8 @@ class Collection(NamedTuple):
     chain: tuple[Task, ...] = ()
     needs: tuple[object, ...] = ()
     """Kept alive, since they own the files, caches and views that the rows come from."""
+    kept: bool = False
+    """Whether what `opener` makes is held already, by Spark or the driver."""
     small: Callable[[], list[Partition]] | None = None
     """Brings what `opener` would make to the driver, if that is known to be little."""
 
@@ -118,7 +120,7 @@ def held(link: Link, parts: list[Partition], count: int) -> Collection:
     """A few partitions in the driver. They go along with each job that reads them."""
     shares = _shares([(position, TableSplit(table)) for position, table in parts], count)
     opener = partial(executor.open_held, shares)
-    return Collection(numbered(link, count), opener, count, small=lambda: parts)
+    return Collection(numbered(link, count), opener, count, kept=True, small=lambda: parts)
 
 
 def of_splits(link: Link, splits: Sequence[Split], count: int) -> Collection:
@@ -129,7 +131,7 @@ def of_splits(link: Link, splits: Sequence[Split], count: int) -> Collection:
 
     def rows() -> "DataFrame":
         written = (records.rows_of(n, (Record(n, *x) for x in s)) for n, s in enumerate(shares))
-        cells = [row for some in written for row in some]
+        cells = [(*row, data and bytes(data)) for some in written for *row, data in some]
         parts = [
             link.session.createDataFrame(cells[start : start + _UPLOAD_ROWS], records.schema())
             for start in range(0, len(cells), _UPLOAD_ROWS)

@@ -155,8 +155,10 @@ class Spark(BaseEngine):
 
     def cache(self, parts: Any) -> Collection:
         given = own(Collection, parts)
+        if given.kept and not given.chain:
+            return given
         if given.small and given.light:
-            return self._held(list(self.collect(given))) if given.chain else given
+            return self._held(list(self.collect(given)))
         return self._cached(given, given.work().records)[0]
 
     def cache_and_reduce(
@@ -177,7 +179,9 @@ class Spark(BaseEngine):
             reports, totals = fetching.reports_of(link, name, frame)
         rows = cache(lambda: frame().where(records.FOR_TASKS))
         count, key = max(reports, default=0) + 1, derived_key(given.key, "cache")
-        kept = Collection(rows, executor.open_records, count, key, needs=(*given.needs, lease))
+        kept = Collection(
+            rows, executor.open_records, count, key, needs=(*given.needs, lease), kept=True
+        )
         if self._is_small(sum(report.nbytes for report in reports.values())):
             fetch = partial(fetching.in_stretches, link, name, rows, reports, self.memory)
             kept = kept._replace(small=cache(lambda: list(executor.open_records(0, fetch()))))

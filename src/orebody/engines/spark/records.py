@@ -27,7 +27,7 @@ DRIVER = -1
 FOR_TASKS = f"data is not null and task != {DRIVER}"
 FOR_DRIVER = f"not ({FOR_TASKS})"
 _BATCH_ROWS = 128
-Row = tuple[int, int, bytes | None, bytes | None]
+Row = tuple[int, int, bytes | None, memoryview | None]
 Message = tuple[str, tuple[Any, ...]]
 
 
@@ -76,7 +76,7 @@ def rows_of(task: int, records: Iterable[Record]) -> Iterator[Row]:
             view = memoryview(data).cast("B")
             for start in range(0, max(1, len(view)), ROW_BYTES):
                 last = pickle.dumps(head) if start + ROW_BYTES >= len(view) else None
-                yield reader, first + rows, last, bytes(view[start : start + ROW_BYTES])
+                yield reader, first + rows, last, view[start : start + ROW_BYTES]
                 rows += 1
             nbytes += len(view)
     if rows or relay.messages:
@@ -92,20 +92,28 @@ def read(
     batches: Iterable[pa.RecordBatch], reports: dict[int, Report] | None = None
 ) -> Iterator[tuple[Any, bytes]]:
     """Each record's head and bytes. Reports go to `reports`, and their messages are repeated."""
-    pieces: list[bytes] = []
+    pieces: list[pa.Buffer] = []
     said: set[Message] = set()
     for batch in batches:
-        columns = (batch.column(name).to_numpy(False).tolist() for name in ARROW.names[1:])
-        for place, head, data in zip(*columns, strict=True):
-            if data is None:
-                _repeat((report := Report(*pickle.loads(head))).messages, said)
+        heads, data, start = batch.column("head"), batch.column("data"), 0
+        for row in heads.is_valid().to_numpy(False).nonzero()[0].tolist():
+            head = pickle.loads(heads[row].as_py())
+            if data[row].is_valid:
+                whole, pieces = b"".join([*pieces, _span(data, start, row + 1)]), []
+                yield head, whole
+            else:
+                _repeat((report := Report(*head)).messages, said)
                 if reports is not None:
-                    reports[place >> PLACE_BITS] = report
-                continue
-            pieces.append(data)
-            if head is not None:
-                whole, pieces = b"".join(pieces), []
-                yield pickle.loads(head), whole
+                    reports[batch.column("place")[row].as_py() >> PLACE_BITS] = report
+            start = row + 1
+        pieces += [_span(data, start, len(batch))] if start < len(batch) else []
+
+
+def _span(data: pa.Array, start: int, stop: int) -> pa.Buffer:
+    """The bytes of some rows, with no copy."""
+    _, offsets, values = data.buffers()
+    ends = memoryview(offsets).cast("B").cast("q" if data.type == pa.large_binary() else "i")
+    return (values or pa.py_buffer(b""))[ends[data.offset + start] : ends[data.offset + stop]]
 
 
 def _repeat(messages: list[Message], said: set[Message]) -> None:
