@@ -26,7 +26,7 @@ SMALL_BYTES = 8 << 20
 """So little costs less to hand to every task, or to work on in the driver, than a Spark job."""
 _FAN_IN = 64
 """The most totals that one task adds up. Each level of the tree is a Spark stage."""
-_UPLOAD_ROWS = 9000
+_UPLOAD_ROWS = 72 * 10**6 // records.ROW_BYTES
 """Over 64 MB, so that Connect uploads them once, and within Spark's limits on a message."""
 _RANGE_BITS = 22
 
@@ -130,8 +130,8 @@ def of_splits(link: Link, splits: Sequence[Split], count: int) -> Collection:
         return Collection(numbered(link, count), partial(executor.open_splits, shares), count)
 
     def rows() -> "DataFrame":
-        written = (records.rows_of(n, (Record(n, *x) for x in s)) for n, s in enumerate(shares))
-        cells = [(*row, data and bytes(data)) for some in written for *row, data in some]
+        written = (records.write(n, (Record(n, *x) for x in s)) for n, s in enumerate(shares))
+        cells = [row for some in written for batch in some for row in batch.to_pylist()]
         parts = [
             link.session.createDataFrame(cells[start : start + _UPLOAD_ROWS], records.schema())
             for start in range(0, len(cells), _UPLOAD_ROWS)

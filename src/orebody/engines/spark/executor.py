@@ -112,7 +112,7 @@ def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
 
 def written(ending: Ending, batches: Batches) -> Iterator[pa.RecordBatch]:
     for task, rows in by_task(batches):
-        yield from records.batched(records.rows_of(task, ending(task, rows)))
+        yield from records.write(task, ending(task, rows))
 
 
 def open_records(task: int, rows: Batches) -> Iterator[Partition]:

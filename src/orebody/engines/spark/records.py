@@ -7,9 +7,9 @@ since Spark sizes its batches by rows and limits the size of a message. The last
 import functools
 import pickle
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from orebody._support import progress
@@ -17,7 +17,7 @@ from orebody._support import progress
 if TYPE_CHECKING:
     from pyspark.sql.types import StructType
 
-ROW_BYTES = 8192
+ROW_BYTES = 2048
 ARROW = pa.schema({"task": "int32", "place": "int64", "head": "binary", "data": "binary"})
 """`task` numbers the task that is to read the row. `place` holds the number of the task that
 wrote it and then, in `PLACE_BITS`, its number among that task's rows."""
@@ -26,8 +26,7 @@ DRIVER = -1
 """As a row's `task`."""
 FOR_TASKS = f"data is not null and task != {DRIVER}"
 FOR_DRIVER = f"not ({FOR_TASKS})"
-_BATCH_ROWS = 128
-Row = tuple[int, int, bytes | None, memoryview | None]
+_BATCH_BYTES = 1 << 20
 Message = tuple[str, tuple[Any, ...]]
 
 
@@ -68,24 +67,46 @@ def schema() -> "StructType":
     return from_arrow_schema(ARROW)
 
 
-def rows_of(task: int, records: Iterable[Record]) -> Iterator[Row]:
+def write(task: int, records: Iterable[Record]) -> Iterator[pa.RecordBatch]:
     """The rows of one task's records, and then its report if it has anything to tell."""
     first, rows, nbytes, reader = task << PLACE_BITS, 0, 0, 0
     with progress.listening(relay := Relay()):
-        for reader, head, data in records:
-            view = memoryview(data).cast("B")
-            for start in range(0, max(1, len(view)), ROW_BYTES):
-                last = pickle.dumps(head) if start + ROW_BYTES >= len(view) else None
-                yield reader, first + rows, last, view[start : start + ROW_BYTES]
-                rows += 1
-            nbytes += len(view)
+        for some in _in_runs(records):
+            yield (batch := _rows_of(some, first + rows))
+            rows, reader = rows + len(batch), some[-1].task
+            nbytes += sum(len(record.data) for record in some)
     if rows or relay.messages:
-        yield reader, first + rows, pickle.dumps((rows, nbytes, relay.messages)), None
+        report = pickle.dumps((rows, nbytes, relay.messages))
+        yield pa.record_batch([[reader], [first + rows], [report], [None]], schema=ARROW)
 
 
-def batched(rows: Iterator[Row]) -> Iterator[pa.RecordBatch]:
-    while some := list(islice(rows, _BATCH_ROWS)):
-        yield pa.record_batch(list(map(list, zip(*some, strict=True))), schema=ARROW)
+def _in_runs(records: Iterable[Record]) -> Iterator[list[Record]]:
+    run, room = [], _BATCH_BYTES
+    for record in records:
+        run.append(record)
+        if (room := room - len(record.data) - ROW_BYTES) < 0:
+            yield run
+            run, room = [], _BATCH_BYTES
+    if run:
+        yield run
+
+
+def _rows_of(records: list[Record], place: int) -> pa.RecordBatch:
+    tasks, heads, pieces = zip(*records, strict=True)
+    sizes = np.array(list(map(len, pieces)))
+    counts = np.maximum(1, -(-sizes // ROW_BYTES))
+    last, rows = np.cumsum(counts) - 1, int(counts.sum())
+    lengths, head_at = np.full(rows, ROW_BYTES), np.full(rows, len(records))
+    lengths[last], head_at[last] = sizes - (counts - 1) * ROW_BYTES, np.arange(len(records))
+    ends = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    data = pieces[0] if len(pieces) == 1 else b"".join(pieces)
+    columns = [
+        np.repeat(np.array(tasks, np.int32), counts),
+        place + np.arange(rows),
+        pa.array([*map(pickle.dumps, heads), None]).take(head_at),
+        pa.Array.from_buffers(pa.binary(), rows, [None, pa.py_buffer(ends), pa.py_buffer(data)]),
+    ]
+    return pa.record_batch(columns, schema=ARROW)
 
 
 def read(
