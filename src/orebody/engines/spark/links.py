@@ -131,6 +131,8 @@ class ConnectLink:
         tags = self.session.getTags()
 
         def run() -> None:
+            # localCheckpoint() gives its frame to the thread's session, whoever called it.
+            self.session._active_session.session = self.session  # type: ignore[attr-defined]
             for tag in tags:
                 self.session.addTag(tag)
             work()
