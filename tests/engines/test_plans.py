@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, product
 
 import pyarrow.parquet as pq
 import pytest
@@ -80,8 +80,17 @@ def engine_with(request, tmp_path, monkeypatch):
             project.close()
 
 
-@pytest.mark.parametrize("partitions", PARTITIONS)
-@pytest.mark.parametrize("plan", PLANS)
+CASES = [
+    *product(["local", "checkpointed", "boinc"], PLANS, PARTITIONS),
+    # Spark takes seconds a job, so there each plan has one number of partitions.
+    *(
+        pytest.param("spark", plan, count, marks=pytest.mark.spark)
+        for plan, count in zip(PLANS, [1, 50, 2, 7], strict=True)
+    ),
+]
+
+
+@pytest.mark.parametrize(("engine_with", "plan", "partitions"), CASES, indirect=["engine_with"])
 def test_every_plan_and_engine_gives_the_same_rows(engine_with, basket_file, plan, partitions):
     # The remote engines take a second a job, so there the kinds and inputs take turns.
     turn = PLANS.index(plan) + PARTITIONS.index(partitions)

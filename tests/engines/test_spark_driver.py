@@ -8,6 +8,7 @@ import pytest
 import orebody as ob
 from orebody.patterns.itemsets.plans import executor_levels
 from orebody.patterns.rules import executor_rules
+from orebody.tables import result
 from tests import needs
 from tests.engines import clusters, programs
 
@@ -21,9 +22,9 @@ def in_any_order(rows):
     return Counter(map(str, rows))
 
 
-def from_frame(result):
+def from_frame(found):
     """By a way that `fetches` does not watch."""
-    return in_any_order(row.asDict() for row in result.to_spark().toLocalIterator())
+    return in_any_order(row.asDict() for row in found.to_spark().toLocalIterator())
 
 
 def test_the_bytes_that_reach_the_driver_do_not_grow_with_the_partitions(spark, fetches):
@@ -47,11 +48,14 @@ def test_itemsets_become_a_frame_without_the_driver(plan, spark, fetches, monkey
     assert sum(fetches) < 2 * len(found)
 
 
-def test_an_answer_of_several_searches_is_one_frame(spark, fetches):
-    options = {"min_count": 3, "max_size": 4, "with_items": [0]}
-    found = ob.frequent_itemsets(BASKETS, **options, engine=ob.Spark(spark, partitions=2))
+def test_an_answer_of_several_searches_is_filtered_on_the_cluster(spark, fetches, monkeypatch):
+    def mine(engine):
+        return ob.frequent_itemsets(BASKETS, min_count=3, max_size=4, with_items=[0], engine=engine)
+
+    monkeypatch.setattr(result, "_FEW_FOR_A_CLUSTER", 100)
+    found = mine(ob.Spark(spark, partitions=2))
     assert len(found._found.answer.parts) > 1
-    assert from_frame(found) == in_any_order(ob.frequent_itemsets(BASKETS, **options))
+    assert from_frame(found.where("count > 4")) == in_any_order(mine(None).where("count > 4"))
     assert sum(fetches) < 2 * len(found)
 
 
@@ -80,7 +84,7 @@ PROGRAM = """
             return super().reduce(*arguments)
 
     def mine(baskets, engine=None):
-        return in_any_order(ob.frequent_itemsets(baskets, min_count=150, engine=engine))
+        return in_any_order(ob.frequent_itemsets(baskets, min_count=150, max_size=2, engine=engine))
 
     python_lists._CHUNK_BASKETS, spooling.HELD_BYTES, victims = 400, 1000, []
     spark = SparkSession.builder.config(map={settings!r}).getOrCreate()

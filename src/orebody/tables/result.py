@@ -19,7 +19,7 @@ from orebody.engines import ipc
 from orebody.engines.default import engine_for
 from orebody.engines.local.engine import Local
 from orebody.engines.memory import SMALLEST
-from orebody.engines.protocol import Engine, Partitions
+from orebody.engines.protocol import Engine, Partitions, is_cluster
 from orebody.engines.sources import Units
 from orebody.errors import TooLargeError, UsageError, import_extra
 from orebody.files.read.column_names import resolve
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 _ALWAYS_FITS = 64 << 20
 _BATCH_ROWS = 1 << 16
+_FEW_FOR_A_CLUSTER = 1_000_000
+"""The driver filters or sorts this many rows in less time than a cluster does."""
 
 
 class Result(ABC):
@@ -160,6 +162,9 @@ class Result(ABC):
         driver = cast(Local, self._driver)
         engine = driver._within(max(SMALLEST, driver.limit * 2 // 3))
         plan = Plan(step(ResultRows(self.schema, self.batches)), engine)
+        many = (size := self._size()) and size.rows > _FEW_FOR_A_CLUSTER
+        if many and (home := self._distributed()) and is_cluster(home[0]):
+            plan = Plan(step(ResultRows(self.schema, self.batches, home[1])), home[0])
         return self._keeping(plan.consume(Partitioned.cached), sorted)
 
     def _keeping(self, rows: Partitioned, sorted: bool) -> Self:

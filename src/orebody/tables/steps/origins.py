@@ -149,13 +149,14 @@ class Frame:
 
 @dataclass(frozen=True)
 class ResultRows:
-    """The rows of a result, streamed through the driver."""
+    """The rows of a result: its `parts` on a cluster, or else streamed through the driver."""
 
     schema: pa.Schema
     batches: Batches
+    parts: Partitions | None = None
 
     def bind(self, run: QueryRun) -> Relation:
-        parts = Partitioned.of(run.engine, self.schema, self.batches).parts
+        parts = self.parts or Partitioned.of(run.engine, self.schema, self.batches).parts
         return run.relation_of(parts, run.columns_for(self.schema), float("inf"))
 
 
