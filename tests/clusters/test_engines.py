@@ -29,7 +29,7 @@ def test_every_engine_gives_the_same_bits(make_engine, tmp_path):
 @pytest.mark.spark
 def test_a_spark_frame_stays_on_its_cluster(spark):
     frame, start = spark.createDataFrame(TABLE), [*POINTS[:4], (99, 99, 99)]
-    found = ob.kmeans(frame, init=start, max_iter=4)
+    found = ob.kmeans(frame, init=start, max_iter=4, engine=ob.Spark(spark, partitions=2))
     assert isinstance(found.label(frame).engine, ob.Spark)
     assert found._clustered.labels == []  # they stay on the executors until they are asked for
     assert found._metadata() == ob.kmeans(TABLE, init=start, max_iter=4)._metadata()
