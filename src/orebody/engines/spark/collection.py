@@ -55,6 +55,11 @@ class Collection(NamedTuple):
     def light(self) -> bool:
         return all(task.inline or tasks.definition(task.name).light for task in self.chain)
 
+    @property
+    def vital(self) -> list[object]:
+        """The needs other than caches, without which Spark could not make the rows again."""
+        return [need for need in self.needs if not isinstance(need, Lease) or need.vital]
+
     def work(self) -> ExecutorPass:
         definitions = [tasks.definition(task.name) for task in self.chain]
         return ExecutorPass(self.opener, self.chain, definitions)
@@ -90,7 +95,6 @@ class Lease:
 
     def __init__(self, vital: bool = False) -> None:
         self.vital = vital
-        """Whether frames fail without it. Without a cache, they only compute its rows again."""
         self._releases: list[Callable[[], object]] = []
         # The collector may strike during a call to Spark, so another thread makes these calls.
         weakref.finalize(self, threads.start, partial(_release, self._releases)).atexit = False

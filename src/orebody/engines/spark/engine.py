@@ -180,7 +180,7 @@ class Spark(BaseEngine):
         rows = cache(lambda: frame().where(records.FOR_TASKS))
         count, key = max(reports, default=0) + 1, derived_key(given.key, "cache")
         kept = Collection(
-            rows, executor.open_records, count, key, needs=(*given.needs, lease), kept=True
+            rows, executor.open_records, count, key, needs=(*given.vital, lease), kept=True
         )
         if self._is_small(sum(report.nbytes for report in reports.values())):
             fetch = partial(fetching.in_stretches, link, name, rows, reports, self.memory)

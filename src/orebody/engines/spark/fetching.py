@@ -147,10 +147,8 @@ def _units(
         parts = parts.between(width if whole else 0, parts.count)
     rest, lease = partial(parts.work().units, finished, after), Lease()
     frame = cache(lambda: lease.keep(parts.through(link, rest)))
-    reports, data = (
-        reports_of(link, name, frame)[0],
-        cache(lambda: frame().where(records.FOR_TASKS)),
-    )
+    reports, _ = reports_of(link, name, frame)
+    data = cache(lambda: frame().where(records.FOR_TASKS))
     yield from _grouped(records.read(in_stretches(link, name, data, reports, memory)))
 
 

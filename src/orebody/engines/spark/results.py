@@ -11,7 +11,7 @@ from orebody._support.arrays import to_arrow
 from orebody.engines.machine import cores
 from orebody.engines.memory import divide
 from orebody.engines.spark import bridge, executor, startup
-from orebody.engines.spark.collection import Collection, Lease
+from orebody.engines.spark.collection import Collection
 from orebody.engines.spark.links import Link, link_to, moved
 from orebody.engines.spark.types import spark_schema, stored
 from orebody.errors import import_extra
@@ -37,8 +37,7 @@ def to_frame(
             frame = moved(frame, startup.checked(spark))
         # Frames that the user derives may outlive this one. They can do without its caches.
         frame._orebody_needs = parts.needs  # type: ignore[attr-defined]
-        vital = (need for need in parts.needs if not isinstance(need, Lease) or need.vital)
-        link.kept.update({id(need): need for need in vital})
+        link.kept.update({id(need): need for need in parts.vital})
         return frame
     table = stored(pa.Table.from_batches(batches(), schema), schema)
     session = startup.running(None) if spark is None else startup.checked(spark)
