@@ -117,7 +117,9 @@ def _with_shared_reach(data: StepArray) -> StepArray:
 
 
 def _jump_table(root: Root, room: int) -> JumpTable:
-    events = min(max(room // 2 // _EVENT_BYTES, _TABLE_EVENTS.start), _TABLE_EVENTS.stop)
+    """Beyond the processor's cache, a table only pays if events are single items."""
+    fitting = room // 2 // _EVENT_BYTES if root.firsts else 0
+    events = min(max(fitting, _TABLE_EVENTS.start), _TABLE_EVENTS.stop)
     events, rows = min(events, 2 * len(root.data.steps)), -(-min(root.n_items, MOST_ITEMS) // LANES)
     return JumpTable(
         items=empty(events, np.int64),
