@@ -215,7 +215,7 @@ def in_cells(baskets: Lists, table: pa.Table, context: Context) -> Iterator[NDAr
 def _all_matches(baskets: Lists, context: Context) -> Iterator[NDArray[np.int32]]:
     """Arrays of two rows: a shared set, and a basket that holds it."""
     sets, common = shared_sets(context), shared_array(context, "common")
-    lists = pa.LargeListArray.from_arrays(*map(to_arrow, baskets))
+    lists = pa.LargeListArray.from_arrays(to_arrow(baskets.offsets), to_arrow(baskets.codes))
     for band, rows in _bands(baskets, context):
         own = {"offsets": sets.offsets[band.start : band.stop + 1], "common": common[band]}
         in_band, some = replace(context, shared={**context.shared, **own}), baskets
