@@ -142,6 +142,12 @@ def test_jumps_of_any_length(length):
     )
 
 
+def test_events_grow_in_more_sequences_than_the_jump_table_holds():
+    visit = [[0], [1], [1, 2], [1], [1, 2]]
+    found = as_dict(ob.frequent_sequences([visit] * 15_000, min_support=1.0))
+    assert found == dict.fromkeys(as_dict(ob.frequent_sequences([visit], min_count=1)), 15_000)
+
+
 def test_too_many_ties_with_the_top_are_explained():
     with pytest.raises(ob.TooLargeError, match="tie with the last, at count 2"):
         ob.frequent_sequences([range(12)] * 2, top=5, max_patterns=1000)

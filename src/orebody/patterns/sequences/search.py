@@ -17,7 +17,7 @@ from orebody.patterns.items.request import KINDS
 from orebody.patterns.items.units import SearchSpace, Unit
 from orebody.patterns.sequences.kernels import closure, growth
 from orebody.patterns.sequences.kernels.dividing import divide
-from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, JumpTable
+from orebody.patterns.sequences.kernels.jumping import MOST_ITEMS, SMALL_TABLE, JumpTable
 from orebody.patterns.sequences.kernels.scanning import CELLS
 from orebody.patterns.sequences.kernels.steps import Ints, Longs, StepArray, all_reach
 from orebody.patterns.sequences.ranked_sequences import extensions, headers_of, occurrences
@@ -29,7 +29,7 @@ _BATCH_CELLS = 1 << 20
 _BATCH_CELL_BYTES = 32
 """With room for the batches below it."""
 _MATCH_INTS = 1 << 16
-_TABLE_EVENTS = range(1 << 16, 1 << 22)
+_TABLE_EVENTS = range(SMALL_TABLE, 1 << 22)
 _EVENT_BYTES = 156
 
 
@@ -117,7 +117,7 @@ def _with_shared_reach(data: StepArray) -> StepArray:
 
 
 def _jump_table(root: Root, room: int) -> JumpTable:
-    """Beyond the processor's cache, a table only pays if events are single items."""
+    """It is larger than `SMALL_TABLE` only if events are single items."""
     fitting = room // 2 // _EVENT_BYTES if root.firsts else 0
     events = min(max(fitting, _TABLE_EVENTS.start), _TABLE_EVENTS.stop)
     events, rows = min(events, 2 * len(root.data.steps)), -(-min(root.n_items, MOST_ITEMS) // LANES)

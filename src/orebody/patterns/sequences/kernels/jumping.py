@@ -17,11 +17,13 @@ from orebody.patterns.sequences.kernels.scanning import CELLS, HEADER, LIMIT, PO
 from orebody.patterns.sequences.kernels.steps import Ints, Longs
 
 MOST_ITEMS = 62
+SMALL_TABLE = 1 << 16
+"""Up to so many events, a jump has all its bits. Growing an event relies on that."""
 OCCURS = 1 << MOST_ITEMS
 """The bit of the events at which the table's own pattern can end."""
 _LOW_BITS = 0x0101010101010101
 _BYTE = 255
-_LONGEST_JUMP = (1 << 16) - 1
+_LONGEST_JUMP = SMALL_TABLE - 1
 
 
 class JumpTable(NamedTuple):
@@ -102,7 +104,7 @@ def link_events(table: JumpTable, events: int, rows: int) -> int:
 @inline
 def _jump(table: JumpTable, rows: int, event: int, item: int) -> int:
     row, lane = np.uint64(event * rows + (item >> 4)), np.uint64(item & (LANES - 1))
-    return event + ((signed(table.jumps[row, lane]) - event) & _LONGEST_JUMP)
+    return signed(table.jumps[row, lane])
 
 
 @inline
@@ -116,7 +118,7 @@ def extend_later(table: JumpTable, rows: int, found: Ints, item: int, out: Ints)
     size = 0
     for index in range(len(found)):
         event = int(found[index])
-        out[np.uint64(size)] = _jump(table, rows, event, item)
+        out[np.uint64(size)] = event + ((_jump(table, rows, event, item) - event) & _LONGEST_JUMP)
         size += _comes_later(table, event, item)
 
 
