@@ -262,8 +262,8 @@ def _commonest(
     pairs = pairs.sort_by(
         [("item", "ascending"), ("rows_sum", "descending"), ("value", "ascending")]
     )
-    tally = pc.value_counts(pairs["item"])
-    if several := tally.field("values").filter(pc.greater(tally.field("counts"), 1)).to_pylist():
+    found = pc.value_counts(pairs["item"])
+    if several := found.field("values").filter(pc.greater(found.field("counts"), 1)).to_pylist():
         if role == "category":
             both = pairs.filter(pc.equal(pairs["item"], several[0]))["value"].to_pylist()
             raise InputError(
