@@ -85,3 +85,8 @@ def test_few_points_reach_the_best_of_fifty_starts(load, k):
     points = scale(getattr(datasets, f"load_{load}")().data)
     best = cluster.KMeans(k, n_init=50, random_state=0).fit(points).inertia_
     assert max(ob.kmeans(points, k, seed=seed).cost for seed in range(4)) <= best
+
+
+def test_a_small_table_gets_the_same_clusters_in_either_precision():
+    points = np.random.default_rng(0).standard_normal((300, 4))
+    assert ob.kmeans(points, 6).labels.tolist() == ob.kmeans(np.float32(points), 6).labels.tolist()

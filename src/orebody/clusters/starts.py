@@ -50,6 +50,7 @@ def choose_start(points: Points, k: int, method: StartMethod, seed: int) -> Doub
     if method == "random" or k == 1:
         return _random_points(evenly(points, small, random), k, random)
     if method == "search" and isinstance(points, SampledPoints) and suits_polishing(points, k):
+        points = points.sampled(_along_a_line(points.block))
         return polished(points, _openings(points, k, random), random)
     if points.shape.rows <= 2 * small and isinstance(points, SampledPoints):
         sample = seeds_from = points
@@ -147,6 +148,13 @@ def _distinct(block: PointBlock) -> PointBlock:
     firsts = np.flatnonzero(np.append(True, differs))
     weights = np.add.reduceat(block.weights[order], firsts)
     return block.take(order[firsts])._replace(weights=frozen(weights))
+
+
+def _along_a_line(block: PointBlock) -> PointBlock:
+    """In an order that rounding hardly changes, so that float32 and float64 get the same draws."""
+    line = np.sqrt(np.arange(2.0, block.values.shape[1] + 2))
+    places = np.cumsum(dense(block.values) * line, axis=1)[:, -1]
+    return block.take(np.argsort(places, kind="stable"))
 
 
 def _key(random: Random) -> Doubles:
