@@ -59,7 +59,7 @@ def follow_centers(points, values, k, random, nearest):
     block = PointBlock(values, frozen(np.ones(len(points))))
     sample = SampledPoints(block, DriverLimits(1 << 30, threads=1))
     centers = points[:k].copy()
-    tracker = sample.tracker(centers)
+    tracker = sample.tracker(centers.copy())
     for step in range(14):
         tracker.aim(centers.copy())
         labels = tracker.assignment(sample.block).labels

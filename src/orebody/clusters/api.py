@@ -16,7 +16,7 @@ from orebody._support import progress
 from orebody._support.arguments import option, whole_number
 from orebody._support.wording import counted, listed
 from orebody.clusters.block import LARGEST_VALUE, PointBlock
-from orebody.clusters.input import ColumnChoice, PointInput, as_input, is_table
+from orebody.clusters.input import ArrayInput, ColumnChoice, PointInput, as_input, is_table
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.model import Metric, Model, predict
@@ -277,6 +277,8 @@ def _given_centers(init: Any, points: PointInput) -> Doubles:
     rows = as_input(
         init, wanted=names, or_all=True, categories=indicators if is_table(init) else None
     )
+    if isinstance(rows, ArrayInput):
+        return np.array(dense(rows.values), np.float64, order="C")
     engine = rows.engine()
     blocks = [
         dense(PointBlock.of(part.table).values) for part in engine.collect(rows.blocks(engine))

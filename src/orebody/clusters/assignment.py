@@ -37,6 +37,7 @@ class CoordinateFrame(NamedTuple):
 
     shifts: Singles
     scale: float
+    slop: np.float32
 
     @staticmethod
     def around(centers: Doubles, greatest: float) -> "CoordinateFrame":
@@ -44,16 +45,18 @@ class CoordinateFrame(NamedTuple):
         exponent = math.frexp(max(greatest, np.abs(centers).max()))[1]
         scale = math.ldexp(1, min(40 - exponent, 100))
         medians = np.sort(centers, axis=0)[len(centers) // 2]
-        return CoordinateFrame((medians * -scale).astype(np.float32), scale)
+        dims = centers.shape[1]
+        slop = np.float32((min(dims, STRETCH) + dims // STRETCH + 16) * 2.0**-23)
+        return CoordinateFrame((medians * -scale).astype(np.float32), scale, slop)
 
     def targets(self, centers: Doubles, apart: Singles = _UNMEASURED) -> Targets:
-        """Prepare a copy of centers for a pass."""
+        """Prepare centers for a pass. They must not change afterwards."""
         k, dims = centers.shape
         targets = Targets(
-            frozen(centers.copy()),
+            frozen(centers),
             self.shifts,
             self.scale,
-            np.float32((min(dims, STRETCH) + dims // STRETCH + 16) * 2.0**-23),
+            self.slop,
             np.zeros((k + 1, dims), np.float32),
             np.empty(k + 1, np.float32),
             apart,
@@ -231,9 +234,10 @@ def _latest(token: bytes) -> list[Tracker]:
 
 def _unpickled_tracker(token: bytes, setup: TrackerSetup, centers: Doubles) -> Tracker:
     place = _latest(token)
+    # An unpickled array may be read-only or unaligned, for which the kernels would compile again.
+    centers = centers.copy()
     if not place:
         if isinstance(setup.frame, CoordinateFrame):
-            # An unpickled array may be read-only, for which the kernels would compile again.
             setup = setup._replace(frame=setup.frame._replace(shifts=setup.frame.shifts.copy()))
         place.append(Tracker(setup, centers))
     place[0].aim(centers)

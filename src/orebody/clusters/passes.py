@@ -146,7 +146,8 @@ def unusable(block: PointBlock, directed: NDArray[np.bool_]) -> Doubles:
 def take(block: PointBlock, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> Doubles:
     """Some columns of some rows. Both ascend, and rows are numbered in the whole input."""
     start, end = rows.searchsorted([block.first_row, block.first_row + len(block.values)])
-    taken = block.values[rows[start:end] - block.first_row]
+    values, rows = block.values, rows[start:end] - block.first_row
+    taken = values[rows] if isinstance(values, SparseMatrix) else values.take(rows, axis=0)
     return dense(taken, None if len(columns) == taken.shape[1] else columns)
 
 

@@ -144,7 +144,7 @@ class EnginePoints(Points):
     def _budget(self) -> int:
         return super()._budget if self.engine.shares_memory else self.engine.task_memory // 2
 
-    @property
+    @cached_property
     def fits_driver(self) -> bool:
         """Whether the driver may work on the points itself, which no checkpoint would record."""
         return self.engine.driver is self.engine and self.shape.nbytes <= self.limits.memory // 4

@@ -137,7 +137,8 @@ def copy_sample(points: EnginePoints, size: int, seed: int) -> PointBlock:
     if rows > size:
         # One row from each of equal stretches, so that no other row is looked at. Its place there
         # steps by the golden ratio, which keeps in time with no pattern in the rows.
-        offsets = (np.modf(picked * _GOLDEN_RATIO)[0] * (rows // size)).astype(int)
+        steps = picked * _GOLDEN_RATIO
+        offsets = ((steps - np.floor(steps)) * (rows // size)).astype(int)
         picked = picked * rows // size + offsets
     return PointBlock(frozen(points.run(passes.take, picked, np.arange(dims))))
 

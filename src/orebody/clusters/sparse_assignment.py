@@ -34,9 +34,10 @@ class SparseFrame(NamedTuple):
         return SparseFrame(math.ldexp(1, min(30 - exponent, 100)))
 
     def targets(self, centers: Doubles) -> SparseTargets:
+        """Prepare centers for a pass. They must not change afterwards."""
         (k, dims), groups = centers.shape, -(-len(centers) // LANES)
         doubled, nonzero = _aligned_vectors((dims + 1) * groups), np.zeros(dims * groups, np.uint16)
-        targets = SparseTargets(frozen(centers.copy()), np.zeros(k), self.scale, doubled, nonzero)
+        targets = SparseTargets(frozen(centers), np.zeros(k), self.scale, doubled, nonzero)
         aim_sparse(targets)
         return targets
 
