@@ -13,7 +13,7 @@ from orebody._support.arrays import frozen
 from orebody.clusters.block import PointBlock
 from orebody.clusters.distances import all_distances
 from orebody.clusters.points import DriverLimits, SampledPoints
-from orebody.clusters.sparse import SparseMatrix
+from orebody.clusters.sparse import SparseMatrix, for_kernels
 from tests.clusters import oracle
 
 KINDS = {
@@ -51,7 +51,7 @@ def test_labels_follow_any_path_of_centers(kind, dims, k):
 def test_sparse_labels_follow_any_path_of_centers(kind, dims, k, filled):
     random = np.random.default_rng(dims)
     points = KINDS[kind](random, (2500, dims)) * (random.random((2500, dims)) < filled)
-    values = SparseMatrix.from_scipy(sparse.csr_array(points)).for_kernels()
+    values = for_kernels(SparseMatrix.from_scipy(sparse.csr_array(points)))
     follow_centers(points, values, k, random, lambda c: all_distances(values, c).argmin(axis=1))
 
 

@@ -12,7 +12,7 @@ from orebody.clusters import passes
 from orebody.clusters.block import PointBlock
 from orebody.clusters.model import nearest
 from orebody.clusters.points import DriverLimits, SampledPoints
-from orebody.clusters.sparse import SparseMatrix
+from orebody.clusters.sparse import SparseMatrix, for_kernels
 from orebody.clusters.sparse_assignment import SparseAssignment, SparseFrame
 from orebody.engines.tasks import Stopped
 from tests.clusters import oracle
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.kernels
 POINTS = oracle.blobs(5000, 3, 7)
 FORMS = {
     "dense": frozen(POINTS),
-    "sparse": SparseMatrix.from_scipy(sparse.csr_array(POINTS)).for_kernels(),
+    "sparse": for_kernels(SparseMatrix.from_scipy(sparse.csr_array(POINTS))),
 }
 VISITS = {
     "add_up": passes.add_up.visit,

@@ -26,9 +26,9 @@ from orebody.engines.tasks import SharedState, Stopped
 _LEAST_SINGLE = 2.0**-126
 _UNMEASURED = np.empty((0, 0), np.float32)
 _FEW_CENTERS = 256
-_MEAN_ROWS = 4096
+_MEAN_ROWS, _MEDIAN_CENTERS = 4096, 32
 _REPAID_AT_ONCE = 64
-"""With this many centers, bytes repay their coding in one pass."""
+"""With this many centers and points, bytes repay their coding in one pass."""
 _SMALL_TABLE_BYTES = 16 << 20
 
 
@@ -42,9 +42,10 @@ class CoordinateFrame(NamedTuple):
     @staticmethod
     def around(centers: Doubles, greatest: float) -> "CoordinateFrame":
         """For points whose coordinates are at most `greatest` in magnitude."""
-        exponent = math.frexp(max(greatest, np.abs(centers).max()))[1]
+        exponent = math.frexp(max(greatest, centers.max(), -centers.min()))[1]
         scale = math.ldexp(1, min(40 - exponent, 100))
-        medians = np.sort(centers, axis=0)[len(centers) // 2]
+        some = centers[:: 1 + len(centers) // _MEDIAN_CENTERS]
+        medians = np.sort(some, axis=0)[len(some) // 2]
         dims = centers.shape[1]
         slop = np.float32((min(dims, STRETCH) + dims // STRETCH + 16) * 2.0**-23)
         return CoordinateFrame((medians * -scale).astype(np.float32), scale, slop)
@@ -81,7 +82,7 @@ class Assignment:
         )
         self._queue, self._tile = RowQueue.empty(rows, k), Tile.empty(k, dims)
         self._rounders = np.array(rounders)
-        self._wants_bytes, self._codes_now = _bytes_pay(dims, k), k >= _REPAID_AT_ONCE
+        self._wants_bytes, self._codes_now = _bytes_pay(dims, k), min(k, rows) >= _REPAID_AT_ONCE
         self._coded: ByteVectors | None = None
         self._centers: weakref.ref[Doubles] | None = None
         self.labels = self._bounds.labels

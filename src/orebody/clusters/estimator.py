@@ -2,6 +2,8 @@
 
 import numbers
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +18,9 @@ from orebody.clusters.input import as_input, checked_weights
 from orebody.clusters.kernels.aliases import Doubles, Values
 from orebody.clusters.model import Model, predict
 from orebody.clusters.result import Clusters
-from orebody.clusters.sparse import Matrix, SparseMatrix
+from orebody.clusters.sparse import Matrix, SparseMatrix, for_kernels
 from orebody.engines.default import engine_for
-from orebody.errors import UsageError, import_extra
+from orebody.errors import InputError, UsageError, import_extra
 
 import_extra("sklearn", "sklearn")
 
@@ -74,7 +76,10 @@ class KMeans(
         >>> KMeans(2).fit([[0], [2], [9]]).inertia_
         2.0
         """
-        X, k = self._validated(X, reset=True), whole_number(self.n_clusters, "n_clusters")
+        X, k = (
+            self._validated(X, reset=True, finite=False),
+            whole_number(self.n_clusters, "n_clusters"),
+        )
         if X.shape[0] < k:
             raise UsageError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
         if self.algorithm not in ("lloyd", "elkan"):
@@ -84,7 +89,8 @@ class KMeans(
         seeds = [self.random_state] if isinstance(self.random_state, numbers.Integral) else []
         seeds += random.randint(2**31, size=self._n_init - len(seeds)).tolist()
         runs = (self._run(X, sample_weight, seed, random) for seed in seeds)
-        best = min(runs, key=lambda clusters: clusters.cost)
+        with self._naming_missing_values(X):
+            best = min(runs, key=lambda clusters: clusters.cost)
         if best.k < k:
             message = (
                 f"Number of distinct clusters ({best.k}) found smaller than n_clusters ({k}). "
@@ -133,9 +139,11 @@ class KMeans(
         >>> KMeans(2, init=[[0], [9]]).fit([[0], [2], [9]]).predict([[8]]).tolist()
         [1]
         """
-        X = self._validated(X)
-        model = Model([f"x{i}" for i in range(X.shape[1])], self._centers(), None)
-        return predict(model, as_input(X), engine_for(X, None), skip=False)
+        X = self._validated(X, finite=False)
+        given = as_input(X)
+        model = Model(given.names, self._centers(), None)
+        with self._naming_missing_values(X):
+            return predict(model, given, engine_for(X, None), skip=False)
 
     def transform(self, X: Any) -> Values:
         """Each point's distance to each center.
@@ -164,11 +172,22 @@ class KMeans(
         weights = _weights(X, sample_weight)
         return -float(np.sum(squares if weights is None else squares * weights))
 
-    def _validated(self, X: Any, reset: bool = False) -> Any:
+    def _validated(self, X: Any, reset: bool = False, finite: bool = True) -> Any:
         if not reset:
             validation.check_is_fitted(self)
         floats = [np.float64, np.float32]
-        return validation.validate_data(self, X, accept_sparse="csr", dtype=floats, reset=reset)
+        return validation.validate_data(
+            self, X, accept_sparse="csr", dtype=floats, reset=reset, ensure_all_finite=finite
+        )
+
+    @contextmanager
+    def _naming_missing_values(self, X: Any) -> Iterator[None]:
+        """Clustering finds them anyway, so scikit-learn looks only then, to give its own error."""
+        try:
+            yield
+        except InputError:
+            validation.assert_all_finite(X, estimator_name="KMeans", input_name="X")
+            raise
 
     def _centers(self) -> Doubles:
         """Unrounded, so that `predict` agrees with `labels_`, unless the user has set others."""
@@ -192,4 +211,4 @@ def _weights(X: Any, given: Any) -> NDArray[Any] | None:
 
 
 def _matrix(X: Any) -> Matrix:
-    return SparseMatrix.from_scipy(X).for_kernels() if hasattr(X, "tocsr") else frozen(X)
+    return for_kernels(SparseMatrix.from_scipy(X) if hasattr(X, "tocsr") else X)

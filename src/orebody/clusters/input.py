@@ -1,5 +1,6 @@
 """What a caller may give as points. Arrays are handled here, and tables in `table_input`."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from orebody._support.arrays import frozen
 from orebody.clusters.block import PointBlock, check_weight_count, even_cuts, most_block_rows
 from orebody.clusters.indicators import Indicators
-from orebody.clusters.sparse import SparseMatrix, stored
+from orebody.clusters.sparse import SparseMatrix, for_kernels, stored
 from orebody.engines.default import engine_for, is_spark
 from orebody.engines.protocol import Engine, Partitions, Source, Split
 from orebody.engines.sources import TableSplit
@@ -84,7 +85,7 @@ class ArrayInput(NamedTuple):
         sparse = hasattr(data, "tocsr")
         values = data.tocsr() if sparse else _numbers(data, "Points", most_dims=2)
         values = values[:, None] if values.ndim == 1 and not sparse else values
-        names = [f"x{place}" for place in range(values.shape[-1])]
+        names = position_names(values.shape[-1])
         if columns is not None:
             places = {name: place for place, name in enumerate(names)}
             wanted = [columns] if isinstance(columns, str | int) else columns
@@ -132,6 +133,12 @@ class ArrayInput(NamedTuple):
         return engine.load(_ArraySource(self.values, self.weights, engine))
 
 
+@functools.lru_cache(maxsize=1)
+def position_names(count: int) -> list[str]:
+    """Those of an array's columns. Sparse points may have millions, so callers share the list."""
+    return [f"x{place}" for place in range(count)]
+
+
 def checked_weights(weights: Any, rows: int) -> NDArray[Any]:
     array = _numbers(weights, "Weights", most_dims=1)
     check_weight_count(len(array), rows)
@@ -164,9 +171,7 @@ class _ArraySplit(NamedTuple):
     weights: NDArray[Any] | None
 
     def table(self) -> pa.Table:
-        if not isinstance(values := self.values, SparseMatrix):
-            single = values.dtype.kind == "f" and values.itemsize <= 4
-            values = frozen(values, np.float32 if single else np.float64)
+        values = for_kernels(self.values)
         if self.weights is None:
             return PointBlock(values).table()
         return PointBlock(values, frozen(self.weights, np.float64)).table()

@@ -14,11 +14,11 @@ from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.clusters.assignment import Assignment, CoordinateFrame
 from orebody.clusters.block import Flaw, PointBlock
 from orebody.clusters.indicators import Indicators
-from orebody.clusters.input import PointInput
+from orebody.clusters.input import ArrayInput, PointInput
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.points import K_MEANS, is_brief
 from orebody.clusters.preparing import Scaling, transformed
-from orebody.clusters.sparse import SparseMatrix, stored
+from orebody.clusters.sparse import SparseMatrix, for_kernels, stored
 from orebody.clusters.sparse_assignment import SparseAssignment, SparseFrame
 from orebody.clusters.sums import Extent
 from orebody.engines.protocol import Engine, Partition
@@ -26,7 +26,7 @@ from orebody.engines.tasks import Context, task
 
 Metric = Literal["euclidean", "cosine"]
 
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE, _FEW_ROWS = 1 << 20, 1000
 _NO_SUMS = np.ones(1)
 """Rounders for no folds at all."""
 
@@ -100,15 +100,24 @@ def predict(model: Model, given: PointInput, engine: Engine, skip: bool) -> NDAr
     """Each row's cluster; with `skip`, -1 for a row with a missing value."""
     labels, rows = [np.empty(0, np.int32)], 0
     inline = is_brief(given.rows, len(given.names), len(model.centers))
+    if inline and isinstance(given, ArrayInput) and given.values.shape[0] <= _FEW_ROWS:
+        # A job would take longer than labelling so few.
+        found = model.label(PointBlock(for_kernels(given.values)), skip)
+        if isinstance(found, Flaw):
+            raise found.error(given.sources, None)
+        return _numbered(found).copy()
     with engine.job(K_MEANS, {}):
         labelling = _label_block({"skip_missing": skip}, {"model": model}, inline=inline)
         for _, table in engine.collect(engine.map(labelling, given.blocks(engine))):
             if flaw := (table.schema.metadata or {}).get(b"flaw"):
                 row, column, value = json.loads(flaw)
                 raise Flaw(rows + row, column, value).error(given.sources, None)
-            found = one_chunk(table.column(0))
-            labels.append(to_numpy(found))
-            if found.null_count:
-                labels[-1] = np.where(to_numpy(found.is_valid()), labels[-1], -1)
-            rows += len(found)
+            labels.append(_numbered(one_chunk(table.column(0))))
+            rows += table.num_rows
     return np.concatenate(labels)
+
+
+def _numbered(labels: pa.Array) -> NDArray[np.int32]:
+    """With -1 for a null."""
+    values = to_numpy(labels)
+    return np.where(to_numpy(labels.is_valid()), values, -1) if labels.null_count else values

@@ -28,10 +28,6 @@ class SparseMatrix:
         arrays = frozen(offsets, np.int64), frozen(columns, np.uint32), frozen(values, np.float64)
         return SparseMatrix(Entries(*arrays), dims)
 
-    def for_kernels(self) -> "SparseMatrix":
-        """With the types that `of` gives."""
-        return SparseMatrix.of(*self.entries, self.dims)
-
     @staticmethod
     def from_scipy(data: Any) -> "SparseMatrix":
         """It and its slices keep the caller's arrays, so that a large one is never copied whole."""
@@ -57,7 +53,7 @@ class SparseMatrix:
 
     def table(self) -> pa.Table:
         """Each row's values, and their columns, under the number of columns as a name."""
-        offsets, columns, values = map(to_arrow, self.for_kernels().entries)
+        offsets, columns, values = map(to_arrow, self.entries)
         lists = [pa.LargeListArray.from_arrays(offsets, flat) for flat in (values, columns)]
         return pa.Table.from_arrays(lists, ["entries", str(self.dims)])
 
@@ -87,6 +83,14 @@ class SparseMatrix:
 
     def with_values(self, values: Values) -> "SparseMatrix":
         return SparseMatrix.of(*self.entries[:2], values, self.dims)
+
+
+def for_kernels(points: Matrix) -> Matrix:
+    """In the types and layout that the kernels take, copied only if they have others."""
+    if isinstance(points, SparseMatrix):
+        return SparseMatrix.of(*points.entries, points.dims)
+    single = points.dtype.kind == "f" and points.itemsize <= 4
+    return frozen(points, np.float32 if single else np.float64)
 
 
 def stored(points: Matrix) -> Values:
