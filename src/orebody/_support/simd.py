@@ -15,6 +15,7 @@ from llvmlite import binding, ir
 from numba import extending
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
+from numba.core.types.containers import UniTuple
 
 from orebody._support.jit import Call, intrinsic
 
@@ -123,14 +124,15 @@ def gather(matrix: Any, rows: Any, column: Any) -> Any:
 
 
 def _gather_four(call: Call) -> Any:
+    """Transposes squares of four by four, and joins their columns."""
     runs, squares = [call.load(0, [row, call.index(2)], 4) for row in _rows(call)], []
     for a, b, c, d in zip(*[iter(runs)] * 4, strict=True):
         pairs = [
-            [_shuffle(call, *two, picks) for two in ((a, b), (c, d))]
+            (_shuffle(call, a, b, picks), _shuffle(call, c, d, picks))
             for picks in ([0, 4, 1, 5], [2, 6, 3, 7])
         ]
         halves = [0, 1, 4, 5], [2, 3, 6, 7]
-        squares.append([_shuffle(call, *two, picks) for two in pairs for picks in halves])
+        squares.append([_shuffle(call, ab, cd, picks) for ab, cd in pairs for picks in halves])
     columns = [
         _shuffle(call, _shuffle(call, a, b, range(8)), _shuffle(call, c, d, range(8)), range(LANES))
         for a, b, c, d in zip(*squares, strict=True)
@@ -138,7 +140,7 @@ def _gather_four(call: Call) -> Any:
     return cgutils.pack_array(call.builder, columns)
 
 
-@intrinsic(lambda matrix, *_: types.UniTuple(Vector(matrix.dtype), 4), _gather_four)
+@intrinsic(lambda matrix, *_: UniTuple(Vector(matrix.dtype), 4), _gather_four)
 def gather_four(matrix: Any, rows: Any, column: Any) -> Any:
     """Like `gather` of four neighbouring columns, with a quarter of the loads."""
     return tuple(matrix[rows[:LANES], column : column + 4].T)

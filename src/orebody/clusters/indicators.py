@@ -101,7 +101,8 @@ def _codes(cells: pa.Array, known: list[str]) -> NDArray[np.int64]:
     spelled = as_text(coded.dictionary)
     places = pc.index_in(spelled, value_set=texts(known))
     others = np.where(to_numpy(spelled.is_valid()), np.int64(_UNKNOWN), _MISSING)
-    return np.where(to_numpy(places.is_valid()), to_numpy(places), others)[to_numpy(coded.indices)]
+    codes = np.where(to_numpy(places.is_valid()), to_numpy(places), others)
+    return codes.take(to_numpy(coded.indices))
 
 
 def as_text(values: pa.Array) -> pa.Array:

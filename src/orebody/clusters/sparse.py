@@ -53,7 +53,7 @@ class SparseMatrix:
 
     def table(self) -> pa.Table:
         """Each row's values, and their columns, under the number of columns as a name."""
-        offsets, columns, values = map(to_arrow, self.entries)
+        offsets, columns, values = (to_arrow(np.asarray(array)) for array in self.entries)
         lists = [pa.LargeListArray.from_arrays(offsets, flat) for flat in (values, columns)]
         return pa.Table.from_arrays(lists, ["entries", str(self.dims)])
 

@@ -107,7 +107,7 @@ def _plus_plus(block: PointBlock, k: int, trials: int, random: Random) -> Double
 def _drawn_rows(shares: Doubles, draws: Doubles) -> NDArray[np.intp]:
     """For each of the `draws` from 0 to 1, a row that is chosen in proportion to its share."""
     running = np.cumsum(shares)
-    return np.searchsorted(running[:-1], draws * running[-1], "right")
+    return np.asarray(np.searchsorted(running[:-1], draws * running[-1], "right"))
 
 
 def evenly(points: Points, size: int, random: Random) -> PointBlock:

@@ -132,11 +132,11 @@ def encode(
 
 
 @inline
-def _store_quad(scores: Singles, first: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    store(scores, first, 0, a)
-    store(scores, first + 1, 0, b)
-    store(scores, first + 2, 0, c)
-    store(scores, first + 3, 0, d)
+def _store_quad(matrix: NDArray[Any], first: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    store(matrix, first, 0, a)
+    store(matrix, first + 1, 0, b)
+    store(matrix, first + 2, 0, c)
+    store(matrix, first + 3, 0, d)
 
 
 @inline
