@@ -101,6 +101,26 @@ REFUSED = {
         [],
         dict.fromkeys("0123456789", 6),
     ),
+    "orders numbered below their items": (
+        "".join(f"{1 + n // 3} {100 + n * 7 % 60}\n" for n in range(60)),
+        [],
+        {str(100 + n): 1 for n in range(60)},
+    ),
+    "row numbers last": (
+        "".join(f"{'70 80' if n % 2 else 70} {n}\n" for n in range(1, 7)),
+        [],
+        {"70": 6, "80": 3},
+    ),
+    "long baskets after their sizes": (
+        "".join(" ".join(map(str, [n, *range(100, 100 + n)])) + "\n" for n in (2, 40, 2, 1, 40)),
+        [],
+        {"100": 5, "101": 4} | {str(n): 2 for n in range(102, 140)},
+    ),
+    "slashes between rare items": (
+        "order,products\n1,tea / jam\n2,ham / rum\n",
+        ["--item", "products"],
+        dict.fromkeys([*SHOP, "rum"], 1),
+    ),
     "units": (
         "bon,item,n\n,,kg\n" + "".join(f"{n},tea,1\n{n},jam,2\n" for n in range(100, 130)),
         [],

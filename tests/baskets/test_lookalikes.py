@@ -39,6 +39,7 @@ def test_results_are_not_baskets(tmp_path, mine):
     [
         ("tea,jam,ham\nY,N,N\nY,Y,N\nN,Y,Y\n", "one-hot"),
         ("tea,jam,ham\nx,,\nX,x,\n,x,x\n", "one-hot"),
+        ("1: tea jam\n2: ham\n3: rum oil salt\n", "id-lines"),
         ("T1,milk,tea\nT2,milk\nT3,tea\nT4,jam,tea\n", "id-lines"),
         ("".join(f"{uuid.uuid5(uuid.NAMESPACE_OID, str(n))},a,b\n" for n in range(30)), "layout"),
     ],

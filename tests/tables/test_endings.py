@@ -237,3 +237,12 @@ def test_a_header_of_three_rows(tmp_path, between):
         assert rows(read(tmp_path, text, skip_bad_rows=True).agg("sum(n)", "count(*)")) == [
             (18, 12)
         ]
+
+
+@pytest.mark.parametrize("groups", ["Who,,Sales", "Who,Who,Sales"])
+def test_the_lower_of_two_headers_names_the_columns(tmp_path, groups):
+    with pytest.raises(ob.InputError, match="line 2, looks like units or a second header"):
+        read(tmp_path, f"{groups}\n{SMALL}")
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 1 bad row"):
+        table = read(tmp_path, f"{groups}\n{SMALL}", skip_bad_rows=True)
+    assert rows(table.agg("sum(amount)", "count(*)")) == [(60, 3)]

@@ -126,11 +126,16 @@ def further_headers(rows: Sequence[Row], options: ReadOptions) -> int:
     count = 0
     for row in rows[1 : min(_MOST_HEADERS, len(rows) - 2)]:
         names = names_in(row, rows[count + 2 :], options)
-        irregular = "" in rows[0].cells[1:] + row.cells or len(set(row.cells)) < len(row.cells)
+        irregular = not (names_all(rows[0]) and names_all(row) and row.cells[0])
         if names is None or names + irregular + bool(count) < 2:
             break
         count += 1
     return count
+
+
+def names_all(row: Row) -> bool:
+    """Whether a row has another name for each column. Row labels in the first need none."""
+    return all(row.cells[1:]) and len(set(row.cells)) == len(row.cells)
 
 
 def _is_closed(column: Values) -> bool:

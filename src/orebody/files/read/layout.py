@@ -8,7 +8,14 @@ from orebody._support.wording import counted
 from orebody.errors import AmbiguousError, InputError
 from orebody.files.read.column_names import unique_names
 from orebody.files.read.grid import Row, excerpt, kind_of
-from orebody.files.read.headers import fitted, further_headers, is_header, is_series, table_start
+from orebody.files.read.headers import (
+    fitted,
+    further_headers,
+    is_header,
+    is_series,
+    names_all,
+    table_start,
+)
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import MAX_COLUMNS
 from orebody.files.read.separators import column_separator, table_rows
@@ -60,16 +67,17 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
             )
         header = False  # Programs that number their columns do not separate them by spaces.
     header = header is not False
-    cells = fitted(first.cells, body) if header else [""] * len(first.cells)
-    _check_width(name, len(cells))
-    if header and not options.keep_totals:
-        first = _last_of_header(rows[start:], text, name, options)
+    _check_width(name, len(first.cells))
+    last = _last_of_header(rows[start:], text, name, options) if header else first
+    # The upper of two rows of names may only group the columns, as merged cells do.
+    named = body[0] if last is not first and names_all(body[0]) > names_all(first) else first
+    cells = fitted(named.cells, body) if header else [""] * len(first.cells)
     return Layout(
         sep=sep,
         names=tuple(unique_names(cells)),
         header=header,
         title_lines=rows[start - 1].end_line if start else 0,
-        lines_before_rows=first.end_line if header else first.first_line,
+        lines_before_rows=last.end_line if header else first.first_line,
         spare=len(cells) > 1 and not cells[-1],
         multiline=any(row.end_line - row.first_line > 1 for row in body),
         header_cells=tuple(cells) if header else (),
@@ -78,7 +86,7 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
 
 def _last_of_header(rows: Sequence[Row], text: str, name: str, options: ReadOptions) -> Row:
     """The header, or the last of the rows of units that are skipped with it."""
-    if further := further_headers(rows, options):
+    if further := 0 if options.keep_totals else further_headers(rows, options):
         fault = f"{name}, line {rows[1].first_line + 1}, looks like units or a second header"
         if not options.skip_bad_rows:
             raise AmbiguousError(

@@ -201,7 +201,7 @@ def _spaces_or_none(lines: Sequence[str], bare: Sequence[str], name: str) -> str
         lists = list_separator(distinct, [mark]) == mark and (len(names) < len(words) or not spaced)
         if everywhere or lists:
             raise _unclear(name, lines, [mark, " "])
-    if not spaced or any('"' in line for line in lines):
+    if not spaced or all(map(_LEADING_ID.match, distinct)) or any('"' in x for x in lines):
         return " "
     loyal = sum(count == 1 for count in words.values()) / len(words)
     if _is_named_csv(name) and loyal > 0.6:

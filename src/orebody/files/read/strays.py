@@ -38,15 +38,14 @@ def second_table(
     among_numbers = (at for word in _words(columns) for at in _places(word, data, layout))
     for at in chain(islice(after_gaps, _MOST_SUSPECTS), among_numbers):
         row, above, below = _around(data, at, layout)
-        if row.filled < max(2, len(layout.names) - layout.spare) or not above:
+        # A repeat of the header is left to `fields_of`, since it may be skipped.
+        full = row.filled >= max(2, len(layout.names) - layout.spare)
+        if not (full and above) or tuple(row.cells) == layout.header_cells:
             continue
         names = names_in(row, above + below, ReadOptions())
         set_apart = row.first_line > above[-1].end_line
-        # The same names in the same order are a row that may be skipped.
-        reordered = tuple(row.cells) != layout.header_cells
-        if names is None or not reordered:
-            continue
-        if names + set_apart > 1 or set(row.cells) == set(layout.header_cells):
+        reordered = set(row.cells) == set(layout.header_cells)
+        if reordered or (names is not None and names + set_apart > 1):
             yield (
                 at,
                 (

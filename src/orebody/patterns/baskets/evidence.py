@@ -22,6 +22,7 @@ ABSENT = ("0", "0.0", "0,0", "false", "f", "no", "n", "", "?")
 FLAGS = {*PRESENT, *ABSENT}
 FEW_ROWS, SOME_ROWS, MANY_ROWS = 5, 10, 20
 JUDGED_COLUMNS = 12
+_SORTED_CELLS = 800
 _RESULT_COLUMNS = (
     {"items", "count", "support"},
     {"antecedent", "consequent", "confidence"},
@@ -81,7 +82,7 @@ def padding_of(rows: Rows) -> tuple[str, bool]:
 
 def are_sorted(rows: Rows) -> bool:
     """Whether each row is in order: of its numbers, of its text, or of either reversed."""
-    filled = [list(filter(None, row)) for row in rows[:: 1 + len(rows) // MANY_ROWS]]
+    filled = [list(filter(None, row)) for row in rows[:: 1 + sum(map(len, rows)) // _SORTED_CELLS]]
     orders: list[Callable[[list[str]], list[str]]] = [sorted, partial(sorted, key=str.casefold)]
     if len(set(map(form_of, {cell for row in filled[:3] for cell in row}))) == 1:
         orders.insert(0, lambda row: sorted(sorted(row), key=len))
@@ -171,7 +172,7 @@ def ends_with_ids(rows: Rows) -> bool:
     if coded or len(last) < 3 or max(map(len, filled)) < 3:
         return False
     before = Values(chain.from_iterable(row[:-1] for row in filled))
-    numbered = len(last) >= FEW_ROWS and counts_up(last.cells) and before.variety < 0.8
+    numbered = len(last) >= FEW_ROWS and counts_up(last.cells)
     return (numbered or differs_in_form(last, before)) and not any(other_columns(rows)[:1])
 
 
@@ -180,6 +181,8 @@ def is_table(rows: Rows, headed: bool) -> bool:
     count, columns = len(rows), columns_of(rows)
     if headed and len({x.kind == "text" for x in columns if 2 * len(x) > count}) > 1:
         return True  # Words in one column, and numbers in another.
+    if 4 * len(columns[0]) < 3 * count and differs_in_form(columns[0], columns[-1]):
+        return True  # Order lines with each id on its first line only.
     columns = [column for column in columns if len(column) >= 0.9 * count]
     cells = Values(chain.from_iterable(column.cells for column in columns))
     if len(columns) < max(2, 0.6 * len(rows[0])) or all("=" in cell for cell in cells.counts):
@@ -201,6 +204,9 @@ def is_table(rows: Rows, headed: bool) -> bool:
     kinds = {next(iter(x.kinds)) == "text" for x in columns if len(x.kinds) == 1}
     if len(kinds) > 1 and count > 2 and not in_order:
         return True
+    grouping = (x for x in columns if not in_order or all(homes[cell] == 1 for cell in x.counts))
+    if any(map(_groups_the_rows, grouping)):
+        return True
     return not in_order and any(_is_apart(column, columns, cells) for column in columns)
 
 
@@ -219,17 +225,22 @@ def _repeats_like_a_table(rows: Rows, columns: Sequence[Values], cells: Values) 
     return count > 2 and (scale or deviations > 3 * (count >= SOME_ROWS))
 
 
-def _is_apart(column: Values, columns: Sequence[Values], cells: Values) -> bool:
-    """Whether a column of unsorted rows groups them, or has values or a range of its own."""
+def _groups_the_rows(column: Values) -> bool:
+    """Whether each value's rows stand together, as an order's lines do."""
     runs = [cell for cell, _ in groupby(column.cells)]
-    if 3 <= len(runs) == len(column.counts) < len(column) - 2 and (
-        counts_up(runs) or len(runs) >= SOME_ROWS
-    ):
-        return len(runs) < 0.7 * len(column)
-    if cells.kind == "integer" and all(map(str.isdecimal, cells.counts)):
+    longer = len(runs) - list(column.counts.values()).count(1)
+    telling = counts_up(runs) or (longer > 2 and len(column) >= len(runs) + 2 * FEW_ROWS)
+    return 2 < len(runs) == len(column.counts) < 0.7 * len(column) and telling
+
+
+def _is_apart(column: Values, columns: Sequence[Values], cells: Values) -> bool:
+    """Whether a column of unsorted rows has a range of numbers or some values of its own."""
+    if all(map(str.isdecimal, cells.counts)):
         greatest = max((len(cell), cell) for cell in column.counts)
-        below = sum((len(cell), cell) <= greatest for cell in cells.counts) / len(cells.counts)
-        if below < 0.75 and below ** len(column.counts) < 1e-6:  # The chance, were it one stock.
+        above = sum((len(cell), cell) > greatest for cell in cells.counts)
+        # Were there one stock, its greatest numbers would hardly all miss this column.
+        missed = (1 - 1 / len(columns)) ** above
+        if max(missed, (1 - above / len(cells.counts)) ** len(column.counts)) < 1e-5:
             return True
     others = Values(chain.from_iterable(other.cells for other in columns if other is not column))
     # In any order of the items, those in the middle would soonest change their places.

@@ -127,13 +127,14 @@ def _item_separator(sample: dict[str, Values], request: BasketRequest) -> str:
     """What separates the items within a cell of the first column, or "" if each is one item."""
     (name, cells), *keys = sample.items()
     alone = all(key.variety == 1 for _, key in keys[:1]) and len(keys) < 2 and len(cells) > 1
-    found = list_separator(cells.counts, ",;|" + "/+ " * alone)
+    found = list_separator(cells.counts, ",;|" + "/+" * alone)
     if found == BRACKETS and request.item_sep != "":
         return found
     if request.item_sep is not None:
         return as_meant(request.item_sep)
     if alone and not found:  # Baskets of one item each would not be worth mining.
-        found = next((x for x in ",;|" if 2 * sum(x in c for c in cells.cells) > len(cells)), None)
+        common = (x for x in ",;|/+" if 2 * sum(x in cell for cell in cells.cells) > len(cells))
+        found = next(common, None) or list_separator(cells.counts, " ")
     if not found:
         return ""
     raise AmbiguousError(

@@ -15,14 +15,14 @@ from orebody._support import progress
 from orebody._support.wording import listed
 from orebody.errors import AmbiguousError
 from orebody.files.read.column_names import unique_names
-from orebody.files.read.grid import Row, columns_of, excerpt
+from orebody.files.read.grid import Row, Values, columns_of, excerpt
 from orebody.files.read.headers import is_header
 from orebody.files.read.layout import detect_layout
 from orebody.files.read.read_options import ReadOptions, as_typed
 from orebody.files.read.separators import BRACKETS, list_separator
 from orebody.patterns.baskets import evidence
 from orebody.patterns.baskets.dialect import Dialect
-from orebody.patterns.baskets.evidence import JUDGED_COLUMNS
+from orebody.patterns.baskets.evidence import JUDGED_COLUMNS, Rows
 from orebody.patterns.baskets.items import WHOLE_NUMBER
 from orebody.patterns.baskets.line_sample import SampledFile, find_margins
 from orebody.patterns.baskets.readings import Readings, one_hot_readings, selectors, table_readings
@@ -54,8 +54,7 @@ class LineGrid:
         self._trailing, sure = evidence.padding_of(rows)
         self.padding = self._trailing if sure and self._trailing not in options.missing else ""
         self._rows, self._width = rows, len(rows[len(rows) // 2]) if rows else 1
-        few = rows[: _MOST_CELLS // min(_MOST_COLUMNS, self._width)]
-        self._items = [row[:_MOST_COLUMNS] for row in few]
+        self._items = rows[: _MOST_CELLS // min(_MOST_COLUMNS, self._width)]
         """Enough rows to judge by, with their padding emptied."""
         if blank := {self._trailing, *options.missing} - {""}:
             self._items = [["" if cell in blank else cell for cell in row] for row in self._items]
@@ -119,7 +118,7 @@ class LineGrid:
     def _header(self) -> tuple[bool, bool]:
         """Whether a table of these rows would have a header, and whether it is one of the rows."""
         above, options = self.first.above, self._options
-        first, *below = (Row(row, 0, 0) for row in self._items[:50])
+        first, *below = (Row(row[:_MOST_COLUMNS], 0, 0) for row in self._items[:50])
         wide = (row for row in above if row.filled > 1 and abs(len(row.cells) - self._width) < 2)
         if options.header or any(is_header(row, below, options) is not False for row in wide):
             return True, False
@@ -136,39 +135,59 @@ class LineGrid:
         if not any(self._odd) and evidence.are_numbered_items(self._items):
             return None
         named, within = self._header()
-        cells = [self._rows[at][:_MOST_COLUMNS] for at in regular[within:]]
-        items, columns = [self._items[at] for at in regular[within:]], columns_of(cells)
-        if not cells:
+        if not (regular := regular[within:]):
             return None
-        marked = named or (len(cells) > 2 and evidence.repeating_rows(cells) > len(cells) / 2)
-        if marked and one_hot_readings(self._names, columns, cells):
+        cells, items = (
+            [x[at][:_MOST_COLUMNS] for at in regular] for x in (self._rows, self._items)
+        )
+        columns = columns_of(cells)
+        return (
+            self._item_columns(cells, columns, named)
+            or self._list_columns(columns, named)
+            or self._plain_columns(items, named, within)
+        )
+
+    def _item_columns(self, rows: Rows, columns: list[Values], named: bool) -> Doubt | None:
+        """A column for each item, whose cells hold marks, quantities or the item's own name."""
+        marked = named or (len(rows) > 2 and evidence.repeating_rows(rows) > len(rows) / 2)
+        if marked and one_hot_readings(self._names, columns, rows):
             return self._as_table(named, {}, {})
-        gapped = any(not a and b for row in cells for a, b in pairwise(row))
+        gapped = any(not a and b for row in rows for a, b in pairwise(row))
         constant = all(len(column.counts) == 1 for column in columns)
-        if gapped and constant and all(cells[0]) and self._options.header is None and not named:
+        if gapped and constant and all(rows[0]) and self._options.header is None and not named:
             choice = {"If it names them": {"header": True}, "If it is one": {"header": False}}
             return "starts with a line of all items, which may not be a basket", choice
-        lists = [list_separator(column.counts) for column in columns[:JUDGED_COLUMNS]]
-        if any(lists) and (self._width == 1 or self.dialect.guessed):
-            keyed = len(lists) == 2 and lists[1] not in (None, BRACKETS) and columns[0].variety == 1
-            by_id = {"If each line is an id and a basket": {"layout": "id-lines"}} if keyed else {}
-            return self._as_table(named, by_id, self._as_baskets)
-        full, odd = all(map(all, items)), evidence.other_columns(items) if within else self._odd
-        rest = [row[odd.count(True) :] for row in items]
-        leading = any(odd) and not any(odd[odd.count(True) :]) and len(rest[0]) > 1
-        labelled = self.first.header and not self._options.header and not full
-        table = not (labelled and any(odd)) and evidence.is_table(items, named)
-        if leading and not evidence.is_table(rest, False) and (beside := self._other_columns()):
-            return self._as_table(named, beside[1], {}) if full or table else beside
-        # Two rows show little, but a doubtful line above them is likelier a table's header.
-        over_numbers = within and all(column.kind != "text" for column in columns if column)
-        doubtful = over_numbers and not "".join(self._rows[0]).isdecimal()
-        tiny = named and len(cells) < 3 and (doubtful or (self.first.title and full and not within))
-        indented = 4 * sum(not row[0] for row in items) > len(items)
-        unfilled = indented and evidence.differs_in_form(columns[0], columns[-1])
-        if tiny or unfilled or (not labelled if any(odd) else table):
-            return self._as_table(named, {}, self._as_baskets)
         return None
+
+    def _list_columns(self, columns: list[Values], named: bool) -> Doubt | None:
+        """A column whose cells are whole baskets."""
+        lists = [list_separator(column.counts) for column in columns[:JUDGED_COLUMNS]]
+        if not (any(lists) and (self._width == 1 or self.dialect.guessed)):
+            return None
+        keyed = len(lists) == 2 and lists[1] not in (None, BRACKETS) and columns[0].variety == 1
+        by_id = {"If each line is an id and a basket": {"layout": "id-lines"}} if keyed else {}
+        return self._as_table(named, by_id, self._as_baskets)
+
+    def _plain_columns(self, rows: Rows, named: bool, within: bool) -> Doubt | None:
+        """Order lines or categories. Where padded baskets fit better, it is left to later tests."""
+        odd, full = evidence.other_columns(rows) if within else self._odd, all(map(all, rows))
+        if not any(odd):
+            # Two rows show little, but words above them are likelier a table's header.
+            words = within and not "".join(self._rows[0]).isdecimal()
+            numbers = all(column.kind != "text" for column in columns_of(rows) if column)
+            headed = (words and numbers) or (named and not within and full and self.first.title)
+            table = (headed and len(rows) < 3) or evidence.is_table(rows, named)
+            return self._as_table(named, {}, self._as_baskets) if table else None
+        if self.first.header and not self._options.header and not full:
+            return None
+        rest = [row[odd.count(True) :] for row in rows]
+        leading = not any(odd[odd.count(True) :]) and len(rest[0]) > 1
+        if not (
+            leading and not evidence.is_table(rest, False) and (beside := self._other_columns())
+        ):
+            return self._as_table(named, {}, self._as_baskets)
+        table = full or evidence.is_table(rows, named)
+        return self._as_table(named, beside[1], {}) if table else beside
 
     def _as_table(self, named: bool, first: Readings, last: Readings) -> Doubt:
         """The readings of a table, each with what the table reader would not find unasked."""

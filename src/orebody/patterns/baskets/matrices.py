@@ -116,7 +116,7 @@ def _digest(*arrays: NDArray[Any]) -> str:
     return digest.hexdigest()
 
 
-def sparse_rows(matrix: Any, labels: pa.Array | None = None) -> SparseRows:
+def sparse_rows(matrix: Any) -> SparseRows:
     """Any SciPy sparse matrix. One in CSR form is not copied."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(
@@ -124,4 +124,4 @@ def sparse_rows(matrix: Any, labels: pa.Array | None = None) -> SparseRows:
             f"shape {matrix.shape} and type {matrix.dtype}."
         )
     rows = matrix.tocsr()
-    return SparseRows(rows.indptr, rows.indices, rows.data, rows.shape[1], labels)
+    return SparseRows(rows.indptr, rows.indices, rows.data, rows.shape[1])

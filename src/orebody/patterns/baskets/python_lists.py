@@ -107,15 +107,3 @@ def _unusual_items(items: list[Any], error: Exception) -> pa.Array:
         f"The items cannot be mined as they are: {error}.\n"
         "Turn each into text or a 64-bit number, for example with str(item)."
     )
-
-
-def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
-    """The list type that holds the items of both."""
-    schemas = [pa.schema({"items": kind}) for kind in (one, other)]
-    try:
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        raise InputError(
-            f"The items are of more than one type: {one.value_type} and {other.value_type}.\n"
-            "Give them all one type, for example with str(item)."
-        ) from None

@@ -11,8 +11,8 @@ from orebody.engines.protocol import Source, Split
 from orebody.engines.sources import Units
 from orebody.errors import InputError
 from orebody.files.read.copies import CopyPath, private_copy
+from orebody.files.types.arrow import common_type
 from orebody.patterns.baskets.cutting import ListTables
-from orebody.patterns.baskets.python_lists import common_type
 
 HELD_BYTES = 64 << 20
 
@@ -55,10 +55,19 @@ def _as_table(chunks: Sequence[pa.Array], kind: pa.DataType) -> pa.Table:
     return pa.Table.from_arrays([column], ["items"])
 
 
+def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    if (kind := common_type(one, other)) is None:
+        raise InputError(
+            f"The items are of more than one type: {one.value_type} and {other.value_type}.\n"
+            "Give them all one type, for example with str(item)."
+        )
+    return kind
+
+
 def hold(chunks: Iterable[pa.Array]) -> Source:
     """Lists whose items the caller holds in memory anyway."""
     held = list(chunks)
-    kind = reduce(common_type, (chunk.type for chunk in held), pa.list_(pa.null()))
+    kind = reduce(_wider, (chunk.type for chunk in held), pa.list_(pa.null()))
     return ListTables(_as_table(held, kind), "items")
 
 
@@ -76,7 +85,7 @@ def spool(chunks: Iterable[pa.Array]) -> Source:
     kind = pa.list_(pa.null())
     paths: list[CopyPath] = []
     while (chunk := held.pop(0) if held else next(remaining, None)) is not None:
-        kind = common_type(kind, chunk.type)
+        kind = _wider(kind, chunk.type)
         paths.append(private_copy(partial(_write, _as_table([chunk], chunk.type))))
     return _Spool([_SpooledChunk(path, kind) for path in paths])
 
