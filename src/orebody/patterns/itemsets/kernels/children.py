@@ -16,6 +16,7 @@ from orebody.patterns.itemsets.kernels.bitsets import (
 from orebody.patterns.itemsets.kernels.pairs import MOST_PAIRS, link_pairs, link_words
 from orebody.patterns.itemsets.kernels.ranking import Ints, Longs, Words
 from orebody.patterns.itemsets.kernels.rows import list_rows, reduce_rows
+from orebody.patterns.itemsets.kernels.spans import rest, span
 from orebody.patterns.itemsets.kernels.state import ALL, CLOSED, MAXIMAL, Stacks
 
 RULED_OUT = -1
@@ -40,17 +41,17 @@ def intersect_entries(
     child can report nothing.
     """
     chosen, width, free = entries[np.uint64(place)], node.width, node.free_word
-    own, planes = words[chosen.at : chosen.at + width], words[node.start :]
+    own, planes = span(words, chosen.at, width), rest(words, node.start)
     support, min_count, guarded = chosen.count, state.min_count, state.kind != ALL
     # The baskets in which the chosen entry stands alone may have no bits, so `own` is counted.
-    if guarded and any_covers(entries[place + 1 :], words, own):  # noqa: SIM102
-        if _count_beside(own, own, planes, out_words[free:]) == support:
+    if guarded and any_covers(rest(entries, place + 1), words, own):  # noqa: SIM102
+        if _count_beside(own, own, planes, rest(out_words, free)) == support:
             return RULED_OUT
 
     found = perfect = 0
     for number in range(place):
-        other, entry = words[np.uint64(entries[number].at) :], out[np.uint64(found)]
-        count = _count_beside(own, other, planes, out_words[np.uint64(free) :])
+        other, entry = rest(words, entries[number].at), out[np.uint64(found)]
+        count = _count_beside(own, other, planes, rest(out_words, free))
         entry.code, entry.count, entry.at = number, count, free
         found += count >= min_count
         free += width * (count >= min_count)
@@ -67,7 +68,7 @@ def intersect_entries(
             entry.code, entry.count, entry.at = number, 0, at
             found += 1
             continue
-        count = _count_beside(own, words[np.uint64(at) :], planes, out_words[np.uint64(free) :])
+        count = _count_beside(own, rest(words, at), planes, rest(out_words, free))
         if leaf and count >= min_count:
             return RULED_OUT
         entry.code, entry.count, entry.at = number, count, free

@@ -33,6 +33,7 @@ from orebody.patterns.itemsets.kernels.expansion import MOST_OPTIONAL, record_si
 from orebody.patterns.itemsets.kernels.pairs import linked_entries
 from orebody.patterns.itemsets.kernels.ranking import Ints, Words
 from orebody.patterns.itemsets.kernels.rows import SLACK, count_rows, gather_rows
+from orebody.patterns.itemsets.kernels.spans import rest, span
 from orebody.patterns.itemsets.kernels.state import (
     ALL,
     DONE,
@@ -60,7 +61,7 @@ def _record(state: Any, path: Any, optional: int, support: int, work: Stacks) ->
     """Write the path as a record, if any of the sets that it stands for has a wanted size."""
     sets, items = record_size(len(path) - optional, optional, state.min_size, state.max_size)
     if sets:
-        record, added = work.records[state.used :], path[state.shared :]
+        record, added = rest(work.records, state.used), rest(path, state.shared)
         record[0], record[1] = state.shared, len(added)
         for index in range(len(added)):
             record[index + 2] = added[index]
@@ -161,7 +162,7 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
             return PACK_FULL
 
         at_root, place = state.depth == 0, node.next
-        entries = root.entries if at_root else work.entries[node.first : node.first + node.entries]
+        entries = root.entries if at_root else span(work.entries, node.first, node.entries)
         words, chosen = root.words if at_root else work.words, entries[np.uint64(place)]
         support, required = chosen.count, node.length - node.optional + 1
         if support < state.min_count or required > state.max_size or _passed_over(state):
@@ -169,7 +170,7 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
             continue
         bound = node.entries if guarded else place * (required < state.max_size)
         child.first = 0 if at_root else node.first + node.entries
-        out: Any = work.entries[child.first :]
+        out = rest(work.entries, child.first)
         if len(out) <= bound + node.entries:
             return NEEDS_ENTRIES
 
@@ -192,7 +193,7 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
             work.counts[place] = 0
             found = frequent_entries(ranked, bound, work.counts, state.min_count, out)
         if found == RULED_OUT or not _absorb_perfect(
-            state, node, child, entries, place, out[:found], path
+            state, node, child, entries, place, span(out, 0, found), path
         ):
             node.next += 1
             continue
@@ -200,7 +201,7 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
         # Give the child its baskets, if it has children of its own.
         descend = child.extensions > 0 and child.length + child.extensions >= state.min_size
         if descend:
-            own = out[: child.entries]
+            own = span(out, 0, child.entries)
             child.next, child.end = 0, child.extensions
             child.width, child.start, child.index = node.width, node.start, 0
             child.free_int, child.free_word = node.free_int, node.free_word + found * node.width
@@ -208,7 +209,7 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
             if not node.width and needs_rows and not lay_out(state, child, own, used + 1, work):
                 return NEEDS_WORDS
             if child.width > 1 and not child.index:
-                sort_by_count(own[: child.extensions])
+                sort_by_count(span(own, 0, child.extensions))
             if state.kind == MAXIMAL and child.width:
                 planes = (words if node.width else work.words)[child.start :]
                 count = _take_whole_tail(state, child, own, planes, work)
@@ -221,6 +222,6 @@ def search(root: SearchIndex, work: Stacks, stop: NDArray[np.uint8]) -> int:
             child.next = child.extensions * state.share // state.shares
             child.end = child.extensions * (state.share + 1) // state.shares
         if (state.kind != MAXIMAL or not child.entries) and not (at_root and state.share):
-            _record(state, path[: child.length], child.optional, support, work)
+            _record(state, span(path, 0, child.length), child.optional, support, work)
         state.depth += descend
     return DONE
