@@ -87,7 +87,7 @@ class Trace:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """Watch every way in which Orebody gives work to threads."""
-        each, in_order, units_of = threads.each, threads.in_order, stream._units_of
+        each, in_order, units_of = threads.each, threads.begun_in_order, stream._units_of
         run_stream, run_unit = stream.Stream.run, stream.Stream._run
 
         def traced_each(function: Any, *args: Any) -> Any:

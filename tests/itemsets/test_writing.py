@@ -105,6 +105,17 @@ def test_text_beyond_what_threads_may_make_ahead(tmp_path, monkeypatch):
     assert_same_text(sets, tmp_path / "sets.csv")
 
 
+def test_a_fault_while_spelling_reaches_the_caller(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise MemoryError
+
+    sets = ob.frequent_itemsets(nested_baskets(NAMES["small"]), min_count=1)
+    monkeypatch.setattr(packed, "spell_records", fail)
+    with pytest.raises(MemoryError):
+        sets.write(tmp_path / "sets.txt")
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_infinite_item_is_still_reported(tmp_path):
     sets = ob.frequent_itemsets([[0.5, np.inf]], min_count=1)
     with pytest.warns(ob.OrebodyWarning, match="Wrote null in 2 cells"):

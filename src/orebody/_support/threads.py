@@ -10,8 +10,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, wait
+from contextlib import closing
 from contextvars import copy_context
 from functools import partial
+from itertools import starmap
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -77,9 +79,18 @@ def in_order(
     >>> list(in_order(abs, [-1, 2, -3]))
     [1, 2, 3]
     """
+    with closing(begun_in_order(function, items, most_threads)) as calls:
+        # A loop's variables would keep each item and output alive while the next is made.
+        yield from starmap(lambda _, output: output.result(), calls)
+
+
+def begun_in_order(
+    function: Callable[[Item], Output], items: Iterable[Item], most_threads: int
+) -> Generator[tuple[Item, Future[Output]], None, None]:
+    """Like `in_order`, but gives each item and its future output without waiting for that."""
     workers = min(pa.cpu_count(), most_threads)
     turns = threading.Semaphore(workers)
-    pending: deque[Future[Output]] = deque()
+    pending: deque[tuple[Item, Future[Output]]] = deque()
 
     def work(item: Item, output: Future[Output]) -> None:
         with turns:
@@ -93,15 +104,15 @@ def in_order(
 
     try:
         for item in items:
-            pending.append(Future())
-            _unfinished.add(pending[-1])
-            start(partial(work, item, pending[-1]))
+            pending.append((item, Future()))
+            _unfinished.add(pending[-1][1])
+            start(partial(work, *pending[-1]))
             if len(pending) > workers:
-                yield pending.popleft().result()
+                yield pending.popleft()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()
     finally:
-        _abandon(pending)
+        _abandon(output for _, output in pending)
 
 
 def _abandon(outputs: Iterable[Future[Any]]) -> None:

@@ -6,7 +6,7 @@ spells each of these once, and a miner's own kernel copies them into place.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import chain
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen, text_bytes, texts, to_arrow, to_numpy
-from orebody._support.threads import in_order
+from orebody._support.threads import begun_in_order
 from orebody.engines.protocol import Partition
 from orebody.files.write.line_formats import LineFormat, Lines
 from orebody.patterns.items.answer import Answer, Pack
@@ -91,23 +91,37 @@ Speller = Callable[[Pack], Iterable[tuple[int, NDArray[np.uint8]]]]
 """Gives a pack's lines in blocks of about `BLOCK_BYTES`, each after its number of lines."""
 
 
+class _PackText:
+    """One pack's lines, which can be written while a thread is still spelling the later ones."""
+
+    def __init__(self, part: Partition, spell: Speller, room: int) -> None:
+        self._part, self._spell, self._room = part, spell, room
+        self._ready: SimpleQueue[Lines | None] = SimpleQueue()
+
+    def spell_ahead(self) -> Iterator[Lines]:
+        """Spell up to `room` bytes for `ready`. Returns the rest, which are spelled when read."""
+        try:
+            spelled, size = self._spell(Pack.from_table(self._part.table)), 0
+            blocks = (Lines(text.data, rows) for rows, text in spelled)
+            while size < self._room and (block := next(blocks, None)):
+                self._ready.put(block)
+                size += len(block.data)
+            return blocks
+        finally:
+            self._ready.put(None)
+
+    def ready(self) -> Iterator[Lines]:
+        return iter(self._ready.get, None)
+
+
 def packed_lines(answer: Answer, spell: Speller) -> Iterator[Lines]:
     """The answer's lines. They are made on the driver's threads, since packs travel cheaper."""
     engine, driver = answer.engine, answer.engine.driver
     room = min(_MOST_AHEAD, driver.task_memory // 4)
-
-    def lines_of(part: Partition) -> Iterator[Lines]:
-        """Spells up to `room` bytes now, and any more only as they are read."""
-        blocks = (Lines(text.data, rows) for rows, text in spell(Pack.from_table(part.table)))
-        ready, size = [], 0
-        while size < room and (block := next(blocks, None)):
-            ready.append(block)
-            size += len(block.data)
-        return chain(ready, blocks)
-
     for parts in answer.parts:
-        with (
-            closing(engine.collect(parts)) as packs,
-            closing(in_order(lines_of, packs, driver.slots)) as runs,
-        ):
-            yield from chain.from_iterable(runs)
+        with closing(engine.collect(parts)) as packs:
+            waiting = (_PackText(part, spell, room) for part in packs)
+            with closing(begun_in_order(_PackText.spell_ahead, waiting, driver.slots)) as begun:
+                for text, rest in begun:
+                    yield from text.ready()
+                    yield from rest.result()
