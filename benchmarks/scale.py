@@ -1,6 +1,6 @@
 """Mining beyond memory, across partitions, and on Spark beside MLlib's FPGrowth.
 
-Cases: `drift`, `plans`, and on Spark `partitions`, `driver` and `mllib-DATA`.
+Cases: `drift`, `plans`, and on Spark `partitions`, `driver-CASE` and `mllib-DATA`.
 """
 
 import threading
@@ -44,6 +44,11 @@ PARTITIONED = [
     ("retail", 300, PLANS),
     ("T10I4D100K", 300, PLANS),
 ]
+THROUGH_THE_DRIVER = {
+    "son": "Itemsets by `son`, to `to_spark()`",
+    "rules": "Rules by `eclat`, to `to_spark()`",
+    "kmeans": "One k-means iteration, k=100",
+}
 MLLIB_SECONDS = 120
 BESIDE_MLLIB = [("retail", 9, 10), ("T10I4D100K", 10, 10), ("sparse-10", 10_000, 5)]
 
@@ -159,8 +164,8 @@ def beside_mllib(spark: Any, name: str, count: int, target: float) -> None:
     frame.unpersist()
 
 
-def driver_bytes(spark: Any, call: Callable[[], Any]) -> int:
-    """The bytes of the tables that Spark's jobs hand to Python in the driver."""
+def fetches(spark: Any, call: Callable[[], Any]) -> list[int]:
+    """The bytes of each table that Spark's jobs hand to Python in the driver."""
     frame, sizes = type(spark.range(1)), []
 
     def to_arrow(self: Any, run: Any = frame.toArrow) -> pa.Table:
@@ -169,35 +174,31 @@ def driver_bytes(spark: Any, call: Callable[[], Any]) -> int:
 
     with mock.patch.object(frame, "toArrow", to_arrow):
         call()
-    return sum(sizes)
+    return sizes
 
 
-def through_the_driver(spark: Any) -> None:
-    section("Bytes that reach Spark's driver from 1,600 partitions, and from 16")
-    baskets = ob.read_baskets(
-        generate.write_lines(scratch_folder() / "driver.txt", generate.sparse_blocks(10**6))
-    )
-    points = np.random.default_rng(0).random((10**6, 4))
+def driver_bytes(spark: Any, case: str, partitions: int) -> tuple[int, str]:
+    engine = ob.Spark(spark, partitions=partitions)
+    if case == "kmeans":
+        points = np.random.default_rng(0).random((200_000, 4))
+        fit = partial(ob.kmeans, points, init=points[:100], max_iter=1, engine=engine)
+        *start, iteration, costs = fetches(spark, fit)
+        return iteration, f"and {kilobytes(sum(start) + costs)} once"
+    mine = partial(ob.frequent_itemsets, min_support="1%", algorithm="son")
+    if case == "rules":
+        mine = partial(ob.association_rules, min_support="0.5%", algorithm="eclat")
+    path = generate.write_lines(scratch_folder() / "driver.txt", generate.sparse_blocks(10**6))
+    found, counts = partial(mine, ob.read_baskets(path), engine=engine), []
+    sizes = fetches(spark, lambda: counts.append(found().to_spark().count()))
+    return sum(sizes), f"{counts[0]:,} rows"
 
-    def mined(function: Any, plan: str, partitions: int) -> int:
-        engine = ob.Spark(spark, partitions=partitions)
-        mine = partial(function, baskets, "1%", algorithm=plan, engine=engine)
-        return driver_bytes(spark, lambda: mine().to_spark().count())
 
-    def iteration(partitions: int) -> int:
-        fit = partial(
-            ob.kmeans, points, init=points[:100], engine=ob.Spark(spark, partitions=partitions)
-        )
-        one, two = (driver_bytes(spark, partial(fit, max_iter=n)) for n in (1, 2))
-        record(f"k-means, {partitions:,} partitions, besides iterations", kilobytes(2 * one - two))
-        return two - one
-
-    for case, measure in {
-        "Itemsets by `son`, `to_spark()`": partial(mined, ob.frequent_itemsets, "son"),
-        "Rules by `eclat`, `to_spark()`": partial(mined, ob.association_rules, "eclat"),
-        "A k-means iteration, k=100": iteration,
-    }.items():
-        compare(case, measure(1600), "16 partitions", measure(16), 0.9, unit=kilobytes)
+def through_the_driver(spark: Any, cases: Sequence[str]) -> None:
+    section("Bytes that reach Spark's driver from 1,600 partitions")
+    for case in cases:
+        (few, notes), (many, more) = (driver_bytes(spark, case, count) for count in (16, 1600))
+        notes = f"From 16: {notes}. From 1,600: {more}"
+        compare(THROUGH_THE_DRIVER[case], many, "From 16", few, 0.9, notes, unit=kilobytes)
 
 
 def kilobytes(size: float) -> str:
@@ -211,9 +212,9 @@ def main(wanted: list[str]) -> None:
         section("Itemsets by each plan, in 16 partitions, Python")
         for case in PARTITIONED:
             in_partitions(ob.Local(partitions=16), *case)
-    if chosen("driver", wanted):
+    if measured := [case for case in THROUGH_THE_DRIVER if chosen(f"driver-{case}", wanted)]:
         with ob.Spark() as engine:
-            through_the_driver(engine.session)
+            through_the_driver(engine.session, measured)
     cases = [case for case in BESIDE_MLLIB if chosen(f"mllib-{case[0]}", wanted)]
     if not cases and not chosen("partitions", wanted):
         return
