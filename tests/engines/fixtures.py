@@ -4,6 +4,8 @@ import pytest
 
 import orebody
 from orebody.engines import memory
+from orebody.engines.spark.links import link_to
+from orebody.engines.spark.startup import STARTED_HERE
 from tests import needs
 from tests.engines import clusters
 
@@ -32,6 +34,7 @@ def spark(tmp_path_factory):
         for name, value in clusters.environment(home).items():
             patch.setenv(name, value)
         session = pyspark.sql.SparkSession.builder.config(map=settings).getOrCreate()
+    link_to(session).kept[STARTED_HERE] = True  # tuned workers start each task sooner
     yield session
     session.stop()
 

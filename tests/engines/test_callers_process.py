@@ -18,6 +18,8 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from orebody.engines.spark.links import link_to
+from orebody.engines.spark.startup import STARTED_HERE
 from tests import needs
 from tests.engines import probes, programs
 
@@ -98,7 +100,9 @@ def frozen_in_workers(engine):
 
 
 @pytest.mark.spark
-def test_the_workers_of_a_users_spark_session_are_not_frozen(spark):
+def test_the_workers_of_a_users_spark_session_are_not_frozen(spark, monkeypatch):
+    monkeypatch.delitem(link_to(spark).kept, STARTED_HERE)
+    monkeypatch.setitem(spark.sparkContext.environment, "WORKERS", "new")  # not the other tests'
     assert not frozen_in_workers(ob.Spark(spark))
 
 
