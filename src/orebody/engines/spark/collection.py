@@ -51,6 +51,13 @@ class Collection(NamedTuple):
     small: Callable[[], list[Partition]] | None = None
     """Brings what `opener` would make to the driver, if that is known to be little."""
 
+    made_by: str = "reading"
+    """The stage that `opener` finishes."""
+
+    @property
+    def stage(self) -> str:
+        return tasks.stage_name(self.chain) if self.chain else self.made_by
+
     @property
     def light(self) -> bool:
         return all(task.inline or tasks.definition(task.name).light for task in self.chain)
@@ -78,12 +85,12 @@ class Collection(NamedTuple):
     def totals(self, link: Link, combine: Combine, most: int) -> "Collection":
         """The total as `most` partitions or fewer. If the tasks are more, a tree adds theirs up."""
         opener = partial(self.work().total, combine)
-        totals = Collection(self.rows, opener, self.count, needs=self.needs)
+        totals = Collection(self.rows, opener, self.count, needs=self.needs, made_by=self.stage)
         if self.count is not None and self.count <= most:
             return totals
         readers = -(-(self.count or 4 * link.slots()) // _FAN_IN)
         rows = totals.dealt(link, partial(totals.work().records, readers=readers), readers)
-        fewer = Collection(rows, executor.open_records, readers, needs=self.needs)
+        fewer = totals._replace(rows=rows, opener=executor.open_records, count=readers)
         return fewer.totals(link, combine, 1)
 
     def dealt(self, link: Link, ending: Ending, readers: int) -> Callable[[], "DataFrame"]:

@@ -151,7 +151,7 @@ class Spark(BaseEngine):
             rows = given.dealt(link, partial(given.work().dealt, key, groups, readers), readers)
         opener = partial(executor.open_groups, key, groups, self.task_memory // 2, pieces)
         named = derived_key(given.key, "shuffle", key)
-        return Collection(rows, opener, readers, named, needs=given.needs)
+        return Collection(rows, opener, readers, named, needs=given.needs, made_by=given.stage)
 
     def cache(self, parts: Any) -> Collection:
         given = own(Collection, parts)
@@ -173,7 +173,7 @@ class Spark(BaseEngine):
 
     def _cached(self, given: Collection, ending: Ending) -> tuple[Collection, list[pa.Table]]:
         """Also the tables that `ending` addresses to the driver."""
-        link, lease, name = self._link, Lease(), tasks.stage_name(given.chain)
+        link, lease, name = self._link, Lease(), given.stage
         frame = cache(lambda: lease.keep(given.through(link, ending)))
         with journaled(self._journal, name, None, None):  # only logged: it stays on the cluster
             reports, totals = fetching.reports_of(link, name, frame)

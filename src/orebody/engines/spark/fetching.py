@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from orebody._support import progress
-from orebody.engines import ipc, tasks
+from orebody.engines import ipc
 from orebody.engines.base import fold
 from orebody.engines.checkpoint.journal import Journal, journaled
 from orebody.engines.checkpoint.keys import derived_key, stage_key
@@ -60,7 +60,7 @@ def reports_of(
 def partitions(
     link: Link, parts: Collection, journal: Journal, memory: int
 ) -> Generator[Partition, None, None]:
-    name = tasks.stage_name(parts.chain)
+    name = parts.stage
     with ExitStack() as stack:
         stage = None
         if journal.enabled and parts.chain:
@@ -83,7 +83,7 @@ def total(
     With a checkpoint this takes a few rounds, and each round's total is kept as a unit. Its
     position holds the number of Spark's tasks, how many a round takes, and the round's first.
     """
-    name = tasks.stage_name(parts.chain)
+    name = parts.stage
 
     def add(some: Collection) -> pa.Table | None:
         units = _units(link, name, some.totals(link, combine, MOST_TOTALS), memory)

@@ -4,7 +4,7 @@ What the driver would hold is a single partition of sets, as keys, with their co
 candidates, a shuffle puts a copy of them in front of each group of baskets.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -33,13 +33,12 @@ class ExecutorLevels:
         self._engine, self._baskets, self._goal = engine, baskets, goal
         self._items, self._largest = len(baskets.codes), levels.largest_needed(baskets, goal)
         self._groups = count_groups(engine, baskets, goal)
-        self._dealt = engine.map(deal_partition({"groups": self._groups}), baskets.parts)
         self._counted: list[Partitions] = []
         self.passes = self.candidates = self._frequent = 0
 
     def son(self) -> None:
         if min(self._largest, self._items) >= 2:
-            groups = self._engine.shuffle(self._dealt, "group", self._groups)
+            groups = self._dealt(self._baskets.parts)
             share = -(-self._goal.min_count // self._groups)
             self._keep(self._count(self._locally_frequent(groups, share, self._largest)))
             self.passes = 2
@@ -67,6 +66,10 @@ class ExecutorLevels:
         shared = {"baskets": baskets._replace(parts=None)}
         answer.add(engine.map(pack_wanted({"goal": list(goal)}, shared), counted))
 
+    def _dealt(self, parts: Partitions) -> Partitions:
+        dealt = self._engine.map(deal_rows({"groups": self._groups}), parts)
+        return self._engine.shuffle(dealt, "group", self._groups)
+
     def _locally_frequent(self, parts: Partitions, min_count: int, max_size: int) -> Partitions:
         engine = self._engine
         expanding, packs, add = levels.local_sets(engine, parts, self._items, min_count, max_size)
@@ -81,7 +84,7 @@ class ExecutorLevels:
             copies = engine.map(copy_row({"step": step, "groups": groups}), copies)
             if step := step // _FAN_OUT:
                 copies = engine.shuffle(copies, "group", groups)
-        rows = engine.shuffle(engine.joined([copies, self._dealt]), "group", groups)
+        rows = self._dealt(engine.joined([copies, self._baskets.parts]))
         return engine.combined(engine.map(count_row({"items": self._items}), rows), _add_counts)
 
     def _keep(self, counted: Partitions) -> int:
@@ -131,6 +134,13 @@ def copy_row(part: Partition, context: Context) -> Iterator[pa.Table]:
     first, step = int(values_of(part.table, "group")[0]), context.params["step"]
     for group in range(first, min(first + step * _FAN_OUT, context.params["groups"]), step):
         yield part.table.set_column(0, "group", to_arrow(np.array([group], np.int32)))
+
+
+@task("itemsets:deal_rows", stage="dealing baskets", kept=False, light=True)
+def deal_rows(part: Partition, context: Context) -> Iterable[pa.Table]:
+    """Copies of the candidates have their groups already."""
+    copy = "group" in part.table.column_names
+    return [part.table] if copy else deal_partition.function(part, context)
 
 
 @task("itemsets:count_row", stage="counting candidates", kept=False)
