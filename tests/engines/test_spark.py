@@ -3,6 +3,8 @@
 import gc
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, date, datetime, timedelta
@@ -235,6 +237,17 @@ def test_a_large_closure_goes_to_a_connect_server_as_a_file(connect, monkeypatch
     engine = Spark(connect)
     adding = engine.map(probes.add({}, {"by": np.arange(20_000)}), engine.load(numbers(1)))
     assert values(engine.collect(adding)) == list(range(20_000)) and len(sent) == 1
+
+
+def test_a_command_sends_its_standard_input_to_a_connect_server(connect_address, tmp_path):
+    options = ["--min-count", "2", "--engine", "spark", "--master", connect_address, "--quiet"]
+    command = [sys.executable, "-m", "orebody", "itemsets", "-", *options, "-o", "sets.csv"]
+    no_java = {**os.environ, "JAVA_HOME": str(tmp_path)}
+    done = subprocess.run(
+        command, input=b"1 2\n2 1\n3 4\n", cwd=tmp_path, env=no_java, capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert ob.read_table(tmp_path / "sets.csv")["count"].to_pylist() == [2, 2, 2]
 
 
 def test_a_different_or_missing_orebody_is_explained(spark, monkeypatch):

@@ -64,7 +64,7 @@ def test_executors_make_rules_from_their_own_groups_of_itemsets(spark, fetches, 
     names = ob.ItemTable.of(names={3: "Tea"})
     options = {"min_count": 16, "max_size": 4, "min_confidence": 0.4, "item_table": names}
     found = ob.association_rules(BASKETS, **options, engine=ob.Spark(spark, partitions=2))
-    assert found._rows._rows.groups.count > 1
+    assert found._rows._rows.groups.n_tasks > 1
     assert from_frame(found) == in_any_order(ob.association_rules(BASKETS, **options))
     assert sum(fetches) < 2 * len(ob.frequent_itemsets(BASKETS, min_count=16, max_size=4))
 

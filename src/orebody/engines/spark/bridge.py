@@ -19,7 +19,14 @@ from orebody.engines.code import release
 from orebody.engines.spark.executor import sent_file
 from orebody.engines.spark.links import Link
 from orebody.engines.spark.startup import STARTED_HERE, summary
-from orebody.errors import EngineError, InputError, OrebodyError, TooLargeError, UserFunctionError
+from orebody.errors import (
+    EngineError,
+    InputError,
+    OrebodyError,
+    TooLargeError,
+    UserFunctionError,
+    import_extra,
+)
 from orebody.files.read.copies import CopyPath, private_copy
 
 if TYPE_CHECKING:
@@ -46,9 +53,9 @@ class ResultTooLargeError(TooLargeError):
 
 def pickled(link: Link, value: object) -> bytes:
     """`value` for the executors. The driver's private files that it names are sent along."""
-    from pyspark import cloudpickle
+    base: Any = import_extra("pyspark.cloudpickle", "spark").CloudPickler
 
-    class Pickler(cloudpickle.CloudPickler):
+    class Pickler(base):  # type: ignore[misc]
         def reducer_override(self, part: Any) -> Any:
             if isinstance(part, CopyPath) and not link.shares_disk:
                 return sent_file, (_sent(link, part, lambda: part),)

@@ -40,8 +40,8 @@ class Collection(NamedTuple):
     rows: Callable[[], "DataFrame"]
     """It may call Spark, so it is called inside `bridge.act`."""
     opener: Opener
-    count: int | None
-    """How many tasks there are. None if Spark cuts the rows, which it may do anew each time."""
+    n_tasks: int | None
+    """None if Spark cuts the rows, which it may do anew each time."""
     key: str | None = None
     chain: tuple[Task, ...] = ()
     needs: tuple[object, ...] = ()
@@ -78,19 +78,19 @@ class Collection(NamedTuple):
 
     def between(self, first: int, stop: int) -> "Collection":
         """Only some of the tasks."""
-        if not first and stop >= (self.count or 0):
+        if not first and stop >= (self.n_tasks or 0):
             return self
         return self._replace(rows=lambda: self.rows().where(f"task >= {first} and task < {stop}"))
 
     def totals(self, link: Link, combine: Combine, most: int) -> "Collection":
         """The total as `most` partitions or fewer. If the tasks are more, a tree adds theirs up."""
         opener = partial(self.work().total, combine)
-        totals = Collection(self.rows, opener, self.count, needs=self.needs, made_by=self.stage)
-        if self.count is not None and self.count <= most:
+        totals = Collection(self.rows, opener, self.n_tasks, needs=self.needs, made_by=self.stage)
+        if self.n_tasks is not None and self.n_tasks <= most:
             return totals
-        readers = -(-(self.count or 4 * link.slots()) // _FAN_IN)
+        readers = -(-(self.n_tasks or 4 * link.slots()) // _FAN_IN)
         rows = totals.dealt(link, partial(totals.work().records, readers=readers), readers)
-        fewer = totals._replace(rows=rows, opener=executor.open_records, count=readers)
+        fewer = totals._replace(rows=rows, opener=executor.open_records, n_tasks=readers)
         return fewer.totals(link, combine, 1)
 
     def dealt(self, link: Link, ending: Ending, readers: int) -> Callable[[], "DataFrame"]:
@@ -193,7 +193,7 @@ def shuffle_keys(count: int) -> list[int]:
 
     def mixed(value: np.ndarray, factor: int, turn: int) -> np.ndarray:
         value = value * np.uint32(factor)
-        return value << turn | value >> 32 - turn
+        return np.asarray(value << turn | value >> 32 - turn)
 
     keys = np.arange(count * (count.bit_length() + 32), dtype=np.uint32)
     hashes = mixed(mixed(keys, 0xCC9E2D51, 15) * np.uint32(0x1B873593) ^ 42, 1, 13)

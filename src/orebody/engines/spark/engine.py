@@ -165,7 +165,7 @@ class Spark(BaseEngine):
         self, parts: Any, task: Task, combine: Combine
     ) -> tuple[Collection, pa.Table | None]:
         given = own(Collection, parts)
-        if given.count is None or given.count > fetching.MOST_TOTALS:
+        if given.n_tasks is None or given.n_tasks > fetching.MOST_TOTALS:
             return (kept := self.cache(given)), self.reduce(task, kept, combine)
         ending = partial(given.work().records_and_total, tasks.definition(task.name), task, combine)
         kept, totals = self._cached(given, ending)
@@ -211,8 +211,8 @@ class Spark(BaseEngine):
         given, link = [own(Collection, parts) for parts in several], self._link
         if len(given) <= 1:
             return given[0] if given else self._held([])
-        given = [self.cache(parts) if parts.count is None else parts for parts in given]
-        firsts = [0, *accumulate(parts.count or 0 for parts in given)]
+        given = [self.cache(parts) if parts.n_tasks is None else parts for parts in given]
+        firsts = [0, *accumulate(parts.n_tasks or 0 for parts in given)]
 
         def rows_of(parts: Collection, first: int) -> "DataFrame":
             plain = parts.opener is executor.open_records and not parts.chain

@@ -92,7 +92,7 @@ def total(
     if not journal.enabled:
         return add(parts)
     key = derived_key(stage_key(parts.key, parts.chain), "reduce", getattr(combine, "__name__", ""))
-    width = count = parts.count or 1
+    width = count = parts.n_tasks or 1
     if journal.claimed and key:
         width = max(4 * link.slots(), -(-count // _MOST_ROUNDS))
     with journaled(journal, name, key, None) as stage:
@@ -129,8 +129,8 @@ def _units(
     """
     room = min(memory, _LARGEST_FETCH)
     after: Position = (-1,)
-    if parts.count is not None:
-        width = min(parts.count, 4 * link.slots())
+    if parts.n_tasks is not None:
+        width = min(parts.n_tasks, 4 * link.slots())
         units = partial(executor.within, room, width, partial(parts.work().units, finished, after))
         try:
             rows = fetched(link, name, lambda: parts.between(0, width).through(link, units))
@@ -142,9 +142,9 @@ def _units(
                 break
             after = end.position
             yield end, outputs
-        if whole and width == parts.count:
+        if whole and width == parts.n_tasks:
             return
-        parts = parts.between(width if whole else 0, parts.count)
+        parts = parts.between(width if whole else 0, parts.n_tasks)
     rest, lease = partial(parts.work().units, finished, after), Lease()
     frame = cache(lambda: lease.keep(parts.through(link, rest)))
     reports, _ = reports_of(link, name, frame)
