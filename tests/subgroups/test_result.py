@@ -89,6 +89,7 @@ def test_a_constant_target():
         ({"target": "k"}, "true or false, or a number, not k .text.*\n.*k = 'yes'"),
         ({"target": "why"}, "no column 'why'"),
         ({"target": "y * 1e999"}, "infinite in 2 rows"),
+        ({"target": "y * 1e305"}, "over 1e300"),
         ({"target": "y / 0"}, "missing in every row"),
         ({"columns": "y"}, "No column is left"),
         ({"columns": "lists"}, "Conditions need a column"),

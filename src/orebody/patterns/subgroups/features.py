@@ -127,7 +127,7 @@ def feature_rows(engine: Engine, plan: Plan) -> FeatureRows:
     rows, missing, infinite, n_parts = total(engine, _count_rows(), parts) or [0, 0, 0, 0]
     if infinite:
         raise InputError(
-            f"The target is infinite in {counted(infinite, 'row')}, so it has no mean.\n"
+            f"The target is over 1e300 or infinite in {counted(infinite, 'row')}.\n"
             "Leave them out with --where, or Table.where."
         )
     if rows == missing:
@@ -170,7 +170,8 @@ def targets_of(table: pa.Table) -> np.typing.NDArray[np.float64]:
 @task("subgroups:count_rows", stage="counting rows")
 def _count_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
     target = targets_of(part.table)
-    yield counts_table([len(target), np.isnan(target).sum(), np.isinf(target).sum(), 1])
+    too_large = np.abs(target) > 1e300  # differences of means must stay finite
+    yield counts_table([len(target), np.isnan(target).sum(), too_large.sum(), 1])
 
 
 @task("subgroups:with_target", stage="reading", kept=False)
