@@ -155,3 +155,10 @@ def test_a_side_may_name_a_float():
 def test_a_dict_is_no_item_table():
     with pytest.raises(ob.UsageError, match=r"ItemTable\.of"):
         ob.association_rules(MINED, item_table={"a": "Apple"})
+
+
+def test_a_pruned_rule_whose_sides_now_avoid_each_other_does_not_hold():
+    before = [["a", "m"]] * 95 + [["a"]] * 5 + [["m"]] * 500 + [["x"]] * 400
+    after = [["a", "m"]] * 50 + [["a"]] * 50 + [["m"]] * 700 + [["x"]] * 200
+    (rule,) = ob.association_rules(before, min_count=5, prune=True).evaluate(after)
+    assert (rule["new_confidence"], rule["holds"]) == (0.5, False)

@@ -4,6 +4,7 @@ import pickle
 import random
 
 import numpy as np
+import openpyxl
 import pytest
 from scipy.stats import fisher_exact
 
@@ -296,3 +297,28 @@ def test_sets_matched_in_bands_have_the_value_of_their_own_lines(monkeypatch, gr
     for row in sets:
         own = paid[row["store"] :: 2, row["items"]] if group_by else paid[:, row["items"]]
         assert row["value"] == own[own.all(axis=1)].sum()
+
+
+@pytest.mark.parametrize("mine", [ob.association_rules, ob.frequent_itemsets])
+def test_what_was_mined_by_group_is_evaluated_in_its_own_group_unasked(mine):
+    found = mine(table(), 0.2, group_by="store", **ORDER)
+    asked = found.evaluate(table(LATER), group_by="store", **ORDER)
+    assert list(found.evaluate(table(LATER), **ORDER)) == list(asked)
+    east = "store = 'east'"
+    alone = found.where(east).evaluate(table(LATER), **ORDER)
+    assert alone["new_support"].to_pylist() == asked.where(east)["new_support"].to_pylist()
+
+
+def test_a_workbook_of_pruned_groups_states_each_groups_threshold(tmp_path):
+    pairs = [
+        {"store": store, "order": order, "sku": sku}
+        for store in "nw"
+        for order in range(60)
+        for sku in ("ab", "cd")[order % 2]
+    ]
+    rules = ob.association_rules(table(pairs), 0.2, group_by="store", prune=True, **ORDER)
+    assert rules.write(tmp_path / "rules.xlsx") == 8
+    about = openpyxl.load_workbook(tmp_path / "rules.xlsx").worksheets[1]
+    facts = {row[0]: row[1] for row in about.values}
+    assert facts["Baskets mined"] == "120, in all groups"
+    assert facts["Least support"] == "20% of its group, and at least 12 baskets"

@@ -123,3 +123,10 @@ def test_of_very_many_values_only_the_common_give_conditions(partitions):
     assert singles == {"shop = 'six'", *(f"town = 'town{n}'" for n in range(1000))}
     assert len(found) == 1001 + 6
     assert "many values in id, shop," in notes[0]
+
+
+def test_the_bins_of_pandas_give_conditions():
+    frame = pd.DataFrame({"band": pd.cut(np.arange(1, 201), [0, 50, 200])})
+    found = ob.subgroups(frame.assign(y=np.arange(200) < 50), "y")
+    assert found["condition"].to_pylist() == ["band = '(0, 50]'"]
+    assert isinstance(frame.band[0], pd.Interval)

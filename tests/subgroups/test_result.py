@@ -86,7 +86,7 @@ def test_a_constant_target():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "k"}, "true or false, or a number, not k .text.*\n.*k = 'yes'"),
+        ({"target": "k"}, "true or false, or a number, not k .text.*\n.*k = 'VALUE'"),
         ({"target": "why"}, "no column 'why'"),
         ({"target": "y * 1e999"}, "infinite in 2 rows"),
         ({"target": "y * 1e305"}, "over 1e300"),

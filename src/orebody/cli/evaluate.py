@@ -97,6 +97,7 @@ def evaluate(
 
             evaluate_subgroups(run, loaded, **arguments)
             return
+        group_by = group_by or getattr(loaded, "settings", {}).get("group_by")
         engine, columns = run.engine, (group_by, value, customer)
         options: dict[str, Any] = {"group_by": group_by, "value": value, "customer": customer}
         options |= {"min_count": min_count, "holding": holding, "sort_by": sort_by}

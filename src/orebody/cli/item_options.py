@@ -42,7 +42,7 @@ def check_ungrouped(group_by: str | None, **others: object) -> None:
         if group_by and given:
             raise UsageError(
                 f"--{name} does not go with --group-by.\n"
-                "Leave one out, or choose a group with --where."
+                "Leave out --group-by, and choose one group's baskets with --where."
             )
 
 

@@ -29,7 +29,7 @@ def check_rules(rules: object) -> None:
     if rules.settings.get("group_by"):
         raise UsageError(
             "A report or chart shows one list of rules, and these are by group.\n"
-            "Write them to a file, or mine one group with --where."
+            "Write them to a workbook, or mine one group's baskets without --group-by."
         )
 
 

@@ -46,6 +46,10 @@ def _converted(data: Any) -> pa.Table:
         named = any(name is not None and name not in data.columns for name in data.index.names)
         frame = data.reset_index() if named else data
         frame = frame.set_axis(unique_names(map(str, frame.columns)), axis=1)
+        for name, kind in frame.dtypes.items():
+            # Arrow would make pairs of numbers of the bins of `pd.cut`.
+            if hasattr(getattr(kind, "categories", None), "closed"):
+                frame[name] = frame[name].cat.rename_categories(str)
         try:
             return pa.Table.from_pandas(frame, preserve_index=False)
         except (pa.ArrowException, OverflowError):

@@ -28,7 +28,11 @@ def as_list(*given: Names) -> tuple[str, ...]:
 
 def one_text(text: str) -> str:
     if not isinstance(text, str):
-        raise UsageError(f"Columns and expressions are given as text, not as {text!r}.")
+        shown = f"a {type(text).__name__}" if hasattr(text, "__len__") else repr(text)
+        raise UsageError(
+            f"Columns and expressions are given as text, not as {shown}.\n"
+            'Write them like "price" or "plan = \'basic\'".'
+        )
     return text
 
 

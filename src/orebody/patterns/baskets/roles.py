@@ -1,6 +1,7 @@
 """Baskets that bring more of their table along: a value, a customer, or a group."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -68,6 +69,17 @@ def with_roles(data: Any, roles: Roles, engine: Engine | None) -> Baskets:
         table, str(items), group, ReadOptions() if table._plan.from_text else None
     )
     return replace(baskets, engine=engine_for(table, engine), ignore_case=table._plan.ignore_case)
+
+
+def in_groups(
+    data: Any, roles: Roles, mined_by: str | None, engine: Engine | None
+) -> tuple[Baskets, str | None]:
+    """Baskets to evaluate on, and their column of groups: by default any that was `mined_by`."""
+    if mined_by and not roles.group:
+        with suppress(UsageError):  # the data has no such column
+            return in_groups(data, roles._replace(group=mined_by), None, engine)
+    baskets = with_roles(data, roles, engine)
+    return baskets, group_name(baskets) if roles.group else None
 
 
 def group_name(baskets: Baskets) -> str:

@@ -25,7 +25,7 @@ _LABELS = {
     "new_max_basket_size": "Largest basket checked",
     "new_n_baskets": "Baskets checked",
 }
-_UNSAID = ("algorithm", "correction", "sequential", "partial", "trimmed")
+_UNSAID = ("algorithm", "correction", "sequential", "partial", "trimmed", "mined_by_group")
 """Settings that a reader has no use for, or that another fact covers."""
 
 

@@ -15,7 +15,7 @@ from orebody.errors import TooLargeError
 from orebody.files.write.legend import Legend
 from orebody.files.write.output import Outgoing
 from orebody.patterns.baskets import as_baskets
-from orebody.patterns.baskets.roles import Roles, group_name, with_roles
+from orebody.patterns.baskets.roles import Roles, in_groups
 from orebody.patterns.items.groups import check_one_group
 from orebody.patterns.items.item_table import ItemTable
 from orebody.patterns.items.lookup import item_lookup
@@ -170,10 +170,10 @@ class Itemsets(Result):
         from orebody.patterns.itemsets.evaluating import SetCounter, best_sets, with_names
         from orebody.patterns.rules.apply.new_baskets import new_settings
 
-        baskets = with_roles(baskets, Roles(basket, item, value, customer, group_by), engine)
+        roles, own = Roles(basket, item, value, customer, group_by), self.settings.get("group_by")
+        baskets, group = in_groups(baskets, roles, own, engine)
         baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
         engine, table = engine_for(baskets, engine or baskets.engine), self._collected()
-        group, own = group_name(baskets) if group_by else None, self.settings.get("group_by")
         if group != own:
             check_one_group(table, own, "itemset", ", or evaluate with the same --group-by")
         settings = new_settings(self.settings, max_basket_size, group)
@@ -235,8 +235,10 @@ class ItemsetRows(OverRows, Itemsets):
         return ItemsetRows, (held(self.to_arrow()), self.n_baskets, self.settings)
 
     def _title(self) -> str:
-        group = self.settings.get("group_by")
-        return super()._title() + f", by {group}" * bool(group)
+        if not (group := self.settings.get("group_by")):
+            return super()._title()
+        baskets = counted(self.n_baskets, "basket")
+        return f"{counted(len(self), 'itemset')} by {group}, from {baskets} in all groups"
 
     def _outgoing(self) -> Outgoing:
         return Result._outgoing(self)

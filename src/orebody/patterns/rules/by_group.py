@@ -42,7 +42,9 @@ def group_rules(
         options = options._replace(
             item_table=options.item_table._ignoring_case(provenance.ignore_case)
         )
-    rules = Rules(rows, provenance._replace(significance=options.significance))
+    # Evaluating sets `group_by` too, but then the thresholds were not each group's.
+    settings = {**provenance.settings, "mined_by_group": True}
+    rules = Rules(rows, provenance._replace(significance=options.significance, settings=settings))
     in_order = options._replace(families=False, per_family=None, sort_by=None, best=None)
     return arranged(rules, job.frequent.items, in_order)
 

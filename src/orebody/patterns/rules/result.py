@@ -12,7 +12,7 @@ from orebody.engines.protocol import Engine
 from orebody.errors import TooLargeError, UsageError
 from orebody.files.write.legend import Legend
 from orebody.patterns.baskets import as_baskets
-from orebody.patterns.baskets.roles import Roles, group_name, with_roles
+from orebody.patterns.baskets.roles import Roles, in_groups
 from orebody.patterns.items.groups import check_one_group
 from orebody.patterns.items.item_table import ItemTable, checked_table
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
@@ -197,9 +197,9 @@ class Rules(OverRows):
             parse_share(least, "min_confidence", zero=True), count_option(min_count, "min_count")
         )
         engine = matching.engine_of(baskets, engine)
-        baskets = with_roles(baskets, Roles(basket, item, value, customer, group_by), engine)
+        roles, table = Roles(basket, item, value, customer, group_by), self._collected()
+        baskets, group = in_groups(baskets, roles, self._group, engine)
         baskets = as_baskets(baskets, ignore_case=True) if ignore_case else baskets
-        group, table = group_name(baskets) if group_by else None, self._collected()
         if group != self._group:
             check_one_group(table, self._group, "rule", ", or evaluate with the same --group-by")
         settings = new_baskets.new_settings(self.settings, max_basket_size, group)
@@ -352,10 +352,11 @@ class Rules(OverRows):
 
     def _title(self) -> str:
         checked, noun = self._provenance.new_n_baskets, self._provenance.noun
-        by = f" by {self._group}" * bool(self._group)
+        scope = f", each in at least {self.min_count:,} of {counted(self.n_baskets, noun)}"
+        if self._group:
+            scope = f" by {self._group}, from {counted(self.n_baskets, noun)} in all groups"
         return (
-            f"{counted(len(self), 'rule')}{by}, each in at least {self.min_count:,} of "
-            f"{counted(self.n_baskets, noun)}, with confidence of at least "
+            f"{counted(len(self), 'rule')}{scope}, with confidence of at least "
             f"{self.min_confidence:.4g}"
         ) + ("" if checked is None else f", evaluated on {counted(checked, noun)}")
 

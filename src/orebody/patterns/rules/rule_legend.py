@@ -111,13 +111,15 @@ def _facts(provenance: Provenance) -> Facts:
     items = "categories" if provenance.by_category else "items"
     support = provenance.min_count / max(1, provenance.n_baskets)
     least = f"{100 * support:.3g}% ({counted(provenance.min_count, provenance.noun)})"
+    mined, share = f"{provenance.n_baskets:,}", provenance.settings.get("min_support")
+    if provenance.settings.get("mined_by_group"):
+        mined += ", in all groups"
+        least = f"at least {counted(provenance.min_count, provenance.noun)}"
+        least = f"{100 * share:.3g}% of its group, and {least}" if share else least
     facts = [
-        (f"{nouns} mined", f"{provenance.n_baskets:,}"),
+        (f"{nouns} mined", mined),
         *setting_facts({f"{nouns} checked": provenance.new_n_baskets}),
-        (
-            f"Frequent {items}",
-            f"{provenance.n_items:,}",
-        ),
+        (f"Frequent {items}", f"{provenance.n_items:,}"),
         ("Least support", least),
         ("Least confidence", f"{100 * provenance.min_confidence:.4g}%"),
         *setting_facts(
@@ -133,5 +135,7 @@ def _facts(provenance: Provenance) -> Facts:
     if provenance.significance is not None:
         corrected = ", Bonferroni" * (provenance.settings.get("correction") == "bonferroni")
         level = f"{provenance.significance:g}{corrected}"
-        facts.append(("Pruned from", f"{provenance.n_tested:,} rules, at significance {level}"))
+        tested = provenance.n_tested
+        rules = "each group's rules" if tested is None else f"{tested:,} rules"
+        facts.append(("Pruned from", f"{rules}, at significance {level}"))
     return facts

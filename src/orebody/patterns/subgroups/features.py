@@ -67,7 +67,7 @@ class TargetAndFeatures:
 def target_value(run: QueryRun, relation: Relation, text: str) -> Value:
     target = _as_compared(run, compiled(run, relation, text))
     if target.kind not in ("boolean", "integer", "number", "empty"):
-        example = f"{text} = 'yes'" if target.kind == "text" else f"{text} is null"
+        example = f"{text} = 'VALUE'" if target.kind == "text" else f"{text} is null"
         raise mismatch(
             f"The target must be true or false, or a number, not {target}.",
             [target],
@@ -137,7 +137,7 @@ def feature_rows(engine: Engine, plan: Plan) -> FeatureRows:
         parts = engine.cache(engine.map(_with_target(), parts))
     target, *features = schema
     if unusable := [f"{f.name} ({f.type})" for f in features if not _is_usable(f.type)]:
-        progress.note(f"No conditions can be made of {listed(unusable)}.")
+        progress.warn(f"No conditions can be made of {listed(unusable)}.")
     schema = pa.schema([target, *(field for field in features if _is_usable(field.type))])
     return FeatureRows(engine, parts, schema, rows - missing, n_parts)
 

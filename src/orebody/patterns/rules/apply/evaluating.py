@@ -104,6 +104,8 @@ def with_new_figures(
     shares = {name: measured.measure(name) for name in ("support", "confidence", "lift")}
     holds = (counts[0] >= limits.min_count) & (shares["confidence"] >= limits.min_confidence)
     holds &= shares["lift"] >= (provenance.min_lift or 0)
+    if provenance.significance is not None and provenance.noun == "basket":
+        holds &= shares["lift"] > 1  # what pruning claimed, at the least
     columns = {
         **{f"new_{name}": to_arrow(count) for name, count in zip(COUNTS, counts, strict=True)},
         **{f"new_{name}": without_nan(share) for name, share in shares.items()},
@@ -115,9 +117,12 @@ def with_new_figures(
         if isinstance(n_baskets, int)
         else "in their groups"
     )
+    untried = np.count_nonzero(counts[1] == 0)
     progress.note(
         f"{int(holds.sum()):,} of {counted(len(holds), 'rule')} hold {where}, at confidence "
         f"{limits.min_confidence:.4g}."
+        + f" For {untried:,} of the others, the antecedent never occurs."
+        * bool(untried)
     )
     return with_columns(rules, columns)
 

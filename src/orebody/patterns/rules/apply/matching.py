@@ -113,7 +113,8 @@ def warn_of_mismatch(items: pa.Array, any_matched: bool, any_in_other_case: bool
     if len(items) and not any_matched:
         progress.warn(
             f"No basket holds any item of the rules, such as {items[0].as_py()!r}. Read them "
-            "as the mined baskets were read: with the same --item and --layout."
+            "as the mined baskets were read: with the same --item and --layout, and with "
+            "the items themselves, not their names."
         )
     if any_in_other_case:
         progress.warn(

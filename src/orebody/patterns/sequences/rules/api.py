@@ -37,6 +37,11 @@ def sequential_rules(
     >>> [(rule["antecedent"], rule["consequent"], rule["count"]) for rule in rules]
     [([['tea']], ['pot'], 2), ([['cup']], ['pot'], 1)]
     """
+    if options.keys() & {"sequence", "time", "item"}:
+        raise UsageError(
+            "Make the sequences first, as in\n"
+            'ob.Table(lines).sequences(sequence="customer", time="day", item="product").'
+        )
     mining = {x.name: options.pop(x.name) for x in fields(SequenceRequest) if x.name in options}
     request = SequenceRequest(min_support, **mining)
     checked = check_options(cast(RuleKeywords, options))
