@@ -165,3 +165,13 @@ def test_spark_opens_every_type(tmp_path, spark):
     frame = spark.read.parquet(str(tmp_path / "x.parquet"))
     (row,) = frame.selectExpr("unix_micros(zoned) as micros", "*").collect()
     assert (row.micros, row.naive.microsecond, row.half) == (2, 2, 0.5)
+
+
+@pytest.mark.parametrize(
+    "rows", [[None, []], [None], [[[1], []], [[2]]], [[[1], None]], [[[1]], None]]
+)
+def test_lists_of_lists_with_gaps(tmp_path, rows):
+    table = pa.table({"deep": pa.array(rows, pa.list_(pa.list_(pa.int64())))})
+    with (path := tmp_path / "out.parquet").open("wb") as stream:
+        parquet_output.write_parquet(stream, table.schema, table.to_batches(), {})
+    assert pq.read_table(path)["deep"].to_pylist() == rows

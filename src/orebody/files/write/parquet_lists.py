@@ -54,7 +54,7 @@ def encoded_lists(field: pa.Field, chunks: Sequence[pa.Array]) -> Columns | None
     definitions = np.concatenate([part.definitions for part in flat])
     levels = [_levels(repetitions, depth), _levels(definitions, 2 * depth + 1)]
     data = [piece for run in levels for piece in (len(run).to_bytes(4, "little"), run)]
-    data += [bytes([width := 8 * codes.itemsize]), _one_packed_run(codes, len(codes), width)]
+    data += [bytes([width := 8 * codes.itemsize]), *_one_packed_run(codes, len(codes), width)]
     first, first_size = _page(_DICTIONARY_PAGE, _plain(dictionary), [len(dictionary), _PLAIN])
     second, size = _page(
         _DATA_PAGE, b"".join(data), [len(repetitions), _RLE_DICTIONARY, _RLE, _RLE]
@@ -76,16 +76,13 @@ def encoded_lists(field: pa.Field, chunks: Sequence[pa.Array]) -> Columns | None
 
 
 def _flattened(lists: pa.Array, depth: int) -> _Flat | None:
-    valid, starts = to_numpy(lists.is_valid()), list[NDArray[np.intp]]()
+    rows, starts = lists, list[NDArray[Any]]()
     for level in range(depth):
-        lengths = to_numpy(lists.value_lengths())
+        own = _starts(lists)
         if not level:
-            lengths = lengths * valid if lists.null_count else lengths
-            hollow = np.flatnonzero(lengths == 0)
-        elif lists.null_count or not lengths.all():
+            hollow = np.flatnonzero(own[1:] == own[:-1])
+        elif (own[1:] == own[:-1]).any():
             return None
-        own = np.zeros(len(lengths) + 1, np.intp)
-        np.cumsum(lengths, out=own[1:])
         starts, lists = [*(own[outer] for outer in starts), own], lists.flatten()
     if lists.null_count:
         return None
@@ -97,8 +94,17 @@ def _flattened(lists: pa.Array, depth: int) -> _Flat | None:
         return flat
     # A row without items has levels too. An empty one is defined one level deeper than a null.
     places = starts[0][hollow]
-    definitions = np.insert(flat.definitions, places, valid[hollow])
+    definitions = np.insert(flat.definitions, places, to_numpy(rows.is_valid())[hollow])
     return _Flat(lists, np.insert(flat.repetitions, places, 0), definitions)
+
+
+def _starts(lists: pa.ListArray) -> NDArray[Any]:
+    """Where each list starts among the flattened items, and where the last ends."""
+    offsets = to_numpy(lists.offsets)
+    if not lists.null_count:
+        return np.subtract(offsets, offsets[0], dtype=np.intp)
+    # A missing list may span items, which flattening leaves out.
+    return np.append(0, np.cumsum(np.diff(offsets) * to_numpy(lists.is_valid())))
 
 
 def _coded(chunks: Sequence[pa.Array]) -> tuple[NDArray[Any], pa.Array] | None:
@@ -113,7 +119,8 @@ def _coded(chunks: Sequence[pa.Array]) -> tuple[NDArray[Any], pa.Array] | None:
     if not len(codes) or codes.min() < 0 or (most := int(codes.max())) >= _MOST_CODES:
         return None
     if names is None and len(codes) > _CODES_PER_NUMBER * most:
-        return codes.astype(np.min_scalar_type(most)), to_arrow(np.arange(most + 1))
+        unsigned = codes.view(f"u{codes.itemsize}")
+        return unsigned.astype(np.min_scalar_type(most), copy=False), to_arrow(np.arange(most + 1))
     used = np.zeros(most + 1, bool)
     used[codes.astype(np.intp)] = True
     kept = np.flatnonzero(used)
@@ -129,13 +136,13 @@ def _levels(levels: NDArray[np.uint8], most: int) -> bytes:
         return thrift.varint(2 * len(levels)) + bytes([most])
     width = most.bit_length()
     bits = levels if width == 1 else np.column_stack([levels >> bit & 1 for bit in range(width)])
-    return _one_packed_run(np.packbits(bits, bitorder="little"), len(levels), width)
+    return b"".join(_one_packed_run(np.packbits(bits, bitorder="little"), len(levels), width))
 
 
-def _one_packed_run(data: NDArray[Any], values: int, width: int) -> bytes:
+def _one_packed_run(data: NDArray[Any], values: int, width: int) -> list[Any]:
     """Values of `width` bits as a bit-packed run, which holds them in whole groups of eight."""
     groups = -(-values // 8)
-    return b"".join([thrift.varint(2 * groups + 1), data.data, bytes(groups * width - data.nbytes)])
+    return [thrift.varint(2 * groups + 1), data.data, bytes(groups * width - data.nbytes)]
 
 
 def _plain(values: pa.Array) -> bytes:
