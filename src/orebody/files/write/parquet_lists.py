@@ -54,7 +54,8 @@ def encoded_lists(field: pa.Field, chunks: Sequence[pa.Array]) -> Columns | None
     definitions = np.concatenate([part.definitions for part in flat])
     levels = [_levels(repetitions, depth), _levels(definitions, 2 * depth + 1)]
     data = [piece for run in levels for piece in (len(run).to_bytes(4, "little"), run)]
-    data += [bytes([width := 8 * codes.itemsize]), *_one_packed_run(codes, len(codes), width)]
+    width = 8 * codes.itemsize
+    data += [bytes([width]), *_one_packed_run(codes, len(codes), width)]
     first, first_size = _page(_DICTIONARY_PAGE, _plain(dictionary), [len(dictionary), _PLAIN])
     second, size = _page(
         _DATA_PAGE, b"".join(data), [len(repetitions), _RLE_DICTIONARY, _RLE, _RLE]
@@ -102,7 +103,7 @@ def _starts(lists: pa.ListArray) -> NDArray[Any]:
     """Where each list starts among the flattened items, and where the last ends."""
     offsets = to_numpy(lists.offsets)
     if not lists.null_count:
-        return np.subtract(offsets, offsets[0], dtype=np.intp)
+        return np.asarray(np.subtract(offsets, offsets[0], dtype=np.intp))
     # A missing list may span items, which flattening leaves out.
     return np.append(0, np.cumsum(np.diff(offsets) * to_numpy(lists.is_valid())))
 
