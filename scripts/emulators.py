@@ -50,19 +50,19 @@ class Emulators:
             drive.with_name("z:").symlink_to("/")
             drive.symlink_to(self.folder)
 
-    def stop(self) -> None:
+    def stop_wine(self) -> None:
         """End what is left of Wine, whose processes outlive the one that started them."""
         prefix = {"WINEPREFIX": str(self.folder / "wine")}
         subprocess.call([self._wine / "wineserver", "--kill"], env=os.environ | prefix)
 
-    def install(self, *wanted: str | Path) -> None:
-        """Each system's own wheels."""
-        for target, version, system in [
-            (self._root / "usr/lib/python3/dist-packages", "3.13", "x86_64-manylinux_2_40"),
-            (self._conda / "Lib/site-packages", "3.11", "x86_64-pc-windows-msvc"),
-        ]:
-            where = ["--target", target, "--python-version", version, "--python-platform", system]
-            output("uv", "pip", "install", "--quiet", *where, *wanted)
+    def install(self, system: str, *wanted: str | Path) -> None:
+        """That system's own wheels."""
+        target, version, tag = {
+            "linux": ("root/usr/lib/python3/dist-packages", "3.13", "x86_64-manylinux_2_40"),
+            "windows": ("conda/Lib/site-packages", "3.11", "x86_64-pc-windows-msvc"),
+        }[system]
+        where = ["--target", target, "--python-version", version, "--python-platform", tag]
+        output("uv", "pip", "install", "--quiet", *where, *wanted, cwd=self.folder)
 
     def _unpack_debian(self) -> None:
         apt, host = self.folder / "apt", output("dpkg", "--print-architecture").strip()

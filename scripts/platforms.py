@@ -117,18 +117,16 @@ def main(*systems: str) -> None:
     if not set(systems) <= set(pythons):
         sys.exit(f"Name any of {', '.join(pythons)}.")
     emulators.set_up()
-    atexit.register(emulators.stop)
-    emulators.install(
-        "--constraint",
-        ROOT / "constraints.txt",
-        "--reinstall-package",
-        "orebody",
-        f"{ROOT}[report]",
-    )
+    systems = systems or tuple(pythons)
+    if "windows" in systems:
+        atexit.register(emulators.stop_wine)
+    pins = ["--constraint", ROOT / "constraints.txt", "--reinstall-package", "orebody"]
+    for system in systems:
+        emulators.install(system, *pins, f"{ROOT}[report]")
     write_inputs(CACHE / "inputs")
     expected = smoke("host", sys.executable, {})
     faults = [] if expected["exit status"] == "0" else ["The smoke failed on this machine."]
-    for system in systems or pythons:
+    for system in systems:
         found = smoke(system, pythons[system], EMULATED)
         for name in sorted(expected | found):
             print(f"{name:20} {expected.get(name, '-'):12} {found.get(name, '-')}")

@@ -27,7 +27,6 @@ OUT = Path("out é")
 BASKETS = "lines.csv --basket order --item product"
 SEQUENCES = "lines.csv --sequence customer --time day --item product"
 COMMANDS = f"""
-compile
 describe lines.csv -o @described.csv
 query lines.csv --with 'value=quantity * price' --where "store <> 'west'" --group-by category \
     --agg 'total=sum(value)' --sort-by total -o @totals.xlsx
@@ -46,6 +45,7 @@ sequences {SEQUENCES} --min-support 20% --max-gap 7d -o @sequences.csv
 subgroups customers.csv --target "status = 'left'" -o @subgroups.csv
 kmeans wide.csv -k 3 --columns x0,x1 --labels @labels.csv --save-model @model.json -o @centers.csv
 kmeans wide.csv -k 64 --init random --labels @wide-labels.csv -o @wide-centers.csv
+compile
 boinc --help
 """
 """`@` stands for the folder of outputs."""
@@ -109,6 +109,8 @@ def temporary_files() -> None:
 
 def main() -> None:
     OUT.mkdir()
+    for check in (pipes, log_of_many_threads, output_held_open, temporary_files):
+        check()
     failed = []
     # Compiling every kernel takes too long under emulation, so `compile` gets one subject.
     with mock.patch.object(precompile, "subjects", lambda: ["writers"]):
@@ -116,8 +118,6 @@ def main() -> None:
             print("orebody", *command, file=sys.stderr, flush=True)
             with Path("printed.txt").open("a", encoding="utf-8") as file, redirect_stdout(file):
                 failed += [command[0]] if run(command) else []
-    for check in (pipes, log_of_many_threads, output_held_open, temporary_files):
-        check()
     if failed:
         raise SystemExit(f"Failed: {', '.join(failed)}")
 
