@@ -28,7 +28,18 @@ SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 PINS = ["--constraint", "constraints.txt"]
 EVERYTHING = ["--editable", ".[boinc,pandas,polars,report,sklearn,spark]"]
 IN_PARALLEL = ["--numprocesses", "2", "--dist", "loadgroup"]
-CORE_TESTS = ["tests/stored"]
+CORE_TESTS = {
+    "baskets": ["arrow", "layouts", "lines", "memory"],
+    "clusters": ["exactness"],
+    "docs": ["docstrings"],
+    "engines": ["local", "spark_features"],
+    "files": ["formats", "parquet_output"],
+    "itemsets": ["against_oracle"],
+    "rules": ["against_oracle"],
+    "sequences": ["against_oracle"],
+    "subgroups": ["against_oracle"],
+    "tables": ["categoricals", "expressions", "steps", "windows"],
+}
 TIED_TO_FLOORS = {"llvmlite", "mlxtend", "polars-runtime-32", "py4j"}
 """Packages whose pinned versions cannot go with the oldest of ours."""
 DEMO = ["rules", str(ROOT / "examples" / "shop.csv"), "--min-support", "2%", "--prune"]
@@ -99,12 +110,14 @@ def lowest(*options: str) -> None:
     venv.create(home, symlinks=os.name != "nt")
     (home / "pins.txt").write_text("\n".join(pins), encoding="utf-8")
     where = ["--python", home, "--constraint", home / "pins.txt"]
-    run("uv", "pip", "install", "--quiet", *where, *EVERYTHING, "--group", "test")
-    run("pytest", *(options or [*IN_PARALLEL, *CORE_TESTS]), home=home)
+    run("uv", "pip", "install", "--quiet", *where, *EVERYTHING, "--group", "core-test")
+    files = [f"tests/{area}/test_{name}.py" for area in CORE_TESTS for name in CORE_TESTS[area]]
+    core = [*IN_PARALLEL, "-k", "not spark or test_spark_features", *files]
+    run("pytest", *(options or core), home=home)
 
 
 def platforms(*systems: str) -> None:
-    install(*EVERYTHING, "--group", "test")
+    install(*EVERYTHING, "--group", "core-test")
     run("python", "scripts/platforms.py", *systems)
 
 

@@ -33,7 +33,7 @@ for place, entry in portable_entries().items():
     (SHIPPED / place).parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(entry, SHIPPED / place)
 """
-MINE_OR_REFUSE = """
+CLUSTER_OR_REFUSE = """
 import os, orebody as ob
 from orebody._support import progress
 
@@ -44,7 +44,7 @@ class Watch(progress.Listener):
             os._exit(0)
 
 with progress.listening(Watch()):
-    ob.frequent_itemsets("Küche 店.txt", min_count=2).to_arrow()
+    ob.kmeans("wide.csv", 64, init="random")
 print("loaded")
 """
 
@@ -103,7 +103,7 @@ def wheel_faults(python: Path) -> list[str]:
     subprocess.run([python, "-c", SHIP], cwd=folder, env=os.environ | EMULATED, check=True)
     for processor, expected in [("Haswell-v4", "loaded"), ("Nehalem", "refused")]:
         environment = os.environ | {"QEMU_CPU": processor, "OREBODY_CACHE_DIR": "empty"}
-        command = [python, "-c", MINE_OR_REFUSE]
+        command = [python, "-c", CLUSTER_OR_REFUSE]
         said = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE).stdout
         print(f"A wheel's kernels on {processor}:", found := said.decode().strip() or "crashed")
         if found != expected:
