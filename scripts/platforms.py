@@ -89,9 +89,7 @@ def smoke(system: str, python: Path | str, variables: dict[str, str]) -> dict[st
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(CACHE / "inputs", folder)
     shutil.copy(ROOT / "scripts" / "smoke.py", folder)
-    (folder / "tmp").mkdir()
-    environment = os.environ | variables | {"TMPDIR": "tmp"}
-    status = subprocess.call([python, "smoke.py"], cwd=folder, env=environment)
+    status = subprocess.call([python, "smoke.py"], cwd=folder, env=os.environ | variables)
     return {"exit status": str(status)} | {
         path.name: digest(path) for path in folder.glob(f"{OUT}/*")
     }

@@ -50,8 +50,9 @@ boinc --help
 """
 """`@` stands for the folder of outputs."""
 KILLED = """
-import os
+import os, tempfile
 from orebody._support.scratch import Scratch
+tempfile.tempdir = 'tmp'
 print((scratch := Scratch()).path, flush=True)
 os._exit(0)
 """
@@ -97,7 +98,8 @@ def output_held_open() -> None:
 
 def temporary_files() -> None:
     """A killed run's are swept, a live run's stay, and spilled tables go with their owner."""
-    with Scratch() as live:
+    Path("tmp").mkdir(exist_ok=True)
+    with mock.patch("tempfile.tempdir", "tmp"), Scratch() as live:
         left = Path(subprocess.check_output([sys.executable, "-c", KILLED], text=True).strip())
         assert left.exists()
         before = set(left.parent.iterdir())

@@ -2,8 +2,13 @@
 
 import os
 import shutil
+from importlib.metadata import version
 
 import pytest
+
+duckdb_2 = pytest.mark.skipif(
+    version("duckdb").startswith("1."), reason="DuckDB 1 refuses this in so little memory"
+)
 
 
 def program(name):

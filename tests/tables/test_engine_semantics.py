@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from tests import needs
 from tests.tables.common import columns, rows
 
 TEXTS = ["\u00a0a\t", "x\n", "É&[", "12\n"]
@@ -92,6 +93,7 @@ def test_long_rows_come_out_in_small_batches_under_a_tight_limit():
     )
 
 
+@needs.duckdb_2
 def test_medians_of_many_small_groups_fit_a_tight_limit():
     numbers = np.arange(1_000_000)
     table = ob.Table({"k": numbers, "x": numbers}, engine=ob.Local(memory="500MB"))

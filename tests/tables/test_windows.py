@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from tests import needs
 from tests.tables.common import close, columns, rows
 
 RNG = np.random.default_rng(0)
@@ -159,6 +160,7 @@ def test_what_is_not_supported_is_named(text, message):
         ob.Table({"n": [1], "items": [["a"]]}).with_columns(v=text)
 
 
+@needs.duckdb_2
 def test_a_window_that_cannot_share_the_memory_with_its_sort_runs_in_stages():
     numbers = np.arange(4_000_000)
     columns = {"k": numbers % 20_000, "s": pa.array(numbers).cast(pa.string())}
