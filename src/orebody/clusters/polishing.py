@@ -50,7 +50,8 @@ def polished(sample: SampledPoints, starts: list[Doubles], random: np.random.Gen
         trial.labels[:] = sample.labels(sample.tracker(start))
     calls = [(*search, random.random((rounds // 2, 3)), rounds) for search in searches]
     costs = each(lambda call: search_swaps(*call), calls, sample.limits.threads)
-    centers = searches[int(np.argmin(costs))][1].centers
+    # Searches often find the same clusters, and rounding must not decide how those are numbered.
+    centers = searches[int(np.argmax(np.array(costs) <= min(costs) * (1 + 1e-9)))][1].centers
     return np.asarray(np.nan_to_num(centers).clip(-1, 1) * scale + starts[0][0])
 
 
