@@ -15,6 +15,8 @@ import pytest
 import orebody
 
 SMALL_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+ISOLATION = "spark.sql.artifact.isolation.enabled"
+"""A Connect server gives each session its own files and workers. Classic PySpark does not."""
 
 
 def _install():

@@ -28,12 +28,14 @@ def spark(tmp_path_factory):
     settings = {**clusters.settings(home), "spark.master": "local-cluster[2,1,1024]"}
     if clusters.has_connect_server():
         settings["spark.plugins"] = "org.apache.spark.sql.connect.SparkConnectPlugin"
+        settings[clusters.ISOLATION] = "true"
         settings["spark.connect.grpc.binding.address"] = "127.0.0.1"
         settings["spark.connect.grpc.binding.port"] = str(clusters.free_port())
     with pytest.MonkeyPatch.context() as patch:
         for name, value in clusters.environment(home).items():
             patch.setenv(name, value)
         session = pyspark.sql.SparkSession.builder.config(map=settings).getOrCreate()
+    session.conf.set(clusters.ISOLATION, "false")
     link_to(session).kept[STARTED_HERE] = True  # tuned workers start each task sooner
     yield session
     session.stop()

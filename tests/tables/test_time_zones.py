@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from tests.engines.clusters import ISOLATION
 from tests.tables.common import columns
 
 LOS_ANGELES = "America/Los_Angeles"
@@ -78,6 +79,7 @@ def test_nanoseconds_survive():
 @pytest.mark.parametrize("zone", [LOS_ANGELES, "PST", "GMT+8", "UTC"])
 def test_a_spark_frame_is_seen_in_its_sessions_zone(zone, spark):
     session = spark.newSession()
+    session.conf.set(ISOLATION, "false")
     session.conf.set("spark.sql.session.timeZone", zone)
     frame = session.sql("select timestamp'2024-07-01 20:00:00' as t")
     table = ob.Table(frame).with_columns(h="hour(t)", day="date_trunc('day', t)")

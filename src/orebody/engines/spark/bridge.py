@@ -211,6 +211,7 @@ def _raise_translated(error: Exception) -> NoReturn:
             "Filter such rows out, use try_cast, or cast large integers to number."
         ) from error
     causes = re.findall(r"^[\w.]+(?:Error|Exception): .*", text, re.MULTILINE)
+    causes += reversed(re.findall(r"^Caused by: (.*)", text, re.MULTILINE))
     raise EngineError(
         f"Spark could not finish the job: {causes[0][:400] if causes else summary(error)}"
     ) from error

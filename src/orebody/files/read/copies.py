@@ -30,7 +30,8 @@ def private_copy(write: Callable[[str], object]) -> CopyPath:
     with _lock:
         folder = next(iter(_folders), None) or Scratch()
         _folders.add(folder)
-    file = folder.path / str(next(_numbers))
+    # Spark keeps a file that it is sent under its name alone, beside those of other programs.
+    file = folder.path / f"{folder.path.name}-{next(_numbers)}"
     path = CopyPath(file)
     path.folder = folder
     weakref.finalize(path, _delete, file).atexit = False
