@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orebody._support.arrays import one_chunk
+from orebody._support.arrays import one_chunk, to_numpy
 from orebody.engines.protocol import Engine, Partitions
 from orebody.files.types.arrow import TYPES, is_ordered, type_name
 from orebody.tables.sql_types import sql_type
@@ -77,9 +78,17 @@ def _facts(batch: pa.Table) -> Iterator[tuple[int, _Facts]]:
                 if pa.types.is_decimal(column.type)
                 else column
             )
-            squares = pc.variance(numbers).as_py() * facts.valid
-            facts = facts._replace(mean=pc.mean(numbers).as_py(), squares=squares)
+            mean = pc.mean(numbers).as_py()
+            facts = facts._replace(mean=mean, squares=_squares(numbers, mean))
         yield index, facts
+
+
+@np.errstate(all="ignore")
+def _squares(numbers: pa.ChunkedArray, mean: float) -> float:
+    """Arrow's variance would do, but its last bit differs between Arm and x86-64."""
+    present = numbers.drop_null() if numbers.null_count else numbers
+    distances = np.subtract(to_numpy(one_chunk(present)), mean, dtype=np.float64)
+    return float(np.square(distances, out=distances).sum())
 
 
 def _merged(one: _Facts, other: _Facts) -> _Facts:
