@@ -340,8 +340,13 @@ def test_a_session_of_its_own_is_quiet_on_loopback_and_leaves_nothing(tmp_path_f
             ports = [c for p in family for c in p.net_connections() if c.status == "LISTEN"]
             hosts = {c.laddr.ip.removeprefix("::ffff:") for c in ports}
             print(bool(hosts) and all(ipaddress.ip_address(host).is_loopback for host in hosts))
+            baskets = [["tea", "jam"], ["tea", "jam"], ["tea"]]
+            rules = ob.association_rules(baskets, min_count=2, engine=engine)
+            sets = ob.frequent_itemsets(baskets, min_count=2, algorithm="son", engine=engine)
+        print(len(rules.where("confidence = 1")), sorted(sets["count"].to_pylist()))
+        print(engine._session)
     """
     temporary = tmp_path_factory.mktemp("t")
     with programs.start(program, temporary) as process:
-        assert process.communicate(timeout=120) == ("[1, 2]\nTrue\n", "")
+        assert process.communicate(timeout=120) == ("[1, 2]\nTrue\n1 [2, 2, 3]\nNone\n", "")
     assert eventually(lambda: not list(temporary.iterdir()))

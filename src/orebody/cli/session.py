@@ -78,7 +78,7 @@ def session(
             with _making_room_to_compile(running):
                 yield run
         finally:
-            getattr(run.engine, "close", lambda: None)()
+            getattr(run.engine, "_stop", lambda: None)()  # no result outlives a command
         console.stop_bar()
         console.summarize(run.outcome)
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Thing = TypeVar("Thing")
+Fetch = Callable[[], list[Partition]]
 SMALL_BYTES = 8 << 20
 """So little costs less to hand to every task, or to work on in the driver, than a Spark job."""
 _FAN_IN = 64
@@ -48,9 +49,10 @@ class Collection(NamedTuple):
     """Kept alive, since they own the files, caches and views that the rows come from."""
     kept: bool = False
     """Whether what `opener` makes is held already, by Spark or the driver."""
-    small: Callable[[], list[Partition]] | None = None
-    """Brings what `opener` would make to the driver, if that is known to be little."""
-
+    fetch: Fetch | None = None
+    """Brings what `opener` would make to the driver, once, if that is known to fit."""
+    small: bool = False
+    """Whether it is so little that the driver runs light tasks on it."""
     made_by: str = "reading"
     """The stage that `opener` finishes."""
 
@@ -131,7 +133,8 @@ def held(link: Link, parts: list[Partition], count: int) -> Collection:
     """A few partitions in the driver. They go along with each job that reads them."""
     shares = _shares([(position, TableSplit(table)) for position, table in parts], count)
     opener = partial(executor.open_held, shares)
-    return Collection(numbered(link, count), opener, count, kept=True, small=lambda: parts)
+    rows = numbered(link, count)
+    return Collection(rows, opener, count, kept=True, fetch=lambda: parts, small=True)
 
 
 def of_splits(link: Link, splits: Sequence[Split], count: int) -> Collection:

@@ -1,7 +1,9 @@
 """The Spark engine: the same tasks, in Spark's Python workers."""
 
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
@@ -27,10 +29,10 @@ from orebody.engines.spark import (
     results,
     startup,
 )
-from orebody.engines.spark.collection import SMALL_BYTES, Collection, Lease
+from orebody.engines.spark.collection import SMALL_BYTES, Collection, Fetch, Lease
 from orebody.engines.spark.executor import Ending
 from orebody.engines.spark.links import Link, link_to
-from orebody.errors import UsageError, import_extra
+from orebody.errors import OrebodyError, UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_TASK_MEMORY = 512 * MB
 _UNITS_A_TASK = 8
+_MOST_FETCHED_AT_CLOSE = 64 * MB
 _starting = threading.Lock()
 
 
@@ -78,6 +81,8 @@ class Spark(BaseEngine):
         self._session = None if session is None else startup.checked(session)
         self._master = master
         self._owns_session = False
+        self._outliving: weakref.WeakKeyDictionary[Fetch, bool] = weakref.WeakKeyDictionary()
+        """What can outlive the session, and whether it now has."""
 
     @property
     def session(self) -> "SparkSession":
@@ -103,12 +108,20 @@ class Spark(BaseEngine):
         return Local(self.limit, self.threads)
 
     def close(self) -> None:
-        """Stop the session, if this engine started it.
+        """Stop the session, if this engine started it. Results of modest size stay readable.
 
         >>> import orebody as ob
         >>> engine = ob.Spark()
         >>> engine.close()
         """
+        try:
+            for fetch in list(self._outliving) if self._owns_session else ():
+                with suppress(OrebodyError):  # whoever reads the result will hear of it
+                    self._outliving[fetch] = fetch() is not None
+        finally:
+            self._stop()
+
+    def _stop(self) -> None:
         with _starting:
             if self._owns_session and self._session is not None:
                 self._session.stop()
@@ -117,8 +130,8 @@ class Spark(BaseEngine):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error: object, *_: object) -> None:
+        self._stop() if error else self.close()
 
     def load(self, source: Source) -> Collection:
         if isinstance(source, dataframes.FrameSource):
@@ -140,9 +153,9 @@ class Spark(BaseEngine):
     def shuffle(self, parts: Any, key: str, groups: int) -> Collection:
         given, link = own(Collection, parts), self._link
         pieces: executor.Opener = executor.open_records
-        if given.small and given.light:
+        if given.fetch and given.small and given.light:
             # Every task gets all the input, and picks out its own groups.
-            readers, whole = self._task_count(groups), collection.held(link, given.small(), 1)
+            readers, whole = self._task_count(groups), collection.held(link, given.fetch(), 1)
             work = whole._replace(chain=given.chain).work()
             rows = collection.numbered(link, readers)
             pieces = partial(work.own_pieces, key, groups, readers)
@@ -182,25 +195,26 @@ class Spark(BaseEngine):
         kept = Collection(
             rows, executor.open_records, count, key, needs=(*given.vital, lease), kept=True
         )
-        if self._is_small(sum(report.nbytes for report in reports.values())):
-            fetch = partial(fetching.in_stretches, link, name, rows, reports, self.memory)
-            kept = kept._replace(small=cache(lambda: list(executor.open_records(0, fetch()))))
-        elif self._journal.checkpoint and key is None:
+        if (size := sum(report.nbytes for report in reports.values())) <= _MOST_FETCHED_AT_CLOSE:
+            read = partial(fetching.in_stretches, link, name, rows, reports, self.memory)
+            self._outliving[fetch := cache(lambda: list(executor.open_records(0, read())))] = False
+            kept = kept._replace(fetch=fetch, small=self._is_small(size))
+        if self._journal.checkpoint and key is None:
             digests = fetching.fetched(link, name, partial(kept.through, link, kept.work().digests))
             kept = kept._replace(key=content_key(head for head, _ in records.read(digests)))
         return kept, totals
 
     def collect(self, parts: Any) -> Generator[Partition, None, None]:
         given = own(Collection, parts)
-        if given.small and given.light:
-            return (made for part in given.small() for made in tasks.run_chain(given.chain, part))
+        if given.fetch and self._runs_in_driver(given):
+            return (made for part in given.fetch() for made in tasks.run_chain(given.chain, part))
         return threads.in_own_context(
             fetching.partitions(self._link, given, self._journal, self.memory)
         )
 
     def reduce(self, task: Task, parts: Any, combine: Combine) -> pa.Table | None:
         mapped = self.map(task, parts)
-        if mapped.small and mapped.light:
+        if self._runs_in_driver(mapped):
             return fold((part.table for part in self.collect(mapped)), combine)
         return fetching.total(self._link, mapped, combine, self._journal, self.memory)
 
@@ -247,8 +261,15 @@ class Spark(BaseEngine):
         """Data that the user has asked to cut, or to follow in a journal, stays with Spark."""
         return nbytes <= SMALL_BYTES and not (self.partitions or self._journal.enabled)
 
+    def _runs_in_driver(self, parts: Collection) -> bool:
+        outlived = parts.fetch is not None and self._outliving.get(parts.fetch, False)
+        return outlived or (parts.small and parts.light)
+
     def _held(self, parts: list[Partition]) -> Collection:
-        return collection.held(self._link, parts, self._task_count(len(parts)))
+        held = collection.held(self._link, parts, self._task_count(len(parts)))
+        assert held.fetch
+        self._outliving[held.fetch] = False
+        return held
 
     def _task_count(self, units: int, rounds: int = 1) -> int:
         """A Spark task costs far more than a unit, so each takes several. Tasks come in whole
