@@ -61,6 +61,57 @@ REFUSED = {
         [],
         {"9": 2, "5": 2, "1": 1, "2": 1},
     ),
+    "an id, a space and a list": (
+        "".join(f"{n} {line}\n" for n, line in enumerate(BODY.split() * 2, 1)),
+        [],
+        times(SHOP, 2),
+    ),
+    "two ids for each order": (
+        "".join(f"{n // 3} {n // 3} {n * 7 % 12}\n" for n in range(3, 63)),
+        [],
+        {str(n): 5 for n in range(12)},
+    ),
+    "a few orders of a few items": (
+        "".join(f"{n // 4},{n % 4}\n" for n in range(4, 28)),
+        [],
+        dict.fromkeys("0123", 6),
+    ),
+    "orders that mostly have one line": (
+        "".join(f"{1 + 2 * (n * 5 // 6)},{n * 7 % 48}\n" for n in range(48)),
+        [],
+        {str(n): 1 for n in range(48)},
+    ),
+    "a count, ids and sizes": (
+        "24\n" + "".join(f"{n}\t2\t7 9\n{n + 1}\t3\t7 8 9\n" for n in range(1, 25, 2)),
+        [],
+        {"7": 24, "8": 12, "9": 24},
+    ),
+    "two numbers before words": (
+        "".join(f"{n // 2} {n * 5} {x}\n" for n, x in enumerate(["a b", "a", "c b a"] * 2)),
+        [],
+        {"a": 6, "b": 4, "c": 2},
+    ),
+    "a count of many lines": (
+        "60000 3\n" + "1 2\n1\n1 2 3\n" * 20_000,
+        [],
+        {"1": 60_000, "2": 40_000, "3": 20_000},
+    ),
+    "numbered sets from R": (
+        '"","items"\n"1","{tea,jam}"\n"2","{tea}"\n"3","{ham,jam,tea}"\n',
+        [],
+        SHOP,
+    ),
+    "lists in round brackets": ("(tea,jam)\n(tea)\n(ham,jam,tea)\n", [], SHOP),
+    "numbered marks between spaces": (
+        "1 2 3 4\n" + "1 0 1 0\n0 1 1 0\n0 0 1 1\n" * 9,
+        [],
+        {"1": 9, "2": 9, "3": 27, "4": 9},
+    ),
+    "days before quantities, most of them 1": (
+        "day,tea,jam,ham\n" + "20240131,0,1,2\n20240201,1,0,0\n20240201,0,1,0\n" * 9,
+        [],
+        {"tea": 9, "jam": 18, "ham": 9},
+    ),
     "ids before words": ("1: tea jam\n2: tea\n3: ham jam tea\n", [], SHOP),
     "hashes": (
         "".join(f"{x},tea,jam\n" for x in ["a1", "2b", "c3c", "4d4", "e5e5"]) + "6f6f,tea\n",
@@ -258,12 +309,24 @@ def test_what_needs_no_option(text, expected, repeat):
         ("<!DOCTYPE html>\n<html>\n<p>tea, jam</p>\n", {}, "a web page"),
         ("version https://git-lfs.github.com/spec/v1\nsize 12345\n", {}, "Git LFS pointer"),
         ("[\n['tea', 'jam'],\n['tea'],\n]\n", {}, "cannot be read as a JSON array"),
+        ("tea,2,jam,1\ntea,1\nham,3,jam,1,tea,2\njam,2,ham,1\n", {}, "pairs each item"),
+        ("<(tea,jam),ham>\n<tea,jam>\n<ham,(jam,tea)>\n", {}, "groups in brackets"),
+        (
+            "".join(f"case,u{n}\nvisit,p{n},x{n}\nvisit,q{n},y{n}\n" for n in range(40)),
+            {},
+            "do not look like items, under column1",
+        ),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_no_option_can_read(text, keywords, cause):
     with pytest.raises(ob.InputError, match=cause):
         ob.read_baskets(saved(text), **keywords)
+
+
+def test_several_lists_are_not_one_basket():
+    with pytest.raises(ob.InputError, match="holds several"):
+        sets(ob.read_baskets(saved('id,items\n1,"{a,b}"\n2,"{a,b}{c}"\n'), item="items"))
 
 
 def test_baskets_of_one_size_may_repeat_their_items():

@@ -125,6 +125,11 @@ ARFF = """% A comment
 """
 
 
+def test_a_comma_may_follow_the_name_of_an_arff_attribute(tmp_path):
+    (path := tmp_path / "x.arff").write_text("@relation r\n@attribute tea, {y,n}\n@data\ny\n")
+    assert list(ob.read_table(path)) == [{"tea": "y"}]
+
+
 def test_arff_dense_and_sparse(tmp_path):
     data = "'very wet',1.5,2024-01-31\n?,?,?\n% skip\n{1 7, 2 2024-02-01}\n"
     assert columns(read(tmp_path, ARFF + data, "weather.txt")) == {

@@ -71,6 +71,13 @@ def test_items_in_another_case_are_pointed_out(use):
         getattr(rules, use)([["Tea"], ["jam"]])
 
 
+@pytest.mark.parametrize("use", ["evaluate", "recommend"])
+def test_items_with_a_last_full_stop_are_pointed_out(use):
+    rules = ob.association_rules([["milk", "jam"]], min_count=1)
+    with pytest.warns(ob.OrebodyWarning, match="a last full stop"):
+        getattr(rules, use)([["milk."], ["jam"]])
+
+
 def test_a_cart_of_one_item_is_not_cut_at_its_spaces():
     rules = ob.association_rules([["oat milk", "oats"], ["milk", "tea"]], min_count=1)
     Path("cart.txt").write_text("oat milk\n")

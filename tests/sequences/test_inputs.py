@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from orebody.errors import AmbiguousError
 from orebody.patterns.sequences import found
 from tests.sequences.oracle import as_dict
 
@@ -222,3 +223,21 @@ def test_lines_from_packs_are_those_from_rows(tmp_path, monkeypatch, name):
     monkeypatch.setattr(found.packed, "BLOCK_BYTES", 300)
     assert patterns.write(tmp_path / name) == 31
     assert (tmp_path / name).read_bytes() == from_rows
+
+
+@pytest.mark.parametrize("header", ["", "who day what\n"])
+def test_order_lines_are_refused_with_their_columns(tmp_path, header):
+    (path := tmp_path / "in.txt").write_text(
+        header + "".join(f"{a} {b} {c}\n" for a, b, c in LINES)
+    )
+    with pytest.raises(AmbiguousError) as refusal:
+        ob.read_sequences(path)
+    found = [mined(ob.read_sequences(path, **x)) for x in refusal.value.readings.values()]
+    assert found[0] == TWICE
+
+
+def test_an_item_a_line_is_refused(tmp_path):
+    (path := tmp_path / "in.txt").write_text("START\ncd\nls\nEND\n" * 10)
+    with pytest.raises(AmbiguousError, match="a sequence of one item"):
+        ob.read_sequences(path)
+    assert len(ob.read_sequences(path, layout="lines")) == 40

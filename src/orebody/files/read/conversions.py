@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 _BATCH_CELLS = 200_000
-_ARFF_ATTRIBUTE = re.compile(r""" *@attribute +('.*?'|".*?"|[^ {]+) *(.*)""", re.IGNORECASE)
+_ARFF_ATTRIBUTE = re.compile(r""" *@attribute +('.*?'|".*?"|[^ {,]+)[ ,]*(.*)""", re.IGNORECASE)
 
 
 def feather_to_parquet(source: pa.NativeFile, target: str) -> None:

@@ -174,7 +174,7 @@ def _are_numbered_names(cells: list[str], placed: list[tuple[str, Values]]) -> b
     if _YEAR.fullmatch(numbers[0][0]):
         years = sum(map(bool, map(_YEAR.fullmatch, values.cells)))
         return 4 * years <= len(values) or (None if years < len(values) else False)
-    if not values.kinds["integer"]:
+    if not values.kinds["integer"] or len(values.counts) <= 2 < len(numbers) - 1:  # Words or marks.
         return True
     few = numbers[0][0] == "1" and len(numbers[0][1]) < 2 * _SOME_ROWS
     return False if few or _is_among_its_like(numbers, values) else None

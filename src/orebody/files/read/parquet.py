@@ -70,7 +70,7 @@ class Parquet:
         return cls(tuple(files), schema, rows, tuple(keys), levels)
 
     def describe(self) -> str:
-        return "Parquet"
+        return "ARFF" if self.files[0].format == "arff" else "Parquet"
 
     def sample(self) -> FirstRows:
         return FirstRows(pa.Table.from_batches([], self.schema), complete=False)

@@ -20,7 +20,7 @@ SPACED_NUMBERS = re.compile(r"-?[\d.]++(?: ++-?[\d.]++)++")
 BRACKETS = "[]"
 """Stands for the separator of cells that are lists in brackets."""
 
-_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(['\"].*\)|(?:frozen)?set\(.*\)", re.DOTALL)
+_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\([^-\d].*\)|(?:frozen)?set\(.*\)", re.DOTALL)
 _FOREIGN_MARKS = "\uff0c\uff1b\u3001\u060c"
 """The commas and semicolon of East Asian and Arabic text."""
 _RARE_MARKS = [*"/+&~^:", " - ", " > ", "->", *_FOREIGN_MARKS]
@@ -31,7 +31,7 @@ _COMMA_DECIMAL = re.compile(r"[-+]?\d[\d.]*,\d+")
 _AMOUNT = re.compile(r"[-+]?[\d.]+(,\d+)?|\d{1,3}(,\d{3})+[.\d]*")
 _COMMA_IN_A_NAME = re.compile(r", |(?<=\d),(?=\d)")
 _TAB_AS_PADDING = re.compile(r"(?<=[,;|])\t|\t(?=[,;|])")
-_LEADING_ID = re.compile(r"^[^\W\d]{0,3}\d+:? ")
+LEADING_ID = re.compile(r"^[^\W\d]{0,3}\d+:? ")
 _DOMINANT = 5
 _ROWS, _CELLS = 200, 20_000
 
@@ -192,7 +192,7 @@ def _are_spaced_columns(table: Sequence[Sequence[str]], rows: int, name: str) ->
 def _spaces_or_none(lines: Sequence[str], bare: Sequence[str], name: str) -> str:
     """Items combine freely, while most words of a list of names belong to one name."""
     distinct = set(bare)
-    unnumbered = (_LEADING_ID.sub("", line) for line in distinct)
+    unnumbered = (LEADING_ID.sub("", line) for line in distinct)
     words = Counter(word for line in unnumbered for word in set(line.split()))
     spaced, text = any(" " in line for line in distinct), "\n".join(distinct)
     for mark in filter(text.__contains__, _RARE_MARKS):
@@ -201,7 +201,7 @@ def _spaces_or_none(lines: Sequence[str], bare: Sequence[str], name: str) -> str
         lists = list_separator(distinct, [mark]) == mark and (len(names) < len(words) or not spaced)
         if everywhere or lists:
             raise _unclear(name, lines, [mark, " "])
-    if not spaced or all(map(_LEADING_ID.match, distinct)) or any('"' in x for x in lines):
+    if not spaced or all(map(LEADING_ID.match, distinct)) or any('"' in x for x in lines):
         return " "
     loyal = sum(count == 1 for count in words.values()) / len(words)
     if _is_named_csv(name) and loyal > 0.6:

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 from orebody.errors import AmbiguousError
 from orebody.files.read.grid import Row, rows_of
 from orebody.files.read.read_options import separator_name
-from orebody.files.read.separators import MARKS, SPACED_NUMBERS, item_separator, without_quoted
+from orebody.files.read.separators import (
+    LEADING_ID,
+    MARKS,
+    SPACED_NUMBERS,
+    item_separator,
+    without_quoted,
+)
 from orebody.patterns.baskets.evidence import ends_with_ids
 
 _ONE_QUOTED_CELL = re.compile(r'\s*"((?:[^"]|"")*+)"[\s,]*')
@@ -90,7 +96,10 @@ def find_dialect(lines: Sequence[str], name: str, sep: str | None, ids: bool) ->
         marks = {mark for mark in MARKS if mark in "\n".join(items)}
         if ("," in marks or not marks) and not any(map(SPACED_NUMBERS.fullmatch, items)):
             return dialect
-    return dialect._replace(sep=item_separator(lines, name))
+    sep = item_separator(lines, name)
+    # After the id, a further tab may set apart a count of the numbers that follow it.
+    lasts = (line.rpartition("\t")[2].strip() for line in lines if ids and sep == "\t")
+    return dialect._replace(sep=" " if any(map(SPACED_NUMBERS.fullmatch, lasts)) else sep)
 
 
 def sheet_separator(lines: Sequence[str]) -> str | None:
@@ -130,5 +139,14 @@ def _id_separator(lines: Sequence[str], sep: str | None) -> str:
     if all(_ID_AND_COLON.match(line) and "\t" not in line for line in bare):
         return ":"
     marks = re.compile("|".join(map(re.escape, filter(None, [*MARKS, (sep or "").strip()]))))
+    if _ids_end_at_a_space(bare, marks):
+        return " "
     firsts = Counter(found[0] for line in bare if (found := marks.search(line)))
     return firsts.most_common(1)[0][0] if firsts else " "
+
+
+def _ids_end_at_a_space(lines: Sequence[str], marks: re.Pattern[str]) -> bool:
+    """Whether what follows the numbers that start the lines are items, as in `7 tea,jam`."""
+    rows = [marks.split(LEADING_ID.sub("", line)) for line in lines if LEADING_ID.match(line)]
+    later = {cell.strip() for row in rows for cell in row[1:]} - {""}
+    return 3 * sum(row[0].strip() in later for row in rows) > len(lines)

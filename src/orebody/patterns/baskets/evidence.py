@@ -23,6 +23,7 @@ FLAGS = {*PRESENT, *ABSENT}
 FEW_ROWS, SOME_ROWS, MANY_ROWS = 5, 10, 20
 JUDGED_COLUMNS = 12
 _SORTED_CELLS = 800
+_CUT_BRACKETS = re.compile(r"[(\[{][^()\[\]{}\n]*+\n[^()\[\]{}]*+[)\]}]|^<.*\n(?s:.*)>$")
 _RESULT_COLUMNS = (
     {"items", "count", "support"},
     {"antecedent", "consequent", "confidence"},
@@ -128,30 +129,58 @@ def differs_in_form(column: Values, others: Values) -> bool:
 
 
 def _keeps_to_itself(column: Values, others: Values) -> bool:
-    """Whether a column's many cells hardly ever turn up among others that do repeat."""
+    """Whether a column's many cells hardly ever turn up among others, though values repeat."""
     shared = sum(n for cell, n in column.counts.items() if cell in others.counts)
-    varied = len(column.counts) > 1 and len(others.counts) > 2 and others.variety <= 0.5
+    repeating = others.variety <= 0.5 or column.variety <= 0.05
+    varied = len(column.counts) > 1 and len(others.counts) > 2 and repeating
     return varied and len(column) >= MANY_ROWS and shared < 0.02 * len(column)
 
 
 def _starts_with_ids(rows: Rows, first: Values, others: Values) -> bool:
     """Whether first cells that are spelled like the items stand apart all the same."""
-    sizes = [str(sum(map(bool, row)) - 1) for row in rows]
     if len(rows) < FEW_ROWS or "=" in first.cells[0] or not others:
         return False
-    if counts_up(first.cells) or (first.cells == sizes and len(first.counts) > 1):
-        return True  # They number the rows, or count each row's items.
+    if counts_up(first.cells):
+        return True
     if len(rows) >= MANY_ROWS and first.variety > 0.95 and others.variety < 0.3:
         return True
     return _keeps_to_itself(first, others) and not are_sorted(rows)
 
 
+def _leading_numbers(rows: Rows) -> int:
+    """How many numbers start rows of several sizes, and end with that size or before all words."""
+    filled = [list(filter(None, row)) for row in rows[: 5 * MANY_ROWS]]
+    if len(filled) < FEW_ROWS or len(set(map(len, filled))) == 1:
+        return 0
+    for count in range(1, min(FEW_ROWS, 1 + min(map(len, filled)))):
+        if not all(row[count - 1].isdecimal() for row in filled):
+            break
+        later = (cell for row in filled for cell in row[count:])
+        sized = all(row[count - 1] == str(len(row) - count) for row in filled)
+        if sized or (count > 1 and not any(cell[0].isdigit() for cell in later)):
+            return count
+    return 0
+
+
+def are_pairs(rows: Rows) -> bool:
+    """Whether numbers and words take turns, as items and their quantities or times do."""
+    filled = [list(filter(None, row))[1:] for row in rows[:MANY_ROWS]]
+    turns = {(at + cell.isdecimal()) % 2 for row in filled for at, cell in enumerate(row)}
+    return len(turns) == 1 and sum(len(row) > 2 for row in filled) > 2
+
+
+def cuts_brackets(rows: Rows) -> bool:
+    """Whether many rows have brackets that open in one cell, and close in a later one."""
+    lines = ["\n".join(row) for row in rows[:MANY_ROWS]]
+    return 4 * sum(map(bool, map(_CUT_BRACKETS.search, lines))) > len(lines)
+
+
 def other_columns(rows: Rows) -> list[bool]:
     """Which of the first columns hold no items."""
-    odd: list[bool] = []
+    odd = [True] * _leading_numbers(rows)
     few = rows[:: 1 + len(rows) // MANY_ROWS]
     alike = all(cell.isdecimal() and len(cell) < 7 for row in few for cell in row[:JUDGED_COLUMNS])
-    for place in range(JUDGED_COLUMNS):
+    for place in range(len(odd), JUDGED_COLUMNS):
         leading = all(odd)
         some = rows if leading else few
         column = Values(row[place] for row in some if len(row) > place)
@@ -228,6 +257,8 @@ def _repeats_like_a_table(rows: Rows, columns: Sequence[Values], cells: Values) 
 def _groups_the_rows(column: Values) -> bool:
     """Whether each value's rows stand together, as an order's lines do."""
     runs = [cell for cell, _ in groupby(column.cells)]
+    if len(runs) >= MANY_ROWS and are_sorted([runs]):
+        return True
     longer = len(runs) - list(column.counts.values()).count(1)
     telling = counts_up(runs) or (longer > 2 and len(column) >= len(runs) + 2 * FEW_ROWS)
     return 2 < len(runs) == len(column.counts) < 0.7 * len(column) and telling

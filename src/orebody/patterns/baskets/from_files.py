@@ -92,17 +92,22 @@ def read_baskets(
         told = {key: more[key] for key in more.keys() - asked.keys()}
         return read_files(files, name, replace(options, **told), replace(request, **asked), engine)
 
-    try:
-        baskets = read({})
-    except AmbiguousError as error:
-        with progress.listening(progress.Silence()):
-            readings = dict(_working(read, error.readings))
-        raise AmbiguousError(error.cause, readings, "ob.read_baskets") from None
+    baskets = read_or_advise(read, "ob.read_baskets")
     baskets = replace(baskets, description=f"{name}: {baskets.description}", engine=engine)
     if ignore_case:
         baskets = baskets._ignoring_case(missing)
     progress.note(f"Reading {baskets.description}.")
     return baskets
+
+
+def read_or_advise(read: Callable[[Keywords], Baskets], function: str) -> Baskets:
+    """Call `read` with no further keywords. A refusal keeps only the readings that work."""
+    try:
+        return read({})
+    except AmbiguousError as error:
+        with progress.listening(progress.Silence()):
+            readings = dict(_working(read, error.readings))
+        raise AmbiguousError(error.cause, readings, function) from None
 
 
 def _working(

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -15,6 +16,8 @@ from orebody.files.read.separators import BRACKETS
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 WHOLE_NUMBER = r"^(0|-?[1-9][0-9]*)(\.0)?$"
+_LIST_AFTER_LIST = re.compile(r"[)\]}][ ,]*[(\[{]")
+_QUOTED = re.compile(r"""(["']).*?\1""")
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -36,6 +39,13 @@ def _has_blank_edges(ends: NDArray[np.int32], letters: NDArray[np.uint8]) -> boo
     return any(edge.min() <= ord(" ") for edge in edges)
 
 
+def plainly_spelled(items: pa.Array) -> pa.Array:
+    """One spelling for text that only looks alike: no last full stop, and plain characters."""
+    items = items.cast(pa.string())
+    plain = normalized(items, "NFKC") if pc.string_is_ascii(items).false_count else items
+    return pc.ascii_rtrim(plain, ".")
+
+
 def items_within(cells: pa.StringArray, sep: str) -> pa.ListArray:
     """The items of cells that each hold a whole basket."""
     if sep != BRACKETS:
@@ -54,6 +64,8 @@ def _listed(cell: str) -> list[str]:
             return []
         raise InputError(f"Most baskets are lists in brackets, but one is {cell[:60]!r}.\nMend it.")
     inside = cell[1 : cell.rindex(closing)]
+    if closing in inside and _LIST_AFTER_LIST.search(_QUOTED.sub("", inside)):
+        raise InputError(f"A basket is one list, but {cell[:60]!r} holds several.\nMend it.")
     if '"' not in inside and "'" not in inside:
         return inside.split(",") if inside.strip() else []
     for load in (json.loads, ast.literal_eval):

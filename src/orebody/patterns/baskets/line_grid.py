@@ -76,8 +76,8 @@ class LineGrid:
 
     def check(self, name: str) -> None:
         """Refuse the lines unless they are baskets."""
-        tests = [self._lists, self._table, self._other_columns, self._last_values]
-        tests += [self._blocks, self._itemsets]
+        tests = [self._lists, self._table, self._groups, self._other_columns]
+        tests += [self._last_values, self._blocks, self._itemsets]
         for test in tests if self._rows else ():
             if doubt := test():
                 lines = self.first.lines[
@@ -119,12 +119,15 @@ class LineGrid:
         """Whether a table of these rows would have a header, and whether it is one of the rows."""
         above, options = self.first.above, self._options
         first, *below = (Row(row[:_MOST_COLUMNS], 0, 0) for row in self._items[:50])
-        wide = (row for row in above if row.filled > 1 and abs(len(row.cells) - self._width) < 2)
+        # pandas and R leave the column of row numbers unnamed.
+        labels = (row for row in above if any(row.cells[1:]))
+        wide = (row for row in labels if abs(len(row.cells) - self._width) < 2)
         if options.header or any(is_header(row, below, options) is not False for row in wide):
             return True, False
         named = options.header is None and is_header(first, below, options)
         if named is None:
-            named = set(first.cells).isdisjoint(chain.from_iterable(row.cells for row in below))
+            values = chain.from_iterable(row.cells for row in below)
+            named = not first.cells[0] or set(first.cells).isdisjoint(values)
         return named, named
 
     def _table(self) -> Doubt | None:
@@ -174,7 +177,8 @@ class LineGrid:
         if not any(odd):
             # Two rows show little, but words above them are likelier a table's header.
             words = within and not "".join(self._rows[0]).isdecimal()
-            numbers = all(column.kind != "text" for column in columns_of(rows) if column)
+            kinds = [column.kind for column in columns_of(rows) if column]
+            numbers = "text" not in kinds and 2 * len(kinds) > self._width
             headed = (words and numbers) or (named and not within and full and self.first.title)
             table = (headed and len(rows) < 3) or evidence.is_table(rows, named)
             return self._as_table(named, {}, self._as_baskets) if table else None
@@ -211,6 +215,16 @@ class LineGrid:
         readings = table_readings(told.names, columns_of(rows), rows)
         cause = f"looks like a table, with the columns {listed(told.names, 12)}"
         return cause, first | {meaning: more | x for meaning, x in readings.items()} | last
+
+    def _groups(self) -> Doubt | None:
+        """Cells that belong together, so that they are not each an item."""
+        if evidence.cuts_brackets(self._items):
+            seen = "has groups in brackets. Take the brackets out, or save a row for each item"
+        elif evidence.are_pairs(self._items):
+            seen = "pairs each item with a number. Save a row for each pair"
+        else:
+            return None
+        return seen, self._as_baskets
 
     def _other_columns(self) -> Doubt | None:
         """Ids, dates, counts or remarks that stand beside the items."""

@@ -105,12 +105,23 @@ class SampledFile:
         self.rows = rows[above + len(self.title) : len(rows) - len(self.footer)]
 
     def _counts_lines(self) -> bool:
-        """Whether a short first row says how many lines follow, if they have all been seen."""
-        if self.tail is not self.head or len(self.rows) < 2 * EDGE_ROWS:
+        """Whether a short first row says how many lines follow. A long file's are estimated."""
+        if not self.ends.tail or len(self.rows) < 2 * EDGE_ROWS or len(self.rows[0].cells) > 2:
             return False
-        count, (first, *others) = str(sum(map(bool, self.head[self.start :])) - 1), self.rows
-        short = len(first.cells) <= 2 and count in first.cells
-        return short and not any(count in row.cells for row in others)
+        lines, (first, *others) = sum(map(bool, self.head[self.start :])) - 1, self.rows
+        whole, shortest = self.tail is self.head, all(len(row.cells) > 2 for row in others)
+        if not whole:
+            lines = (
+                lines * self.ends.tail.span_of(len(self.tail) - 1)[1] // len(self.ends.head.data)
+            )
+        for count in (x for x in first.cells if x.isdecimal() and len(x) < 19):
+            if abs(int(count) - lines) <= (0 if whole else lines // 4):
+                cells = (cell for row in others for cell in row.cells)
+                rivals = (
+                    x == count if whole else (len(x), x) >= (len(count), count) for x in cells
+                )
+                return shortest or not any(rivals)
+        return False
 
     def span(self) -> tuple[int, int | None]:
         """Where the baskets start and end in the file."""

@@ -56,20 +56,39 @@ def _order_line_readings(named: dict[str, Values], rows: int) -> Readings:
     most = max(map(distinct.__getitem__, keys))
     in_runs = [x for x in keys if len(list(groupby(plain[x].cells))) == distinct[x] < rows]
     key = (in_runs or [name for name in keys if 4 * distinct[name] >= most])[0]
+
+    def baskets_with(name: str) -> int:
+        return len(set(zip(plain[key].cells, named[name].cells, strict=False)))
+
+    # What is the same throughout each basket is another of its ids.
     others = [name for name in (*repeating, *plain) if name != key]
+    others = [name for name in others if baskets_with(name) > distinct[key]] or others
+    beside = [b for a, b in pairwise(list(plain)[:-1]) if a == key and b in others and in_runs]
+    times = [name for name in beside if _rises_within(plain[key], plain[name])]
+    others = [name for name in others if name not in times] or others
     worded = [name for name in others if not plain[name].numbered]
     item = max(worded, key=distinct.__getitem__, default=others[0])
     if not worded and distinct[item] < SOME_ROWS:  # It may be a quantity.
         item = next((x for x in others if 3 * distinct[item] <= distinct[x] < rows / 2), item)
-    varied = few or max(distinct[key], distinct[item]) >= SOME_ROWS
+    narrow = len(named) <= 3 and key in numbered and (in_runs or plain[item].numbered)
+    varied = few or narrow or max(distinct[key], distinct[item]) >= SOME_ROWS
     if not varied or not (len(named) <= 4 or in_runs or most > MANY_ROWS):
         return {}  # Its columns are categories.
     readings: Readings = {"If each row is one item of a basket": {"basket": key, "item": item}}
-    for date in [name for name in named if named[name].kind == "date"][:1]:
-        if len(set(zip(plain[key].cells, named[date].cells, strict=False))) > distinct[key]:
-            by_day = {"basket": [key, date], "item": item}
-            readings[f"If a basket is the rows of one {key} and one {date}"] = by_day
+    dates = [name for name in named if named[name].kind == "date"]
+    for time in (*dates, *times)[:1]:
+        if baskets_with(time) > distinct[key]:
+            by_time = {"basket": [key, time], "item": item}
+            readings[f"If a basket is the rows of one {key} and one {time}"] = by_time
     return readings
+
+
+def _rises_within(key: Values, column: Values) -> bool:
+    """Whether a column's numbers never fall while the key stays the same, as times do."""
+    steps = pairwise(zip(key.cells, column.cells, strict=False))
+    return column.kind == "integer" and all(
+        (len(a), a) <= (len(b), b) for (one, a), (other, b) in steps if one == other
+    )
 
 
 def one_hot_readings(names: Sequence[str], columns: Sequence[Values], rows: Rows) -> Readings:
@@ -85,14 +104,16 @@ def one_hot_readings(names: Sequence[str], columns: Sequence[Values], rows: Rows
     amounts = [c for c in columns if not c or c.kind in ("integer", "decimal")]
     sparse = 4 * holed > len(rows) and 5 * gaps >= len(rows) * len(columns)
     paired = len(two) == 2 and evidence.repeating_rows(rows) > 0
+    if sparse and any(x not in flags and 2 * x.counts["0"] > len(rows) for x in amounts):
+        flags = []  # They are quantities that happen to stay below 2.
     for items in (flags, marks if paired else [], amounts if sparse else []):
         used = sum(map(bool, items))
         if used < 2 or 2 * used < sum(map(bool, columns)) + (items is amounts):
             continue
-        if items is amounts:  # An id is a number too, but is never absent.
+        if items is amounts:
             runs = (list(run) for numbers, run in groupby(columns, amounts.__contains__) if numbers)
             items = max(runs, key=len)
-            items = items[items[0].variety == 1 and len(items[0]) == len(rows) > 2 :]
+            items = items[_is_no_quantity(items[0], cells, len(rows)) :]
         chosen = _chosen(names, [any(column is item for item in items) for column in columns])
         if items is marks:
             both = {f"If {a} marks an item": [b] for a, b in (two, two[::-1])}
@@ -100,6 +121,15 @@ def one_hot_readings(names: Sequence[str], columns: Sequence[Values], rows: Rows
         layout = "one-hot" if items is flags else "quantities"
         return {"If each column is an item": {"layout": layout, **chosen}}
     return {}
+
+
+def _is_no_quantity(column: Values, cells: Counter[str], rows: int) -> bool:
+    """An id or a time is a number too, but is seldom absent, and has values of its own."""
+    own = sum(cells[cell] == count for cell, count in column.counts.items())
+    present = len(column) - column.counts["0"] >= 0.9 * rows and rows >= MANY_ROWS
+    return (column.variety == 1 and len(column) == rows > 2) or (
+        present and 2 * own > len(column.counts)
+    )
 
 
 def _chosen(names: Sequence[str], wanted: Sequence[bool]) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._support import progress
-from orebody._support.arrays import is_text, normalized, to_arrow
+from orebody._support.arrays import is_text, to_arrow
 from orebody._support.wording import counted, listed
 from orebody.files.numbering import numbered
 from orebody.patterns.baskets import Baskets
+from orebody.patterns.baskets.items import plainly_spelled
 from orebody.patterns.items.counts import ItemCounts
 from orebody.patterns.items.lookup import find_named
 from orebody.patterns.items.request import PatternRequest
@@ -82,9 +83,7 @@ def on_spellings(keys: pa.Array) -> None:
             f"Items that differ only in letter case are counted apart: {twins}. "
             "To count them as one, use --ignore-case (ignore_case=True)."
         )
-    plain = keys.cast(pa.string())
-    plain = normalized(plain, "NFKC") if pc.string_is_ascii(keys).false_count else plain
-    if twins := _twins(keys, pc.ascii_rtrim(plain, ".")):
+    if twins := _twins(keys, plainly_spelled(keys)):
         progress.warn(
             "Items that differ only in a last full stop, or in the form of a character such as a "
             f"no-break space, are counted apart: {twins}. If they are one, spell them alike."

@@ -1,7 +1,7 @@
 """Sequences from files, tables, frames and nested lists."""
 
 import os
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,12 +15,14 @@ from orebody.engines.protocol import Engine, Source
 from orebody.engines.sources import TableSource
 from orebody.errors import AmbiguousError, InputError, UsageError
 from orebody.files.read.ends import ends_of, lines_of
+from orebody.files.read.grid import excerpt
 from orebody.files.read.inputs import InputFile, Paths, find_inputs
 from orebody.files.read.read_options import ReadOptions
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.cutting import ListTables
-from orebody.patterns.baskets.evidence import spmf_format
-from orebody.patterns.baskets.from_files import read_files
+from orebody.patterns.baskets.dialect import holds_list
+from orebody.patterns.baskets.evidence import MANY_ROWS, spmf_format
+from orebody.patterns.baskets.from_files import Keywords, read_files, read_or_advise
 from orebody.patterns.baskets.list_columns import key_columns
 from orebody.patterns.baskets.python_lists import arrow_lists, as_list
 from orebody.patterns.baskets.request import BasketRequest, Names
@@ -72,16 +74,22 @@ def read_sequences(
     options = ReadOptions(**{name: value for name, value in reading.items() if value is not None})
     files = find_inputs(paths, options.encoding, engine.limit if engine else None)
     name = files[0].name + f" (and {counted(len(files) - 1, 'more file')})" * (len(files) > 1)
-    if item or where or (files[0].format not in ("text", "xlsx") and not layout):
+
+    def read(more: Keywords) -> Baskets:
+        asked = {"sequence": sequence, "time": time, "item": item, "layout": layout, **more}
+        lines, roles = asked.pop("layout"), {x: asked.pop(x) for x in ("sequence", "time", "item")}
+        told = replace(options, **asked)
+        if not (roles["item"] or where) and (lines or files[0].format in ("text", "xlsx")):
+            return _from_lines(files, name, told, lines)
         from orebody.tables.reading import table_of
 
-        table = table_of(files, options, engine)
+        table = table_of(files, told, engine)
         table = table.where(where) if where else table
-        if sequence and item:
-            table = table.sequences(sequence=sequence, time=time, item=item)
-        baskets = _from_table(table, None if sequence else item, options)
-    else:
-        baskets = _from_lines(files, name, options, layout)
+        if roles["sequence"]:
+            return _from_table(table.sequences(**roles), None, told)
+        return _from_table(table, roles["item"], told)
+
+    baskets = read_or_advise(read, "ob.read_sequences")
     baskets = replace(baskets, description=f"{name}: {baskets.description}", engine=engine)
     progress.note(f"Reading {baskets.description}.")
     return Sequences(baskets._ignoring_case(options.missing) if options.ignore_case else baskets)
@@ -97,15 +105,32 @@ def _from_lines(files: list[InputFile], name: str, options: ReadOptions, layout:
     try:
         baskets = read_files(files, name, options, BasketRequest(layout), None)
     except AmbiguousError as error:
-        allowed = {"layout", "header", "sep", "skip_bad_rows", "missing"}
-        readings = {
-            meaning.replace("basket", "sequence"): keywords
-            for meaning, keywords in error.readings.items()
-            if keywords.keys() <= allowed and "lines" in keywords.get("layout", "lines")
-        }
-        cause = f"{error.cause}\n{_NAME_THE_COLUMNS}"
-        raise AmbiguousError(cause, readings, "ob.read_sequences") from None
+        readings = dict(_for_sequences(error.readings))
+        raise AmbiguousError(f"{error.cause}\n{_NAME_THE_COLUMNS}", readings) from None
+    several = sum(holds_list(line) or " " in line.strip() for line in lines)
+    if not (layout or options.sep) and len(lines) > MANY_ROWS and 50 * several < len(lines):
+        raise AmbiguousError(
+            f"Nearly every line of {name} would be a sequence of one item.{excerpt(lines)}\n"
+            "Put each sequence on one line, with spaces or commas between its items.",
+            {"If that is so": {"layout": "lines"}},
+        )
     return replace(baskets, description=baskets.description.replace("basket", "sequence"))
+
+
+def _for_sequences(readings: Mapping[str, Keywords]) -> Iterator[tuple[str, Keywords]]:
+    """The readings of baskets that suit sequences too. Those with a time come first."""
+    allowed = {"layout", "header", "sep", "skip_bad_rows", "missing", "basket", "item"}
+    for meaning in sorted(readings, key=lambda x: not isinstance(readings[x].get("basket"), list)):
+        keywords = dict(readings[meaning])
+        if keywords.keys() - allowed or "lines" not in keywords.get("layout", "lines"):
+            continue
+        if isinstance(key := keywords.pop("basket", None), list):
+            timed = {"sequence": key[0], "time": key[1], **keywords}
+            yield f"If each row is one item of a sequence, and {key[1]} is its time", timed
+        elif key:
+            yield "If each row is the next event of a sequence", {"sequence": key, **keywords}
+        else:
+            yield meaning.replace("basket", "sequence"), keywords
 
 
 def as_sequences(data: Any, *, ignore_case: bool = False) -> Sequences:

@@ -10,14 +10,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import is_text, normalized, to_arrow, to_numpy
+from orebody._support.arrays import is_text, to_arrow, to_numpy
 from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, Stopped, task
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
-from orebody.patterns.baskets.items import tidy
+from orebody.patterns.baskets.items import plainly_spelled, tidy
 from orebody.patterns.baskets.line_files import with_spaces_in_items
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.counts import drop_large
@@ -101,10 +101,10 @@ def tidy_items(part: Partition, context: Context) -> Iterator[pa.Table]:
 
 
 def in_other_case(known: pa.Array, items: pa.Array) -> NDArray[np.bool_]:
-    """Which items are known only in another letter case, or another form of a character."""
+    """Which items are known only in another letter case, or under a look-alike spelling."""
     if not (is_text(items.type) and is_text(known.type)):
         return np.zeros(len(items), np.bool_)
-    lowered = (caseless(normalized(some.cast(pa.string()), "NFKC")) for some in (known, items))
+    lowered = (caseless(plainly_spelled(some)) for some in (known, items))
     return (places_among(known, items) < 0) & (places_among(*lowered) >= 0)
 
 
@@ -118,9 +118,10 @@ def warn_of_mismatch(items: pa.Array, any_matched: bool, any_in_other_case: bool
         )
     if any_in_other_case:
         progress.warn(
-            "Some items differ from the rules' only in letter case, outer spaces or the form of a "
-            "character, such as a no-break space, and were not matched. For letter case, read "
-            "these baskets with --ignore-case (ignore_case=True); otherwise spell them alike."
+            "Some items differ from the rules' only in letter case, outer spaces, a last full "
+            "stop or the form of a character, such as a no-break space, and were not matched. For "
+            "letter case, read these baskets with --ignore-case (ignore_case=True); otherwise "
+            "spell them alike."
         )
 
 
