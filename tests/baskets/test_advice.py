@@ -316,8 +316,9 @@ def test_what_needs_no_option(text, expected, repeat):
             {},
             "do not look like items, under column1",
         ),
+        ("1 5 tea,jam\n1 6 jam,tea\n2 5 tea\n", {"layout": "id-lines"}, "first item"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_no_option_can_read(text, keywords, cause):
     with pytest.raises(ob.InputError, match=cause):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from orebody.errors import AmbiguousError
-from orebody.files.read.grid import Row, rows_of
+from orebody.errors import AmbiguousError, InputError
+from orebody.files.read.grid import Row, excerpt, rows_of
 from orebody.files.read.read_options import separator_name
 from orebody.files.read.separators import (
     LEADING_ID,
@@ -141,6 +141,11 @@ def _id_separator(lines: Sequence[str], sep: str | None) -> str:
     marks = re.compile("|".join(map(re.escape, filter(None, [*MARKS, (sep or "").strip()]))))
     if _ids_end_at_a_space(bare, marks):
         return " "
+    if _ids_end_at_a_space([LEADING_ID.sub("", line) for line in bare], marks):
+        raise InputError(
+            f"An id would take in each line's first item.{excerpt(lines)}\n"
+            "Put the same separator after the numbers as between the items."
+        )
     firsts = Counter(found[0] for line in bare if (found := marks.search(line)))
     return firsts.most_common(1)[0][0] if firsts else " "
 
