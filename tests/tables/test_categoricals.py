@@ -77,5 +77,5 @@ def test_files_whose_orders_differ_have_none(tmp_path):
 def test_bins_from_pandas():
     frame = pd.DataFrame({"bin": pd.cut([5, 1, 9, 1], [0, 2, 6, 10])})
     groups = ob.Table(frame).group_by("bin").agg("count(*)")
-    assert rows(groups)[0] == ({"left": 0, "right": 2}, 2)
+    assert rows(groups)[0] == ("(0, 2]", 2)
     assert columns(groups)["count"] == [2, 1, 1]
