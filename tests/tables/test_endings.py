@@ -205,6 +205,13 @@ def test_one_very_large_amount_is_no_subtotal(tmp_path):
     assert rows(table.agg("sum(amount)")) == [(pytest.approx(total + 9_000_005),)]
 
 
+@pytest.mark.parametrize("last", ["x,fee,2024-01-31,,9000000", "x,,2024-01-31,7,9000000"])
+def test_a_very_large_amount_beside_a_missing_value_is_no_subtotal(tmp_path, last):
+    body = "".join(f"s{n % 9},tea,2024-01-30,{n % 7},2\n" for n in range(40_000))
+    table = read(tmp_path, f"shop,item,day,buyer,amount\n{body}{last}\n{body}")
+    assert rows(table.agg("sum(amount)")) == [(9_160_000,)]
+
+
 @pytest.mark.parametrize("count", [400, 40_000])
 @pytest.mark.parametrize(
     ("between", "column"),

@@ -24,6 +24,7 @@ from orebody.files.types.formats import ValueFormat
 from orebody.files.types.strings import bytes_and_offsets
 
 _SUMMED_COLUMNS, _MOST_SUSPECTS, _NEARBY_BYTES = 12, 8, 4096
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 _WORDS_AFTER_GAP = re.compile(rb'\n[ \t\r,;|"]*+\n((?:[^\d\r\n]|(?<=[A-Za-z_])\d++)++)[\r\n]')
 
 
@@ -147,6 +148,8 @@ def subtotals(data: bytes, layout: Layout, number: str) -> Iterator[tuple[int, s
     """As `second_table`, for the rows that hold an outlying number."""
     for at in _places(number, data, layout):
         row, above, below = _around(data, at, layout)
-        filled = list(map(all, zip(*(other.cells for other in above or below), strict=True)))
-        if number in row.cells and _is_marked(row.cells, filled):
+        filled = list(map(all, zip(*(other.cells for other in above + below), strict=True)))
+        # No sum vouches for this row, and clean data has outliers that lack a value or two.
+        bare = 2 * row.cells.count("") >= sum(not _NUMBER.fullmatch(cell) for cell in row.cells)
+        if number in row.cells and _is_marked(row.cells, filled if bare else []):
             yield at, _as_subtotal(row.cells)
