@@ -27,7 +27,8 @@ VENV = ROOT / ".venv"
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 PINS = ["--constraint", "constraints.txt"]
 EVERYTHING = ["--editable", ".[boinc,pandas,polars,report,sklearn,spark]"]
-IN_PARALLEL = ["--numprocesses", "2", "--dist", "loadgroup"]
+IN_PARALLEL = ["--numprocesses", "3", "--dist", "loadgroup", "--no-loadscope-reorder"]
+"""Three workers keep two cores busy, since Spark's and BOINC's tests spend time waiting."""
 CORE_TESTS = {
     "baskets": ["arrow", "layouts", "lines", "memory"],
     "clusters": ["exactness"],

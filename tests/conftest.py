@@ -39,7 +39,11 @@ def data():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """In a parallel run, one worker takes all Spark tests, and one each module's fixtures."""
+    """In a parallel run, one worker takes all Spark tests, and one each module's fixtures.
+
+    The two longest groups come first, so that no worker is left to finish alone.
+    """
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, ["spark", "boinc"])))
     for item in items:
         group = "spark" if item.get_closest_marker("spark") else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))
