@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from orebody._spelling import on_command_line
+
 pytest_plugins = ["tests.engines.fixtures", "tests.files.moto_store"]
 
 # By default a client for S3 asks the network for a region and for keys. No test may, nor anything
@@ -26,6 +28,19 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _messages_with_flags():
+    """Tests read messages as they are written, with flags, unless they ask for `in_python`."""
+    reader = on_command_line.set(True)
+    yield
+    on_command_line.reset(reader)
+
+
+@pytest.fixture
+def in_python():
+    on_command_line.set(False)
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,18 @@
 """Refusals. Each message states the cause and the fix, and is shown without a traceback."""
 
 import importlib
-import re
-import shlex
-import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
+from orebody._spelling import flags, keywords, on_command_line, spelled
+
 
 class OrebodyError(Exception):
     """The base of every refusal."""
+
+    def __str__(self) -> str:
+        return spelled(super().__str__())
 
 
 class UsageError(OrebodyError, ValueError):
@@ -37,47 +39,15 @@ class AmbiguousError(InputError):
         self.cause, self.readings, self.call = cause, readings, call
 
     def __str__(self) -> str:
-        return self.worded(self._in_python)
+        return self.worded(flags if on_command_line.get() else self._in_python)
 
     def worded(self, spell: Callable[[Mapping[str, Any]], str]) -> str:
         """The message, with each reading's keywords as `spell` writes them."""
         choices = (f"\n{meaning}:\n  {spell(given)}" for meaning, given in self.readings.items())
-        return self.cause + "".join(choices)
+        return spelled(self.cause) + "".join(choices)
 
-    def _in_python(self, keywords: Mapping[str, Any]) -> str:
-        given = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
-        given = given if '"' in given or "\\" in given else given.replace("'", '"')
-        call = f"{self.call}(..., {given})" if self.call else given
-        if self.call == "ob.as_baskets":
-            return call
-        return f"{call}  # {command_line(*(w for x in keywords.items() for w in as_option(*x)))}"
-
-
-def command_line(*words: str) -> str:
-    """The words, quoted for this system's shell. That of Windows knows only double quotes."""
-    if sys.platform != "win32":
-        return shlex.join(words)
-    return " ".join(
-        word if re.fullmatch(r"[\w./\\:=+-]+", word) else '"' + word.replace('"', '""') + '"'
-        for word in words
-    )
-
-
-def as_option(keyword: str, value: Any) -> list[str]:
-    """The words of a command line that mean the same as a keyword.
-
-    >>> as_option("header", False), as_option("basket", ["shop", "day"])
-    (['--no-header'], ['--basket', 'shop,day'])
-    """
-    option = "--" + keyword.replace("_", "-")
-    if isinstance(value, Mapping):
-        return [word for name in value for word in ("--type", f"{name}={value[name]}")]
-    if value is None or isinstance(value, bool):
-        return [] if value is None else [option if value else f"--no-{keyword}"]
-    if keyword == "missing" and isinstance(value, list):
-        return [word for text in value for word in as_option(keyword, text)]
-    text = ",".join(value) if isinstance(value, list) else str(value)
-    return [f"{option}={text}"] if text.startswith("-") else [option, text]
+    def _in_python(self, given: Mapping[str, Any]) -> str:
+        return f"{self.call}(..., {keywords(given)})" if self.call else keywords(given)
 
 
 class OutputError(OrebodyError):

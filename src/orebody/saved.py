@@ -19,7 +19,9 @@ from orebody.tables.result import Result, held
 if TYPE_CHECKING:
     from orebody.patterns.rules.result import Rules
 
-_HOW_TO_SAVE = 'Save the result with -o FILE.parquet, or write("FILE.parquet"), and give that file.'
+_HOW_TO_SAVE = (
+    'Save it with -o FILE.parquet (in Python, write("FILE.parquet")), and give that file.'
+)
 
 
 def load(path: PathLike) -> Any:

@@ -399,7 +399,7 @@ def test_names_with_commas_are_no_lists():
     assert counts(ob.read_baskets(path, basket="book", item="author"))["Lee, Ann"] == 1
 
 
-def test_a_frame_of_categories_is_told_its_layout():
+def test_a_frame_of_categories_is_told_its_layout(in_python):
     frame = pd.DataFrame(
         {"size": ["S", "M", "S"], "colour": ["red", "red", "blue"]}, dtype="category"
     )

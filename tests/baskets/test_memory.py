@@ -189,7 +189,7 @@ def damaged_matrix():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_is_not_baskets_is_refused(baskets, message):
+def test_what_is_not_baskets_is_refused(baskets, message, in_python):
     with pytest.raises(ob.OrebodyError, match=message):
         sets(baskets)
 

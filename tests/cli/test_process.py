@@ -140,7 +140,7 @@ def test_a_first_run_refuses_a_limit_that_the_compiler_would_pass(wide, tmp_path
     command = [*OREBODY, *wide(10), "--memory", "320MB"]
     cold = {**os.environ, "OREBODY_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(command, env=cold, capture_output=True, text=True)
-    assert done.returncode == 1 and "once with --memory (memory=) at 400MB" in done.stderr
+    assert done.returncode == 1 and "once with --memory at 400MB" in done.stderr
     assert not list(tmp_path.iterdir())
     subprocess.run([*command[:-1], "400MB"], check=True, capture_output=True)
     subprocess.run(command, check=True, capture_output=True)

@@ -122,7 +122,7 @@ def test_a_type_that_widens_late_in_a_file(tmp_path):
         (POINTS, {"init": "best"}, ob.UsageError, "no start named"),
         (POINTS, {"tol": np.nan}, ob.UsageError, "tol"),
         (POINTS, {"seed": -1}, ob.UsageError, "seed"),
-        (POINTS, {"max_iter": -1}, ob.UsageError, "max_iter"),
+        (POINTS, {"max_iter": -1}, ob.UsageError, "--max-iter"),
         (POINTS, {"columns": [2]}, ob.UsageError, "x0 to x1"),
         (POINTS, {"weights": [1, 2]}, ob.UsageError, "2 weights for 300 rows"),
         (POINTS, {"weights": -np.ones(300)}, ob.InputError, "cannot be negative"),

@@ -141,7 +141,7 @@ def test_python_makes_room_for_the_compiler_or_refuses_the_limit(cache):
                 with ob.Local(limit).job(MINING, {{}}):
                     print(doubled(4), spills())
             except ob.TooLargeError as error:
-                print("(memory=) at 400MB" in str(error), spills())
+                print("memory= at 400MB" in str(error), spills())
     """
     printed = programs.run(program, cache.parent / "tmp", OREBODY_CACHE_DIR=str(cache))
     assert printed.splitlines() == ["True False", "8 True", "8 True"]

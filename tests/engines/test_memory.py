@@ -40,8 +40,8 @@ def test_sizes(text, size):
         ({"memory": "-1GB"}, "like 512MB"),
         ({"memory": float("nan")}, "like 512MB"),
         ({"memory": "9" * 400 + "GB"}, "like 512MB"),
-        ({"threads": 0}, "--threads .* must be a whole number"),
-        ({"partitions": 2.5}, "--partitions .* must be a whole number"),
+        ({"threads": 0}, "--threads must be a whole number"),
+        ({"partitions": 2.5}, "--partitions must be a whole number"),
     ],
 )
 def test_wrong_settings_are_refused(settings, message):

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from orebody._spelling import command_line
 from orebody._support import scratch
 from orebody.cli import app
 from orebody.engines.checkpoint import events
-from orebody.errors import command_line
 from orebody.files.write.cells import plain_text
 
 

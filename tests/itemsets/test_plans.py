@@ -71,7 +71,7 @@ def test_apriori_partition_of_nothing_frequent(baskets):
 
 
 def test_rules_warn_of_giant_baskets_too():
-    with pytest.warns(ob.OrebodyWarning, match=r"1 basket of over 2 items .*max_basket_size="):
+    with pytest.warns(ob.OrebodyWarning, match=r"1 basket of over 2 items .*--max-basket-size"):
         ob.association_rules([[1, 2]] * 99 + [range(50)], min_count=2)
 
 

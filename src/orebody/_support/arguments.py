@@ -5,15 +5,6 @@ from numbers import Integral
 from orebody.errors import UsageError
 
 
-def option(name: str) -> str:
-    """An argument as both interfaces spell it.
-
-    >>> option("min_count")
-    '--min-count (min_count=)'
-    """
-    return f"--{name.replace('_', '-')} ({name}=)"
-
-
 def whole_number(value: object, label: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise UsageError(f"{label} must be a whole number of at least {least}, not {value!r}.")

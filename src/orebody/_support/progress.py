@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from orebody._spelling import spelled
 from orebody.errors import OrebodyWarning
 
 _log = logging.getLogger("orebody")
@@ -19,10 +20,10 @@ class Listener:
     """Receives a job's messages, from any thread. Subclasses override what they show."""
 
     def note(self, text: str) -> None:
-        _log.info(text)
+        _log.info(spelled(text))
 
     def warn(self, text: str) -> None:
-        warnings.warn(text, OrebodyWarning, stacklevel=4)
+        warnings.warn(spelled(text), OrebodyWarning, stacklevel=4)
 
     def advance(self, stage: str, done: int, total: int | None) -> None:
         """`done` of `total` units of `stage` have finished."""

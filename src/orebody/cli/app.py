@@ -13,16 +13,9 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
 
+from orebody._spelling import as_option, command_line, on_command_line
 from orebody._support.wording import printable
-from orebody.errors import (
-    AmbiguousError,
-    InputError,
-    OrebodyError,
-    OutputError,
-    UsageError,
-    as_option,
-    command_line,
-)
+from orebody.errors import AmbiguousError, InputError, OrebodyError, OutputError, UsageError
 
 _SECONDS_TO_UNWIND = 0.6
 _signals: list[int] = []
@@ -30,6 +23,7 @@ _signals: list[int] = []
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
+    reader = on_command_line.set(True)
     try:
         # Loaded here, so that Ctrl-C during the import is handled too.
         from orebody.cli.commands import dispatch
@@ -56,6 +50,8 @@ def run(arguments: Sequence[str]) -> int:
             "This is a fault in Orebody. Set OREBODY_DEBUG=1 for a traceback to report.",
             1,
         )
+    finally:
+        on_command_line.reset(reader)
     return 0
 
 

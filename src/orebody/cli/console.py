@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from orebody._spelling import spelled
 from orebody._support import progress
 from orebody._support.wording import printable, size_text
 
@@ -71,7 +72,7 @@ class Console(progress.Listener):
         with self._lock:
             if text not in self._said:
                 self._said.add(text)
-                self._write("".join(f"{printable(line)}\n" for line in text.split("\n")))
+                self._write("".join(f"{printable(line)}\n" for line in spelled(text).split("\n")))
 
     def _write(self, text: str) -> None:
         erase, self._drawn = f"\r{' ' * self._drawn}\r" if self._drawn else "", 0

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._spelling import option
 from orebody._support import progress
-from orebody._support.arguments import option, whole_number
+from orebody._support.arguments import whole_number
 from orebody._support.wording import counted, listed
 from orebody.clusters.block import LARGEST_VALUE, PointBlock
 from orebody.clusters.input import ArrayInput, ColumnChoice, PointInput, as_input, is_table

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from orebody._spelling import option
 from orebody._support.wording import listed
-from orebody.errors import InputError, command_line
+from orebody.errors import InputError
 
 LEAST_SAMPLE = 20_000
 LEAST_ROWS = 12
@@ -75,8 +76,8 @@ def refusal(found: list[str], names: list[str], header: list[str]) -> InputError
 def choosing(names: list[str], header: list[str], spelled: set[str] | None = None) -> str:
     """The option that chooses these columns. Many are given as ranges, but never a `spelled` one.
 
-    >>> choosing(["age", "income (k$)"], ["id", "age", "income (k$)"])
-    "--columns 'age,income (k$)'"
+    >>> print(choosing(["age", "income (k$)"], ["id", "age", "income (k$)"]))
+    --columns 'age,income (k$)' (columns="age,income (k$)")
     """
     pieces = [f'"{name}"' if re.search(r"[,']|\([^)]*$|^[^(]*\)", name) else name for name in names]
     if len(names) > _MOST_LISTED:
@@ -90,4 +91,4 @@ def choosing(names: list[str], header: list[str], spelled: set[str] | None = Non
 
         runs = [[plain[name] for _, name in run] for _, run in groupby(enumerate(names), run_of)]
         pieces = [run[0] if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs]
-    return f"--columns {command_line(','.join(pieces))}"
+    return option("columns", ",".join(pieces))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from orebody._support.arguments import option
+from orebody._spelling import option
 from orebody._support.threads import each
 from orebody._support.wording import counted
 from orebody.clusters import passes

@@ -6,8 +6,9 @@ from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
+from orebody._spelling import option
 from orebody._support import progress
-from orebody._support.arguments import option, whole_number
+from orebody._support.arguments import whole_number
 from orebody.engines.checkpoint.journal import Journal
 from orebody.engines.memory import CompilerRoom, divide, exact_size
 from orebody.engines.protocol import Cluster, Combine, JobKind, Source

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from orebody._spelling import option
 from orebody._support import progress
-from orebody._support.arguments import option
 from orebody._support.wording import size_text
 from orebody.engines.machine import total_memory
 from orebody.errors import TooLargeError, UsageError

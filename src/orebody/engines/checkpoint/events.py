@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from orebody._spelling import spelled
 from orebody._support import progress
 from orebody.errors import OutputError
 
@@ -39,10 +40,10 @@ class Log(progress.Listener):
         self._path = path
 
     def note(self, text: str) -> None:
-        self.event("note", {"text": text})
+        self.event("note", {"text": spelled(text)})
 
     def warn(self, text: str) -> None:
-        self.event("warning", {"text": text})
+        self.event("warning", {"text": spelled(text)})
 
     def event(self, kind: str, fields: dict[str, Any]) -> None:
         try:

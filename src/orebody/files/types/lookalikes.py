@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orebody._spelling import option
 from orebody._support.wording import shortened
-from orebody.errors import InputError, UsageError, command_line
+from orebody.errors import InputError, UsageError
 from orebody.files.types import numbers
 from orebody.files.types.codes import Codes, twins
 from orebody.files.types.formats import Ambiguous, DeclaredNumber, Time, ValueFormat, bare
@@ -136,10 +137,10 @@ def _strays(name: str, others: pa.Array, types: list[str]) -> tuple[str, str]:
     cause = f"it holds {shortened(strays[0])!r}"
     declared = [_option(name, kind) for kind in types]
     if len(strays) > _FEW or name in strays or max(map(len, strays)) > 60:
-        options = " or ".join(f"{option} --skip-bad-rows" for option in declared)
+        options = " or ".join(f"{each} --skip-bad-rows" for each in declared)
         return cause, options and f"To skip such rows, add {options}"
-    missing = " ".join(f"--missing {command_line(stray)}" for stray in strays)
-    options = " or ".join(f"{missing} {option}" for option in declared) or missing
+    missing = option("missing", strays)
+    options = " or ".join(f"{missing} {each}" for each in declared) or missing
     return cause, f"If that stands for a missing value, add {options}"
 
 
@@ -152,7 +153,7 @@ def check_ids(name: str, values: pa.Array) -> None:
         raise LookalikeError(
             f"Column {name} holds {rounded[0].as_py()}, an id that a spreadsheet has rounded, so "
             "different ids have become one.\nExport it again with that column as text. To "
-            f"use the ids as they are, add --type {command_line(f'{name}=text')}."
+            f"use the ids as they are, add {_option(name, 'text')}."
         )
 
 

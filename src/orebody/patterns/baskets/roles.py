@@ -24,7 +24,7 @@ VALUE, CUSTOMER = "orebody value", "orebody customer"
 """The columns that the baskets' table gains."""
 NO_LINES = (
     "A value, a customer or a group is a column of a table of order lines.\n"
-    "Give that table with --basket COLUMN and --item COLUMN (basket= and item=)."
+    "Give that table with --basket COLUMN and --item COLUMN."
 )
 
 

@@ -222,7 +222,7 @@ def read_item_table(
     if name is None and category is None:
         raise UsageError(
             f"Say which column of the item table to use. Its columns are {listed(columns)}.\n"
-            "Give --item-name COLUMN or --item-category COLUMN (name= or category=)."
+            "Give --item-name COLUMN or --item-category COLUMN."
         )
     chosen = {"name": name, "category": category}
     given = {role: column for role, column in chosen.items() if column is not None}

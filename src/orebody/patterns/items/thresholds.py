@@ -4,7 +4,8 @@ import numbers
 import re
 from fractions import Fraction
 
-from orebody._support.arguments import option, whole_number
+from orebody._spelling import option
+from orebody._support.arguments import whole_number
 from orebody.errors import UsageError
 
 Share = float | str | Fraction

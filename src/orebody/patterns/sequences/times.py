@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arguments import option
+from orebody._spelling import option
 from orebody._support.arrays import frozen, to_numpy
 from orebody.errors import InputError, UsageError
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from orebody._support.arguments import option, whole_number
+from orebody._spelling import option
+from orebody._support.arguments import whole_number
 from orebody.errors import UsageError
 from orebody.patterns.items.thresholds import count_option
 from orebody.tables.selectors import as_list, one_text

@@ -150,7 +150,7 @@ class SubgroupSearch:
             raise TooLargeError(
                 f"Too many subgroups of {counted(size, 'condition')} are worth refining to hold in "
                 f"memory.\nUse --max-size {size}, fewer --columns or --bins, a higher --min-count, "
-                "or more --memory."
+                "or raise --memory."
             )
 
 
