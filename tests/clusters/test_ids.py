@@ -9,7 +9,7 @@ import pytest
 
 import orebody as ob
 from orebody.cli.app import run
-from orebody.clusters.ids import are_ids
+from orebody.tables.ids import are_ids
 
 IDS = {
     "consecutive": lambda random, n: 1 + np.arange(n),

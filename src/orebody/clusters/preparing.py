@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from orebody._support import progress
 from orebody._support.arrays import frozen
 from orebody._support.wording import counted
-from orebody.clusters import ids, passes
+from orebody.clusters import passes
 from orebody.clusters.block import Flaw, PointBlock, as_matrix, as_table
 from orebody.clusters.distances import directions
 from orebody.clusters.input import ArrayInput, PointInput
@@ -23,6 +23,7 @@ from orebody.clusters.sums import Extent
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
+from orebody.tables import ids
 
 _MOST_DIMS = 250_000
 """Float32 estimates of a distance have no useful error bound far beyond this."""

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import is_list, is_text, one_chunk, texts, to_arrow, to_numpy
-from orebody.clusters import ids
 from orebody.clusters.block_reader import as_floats
 from orebody.clusters.cluster_table import cluster_table, leading
 from orebody.clusters.indicators import as_text
 from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.table_input import is_number
+from orebody.tables import ids
 from orebody.tables.table import Table
 
 _NOTABLE = 0.5

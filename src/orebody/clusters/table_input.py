@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from orebody._support import progress
 from orebody._support.arrays import is_list, is_text, to_arrow
 from orebody._support.wording import counted, listed, shortened
-from orebody.clusters import ids
 from orebody.clusters.block import check_weight_count, most_block_rows
 from orebody.clusters.block_reader import BlockReader, matrix_of, to_blocks
 from orebody.clusters.indicators import Indicators
@@ -23,6 +22,7 @@ from orebody.engines.protocol import Engine, Partitions, Source
 from orebody.errors import InputError, UsageError
 from orebody.files.read.column_names import folded, matching, resolve, unique_names
 from orebody.files.types.arrow import type_name
+from orebody.tables import ids
 from orebody.tables.in_memory import is_pandas
 from orebody.tables.partitioned import Partitioned
 from orebody.tables.reading import read_table
