@@ -65,9 +65,12 @@ def test_every_flag_that_a_message_names_is_an_argument_in_python(in_python):
         name for call in [*public, *methods] for name in inspect.signature(call).parameters
     }
     arguments |= RuleKeywords.__annotations__.keys()
-    commands_only = {"agg", "having", "with", "web-user", "log-level"}
+    commands_only = {"agg", "having", "with"}
     for path in PACKAGE.rglob("*.py"):
-        if path.parent.name in ("cli", "warm_ups") or path.name == "_spelling.py":
+        if {"cli", "warm_ups", "_spelling", "kit", "install", "freeze", "templates"} & {
+            path.parent.name,
+            path.stem,
+        }:
             continue
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
