@@ -20,7 +20,13 @@ def conditions(table, target, bins):
             cuts = distinct[:-1]
             if len(distinct) > bins:
                 ranks = [math.ceil(Fraction(len(known) * n, bins)) - 1 for n in range(1, bins)]
-                cuts = sorted({min(known[rank], distinct[-2]) for rank in ranks})
+                cuts = [known[rank] for rank in ranks]
+                if 2 * known.count(usual := known[len(known) // 2]) > len(known):
+                    rest = [value for value in known if value != usual]
+                    cuts = [usual, max((x for x in rest if x < usual), default=usual)]
+                    shares = (Fraction(n, bins - 1) for n in range(1, bins - 1))
+                    cuts += [rest[math.ceil(len(rest) * share) - 1] for share in shares]
+                cuts = sorted({min(cut, distinct[-2]) for cut in cuts})
             tests = [(">", cut, lambda x, cut: x > cut) for cut in cuts]
             tests += [("<=", cut, lambda x, cut: x <= cut) for cut in cuts]
         for operator, value, test in tests:

@@ -89,6 +89,8 @@ def test_quantiles_are_exact_when_a_sample_cannot_hold_a_column(monkeypatch):
         "spread": random.standard_cauchy(rows),
         "sorted": np.arange(rows) ** 2,
         "tied": np.where(random.random(rows) < 0.6, 5, random.integers(0, 1000, rows)),
+        "zeros": (random.random(rows) < 0.03) * random.integers(1, 10**6, rows),
+        "capped": np.where(random.random(rows) < 0.9, 999, random.integers(0, 30, rows)),
         "extreme": random.choice([-(2**63), -(2**63) + 1, *range(9), 2**63 - 1], rows),
     }
     table = {name: values.tolist() for name, values in columns.items()} | {"y": [0, 1] * 3000}

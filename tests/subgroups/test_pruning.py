@@ -100,3 +100,42 @@ def test_evidence_never_exceeds_that_of_fishers_exact_test():
         found = evidence(target, part, group)
         assert (found <= exact + 1e-9).all()
         assert (found >= exact - math.log(rows) - 1).all()
+
+
+def test_a_column_that_is_mostly_zero_is_cut_among_its_other_values():
+    gain = np.append(np.zeros(1930, int), np.arange(1, 71) ** 2)
+    found = ob.subgroups({"gain": gain, "y": gain > 50**2}, "y")
+    assert found["condition"].to_pylist() == ["gain > 2500"]
+
+
+@pytest.mark.parametrize("partitions", [1, 7])
+def test_ids_are_not_cut(partitions):
+    random, rows = np.random.default_rng(0), 3000
+    store = random.integers(1, 40, rows)
+    table = {
+        "line": np.sort(random.choice(2 * rows, rows, replace=False)),
+        "store_id": store,
+        "TillID": np.where(store == 7, np.nan, random.integers(0, 30, rows)),
+        "paid": random.integers(0, 10**6, rows),
+    }
+    table["y"] = (store == 20) | (table["TillID"] == 3) | (np.arange(rows) < 400)
+    engine = ob.Local(partitions=partitions)
+    with pytest.warns(ob.OrebodyWarning, match=r"Left out line: .*\n.*--columns 'line,\*'"):
+        found = ob.subgroups(table, "y", engine=engine)["condition"].to_pylist()
+    assert sorted(found) == ["TillID = 3", "store_id = 20"]
+    assert len(ob.Table(table).where("TillID = 3")) == (table["TillID"] == 3).sum()
+    for options in ({"columns": "line,*"}, {"prune": False, "columns": "line..store_id"}):
+        assert ob.subgroups(table, "y", **options)["condition"][0].as_py().startswith("line <= ")
+
+
+def test_a_column_that_repeats_the_target_is_pointed_out():
+    table = oracle.mixed(1000, 0)
+    left, reasons = table.pop("member"), table.pop("region").tolist()
+    table |= {"why": [x if gone else None for x, gone in zip(reasons, left, strict=True)]}
+    with pytest.warns(ob.OrebodyWarning, match="why gives the target away.*\n.*plan,age,balance"):
+        ob.subgroups(table | {"y": left}, "y")
+
+
+def test_a_few_values_with_units_are_categories(tmp_path):
+    (tmp_path / "t.csv").write_text("deck,saved\n" + "1st,1\n2nd,0\n3rd,0\n" * 30)
+    assert ob.subgroups(tmp_path / "t.csv", "saved")["condition"].to_pylist() == ["deck = '1st'"]

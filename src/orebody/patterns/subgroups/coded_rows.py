@@ -75,8 +75,9 @@ def encode(rows: FeatureRows, conditions: Conditions, target: CodedTarget) -> Co
     n_groups = rows.rows * row_bytes // min(engine.task_memory // 4, _PARTITION_BYTES) + 1
     n_groups = engine.slots * -(-n_groups // engine.slots)
     params = {"rows": block_rows, "bytes": cell_bytes, "groups": n_groups, "target": list(target)}
+    params["columns"] = [feature.field.name for feature in conditions.features]
     marks = {str(n): feature.marks for n, feature in enumerate(conditions.features)}
-    parts = engine.map(_encode(params, marks, inline=rows.brief), rows.parts)
+    parts = engine.map(_encode(params, marks, inline=rows.inline), rows.parts)
     # Every partition answers with a sum for every candidate, so few and large ones are best.
     if n_blocks >= 4 * n_groups:
         parts, n_blocks = engine.shuffle(parts, "group", n_groups), n_groups
@@ -88,9 +89,9 @@ def _encode(part: Partition, context: Context) -> Iterator[pa.Table]:
     params, target = context.params, CodedTarget(*context.params["target"])
     for number, start in enumerate(range(0, part.table.num_rows, params["rows"])):
         table = part.table.slice(start, params["rows"])
-        cells = np.empty((table.num_columns - 1, table.num_rows), f"u{params['bytes']}")
-        for feature, column in enumerate(table.columns[1:]):
-            find_cells(one_chunk(column), context.shared[str(feature)], cells[feature])
+        cells = np.empty((len(params["columns"]), table.num_rows), f"u{params['bytes']}")
+        for feature, name in enumerate(params["columns"]):
+            find_cells(one_chunk(table[name]), context.shared[str(feature)], cells[feature])
         numbers = targets_of(table)
         kept = np.empty(0) if target.binary else numbers.copy()
         group = np.array([(sum(part.position) + number) % params["groups"]])

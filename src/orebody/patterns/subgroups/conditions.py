@@ -36,6 +36,8 @@ class Feature(NamedTuple):
     def of_categories(field: pa.Field, common: CommonValues, rows: int) -> "Feature":
         least = rows // MOST_CATEGORIES + 1 if common.error else 1
         values = common.values.filter(to_arrow(common.counts + common.error >= least))
+        if type_name(field.type) == "number":  # NaN and infinity are no ids.
+            values = values.filter(pc.match_substring_regex(values, r"\d"))
         return Feature(field, values.sort(), least)
 
     @staticmethod
@@ -74,7 +76,7 @@ class Feature(NamedTuple):
             cuts = key_values(to_numpy(self.marks), kind)
             operator, cut = (">", cuts[low - 1]) if low else ("<=", cuts[high])
             return f"{name} {operator} {value_text(cut)}"
-        bare = type_name(kind) in ("integer", "boolean")
+        bare = type_name(kind) in ("integer", "number", "boolean")
         return f"{name} = {self.marks[low].as_py() if bare else value_text(self.marks[low])}"
 
 

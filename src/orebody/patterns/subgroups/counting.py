@@ -22,7 +22,7 @@ from orebody.patterns.subgroups.target import COUNT, COUNT_BITS, SCORE, CodedTar
 
 # Rough nanoseconds: for a word of a bitset, a row's term, and a sum that a partition reports.
 _WORD_COST, _TERM_COST, _REPORT_COST = 0.6, 1.0, 4.0
-_BRIEF_COST = 3e7
+_INLINE_COST = 3e7
 _NONE = np.empty((0, 1), np.int32)
 
 
@@ -114,8 +114,8 @@ class _Counter:
 
     def _total(self, job: Definition, shared: dict[str, Any], width: int, cost: float) -> Sums:
         rows = self.rows
-        brief = cost + rows.rows * len(self._conditions) < _BRIEF_COST and rows.n_parts <= 4
-        counting = job(self._params, shared, inline=bool(brief))
+        inline = cost + rows.rows * len(self._conditions) < _INLINE_COST and rows.n_parts <= 4
+        counting = job(self._params, shared, inline=bool(inline))
         return total(rows.engine, counting, rows.parts, self.height * width).reshape(-1, width)
 
 

@@ -1,5 +1,6 @@
 """The rows that a search reads: the target, and the features, the columns that give conditions."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +17,6 @@ from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
 from orebody.files.read.column_names import unique_names
 from orebody.files.types.arrow import is_ordered, type_name
-from orebody.files.types.lookalikes import LookalikeError
 from orebody.tables.expressions.values import Value, mismatch, required
 from orebody.tables.partitioned import Partitioned, counts_table, total
 from orebody.tables.plan import Plan
@@ -26,7 +26,9 @@ from orebody.tables.selectors import columns_of
 from orebody.tables.sql_types import sql_type
 from orebody.tables.steps.column_steps import as_column, compiled
 
-_BRIEF_CELLS = 2_000_000
+_INLINE_CELLS = 2_000_000
+_ZERO = to_arrow(np.zeros(1, np.int8))[0]
+_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[Dd]$")
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,6 @@ class TargetAndFeatures:
             for column in chosen
             if column.name not in read
         ]
-        for column in features:
-            if found := column.lookalike:
-                run.mentioned.append(column)
-                raise LookalikeError(f"{column.name} would give no ranges.\n{found.reason}")
         if not features:
             raise UsageError(
                 "No column is left to describe subgroups with.\n"
@@ -91,6 +89,10 @@ def is_category(kind: pa.DataType) -> bool:
     return coded or type_name(kind) in ("text", "boolean", "empty")
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return type_name(kind) in ("integer", "number")
+
+
 def _is_usable(kind: pa.DataType) -> bool:
     has_order = type_name(kind) in ("integer", "number", "date", "timestamp")
     return is_category(kind) or (has_order and not is_ordered(kind))
@@ -110,17 +112,22 @@ class FeatureRows(NamedTuple):
     n_parts: int
 
     @property
-    def brief(self) -> bool:
+    def inline(self) -> bool:
         """Whether a pass over them takes only milliseconds."""
-        return self.rows * len(self.schema) < _BRIEF_CELLS
+        return self.rows * len(self.schema) < _INLINE_CELLS
 
 
-def feature_rows(engine: Engine, plan: Plan) -> FeatureRows:
-    """Read a plan whose first column is the target."""
+def feature_rows(engine: Engine, plan: Plan, ids_by_name: bool = False) -> FeatureRows:
+    """Read a plan whose first column is the target.
+
+    With `ids_by_name`, numbers in a column such as `store_id` are categories.
+    """
 
     def keep(given: Partitioned) -> Partitioned:
         places = [n for n, kind in enumerate(given.schema.types) if not n or _is_usable(kind)]
-        parts = engine.cache(engine.map(_typed({"places": places}), given.parts))
+        ids = [f.name for f in given.schema if is_number(f.type) and _ID_NAME.search(f.name)]
+        typing = _typed({"places": places, "ids": ids if ids_by_name else []})
+        parts = engine.cache(engine.map(typing, given.parts))
         return Partitioned(engine, parts, given.schema)
 
     _, parts, schema = plan.consume(keep, engine)
@@ -128,7 +135,7 @@ def feature_rows(engine: Engine, plan: Plan) -> FeatureRows:
     if infinite:
         raise InputError(
             f"The target is over 1e300 or infinite in {counted(infinite, 'row')}.\n"
-            "Leave them out with --where, or Table.where."
+            "Leave them out with --where (in Python, Table.where)."
         )
     if rows == missing:
         raise InputError("The target is missing in every row." if rows else "There are no rows.")
@@ -139,6 +146,8 @@ def feature_rows(engine: Engine, plan: Plan) -> FeatureRows:
     if unusable := [f"{f.name} ({f.type})" for f in features if not _is_usable(f.type)]:
         progress.warn(f"No conditions can be made of {listed(unusable)}.")
     schema = pa.schema([target, *(field for field in features if _is_usable(field.type))])
+    if len(schema) == 1:
+        raise UsageError("Conditions need a column of text, truth values, numbers or dates.")
     return FeatureRows(engine, parts, schema, rows - missing, n_parts)
 
 
@@ -150,14 +159,18 @@ def _typed(part: Partition, context: Context) -> Iterator[pa.Table]:
     target = one_chunk(table.column(0)).cast(pa.float64(), safe=False)
     if target.null_count:
         target = to_arrow(np.where(to_numpy(target.is_valid()), to_numpy(target), np.nan))
-    features = [_plain(one_chunk(column)) for column in table.columns[1:]]
+    ids = context.params["ids"]
+    features = [_plain(one_chunk(table[name]), name in ids) for name in table.column_names[1:]]
     yield pa.Table.from_arrays([target, *features], table.column_names)
 
 
-def _plain(values: pa.Array) -> pa.Array:
+def _plain(values: pa.Array, are_ids: bool) -> pa.Array:
     coded = pa.types.is_dictionary(values.type)
     if not is_category(values.type):
-        return values.dictionary_decode() if coded else values
+        values = values.dictionary_decode() if coded else values
+        if are_ids and pa.types.is_floating(values.type):
+            values = pc.add(values.cast(sql_type(values.type, "duckdb")), _ZERO)  # -0 becomes 0.
+        return pc.dictionary_encode(values) if are_ids else values
     if coded and not values.dictionary.null_count and len(values.dictionary) <= len(values):
         return values
     return pc.dictionary_encode(values.cast(sql_type(values.type, "duckdb")))

@@ -8,34 +8,32 @@ import pyarrow as pa
 
 from orebody._support import progress
 from orebody._support.arrays import texts, to_arrow
-from orebody._support.wording import listed
 from orebody.engines.protocol import Engine, JobKind
-from orebody.errors import UsageError
 from orebody.patterns.subgroups.coded_rows import CodedRows, encode
 from orebody.patterns.subgroups.conditions import ALWAYS, Conditions, Conjunctions, Feature
 from orebody.patterns.subgroups.counting import count, count_whole
+from orebody.patterns.subgroups.cuts import check_categories, coded_target, features_of
 from orebody.patterns.subgroups.features import (
     FeatureRows,
     TargetAndFeatures,
     feature_rows,
     target_value,
 )
-from orebody.patterns.subgroups.quantiles import NAN_KEY, select
 from orebody.patterns.subgroups.request import SubgroupRequest
 from orebody.patterns.subgroups.search import SubgroupSearch
 from orebody.patterns.subgroups.significance import CHANCE, evidence
-from orebody.patterns.subgroups.survey import MOST_CATEGORIES, CommonValues, KeySample, survey
+from orebody.patterns.subgroups.survey import survey
 from orebody.patterns.subgroups.target import (
     COUNT,
     REMAINDER,
-    SCORE_QUANTILES,
+    SCORE,
     VALUE,
     CodedTarget,
     Sums,
-    is_binary,
 )
 from orebody.patterns.subgroups.variety import varied
 from orebody.tables.expressions.values import required
+from orebody.tables.ids import choosing
 from orebody.tables.plan import Plan
 from orebody.tables.relation import Relation
 from orebody.tables.run import QueryRun, Step
@@ -45,6 +43,7 @@ SUBGROUPS = JobKind(
     "subgroup searches", resumable=True, why_not_portable="volunteers would see the rows"
 )
 MEASURES = ("count", "support", "mean", "lift", "quality")
+_NEARLY_ALL = 0.95
 
 
 class Population(NamedTuple):
@@ -58,21 +57,27 @@ class Population(NamedTuple):
 
 def find(engine: Engine, plan: Plan, request: SubgroupRequest) -> tuple[pa.Table, Population]:
     with engine.job(SUBGROUPS, vars(request), plan.source):
-        plan = plan.then(TargetAndFeatures(plan.step, request.target, request.columns))
-        rows = _coded(feature_rows(engine, plan), request.bins, request.lowest, request.prune)
-        _remark_on_columns(rows.conditions)
-        search = SubgroupSearch(rows, request)
-        best = search.run()
+        chosen = plan.then(TargetAndFeatures(plan.step, request.target, request.columns))
+        read = feature_rows(engine, chosen, ids_by_name=request.prune)
+        summaries = survey(read, request.bins + 1)
+        features = features_of(read, summaries, request)
+        check_categories(plan, features, request.bins)
+        target = coded_target(read, summaries[0], request.lowest, tested=request.prune)
+        rows = _coded(read, features, target)
+        del read, summaries  # The search has better use for their memory.
+        best = SubgroupSearch(rows, request).run()
         if request.prune:
             best = varied(rows, best, request.top)
-        measures, population, _ = _measured(rows, best, request.size_weight)
+        measures, population, sums = _measured(rows, best, request.size_weight)
     if rows.target.ends[0] == rows.target.ends[1]:
         progress.warn(f"The target, {request.target}, is the same in every row.")
     elif request.prune and not len(best):
         progress.note(
             "No subgroup stands out by more than chance, given how many were tried. "
-            "--no-prune (prune=False) lists the best all the same."
+            "--no-prune lists the best all the same."
         )
+    elif request.prune and target.binary:
+        _warn_of_a_leak(rows, best, sums, request.columns is not None)
     table = measures.add_column(0, "condition", texts([*map(rows.conditions.text, best)]))
     return table, population
 
@@ -84,8 +89,12 @@ def measure(
     options = {**vars(request), "conditions": conditions}
     with engine.job(SUBGROUPS, options, plan.source):
         plan = plan.then(TargetAndTests(plan.step, request.target, conditions or ["true"]))
-        rows = _coded(feature_rows(engine, plan), request.bins, request.lowest, True, True)
+        read = feature_rows(engine, plan)
         # Each feature has two conditions: that it is true, and that it is missing.
+        true = texts(["true"]).cast(pa.large_string())
+        features = [Feature(field, true) for field in list(read.schema)[1:]]
+        target = coded_target(read, survey(read, 3)[0], request.lowest, tested=True)
+        rows = _coded(read, features, target)
         wanted = np.arange(ALWAYS + 1, 2 * len(conditions), 2, dtype=np.int32)[:, None]
         table, population, sums = _measured(rows, wanted, request.size_weight)
     p_values = np.exp(-evidence(rows.target, sums[:, 1:], sums[:, :1]))
@@ -113,34 +122,7 @@ class TargetAndTests:
         return relation.layered(outputs)._replace(columns=columns, order=[])
 
 
-def _coded(
-    rows: FeatureRows, bins: int, lowest: bool, tested: bool, only_true: bool = False
-) -> CodedRows:
-    """Only a target that is `tested` for significance needs its ranks."""
-    if len(rows.schema) == 1:
-        raise UsageError("Conditions need a column of text, truth values, numbers or dates.")
-    summaries = survey(rows, bins + 1)
-    selections = {
-        place: summary.selection(rows, bins if place else SCORE_QUANTILES)
-        for place, summary in enumerate(summaries)
-        if isinstance(summary, KeySample)
-        and (len(summary.greatest) > bins if place else tested and not is_binary(summary))
-    }
-    quantiles, features = select(rows, selections), []
-    for place, (field, summary) in enumerate(zip(rows.schema, summaries, strict=True)):
-        if isinstance(summary, CommonValues):
-            features.append(Feature.of_categories(field, summary, rows.rows))
-            if only_true:
-                features[-1] = Feature(field, texts(["true"]).cast(summary.values.type))
-        elif not place:
-            target = CodedTarget.of(summary, quantiles.get(place), lowest)
-        else:
-            features.append(Feature.of_numbers(field, summary, quantiles.get(place)))
-            if pa.types.is_floating(field.type) and NAN_KEY in summary.greatest:
-                progress.warn(
-                    f"Column {field.name} holds NaN, which is greater than every number.\n"
-                    "To take it as missing, read it with --missing NaN, or make it null."
-                )
+def _coded(rows: FeatureRows, features: list[Feature], target: CodedTarget) -> CodedRows:
     coded = encode(rows, Conditions(features), target)
     if target.binary:
         return coded
@@ -148,11 +130,18 @@ def _coded(
     return coded._replace(target=target._replace(mean_value=mean))
 
 
-def _remark_on_columns(conditions: Conditions) -> None:
-    if many := [feature.field.name for feature in conditions.features if feature.least_count > 1]:
-        progress.note(
-            f"Of the many values in {listed(many)}, only those in over "
-            f"{1 / MOST_CATEGORIES:.1%} of the rows give conditions."
+def _warn_of_a_leak(rows: CodedRows, best: Conjunctions, sums: Sums, chosen: bool) -> None:
+    """A column that all but repeats a true-or-false target hides what else goes with it."""
+    names = [feature.field.name for feature in rows.conditions.features]
+    counts, hits = sums[COUNT, 1:], sums[SCORE, 1:]
+    certain = ((best != ALWAYS).sum(axis=1) == 1) & (hits >= _NEARLY_ALL * counts)
+    found = np.bincount(rows.conditions.feature_of[best[:, 0]], hits * certain, 1)
+    if len(names) > 1 and found.max() > _NEARLY_ALL * sums[SCORE, 0]:
+        others = [name for name in names if name != names[found.argmax()]]
+        progress.warn(
+            f"Column {names[found.argmax()]} gives the target away by itself.\n"
+            "If it is known only afterwards, leave it out: "
+            + choosing(others, names, {*others} if chosen else None)
         )
 
 

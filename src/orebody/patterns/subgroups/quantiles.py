@@ -69,6 +69,11 @@ def sample_stride(rows: FeatureRows, values: int) -> int:
     return -(-values // room)
 
 
+def quantile_ranks(n_values: int, bins: int) -> Keys:
+    """Of the least values that 1, 2, ... in `bins` of all the values do not exceed."""
+    return (n_values * np.arange(1, bins) - 1) // bins
+
+
 @dataclass
 class Selection:
     """The search for the values of one column that have given places in its order."""
@@ -98,7 +103,20 @@ class Selection:
     def finish(self) -> None:
         """Pick the values from a sample that left none out."""
         open, found = self.open, self.sample[self._places()]
+        skipped = self.before[open] - np.searchsorted(self.sample, self.lows[open])
+        self.before[open] = skipped + np.searchsorted(self.sample, found)
+        self.through[open] = skipped + np.searchsorted(self.sample, found, "right")
         self.lows[open] = self.highs[open] = found
+
+    def ranks_around_majority(self) -> Keys | None:
+        """If most values are one that was found, as zero often is: ranks that give it a bin of its
+        own, and share the other bins equally among the rest."""
+        place = (self.through - self.before).argmax()
+        before, ties = self.before[place], self.through[place] - self.before[place]
+        if 2 * ties <= self.n_values:
+            return None
+        others = quantile_ranks(self.n_values - ties, len(self.ranks))
+        return np.unique([max(before - 1, 0), before, *(others + ties * (others >= before))])
 
     def probes(self, n_parts: int) -> Keys:
         """The sample's keys near the wanted ones. Each partition may shift those by one place.
@@ -124,15 +142,15 @@ class Selection:
         return facts[:, :2].copy(), int(facts[:, 2].sum())
 
 
-def select(rows: FeatureRows, selections: Mapping[int, Selection]) -> dict[int, Keys]:
-    """The wanted keys of each column, by its place."""
+def select(rows: FeatureRows, selections: Mapping[int, Selection]) -> None:
+    """Narrow the brackets of each column, given by its place, until `lows` are the wanted keys."""
     engine = rows.engine
     while True:
         for one in selections.values():
             if one.stride == 1:
                 one.finish()
         if not (left := {str(n): one for n, one in selections.items() if one.open.any()}):
-            return {place: one.lows for place, one in selections.items()}
+            return
         probes = {place: one.probes(rows.n_parts) for place, one in left.items()}
         ends = np.cumsum([len(keys) for keys in probes.values()])
         counts = total(engine, _count_up_to({"places": list(left)}, probes), rows.parts, ends[-1])

@@ -17,6 +17,8 @@ from orebody.patterns.subgroups.quantiles import Keys, Selection, sample_stride,
 
 MOST_CATEGORIES = 1000
 """Of a column with more values, only those in over one in so many rows give conditions."""
+TAIL = 1000
+"""So many of a column's greatest values show whether they are running numbers."""
 
 
 class CommonValues(NamedTuple):
@@ -41,13 +43,16 @@ class KeySample(NamedTuple):
 
     sample: Keys
     """It has the least key."""
-    greatest: Keys
-    """The greatest few distinct keys, ascending."""
+    tail: Keys
+    """The `TAIL` greatest keys, ascending. If they repeat, a few lower ones lead, once each."""
     n_values: int
 
-    def selection(self, rows: FeatureRows, bins: int) -> Selection:
-        """Of the least values that 1, 2, ... in `bins` of the column's values do not exceed."""
-        ranks = np.array([(self.n_values * step - 1) // bins for step in range(1, bins)])
+    @property
+    def greatest(self) -> Keys:
+        """The greatest distinct keys, ascending."""
+        return np.unique(self.tail)
+
+    def selection(self, rows: FeatureRows, ranks: Keys) -> Selection:
         sample = np.sort(self.sample, kind="stable")  # which is quick on ascending runs
         return Selection(ranks, sample, sample_stride(rows, rows.rows), self.n_values)
 
@@ -56,9 +61,9 @@ Summary = CommonValues | KeySample
 
 
 def survey(rows: FeatureRows, few: int) -> list[Summary]:
-    """A summary of the target and of each feature, with up to `few` greatest keys."""
+    """A summary of the target and of each feature, with at least `few` distinct keys if it can."""
     params = {"stride": sample_stride(rows, rows.rows), "few": few}
-    surveying = _survey(params, inline=rows.brief)
+    surveying = _survey(params, inline=rows.inline)
     return _summaries(rows.engine.reduce(surveying, rows.parts, partial(_merged, few)))
 
 
@@ -74,18 +79,22 @@ def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
             summaries.append(CommonValues(used, counts[counts > 0], 0).trimmed())
         else:
             keys = sorted_keys(column)
-            distinct = np.append(keys[:-1][keys[:-1] != keys[1:]], keys[-1:])
             # A view would keep all the keys alive.
-            sample, greatest = keys[::stride].copy(), distinct[-few:].copy()
-            summaries.append(KeySample(sample, greatest, len(keys)))
+            summaries.append(KeySample(keys[::stride].copy(), _tail(keys, few), len(keys)))
     yield _table(summaries)
+
+
+def _tail(keys: Keys, few: int) -> Keys:
+    """Of ascending keys."""
+    lower = keys[:-1][keys[:-1] != keys[1:]][-few:]
+    return np.append(lower[lower < keys[-TAIL:][:1]], keys[-TAIL:])
 
 
 def _merged(few: int, tables: Sequence[pa.Table]) -> pa.Table:
     merged: list[Summary] = []
     for summary in _summaries(pa.concat_tables(tables)):
         if isinstance(summary, KeySample):
-            merged.append(summary._replace(greatest=np.unique(summary.greatest)[-few:]))
+            merged.append(summary._replace(tail=_tail(np.sort(summary.tail), few)))
             continue
         coded = pc.dictionary_encode(summary.values)
         counts = np.zeros(len(coded.dictionary), np.int64)

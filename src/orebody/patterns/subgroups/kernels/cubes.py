@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from orebody._support.jit import inline, lean_kernel, stopped
 
 Integers = NDArray[np.int64]
+Places = NDArray[np.uint32]
 
 
 class Cubes(NamedTuple):
@@ -24,7 +25,7 @@ class Cubes(NamedTuple):
 
 
 @inline
-def _share_prefix(cubes: Cubes, cube: int, cells: NDArray[Any], places: NDArray[np.uint32]) -> None:
+def _share_prefix(cubes: Cubes, cube: int, cells: NDArray[Any], places: Places) -> None:
     """Make `places[n]` each row's place among the first n axes, reusing the last cube's."""
     same = cube > 0
     for axis in range(cubes.axes.shape[1] - 1):
@@ -37,12 +38,41 @@ def _share_prefix(cubes: Cubes, cube: int, cells: NDArray[Any], places: NDArray[
                 longer[row] = shorter[row] * width + own[row]
 
 
+@inline
+def _fill_four(
+    cubes: Cubes, first: int, cells: NDArray[Any], prefix: Places, added: Integers, sums: Integers
+) -> None:
+    """Four cubes that differ only in their last axis share the loads of a row's place and term."""
+    last, starts, sizes = cubes.axes[first : first + 4, -1], cubes.starts[first:], cubes.n_cells
+    a, b, c, d = cells[last[0]], cells[last[1]], cells[last[2]], cells[last[3]]
+    to_a, to_b, to_c, to_d = (
+        sums[starts[0] :], sums[starts[1] :], sums[starts[2] :], sums[starts[3] :],
+    )  # fmt: skip
+    size_a, size_b = np.uint64(sizes[last[0]]), np.uint64(sizes[last[1]])
+    size_c, size_d = np.uint64(sizes[last[2]]), np.uint64(sizes[last[3]])
+    for row in range(len(added)):
+        place, term = prefix[row], added[row]
+        to_a[place * size_a + a[row]] += term
+        to_b[place * size_b + b[row]] += term
+        to_c[place * size_c + c[row]] += term
+        to_d[place * size_d + d[row]] += term
+
+
+@inline
+def _starts_four(cubes: Cubes, cube: int) -> bool:
+    alike = cube + 4 <= len(cubes.axes)
+    for axis in range(cubes.axes.shape[1] - 1):
+        for other in range(cube + 1, cube + 4):
+            alike = alike and cubes.axes[other, axis] == cubes.axes[cube, axis]
+    return alike
+
+
 @lean_kernel
 def fill(
     cubes: Cubes,
     cells: NDArray[Any],
     terms: Integers,
-    places: NDArray[np.uint32],
+    places: Places,
     sums: Integers,
     stop: NDArray[np.uint8],
 ) -> None:
@@ -50,17 +80,21 @@ def fill(
 
     `places` has a row for each axis. The first is zeros, and the rest scratch.
     """
-    prefix = places[-1]
-    for cube in range(len(cubes.axes)):
-        if stopped(stop):
-            return
+    prefix, cube = places[-1], 0
+    while cube < len(cubes.axes) and not stopped(stop):
         _share_prefix(cubes, cube, cells, places)
+        if _starts_four(cubes, cube):
+            for kind in range(len(terms)):
+                _fill_four(cubes, cube, cells, prefix, terms[kind], sums[kind])
+            cube += 4
+            continue
         feature = cubes.axes[cube, -1]
         own, width = cells[feature], np.uint64(cubes.n_cells[feature])
         for kind in range(len(terms)):
             added, totals = terms[kind], sums[kind, cubes.starts[cube] : cubes.starts[cube + 1]]
             for row in range(len(own)):
                 totals[prefix[row] * width + own[row]] += added[row]
+        cube += 1
 
 
 @inline
