@@ -189,13 +189,25 @@ def _check_depth(schema: pa.Schema) -> None:
 
 def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
     """The quick way, which fails on whatever it cannot read exactly."""
-    table = _parsed(data, known)
+    try:
+        table = _parsed(data, known)
+    except pa.ArrowInvalid:  # A column may have outgrown its known type.
+        table = _parsed(data, pa.schema([]))
     _check_depth(table.schema)
-    for field, column in zip(table.schema, table.columns, strict=True):
-        guessed_time = "timestamp" in str(field.type)
-        if guessed_time or _huge(column, pa.float64()):
-            raise pa.ArrowInvalid("a value may have been changed")
+    if (plain := pa.schema(_times_as_text(pa.struct(table.schema)))) != table.schema:
+        table = _parsed(data, plain)
+    if any(_huge(column, pa.float64()) for column in table.columns):
+        raise pa.ArrowInvalid("an integer may have been rounded")
     return table
+
+
+def _times_as_text(kind: pa.DataType) -> pa.DataType:
+    """Arrow's guess at a timestamp drops its zone, and takes a date for one."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_times_as_text(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_times_as_text(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
 
 
 def _huge(column: pa.ChunkedArray, kind: pa.DataType) -> bool:
