@@ -125,3 +125,10 @@ def test_a_result_larger_than_its_memory_is_sorted_on_disk():
     assert "spill" in events
     assert (len(ordered), ordered.size()) == (2**20 - 1, sets.size())
     assert ordered.head(8)["count"].to_pylist() == [2] * 7 + [1]
+
+
+def test_a_description_shows_every_column(capsys):
+    described = ob.Table({f"x{n}": [n] for n in range(30)}).describe()
+    described.show()
+    for view in (repr(described), described._repr_html_(), capsys.readouterr().out):
+        assert "x29" in view

@@ -1,6 +1,7 @@
 """Pivots, explode, samples, and semi and anti joins, on both engines."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import orebody as ob
@@ -103,3 +104,37 @@ def test_as_options_of_query(tmp_path, capsys):
     lists = saved(tmp_path, '{"shop": "a", "l": [7, 8]}\n', "lists.jsonl")
     assert query(lists, "--explode", "l") == ["shop,l", "a,7", "a,8"]
     assert query(wide, "--join", lists, "--on", "shop", "--how", "anti")[1:] == ["b,,5"]
+
+
+def test_a_pivot_takes_any_index_and_names_every_column(make_engine):
+    sizes = pa.DictionaryArray.from_arrays([1, 0, 1], ["small", "large"], ordered=True)
+    data = {"items": [["a"], None, ["a"]], "k": ["items", "", "null"], "size": sizes}
+    table = ob.Table(data | {"x": [-0.0, 0.0, 2.5]}, engine=make_engine(partitions=2))
+    assert list(table.pivot("k", "items", "max(size)")) == [
+        {"items": ["a"], "empty": None, "items_2": "large", "null": "large"},
+        {"items": None, "empty": "small", "items_2": None, "null": None},
+    ]
+    by_number = table.pivot("x", "size", fill=np.int64(0))
+    assert columns(by_number) == {"size": ["small", "large"], "0": [1, 1], "2.5": [0, 1]}
+
+
+def test_a_wide_pivot():
+    order, item = np.divmod(np.random.default_rng(0).permutation(3000 * 800)[:50_000], 800)
+    table = ob.Table({"order": order, "item": item}).pivot("item", "order", "max(item)", fill=-1)
+    expected = np.full((3000, 800), -1)
+    expected[order, item] = item
+    assert np.array_equal(np.column_stack(table.to_arrow().columns[1:]), expected)
+
+
+def test_joins_follow_an_order_that_has_missing_values(make_engine):
+    left = ob.Table({"k": [None, 2], "a": [1, 2]}, engine=make_engine()).group_by("k").agg("sum(a)")
+    right = ob.Table({"k": [1, None], "b": [3, 4]}).group_by("k").agg("sum(b)")
+    outer = [(2, 2, None), (None, 1, None), (1, None, 3), (None, None, 4)]
+    assert rows(left.join(right, "k", "outer")) == outer
+    prices = ob.Table({"k": [3, 3], "price": [None, 9]}).sort_by("price")
+    assert left.join_asof(prices, "k", direction="forward")["price"].to_pylist() == [9, None]
+
+
+def test_a_name_may_clash_in_two_joins():
+    table = ob.Table({"k": [1], "x": [2]})
+    assert table.join(table, "k").join(table, "k").columns == ["k", "x", "x_right", "x_right_2"]

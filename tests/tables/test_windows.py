@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
+from orebody.tables.expressions.aggregates import Aggregation
 from tests import needs
 from tests.tables.common import close, columns, rows
 
@@ -167,3 +168,12 @@ def test_a_window_that_cannot_share_the_memory_with_its_sort_runs_in_stages():
     table = ob.Table(columns, engine=ob.Local(memory="400MB")).with_columns(s="'long enough ' || s")
     seen = table.with_columns(n="count(*) over (partition by k rows unbounded preceding)")
     assert np.array_equal(seen.to_arrow()["n"].to_numpy(), numbers // 20_000 + 1)
+
+
+@pytest.mark.parametrize("few_rows", [True, False])
+def test_many_distinct_counts_fit_in_little_memory(few_rows, monkeypatch):
+    if not few_rows:
+        monkeypatch.setattr(Aggregation, "_has_room", lambda *_: False)
+    data = {f"x{n}": [None, *(row % (n + 1) for row in range(60))] for n in range(40)}
+    table = ob.Table(data | {"none": [None] * 61}, engine=ob.Local(memory="500MB"))
+    assert rows(table.agg("count_distinct(*)")) == [(*range(1, 41), 0)]

@@ -5,8 +5,6 @@ from orebody.cli.options import Inputs, Output, Reading, Running
 from orebody.cli.query import read
 from orebody.cli.session import session
 
-_TERMINAL_COLUMNS = 200
-
 
 def describe(
     inputs: Inputs,
@@ -19,6 +17,6 @@ def describe(
     """Give each column's type, its valid and missing values, its range, mean and spread."""
     with session(running, inputs, [output]) as run:
         summary = read([inputs], reading, run.engine)[0].describe()
-        run.deliver(summary, output, "column", terminal_rows=_TERMINAL_COLUMNS)
+        run.deliver(summary, output, "column", terminal_rows=summary._glance)
         first = next(iter(summary))
         run.outcome += f" of {counted(first['valid'] + first['missing'], 'row')}"

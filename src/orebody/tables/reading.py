@@ -94,7 +94,7 @@ def tables_of(groups: Sequence[Paths], options: ReadOptions, engine: Engine) -> 
 
 def generate(
     n: int,
-    function: Callable[[np.ndarray, np.random.Generator], Any],
+    function: "Callable[[np.ndarray, np.random.Generator], Any]",
     *,
     seed: int = 0,
     engine: Engine | None = None,

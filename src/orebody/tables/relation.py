@@ -61,6 +61,9 @@ class Key(NamedTuple):
     descending: bool = False
     missing_first: bool = False
 
+    def reversed(self) -> "Key":
+        return Key(self.id, not self.descending, not self.missing_first)
+
 
 def order_sql(keys: Sequence[Key]) -> str:
     return ", ".join(

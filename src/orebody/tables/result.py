@@ -52,6 +52,8 @@ class Result(ABC):
     """Whether the user chose the rows' order, which a preview must then keep."""
     _advice = "Ask for fewer rows."
     """What to try when the result is too large."""
+    _glance = 10
+    """How many rows its repr and its notebook view show."""
     _source: str | None = None
     """What a command read to make the rows, for a workbook to say."""
 
@@ -260,7 +262,7 @@ class Result(ABC):
         """
         return write_file(path, self._outgoing)
 
-    def to_text(self, rows: int = 10) -> str:
+    def to_text(self, rows: int | None = None) -> str:
         """What `show` prints: an aligned table, as wide as the terminal at most.
 
         >>> import orebody as ob
@@ -269,13 +271,13 @@ class Result(ABC):
         """
         from orebody.files.write.display import text_table
 
-        shown, footer = self._shown(rows)
+        shown, footer = self._shown(self._glance if rows is None else rows)
         return (
             f"{text_table(shown, shutil.get_terminal_size((120, 24)).columns)}\n{footer}".rstrip()
         )
 
-    def show(self, rows: int = 20) -> None:
-        """Print the first `rows` rows. Itemsets and rules in no chosen order show their best.
+    def show(self, rows: int | None = None) -> None:
+        """Print the first rows, by default 20. Unsorted itemsets and rules show their best.
 
         >>> import orebody as ob
         >>> ob.Table({"x": [1, 2]}).show(1)
@@ -284,7 +286,7 @@ class Result(ABC):
         1
         ... and more rows
         """
-        print(self.to_text(rows))
+        print(self.to_text(max(20, self._glance) if rows is None else rows))
 
     def __repr__(self) -> str:
         return f"{self._title()}\n{self.to_text()}"
@@ -292,10 +294,11 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         from orebody.files.write.display import html_table
 
-        shown, footer = self._shown(10)
+        shown, footer = self._shown(self._glance)
         return html_table(shown, self._title(), footer, self._legend())
 
     def _shown(self, rows: int) -> tuple[pa.Table, str]:
+        rows = whole_number(rows, "rows", least=0)
         first, size = self._preview(rows + 1), self._size()
         more = counted(size.rows - rows, "more row") if size else "more rows"
         return first.slice(0, rows), f"... and {more}" if first.num_rows > rows else ""

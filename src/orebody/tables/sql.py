@@ -91,7 +91,7 @@ def with_row_sums(part: Partition, context: Context) -> Tables:
             total = reduce(pc.add_checked, [v for v in values if v.type == zeros.type], zeros)
         except pa.ArrowInvalid:
             raise InputError(
-                "row_sum is too large for an integer.\nGive the columns --type number."
+                "row_sum is too large for an integer.\nRead a column with --type COLUMN=number."
             ) from None
         if floats := [v for v in values if v.type != zeros.type]:
             total = reduce(pc.add, floats, total.cast(pa.float64(), safe=False))

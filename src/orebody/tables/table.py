@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from orebody.files.read.read_options import as_meant
 from orebody.files.types.arrow import common_schema
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.plan import Plan
-from orebody.tables.result import column_named, plain_result
+from orebody.tables.result import Result, column_named, plain_result
 from orebody.tables.rows_and_columns import RowsAndColumns
 from orebody.tables.selectors import Names, as_list, one_text
 from orebody.tables.steps import (
@@ -23,12 +24,14 @@ from orebody.tables.steps import (
     joins,
     nesting,
     origins,
+    pivot,
     reshaping,
     user_code,
 )
 from orebody.tables.steps.column_steps import named_texts
 from orebody.tables.summary import summary, without_ranges
 
+_MOST_DESCRIBED = 200
 _TIME = "time of the event"
 USER_CODE = JobKind(
     "users' functions",
@@ -59,6 +62,7 @@ class Table(RowsAndColumns):
         elif frame := source_of(data):
             plan = Plan(origins.Frame(*frame), engine_for(data, engine))
         else:
+            data = data._plain_table() if isinstance(data, Result) else data
             plan = Plan(origins.Memory(table := arrow_table(data, keep_order=True)))
             if not table.num_columns:
                 raise UsageError("A table needs at least one column.")
@@ -248,10 +252,12 @@ class Table(RowsAndColumns):
             values: The aggregates that fill the cells.
             fill: A number for the cells that have no rows, which are otherwise missing.
         """
-        if not isinstance(fill, int | float | None):
+        if isinstance(fill, Real):
+            fill = int(fill) if isinstance(fill, Integral) and abs(fill) < 2**63 else float(fill)
+        elif fill is not None:
             raise UsageError(f"A pivot's fill is a number, not {fill!r}.")
         keys, cells = named_texts([index], {}), named_texts([values or "count(*)"], {})
-        return self._then(reshaping.Pivot(self._step, one_text(on), keys, cells, fill))
+        return self._then(pivot.Pivot(self._step, one_text(on), keys, cells, fill))
 
     def unpivot(
         self,
@@ -318,7 +324,9 @@ class Table(RowsAndColumns):
         lookalikes = (
             [column.name for column in looked.columns if column.lookalike] if looked else []
         )
-        return Table(without_ranges(facts, lookalikes))
+        described = Table(without_ranges(facts, lookalikes))
+        described._glance = _MOST_DESCRIBED
+        return described
 
 
 class Grouped:

@@ -29,8 +29,8 @@ _ALIASES = {
     **dict.fromkeys(["argmin", "min_by"], "arg_min"),
     **dict.fromkeys(["argmax", "max_by"], "arg_max"),
 }
-_QUANTILE_BYTES, _GROUPED_QUANTILE_BYTES = 16, 48
-"""What a row of DuckDB's own quantile, which cannot spill, counts against `Engine.memory`.
+_ROW_BYTES, _GROUPED_ROW_BYTES = 16, 48
+"""What a row of DuckDB's own quantile or list, which cannot spill, counts against `Engine.memory`.
 
 That is about a third of what DuckDB may use. A row takes 18 bytes, and 135 in a group of its own.
 """
@@ -56,6 +56,8 @@ class Aggregation:
         self.run, self.rows, self.keys = run, rows, keys
         self._layers = new_layers()
         self._spare_memory = 0.0 if run.spark else float(run.engine.memory - _RESERVED_BYTES)
+        self._hashes_distinct = not run.staged
+        """DuckDB takes megabytes for each distinct count, however few the rows."""
 
     def __call__(self, name: str, values: Sequence[Value]) -> Value:
         function = canonical(name)
@@ -91,6 +93,11 @@ class Aggregation:
     def _aggregate(self, sql: str) -> str:
         return self._define(3, sql)
 
+    def _has_room(self, row_bytes: int) -> bool:
+        """Set memory aside for an aggregate that cannot spill, and say whether there was enough."""
+        self._spare_memory -= self.rows.most_rows * row_bytes + 1
+        return self._spare_memory > 0
+
     def _number(self, name: str, value: Value) -> str:
         return self._argument(required(self.run, numeric(self.run, value, name), "number", name))
 
@@ -101,7 +108,16 @@ class Aggregation:
         return Value(f"({self('count', []).sql} - {self.count(name, value).sql})", pa.int64())
 
     def count_distinct(self, name: str, value: Value) -> Value:
-        return Value(self._aggregate(f"count(DISTINCT {self._argument(value)})"), pa.int64())
+        x = self._argument(value)
+        if self._hashes_distinct:
+            count = self._aggregate(f"count(DISTINCT {x})")
+        elif self._has_room(_GROUPED_ROW_BYTES):
+            count = f"coalesce(list_unique({self._aggregate(f'list({x})')}), 0)"
+        else:
+            rank = self._window("dense_rank()", order=f"{x} NULLS LAST")
+            highest = self._aggregate(f"max(CASE WHEN {x} IS NOT NULL THEN {rank} END)")
+            count = f"coalesce({highest}, 0)"
+        return Value(f"CAST({count} AS BIGINT)", pa.int64())
 
     def sum(self, name: str, value: Value) -> Value:
         if pa.types.is_decimal(value.type):
@@ -202,9 +218,7 @@ class Aggregation:
         return Value(f"(CASE WHEN isnan({largest}) THEN {largest} ELSE {found} END)", pa.float64())
 
     def _quantile(self, x: str, share: str) -> str:
-        row_bytes = _GROUPED_QUANTILE_BYTES if self.keys else _QUANTILE_BYTES
-        self._spare_memory -= self.rows.most_rows * row_bytes + 1
-        if self._spare_memory > 0:
+        if self._has_room(_GROUPED_ROW_BYTES if self.keys else _ROW_BYTES):
             return self._aggregate(f"quantile_cont({x}, {share})")
         rank = self._window("row_number()", order=f"{x} NULLS LAST")
         place = f"({share} * ({self._window(f'count({x})')} - 1))"

@@ -269,7 +269,7 @@ class Compiler:
     def _aggregate(self, name: str, arguments: Sequence[exp.Expr]) -> Value:
         if self.groups is None:
             raise UsageError(
-                f"{name} is an aggregate, so it belongs in --agg or --having, and not inside "
+                f"{name} is an aggregate, so it belongs in --agg (in Python, agg), and not inside "
                 f"another.\nTo give it to each row, write {name}(...) over (partition by ...). "
                 "Within one row, use row_sum, row_mean, row_min, row_max or row_count."
             )
@@ -289,7 +289,8 @@ class Compiler:
         name = node.this.name.removeprefix(CALL)
         if self.windows is None:
             raise unsupported(
-                "a window in this place", "Make it a column first, with with_columns or --with."
+                "a window in this place",
+                "Make it a column first, with --with (in Python, with_columns).",
             )
         if name not in WINDOW_FUNCTIONS and canonical(name) not in AGGREGATES:
             known = ", ".join(WINDOW_FUNCTIONS)

@@ -68,14 +68,15 @@ def date_diff(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     unit = _unit(name, values[0])
     times = values[1:] if values[1].kind == values[2].kind else unified(run, values[1:], name)
     times = unified(run, [required(run, time, "timestamp", name) for time in times], name)
-    starts = [date_trunc(run, name, [values[0], time]) for time in times]
-    first, last = (f"CAST({local_time(run, start.sql, start.type)} AS DATE)" for start in starts)
+    local = (local_time(run, time.sql, time.type) for time in times)
+    first, last = (f"CAST(date_trunc('{unit}', {time}) AS DATE)" for time in local)
     if unit in _MONTHS:
         months = f"12 * (year({last}) - year({first})) + month({last}) - month({first})"
         count = f"({months}) / {_MONTHS[unit]}"
     elif unit in _DAYS:
         count = f"({run.form('days_between', last, first)}) / {_DAYS[unit]}"
     else:
+        starts = (date_trunc(run, name, [values[0], time]) for time in times)
         first, last = (run.form("microseconds", start.sql) for start in starts)
         count = f"round(({last} - {first}) / {_SECONDS[unit]}e6)"
     return Value(cast_sql(run, count, pa.int64()), pa.int64())

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from orebody._spelling import option
 from orebody._support.arrays import is_list
 from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES, common_type, type_name
@@ -101,7 +102,7 @@ def required(run: QueryRun, value: Value, kind: str, user: str) -> Value:
         return read
     fix = f"Convert it with cast(... as {kind})"
     if value.column and value.column.origin:
-        fix += f", or read it with --type '{value.column.origin[1]}={kind}'"
+        fix += f", or read it with {option('types', {value.column.origin[1]: kind})}"
     if user == "cast":
         fix = "Use a function, such as epoch(t) for a time's seconds or x <> 0 for a boolean"
     if is_list(value.type):

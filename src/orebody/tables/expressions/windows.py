@@ -45,6 +45,7 @@ class Window(Aggregation):
     ) -> None:
         super().__init__(run, rows, [])
         self._layers, self._spare_memory, self._order = layers, 0.0, order
+        self._hashes_distinct = False  # Spark has no distinct aggregates over windows.
         self.keys = [self._argument(value) for value in partition]
         self._total_order = [*order, *rows.order]
         self._frame = frame or WindowFrame(None, 0 if order else None, with_ties=True)
@@ -74,13 +75,6 @@ class Window(Aggregation):
         id = self._window(f"{name}({', '.join(arguments)})", order=order, layer=3)
         return Value(id, value.type)
 
-    def count_distinct(self, name: str, value: Value) -> Value:
-        """Spark has no distinct aggregates over windows."""
-        x = self._argument(value)
-        rank = self._window("dense_rank()", order=f"{x} NULLS LAST")
-        highest = self._aggregate(f"max(CASE WHEN {x} IS NOT NULL THEN {rank} ELSE 0 END)")
-        return Value(f"CAST({highest} AS BIGINT)", pa.int64())
-
     def _position(self) -> str:
         if not self._order:
             return super()._position()
@@ -93,7 +87,7 @@ class Window(Aggregation):
             return self._window(sql, layer=3)
         if start is not None and end is None:
             # Spark takes quadratic time over a frame that shrinks, so it grows from the far end.
-            order = [Key(key.id, not key.descending, not key.missing_first) for key in order]
+            order = [key.reversed() for key in order]
             end, start = -start, None
         frame = f"{'RANGE' if with_ties else 'ROWS'} BETWEEN {_bound(start)} AND {_bound(end)}"
         return self._window(sql, order=f"{order_sql(order) or 'NULL'} {frame}", layer=3)

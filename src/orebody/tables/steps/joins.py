@@ -7,13 +7,12 @@ import pyarrow as pa
 
 from orebody._support.wording import listed
 from orebody.errors import UsageError
-from orebody.files.read.column_names import folded, matching
+from orebody.files.read.column_names import folded, matching, unique_names
 from orebody.tables.expressions.ordering import ordered, ranks
 from orebody.tables.expressions.values import Value, cast_sql, null_sql, unified
 from orebody.tables.relation import Column, Key, Layer, Relation, Union, order_sql
 from orebody.tables.run import QueryRun, Step
 from orebody.tables.selectors import separate
-from orebody.tables.steps.column_steps import with_columns
 
 KINDS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "outer": "FULL", "full": "FULL"}
 Pair = tuple[Column, Column]
@@ -72,11 +71,11 @@ def merged_column(run: QueryRun, name: str, parts: Sequence[Column]) -> tuple[Co
 
 
 def _beside(left: Sequence[Column], right: Sequence[Column], suffix: str) -> list[Column]:
+    """A right name that clashes gets the suffix, and a number too if an earlier join made that."""
     taken = {folded(column.name) for column in left}
-    return [
-        *left,
-        *(c._replace(name=c.name + suffix) if folded(c.name) in taken else c for c in right),
-    ]
+    names = [c.name + suffix * (folded(c.name) in taken) for c in right]
+    names = unique_names([*(column.name for column in left), *names])[len(left) :]
+    return [*left, *(c._replace(name=name) for c, name in zip(right, names, strict=True))]
 
 
 @dataclass(frozen=True)
@@ -105,16 +104,18 @@ class Join:
             self.suffix,
         )
 
+        if KINDS[self.how] == "FULL" and not left.streamed:
+            # The left's own order may lack values, and could not then put the right's extras last.
+            marked = left.layered({(mark := run.new_id()): "0"})
+            left = marked._replace(order=[Key(mark), *left.order])
         kind, nodes = KINDS[self.how], [left.node, right.node]
         if right.most_rows > left.most_rows:
             # DuckDB holds the second table in its hash table.
             kind, nodes = {"LEFT": "RIGHT", "RIGHT": "LEFT"}.get(kind, kind), nodes[::-1]
         node = Layer(nodes, outputs, f"{{0}} AS l {kind} JOIN {{1}} AS r ON {' AND '.join(tests)}")
         first, second = (right, left) if self.how == "right" else (left, right)
-        joined = Relation(
-            node, columns, [*first.order, *second.order], False, left.most_rows * right.most_rows
-        )
-        return with_columns(joined, columns)
+        most_rows = (left.most_rows + 1) * (right.most_rows + 1)
+        return Relation(node, columns, [*first.order, *second.order], False, most_rows)
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class AsOfJoin:
         )
         both = Union([Layer([left.node], lefts), Layer([right.node], rights)])
 
-        ties = [Key(key.id, key.descending != self.forward) for key in right.order]
+        ties = [key.reversed() if self.forward else key for key in right.order]
         order = order_sql([Key(time, self.forward), Key(is_left), *ties])
         window = (
             f"PARTITION BY {', '.join(keys)} " * bool(keys)
@@ -186,7 +187,7 @@ class AsOfJoin:
                 matched.append(result)
         node = Layer([Layer([both], found)], outputs, f"{{0}} WHERE {is_left} = 1")
         columns = _beside([c._replace(verbatim=None) for c in left.columns], matched, self.suffix)
-        return with_columns(left._replace(node=node, streamed=False), columns)
+        return left._replace(node=node, columns=columns, streamed=False)
 
 
 @dataclass(frozen=True)

@@ -59,8 +59,7 @@ class Nest:
         if run.only_looking:
             return HeldRows(run.engine, None, result.columns, rows.most_rows)
 
-        schema = result.schema.append(pa.field("", pa.int64()))
-        groups = run.engine.cache(self._groups(run, rows, keys, nested, schema))
+        groups = run.engine.cache(self._groups(run, rows, keys, nested, result.names))
         run.confirm()
         keyless, missing = total(run.engine, count_left_out(), groups) or (0, 0)
         if keyless:
@@ -100,7 +99,7 @@ class Nest:
         rows: Relation,
         keys: Sequence[Column],
         nested: Sequence[Column],
-        schema: pa.Schema,
+        names: Sequence[str],
     ) -> Partitions:
         """The keys, the lists and the rows of each group. Rows that lack a key end in one more."""
         rows, position = self._in_order(run, rows, nested)
@@ -113,8 +112,8 @@ class Nest:
         # DuckDB's list aggregate cannot spill, and Spark's is slower than a sort.
         rows = rows.layered(outputs)._replace(order=[*map(Key, [*ids, position])], streamed=False)
         flat = [*ids, *(column.id for column in nested)]
-        restore = Restore(flat, pa.schema((str(n), c.type) for n, c in enumerate([*keys, *nested])))
-        return run.sql(rows, flat, _Fold(restore, len(ids), self.as_items, schema), groups=ids)
+        schema = pa.schema(zip(names, (column.type for column in [*keys, *nested]), strict=True))
+        return run.sql(rows, flat, Fold(Restore(flat, schema), len(ids), self.as_items), groups=ids)
 
 
 class NestIgnoringCase(Nest):
@@ -175,13 +174,21 @@ def _present(column: Column) -> str:
 
 
 @dataclass(frozen=True)
-class _Fold:
-    """Cuts sorted rows into groups. The last group of each table waits for its other rows."""
+class Fold:
+    """Makes a row of each group of sorted rows: its keys, a list for each other column, its size.
+
+    The last group of each table waits for its other rows.
+    """
 
     restore: Restore
     keys: int
     drop_missing: bool
-    schema: pa.Schema
+
+    @property
+    def schema(self) -> pa.Schema:
+        fields = list(self.restore.schema)
+        lists = [field.with_type(pa.list_(field.type)) for field in fields[self.keys :]]
+        return pa.schema([*fields[: self.keys], *lists, ("", pa.int64())])
 
     def __call__(self, tables: Tables) -> Tables:
         waiting: list[pa.Table] = []

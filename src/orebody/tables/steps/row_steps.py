@@ -68,6 +68,8 @@ class Limit:
     count: int
 
     def bind(self, run: QueryRun) -> Relation:
+        if self.count >= 2**31:  # Spark's LIMIT takes 32 bits.
+            return Rows(self.source, (range(min(self.count, _LAST_ROW)),)).bind(run)
         return limited(self.source.bind(run), self.count)
 
 
