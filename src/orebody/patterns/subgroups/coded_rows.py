@@ -1,6 +1,7 @@
 """Rows as the cells of their features, which is all that counting needs of them."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.patterns.items.array_tables import cells_of, row_of
+from orebody.patterns.items.units import cuts_within
 from orebody.patterns.subgroups.conditions import Conditions, find_cells
 from orebody.patterns.subgroups.features import FeatureRows, targets_of
 from orebody.patterns.subgroups.target import CodedTarget, Floats
@@ -80,7 +82,8 @@ def encode(rows: FeatureRows, conditions: Conditions, target: CodedTarget) -> Co
     parts = engine.map(_encode(params, marks, inline=rows.inline), rows.parts)
     # Every partition answers with a sum for every candidate, so few and large ones are best.
     if n_blocks >= 4 * n_groups:
-        parts, n_blocks = engine.shuffle(parts, "group", n_groups), n_groups
+        merging = _merge({"rows": block_rows}, inline=rows.inline)
+        parts, n_blocks = engine.map(merging, engine.shuffle(parts, "group", n_groups)), n_groups
     return CodedRows(engine, engine.cache(parts), rows.rows, n_blocks, conditions, target)
 
 
@@ -97,3 +100,13 @@ def _encode(part: Partition, context: Context) -> Iterator[pa.Table]:
         group = np.array([(sum(part.position) + number) % params["groups"]])
         block = row_of([cells.ravel(), target.scores(numbers), kept])
         yield block.append_column("group", to_arrow(group))
+
+
+@task("subgroups:merge", stage="coding rows", kept=False)
+def _merge(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Small partitions gave small blocks."""
+    blocks, merged = list(blocks_of(part.table)), []
+    sizes = np.array([len(block.scores) for block in blocks])
+    for start, end in pairwise(cuts_within(sizes, context.params["rows"])):
+        merged.append(row_of([np.hstack(x).ravel() for x in zip(*blocks[start:end], strict=True)]))
+    yield pa.concat_tables(merged)

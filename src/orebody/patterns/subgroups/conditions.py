@@ -43,7 +43,7 @@ class Feature(NamedTuple):
     @staticmethod
     def of_numbers(field: pa.Field, summary: KeySample, quantiles: Keys | None) -> "Feature":
         """Without `quantiles`, it is cut between all its values."""
-        cuts = summary.greatest[:-1]
+        cuts = summary.distinct[:-1]
         if quantiles is not None:
             # A cut at the greatest value would split nothing, so it moves down to the next.
             cuts = np.unique(np.minimum(quantiles, cuts[-1]))

@@ -18,31 +18,25 @@ from orebody.patterns.subgroups.survey import (
     TAIL,
     CommonValues,
     KeySample,
-    Summary,
+    survey,
 )
 from orebody.patterns.subgroups.target import SCORE_QUANTILES, CodedTarget, is_binary
 from orebody.tables.ids import are_ids, choosing
 from orebody.tables.plan import Plan
 
 
-def coded_target(rows: FeatureRows, summary: Summary, lowest: bool, tested: bool) -> CodedTarget:
-    """Only a target that is `tested` for significance needs its quantiles."""
-    assert isinstance(summary, KeySample)
-    if not tested or is_binary(summary):
-        return CodedTarget.of(summary, None, lowest)
-    selection = summary.selection(rows, quantile_ranks(summary.n_values, SCORE_QUANTILES))
-    select(rows, {0: selection})
-    return CodedTarget.of(summary, selection.lows, lowest)
-
-
-def features_of(
-    rows: FeatureRows, summaries: Sequence[Summary], request: SubgroupRequest
-) -> list[Feature]:
-    """The columns that give conditions, with their categories or cuts."""
-    numbers = {n: one for n, one in enumerate(summaries) if n and isinstance(one, KeySample)}
+def cut_columns(rows: FeatureRows, request: SubgroupRequest) -> tuple[CodedTarget, list[Feature]]:
+    """The target, and the columns that give conditions, with their categories or cuts."""
+    summaries = survey(rows, request.bins + 1)
+    numbers = {n: one for n, one in enumerate(summaries) if isinstance(one, KeySample)}
+    target = numbers.pop(0)
     ids = _running_numbers(rows.schema, numbers, request.columns) if request.prune else []
-    many = {n: one for n, one in numbers.items() if len(one.greatest) > request.bins}
-    quantiles = _quantiles(rows, {n: many[n] for n in many if n not in ids}, request.bins)
+    many = {
+        n: one for n, one in numbers.items() if len(one.distinct) > request.bins and n not in ids
+    }
+    # Only a test of significance needs the target's ranks.
+    ranked = {0: target} if request.prune and not is_binary(target) else {}
+    quantiles = _quantiles(rows, ranked | many, request.bins)
     features = []
     for place, (field, summary) in list(enumerate(zip(rows.schema, summaries, strict=True)))[1:]:
         if isinstance(summary, CommonValues):
@@ -59,7 +53,7 @@ def features_of(
             f"Of the many values in {listed(rare)}, only those in over "
             f"{1 / MOST_CATEGORIES:.1%} of the rows give conditions."
         )
-    return features
+    return CodedTarget.of(target, quantiles.get(0), request.lowest), features
 
 
 def check_categories(plan: Plan, features: Sequence[Feature], bins: int) -> None:
@@ -93,14 +87,16 @@ def _running_numbers(
 
 
 def _quantiles(rows: FeatureRows, columns: Mapping[int, KeySample], bins: int) -> dict[int, Keys]:
+    """By the columns' places. The target's is 0."""
     first = {
-        n: one.selection(rows, quantile_ranks(one.n_values, bins)) for n, one in columns.items()
+        place: one.selection(rows, quantile_ranks(one.n_values, bins if place else SCORE_QUANTILES))
+        for place, one in columns.items()
     }
     select(rows, first)
     again = {
         place: columns[place].selection(rows, ranks)
         for place, selection in first.items()
-        if (ranks := selection.ranks_around_majority()) is not None
+        if place and (ranks := selection.ranks_around_majority()) is not None
     }
     select(rows, again)
     return {place: selection.lows for place, selection in (first | again).items()}

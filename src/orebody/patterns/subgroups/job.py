@@ -1,6 +1,6 @@
 """The two jobs on a table: finding its subgroups, and measuring subgroups found elsewhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from orebody.engines.protocol import Engine, JobKind
 from orebody.patterns.subgroups.coded_rows import CodedRows, encode
 from orebody.patterns.subgroups.conditions import ALWAYS, Conditions, Conjunctions, Feature
 from orebody.patterns.subgroups.counting import count, count_whole
-from orebody.patterns.subgroups.cuts import check_categories, coded_target, features_of
+from orebody.patterns.subgroups.cuts import check_categories, cut_columns
 from orebody.patterns.subgroups.features import (
     FeatureRows,
     TargetAndFeatures,
@@ -22,7 +22,6 @@ from orebody.patterns.subgroups.features import (
 from orebody.patterns.subgroups.request import SubgroupRequest
 from orebody.patterns.subgroups.search import SubgroupSearch
 from orebody.patterns.subgroups.significance import CHANCE, evidence
-from orebody.patterns.subgroups.survey import survey
 from orebody.patterns.subgroups.target import (
     COUNT,
     REMAINDER,
@@ -59,12 +58,10 @@ def find(engine: Engine, plan: Plan, request: SubgroupRequest) -> tuple[pa.Table
     with engine.job(SUBGROUPS, vars(request), plan.source):
         chosen = plan.then(TargetAndFeatures(plan.step, request.target, request.columns))
         read = feature_rows(engine, chosen, ids_by_name=request.prune)
-        summaries = survey(read, request.bins + 1)
-        features = features_of(read, summaries, request)
+        target, features = cut_columns(read, request)
         check_categories(plan, features, request.bins)
-        target = coded_target(read, summaries[0], request.lowest, tested=request.prune)
         rows = _coded(read, features, target)
-        del read, summaries  # The search has better use for their memory.
+        del read  # The search has better use for its memory.
         best = SubgroupSearch(rows, request).run()
         if request.prune:
             best = varied(rows, best, request.top)
@@ -90,11 +87,10 @@ def measure(
     with engine.job(SUBGROUPS, options, plan.source):
         plan = plan.then(TargetAndTests(plan.step, request.target, conditions or ["true"]))
         read = feature_rows(engine, plan)
+        target, features = cut_columns(read, replace(request, prune=True))
         # Each feature has two conditions: that it is true, and that it is missing.
         true = texts(["true"]).cast(pa.large_string())
-        features = [Feature(field, true) for field in list(read.schema)[1:]]
-        target = coded_target(read, survey(read, 3)[0], request.lowest, tested=True)
-        rows = _coded(read, features, target)
+        rows = _coded(read, [Feature(feature.field, true) for feature in features], target)
         wanted = np.arange(ALWAYS + 1, 2 * len(conditions), 2, dtype=np.int32)[:, None]
         table, population, sums = _measured(rows, wanted, request.size_weight)
     p_values = np.exp(-evidence(rows.target, sums[:, 1:], sums[:, :1]))

@@ -5,6 +5,7 @@ below each pivot narrows them, until a sample can hold all that is left. Values 
 *sort keys*: 64-bit integers in the order that `Table.where` compares them in.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -69,6 +70,11 @@ def sample_stride(rows: FeatureRows, values: int) -> int:
     return -(-values // room)
 
 
+def sampled(keys: Keys, stride: int, part: Partition) -> Keys:
+    """Each partition starts at a place of its own, so that their errors tend to cancel."""
+    return keys[hash(part.position) % stride :: stride].copy()  # A view would keep all the keys.
+
+
 def quantile_ranks(n_values: int, bins: int) -> Keys:
     """Of the least values that 1, 2, ... in `bins` of all the values do not exceed."""
     return (n_values * np.arange(1, bins) - 1) // bins
@@ -119,12 +125,15 @@ class Selection:
         return np.unique([max(before - 1, 0), before, *(others + ties * (others >= before))])
 
     def probes(self, n_parts: int) -> Keys:
-        """The sample's keys near the wanted ones. Each partition may shift those by one place.
+        """The sample's keys near the wanted ones. Each partition may shift those by one place,
+        either way. If a wanted key lies beyond them all, that only costs another round.
 
         The key just below each is probed too, so that a value with many ties gets its own bracket.
         """
-        near = self._places()[:, None] + np.arange(-1, n_parts + 2)
-        pivots = self.sample.take(near.ravel(), mode="clip")
+        reach = 2 * math.isqrt(n_parts) + 2
+        last = np.searchsorted(self.sample, self.highs[self.open], "right")
+        near = np.minimum(self._places(), last)[:, None] + np.arange(-reach, reach + 1)
+        pivots = np.append(self.sample, NAN_KEY).take(near.ravel(), mode="clip")
         return np.unique(np.concatenate([pivots, np.maximum(pivots, LEAST_KEY + 1) - 1]))
 
     def narrow(self, probes: Keys, at_most: Keys) -> None:
@@ -182,7 +191,9 @@ def _sample(part: Partition, context: Context) -> Iterator[pa.Table]:
     for place, stride in context.params["strides"]:
         keys, (lows, highs) = sorted_keys(part.table.column(int(place))), context.shared[place].T
         spans = zip(np.searchsorted(keys, lows), np.searchsorted(keys, highs, "right"), strict=True)
-        samples.append(np.concatenate([keys[start:end:stride] for start, end in spans]))
+        samples.append(
+            np.concatenate([sampled(keys[low:high], stride, part) for low, high in spans])
+        )
     yield row_of(samples)
 
 

@@ -13,7 +13,13 @@ from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
 from orebody.patterns.items.array_tables import cells_of, row_of
 from orebody.patterns.subgroups.features import FeatureRows
-from orebody.patterns.subgroups.quantiles import Keys, Selection, sample_stride, sorted_keys
+from orebody.patterns.subgroups.quantiles import (
+    Keys,
+    Selection,
+    sample_stride,
+    sampled,
+    sorted_keys,
+)
 
 MOST_CATEGORIES = 1000
 """Of a column with more values, only those in over one in so many rows give conditions."""
@@ -42,14 +48,13 @@ class KeySample(NamedTuple):
     """The sort keys of a column of numbers, dates or times."""
 
     sample: Keys
-    """It has the least key."""
     tail: Keys
-    """The `TAIL` greatest keys, ascending. If they repeat, a few lower ones lead, once each."""
+    """Ascending: the least key, some distinct ones near the top, and the `TAIL` greatest."""
     n_values: int
 
     @property
-    def greatest(self) -> Keys:
-        """The greatest distinct keys, ascending."""
+    def distinct(self) -> Keys:
+        """All the distinct keys if they are few. Otherwise the least, and the greatest few."""
         return np.unique(self.tail)
 
     def selection(self, rows: FeatureRows, ranks: Keys) -> Selection:
@@ -79,14 +84,13 @@ def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
             summaries.append(CommonValues(used, counts[counts > 0], 0).trimmed())
         else:
             keys = sorted_keys(column)
-            # A view would keep all the keys alive.
-            summaries.append(KeySample(keys[::stride].copy(), _tail(keys, few), len(keys)))
+            summaries.append(KeySample(sampled(keys, stride, part), _tail(keys, few), len(keys)))
     yield _table(summaries)
 
 
 def _tail(keys: Keys, few: int) -> Keys:
     """Of ascending keys."""
-    lower = keys[:-1][keys[:-1] != keys[1:]][-few:]
+    lower = np.union1d(keys[:1], keys[:-1][keys[:-1] != keys[1:]][-few:])
     return np.append(lower[lower < keys[-TAIL:][:1]], keys[-TAIL:])
 
 

@@ -44,7 +44,7 @@ class CodedTarget(NamedTuple):
 
     @staticmethod
     def of(summary: KeySample, quantiles: Keys | None, lowest: bool) -> "CodedTarget":
-        least, greatest = _floats(np.array([summary.sample.min(), summary.greatest[-1]]))
+        least, greatest = _floats(summary.tail[[0, -1]])
         origin = min(max(0.0, least), greatest)
         bits = min(52, 60 - summary.n_values.bit_length())
         shift = bits - math.frexp(max(greatest - origin, origin - least))[1]
@@ -110,7 +110,7 @@ class CodedTarget(NamedTuple):
 
 
 def is_binary(summary: KeySample) -> bool:
-    return set(_floats(summary.greatest)) <= {0, 1}
+    return set(_floats(summary.distinct)) <= {0, 1}
 
 
 def _floats(keys: Keys) -> list[float]:
