@@ -97,7 +97,7 @@ def test_the_rules_of_categories_can_be_checked_on_items():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"by_category": True}, "needs --item-category"), ({"item_table": {}}, "an ItemTable")],
+    [({"by_category": True}, "needs categories"), ({"item_table": {}}, "an ItemTable")],
 )
 def test_a_missing_or_wrong_item_table_is_refused(options, message):
     with pytest.raises(ob.UsageError, match=message):

@@ -1,5 +1,6 @@
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -77,6 +78,50 @@ def test_the_default_stops_above_a_basket_that_would_explode():
         ob.association_rules(baskets, top=3)
     with pytest.raises(ob.TooLargeError):
         ob.association_rules(baskets[3:])
+
+
+def test_the_default_goes_on_until_pruning_leaves_enough():
+    """The most frequent rules are among staples that everyone buys, and none of them survives."""
+    baskets = [[*"abcdef", f"x{n % 60}", f"y{n % 60}"] for n in range(600)]
+    options = {"prune": True, "max_size": 3}
+    with pytest.warns(ob.OrebodyWarning, match="Pruning kept 0 of"):
+        assert len(ob.association_rules(baskets, top=100, **options)) == 0
+    rules = ob.association_rules(baskets, **options)
+    assert len(rules) >= 120
+    assert list(rules) == list(ob.association_rules(baskets, min_count=rules.min_count, **options))
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"min_count": 3}, "lower.*min.count"),
+        ({"min_support": 0.6}, "lower.*min.support"),
+        ({"min_support": 0.6, "min_count": 1, "group_by": "shop"}, "lower.*min.support"),
+        ({"min_support": 0.1, "min_count": 3, "group_by": "shop"}, "lower.*min.count"),
+        ({"min_count": 1, "min_confidence": 0, "min_lift": 9}, "lower [^ ]*min.lift"),
+        ({"min_count": 1, "without_items": "a"}, "No basket holds items"),
+    ],
+)
+def test_an_empty_answer_names_the_threshold_that_binds(options, advice):
+    lines = {"shop": [1] * 5, "items": repeated(ab=2, a=2, b=1)}
+    with pytest.warns(ob.OrebodyWarning) as caught:
+        assert len(ob.association_rules(ob.Table(lines), prune=True, **options)) == 0
+    assert any(re.search(advice, str(warning.message)) for warning in caught)
+
+
+def test_names_and_categories_come_from_the_order_lines():
+    lines = {"order": [1, 1, 2], "sku": [7, 8, 7], "name": ["Tea", "Jam", "Tea"], "aisle": [*"DFD"]}
+    keys = {"basket": "order", "item": "sku"}
+    rules = ob.association_rules(lines, **keys, item_name="name", consequent_items="Tea")
+    assert rules["antecedent_names"].to_pylist() == [["Jam"]]
+    orders = ob.Table(lines).baskets(**keys)
+    sets = ob.frequent_itemsets(orders, min_size=2, item_category="aisle", by_category=True)
+    assert sets["items"].to_pylist() == [["D", "F"]]
+    names = ob.read_item_table(lines, item="sku")
+    from_sets = ob.frequent_itemsets(orders).rules(item_table=names, consequent_items="Tea")
+    assert list(from_sets) == list(rules)
+    with pytest.raises(ob.UsageError, match="order lines"):
+        ob.frequent_itemsets([[7, 8]], item_name="name")
 
 
 def test_the_default_stops_above_a_flood_of_ties():

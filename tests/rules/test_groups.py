@@ -11,7 +11,7 @@ from scipy.stats import fisher_exact
 import orebody as ob
 from orebody.patterns.itemsets import by_group, group_units
 from tests.rules import oracle
-from tests.rules.common import key
+from tests.rules.common import counts_of, key
 
 pytestmark = pytest.mark.filterwarnings("ignore::orebody.OrebodyWarning")
 
@@ -245,6 +245,8 @@ def test_the_most_valuable_itemsets():
         made, min_count=5, min_size=2, value="price", top=3, sort_by="value"
     )
     assert best["value"].to_pylist() == sorted(values)[:-4:-1]
+    plain = ob.association_rules(made, min_count=5, min_confidence=0)
+    assert counts_of(every.rules(min_confidence=0)) == counts_of(plain) != {}
     each = ob.frequent_itemsets(
         made, min_count=2, value="price", top=1, sort_by="value", group_by="store"
     )

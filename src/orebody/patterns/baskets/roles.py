@@ -49,7 +49,7 @@ def with_roles(data: Any, roles: Roles, engine: Engine | None) -> Baskets:
         return _a_row_each(data, coding.params["keys"], roles)
     if coding and "item_sep" in coding.params and (roles.value or roles.customer):
         raise UsageError("--value and --customer need a line for each item, so not --item-sep.")
-    table, roles = _lines(data, roles, engine)
+    table, roles = order_lines(data, roles, engine)
     items = coding.params["column"] if coding else None
     if not (roles.item or items or (items := list_column(table._plan.guessed_schema))):
         raise UsageError(NO_LINES)
@@ -101,7 +101,7 @@ def _a_row_each(baskets: Baskets, keys: list[str], roles: Roles) -> Baskets:
     return baskets
 
 
-def _lines(data: Any, roles: Roles, engine: Engine | None) -> tuple["Table", Roles]:
+def order_lines(data: Any, roles: Roles, engine: Engine | None) -> tuple["Table", Roles]:
     """The table as it was before baskets were made of it, while it had all its columns."""
     from orebody.tables.steps.column_steps import Select
     from orebody.tables.steps.nesting import Nest, NestCells

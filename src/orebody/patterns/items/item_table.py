@@ -1,6 +1,7 @@
 """Display names and categories for items."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -13,15 +14,19 @@ import pyarrow.compute as pc
 from orebody._support import progress
 from orebody._support.arrays import one_chunk, text, texts, to_arrow, to_numpy
 from orebody._support.wording import counted, listed
-from orebody.engines.protocol import Partition
+from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError, UsageError
 from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.items import tidy
+from orebody.patterns.baskets.roles import Roles, order_lines
 from orebody.patterns.items.lookup import item_names
 from orebody.patterns.items.request import PatternRequest
 from orebody.tables.letter_case import caseless, commonest
+
+CATEGORIES = "categories: give --item-category COLUMN (in Python, item_category= or item_table=)"
+"""For a message on what an option needs."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,7 +121,7 @@ class ItemTable:
         [{'items': ['Food'], 'count': 2, 'support': 1.0}]
         """
         if self.categories is None:
-            raise UsageError("--by-category needs categories: give --item-category COLUMN.")
+            raise UsageError(f"--by-category needs {CATEGORIES}.")
         return self._renamed(baskets, self.categories)
 
     def by_name(self, baskets: Any) -> Baskets:
@@ -239,6 +244,31 @@ def read_item_table(
         _check_letter_case(cells["category"])
     found = {role: _commonest(items, keys, cells[role], counts, role) for role in given}
     return ItemTable(items, found.get("name"), found.get("category"), ignore_case)
+
+
+def table_of_lines(
+    data: Any,
+    roles: Roles,
+    name: str | None,
+    category: str | None,
+    given: ItemTable | None,
+    engine: Engine | None,
+) -> ItemTable:
+    """The item table in some columns of the order lines that `data` is, or was made from."""
+    lines = None
+    if given is None and not isinstance(data, list | str | PathLike):
+        with suppress(UsageError):
+            lines, roles = order_lines(data, roles, engine)
+    if lines is None or not roles.item:
+        raise UsageError(
+            "item_name= and item_category= are columns of a table of order lines, given with "
+            "basket= and item=.\nFor another table's, give only "
+            "item_table=ob.read_item_table(FILE, name=..., category=...)."
+        )
+    any_case = data.ignore_case if isinstance(data, Baskets) else lines._plan.ignore_case
+    return read_item_table(
+        lines, item=roles.item, name=name, category=category, ignore_case=any_case
+    )
 
 
 def _check_letter_case(categories: pa.Array) -> None:

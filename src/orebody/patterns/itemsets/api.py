@@ -12,7 +12,13 @@ from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.roles import Roles, group_name, with_roles
 from orebody.patterns.items import remarks
 from orebody.patterns.items.groups import check_group_name
-from orebody.patterns.items.item_table import ItemTable, checked_table, with_item_table
+from orebody.patterns.items.item_table import (
+    CATEGORIES,
+    ItemTable,
+    checked_table,
+    table_of_lines,
+    with_item_table,
+)
 from orebody.patterns.items.request import Kind
 from orebody.patterns.items.thresholds import Share
 from orebody.patterns.itemsets.job import mine
@@ -39,6 +45,8 @@ def frequent_itemsets(
     sort_by: str | None = None,
     basket: str | Sequence[str] | None = None,
     item: str | None = None,
+    item_name: str | None = None,
+    item_category: str | None = None,
     item_table: ItemTable | None = None,
     by_category: bool = False,
     algorithm: Algorithm = "auto",
@@ -74,9 +82,11 @@ def frequent_itemsets(
             lines in the baskets that hold the set.
         sort_by: `"count"` or `"value"`, highest first.
         basket: With `item`, the columns that make a table of order lines into baskets.
-        item_table: From `read_item_table`. The sets then show names in place of items, and the
-            arguments that name items take either.
-        by_category: Replace each item by its category in `item_table`.
+        item_name: A column of the order lines. The sets then show its names in place of items, and
+            the arguments that name items take either.
+        item_category: Their column of categories.
+        item_table: From `read_item_table`, for names and categories that are in another table.
+        by_category: Replace each item by its category.
         algorithm: How to spread the work over partitions. All give the same rows. The result's
             `settings` say which one ran.
         chunk_size: Items per unit of work under `"eclat"`; by default, sized by their rows.
@@ -92,8 +102,11 @@ def frequent_itemsets(
         remarks.on_sorted_top(request, sort_by)
     if request.top and request.has_threshold and kind == "maximal":
         raise UsageError("With --kind maximal, --top sets the threshold. Give one or the other.")
+    if item_name or item_category:
+        roles = Roles(basket, item)
+        item_table = table_of_lines(baskets, roles, item_name, item_category, item_table, engine)
     if item_table is None and by_category:
-        raise UsageError("--by-category needs --item-category COLUMN (item_table=).")
+        raise UsageError(f"--by-category needs {CATEGORIES}.")
     baskets = lines = with_roles(baskets, Roles(basket, item, value, group=group_by), engine)
     engine = engine_for(baskets, engine or baskets.engine)
     if item_table is not None:
@@ -151,4 +164,4 @@ def _valued(
         by = table.column_names[-1] if sort_by == "value" else sort_by
         table = best_sets(table, by, best, group)
     chosen = {"top": best, "partial": True} if len(table) < len(sets) else {}
-    return ItemsetRows(held(table), sets.n_baskets, settings | chosen)
+    return ItemsetRows(held(table), sets.n_baskets, settings | chosen, sets._mined)

@@ -117,7 +117,7 @@ class GroupJob:
 
     def __init__(self, engine: Engine, baskets: Baskets, request: Request, least: int) -> None:
         self.engine, self._baskets, self._request = engine, baskets, request
-        self.name = group_name(baskets)
+        self.name, self._least = group_name(baskets), least
         parts = small_baskets(engine, baskets.partitions(engine, ids=True), request)
         self._parts, self.groups = find_groups(engine, parts, self.name)
         counts = count_input(engine, self._parts, baskets, request)
@@ -223,7 +223,7 @@ class GroupJob:
 
     def _run(self, miner: Miner, baskets: _OneGroup, min_count: int) -> Result:
         request = replace(self._request, max_basket_size=None, without_items=[])
-        if request.has_threshold:
+        if request.has_threshold and min_count == self._least:
             request = replace(request, min_support=None, min_count=min_count)
         return miner(self.engine.driver if baskets.held else self.engine, baskets, request)
 

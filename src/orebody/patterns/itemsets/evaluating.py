@@ -85,7 +85,7 @@ def _like_the_mined(
         if item_table is None:
             raise UsageError(
                 "These itemsets hold names in place of items.\n"
-                "Give the item table and --item-name that they were mined with."
+                "Give the same --item-name (in Python, item_table=) that they were mined with."
             )
         item_table = replace(item_table, categories=checked_table(item_table)._distinct_names())
     provenance = Provenance(0, 0, 0, None, settings, 0, [])._replace(

@@ -155,9 +155,9 @@ class FoundItemsets:
         """The counts of any sets of codes, in the baskets that were mined."""
         if self.baskets is None:
             raise UsageError(
-                "These itemsets lack some of their subsets, and were loaded without the baskets "
-                "to count them in.\nMake the rules before saving, mine the baskets again, or "
-                "save all frequent itemsets with no constraints."
+                "These itemsets lack some of their subsets, and saved or grouped ones have no "
+                "baskets to count them in.\nMine the rules from the baskets, or start from all "
+                "frequent itemsets with no constraints."
             )
         with self.engine.job(MINING, {}):
             return count_codes(self.engine, self.baskets, offsets, codes)

@@ -82,8 +82,8 @@ class MiningJob:
         settings |= {"partial": True} if partial else {}
         return FoundItemsets(answer, goal, frequent, whole, settings), plan
 
-    def summarize(self, plan: PlanReport, min_count: int) -> None:
-        if top := self._request.top:
+    def summarize(self, plan: PlanReport, min_count: int, top: int | None) -> None:
+        if top:
             remarks.on_top(top, min_count, self.item_counts.n_baskets)
         progress.event(
             "summary",
@@ -166,7 +166,7 @@ def mine(
         if request.top:
             goal = goal._replace(min_count=job.count_of_top(request.top, goal))
         found, plan = job.mine(goal)
-        job.summarize(plan, goal.min_count)
+        job.summarize(plan, goal.min_count, request.top)
         if not len(found):
             remarks.on_empty_answer(job.item_counts, goal.min_count)
         return found

@@ -1,6 +1,7 @@
 """The result of mining."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,8 @@ class Itemsets(Result):
 
     def __init__(self, found: FoundItemsets) -> None:
         self._found = found
+        self._mined: FoundItemsets | None = found
+        """What the rows were chosen from, which may still have the baskets."""
         self.settings = found.settings
         """The thresholds and constraints that were mined with, and the `algorithm` that ran."""
         self._engine = found.engine
@@ -186,7 +189,7 @@ class Itemsets(Result):
         if item_table and not (settings.get("by_name") or settings.get("by_category")):
             table = with_names(table, item_table, settings)
         table = best_sets(table, sort_by, None, None) if sort_by else table
-        return ItemsetRows(held(table), self.n_baskets, settings)
+        return ItemsetRows(held(table), self.n_baskets, settings, self._mined)
 
     def _collected(self) -> pa.Table:
         """All the rows, for a step that must see them together."""
@@ -207,13 +210,16 @@ class ItemsetRows(OverRows, Itemsets):
     [{'items': ['jam', 'tea'], 'count': 1, 'support': 1.0, 'value': 7.0}]
     """
 
-    def __init__(self, rows: Result, n_baskets: int, settings: dict[str, Any]) -> None:
-        self._rows, self._engine, self.settings = rows, rows._engine, settings
-        self.n_baskets, self.min_count, self.kind = (
-            n_baskets,
-            settings["min_count"],
-            settings["kind"],
-        )
+    def __init__(
+        self,
+        rows: Result,
+        n_baskets: int,
+        settings: dict[str, Any],
+        mined: FoundItemsets | None = None,
+    ) -> None:
+        self._rows, self._engine, self._mined = rows, rows._engine, mined
+        self.settings, self.n_baskets = settings, n_baskets
+        self.min_count, self.kind = settings["min_count"], settings["kind"]
 
     @cached_property
     def _found(self) -> FoundItemsets:  # type: ignore[override]
@@ -222,14 +228,16 @@ class ItemsetRows(OverRows, Itemsets):
             check_one_group(table, group, "itemset", ", or mine rules with --group-by")
             for row in table.slice(0, 1).to_pylist():
                 n_baskets = round(row["count"] / row["support"])
-        return FoundItemsets.from_table(table, n_baskets, settings)
+        if self._mined is None:
+            return FoundItemsets.from_table(table, n_baskets, settings)
+        return replace(self._mined.with_rows(held(table)._rows, len(table)), settings=settings)
 
     def _size(self) -> Size:
         return self._rows._size() or Size(len(self))
 
     def _with_rows(self, rows: PlainResult) -> "Itemsets":
         dropped = {"partial": True} if len(rows) < len(self) else {}
-        return ItemsetRows(rows, self.n_baskets, self.settings | dropped)
+        return ItemsetRows(rows, self.n_baskets, self.settings | dropped, self._mined)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ItemsetRows, (held(self.to_arrow()), self.n_baskets, self.settings)

@@ -13,7 +13,7 @@ from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.roles import Roles, with_roles
 from orebody.patterns.items import remarks
-from orebody.patterns.items.item_table import ItemTable
+from orebody.patterns.items.item_table import CATEGORIES, ItemTable, table_of_lines
 from orebody.patterns.items.lookup import find_items, item_names
 from orebody.patterns.items.request import Kind, PatternRequest
 from orebody.patterns.items.thresholds import Share
@@ -24,7 +24,7 @@ from orebody.patterns.jobs import MINING
 from orebody.patterns.rules.build import all_rules
 from orebody.patterns.rules.request import RuleKeywords, RuleOptions, check_options
 from orebody.patterns.rules.result import Rules
-from orebody.patterns.rules.top_k import TopSearch
+from orebody.patterns.rules.top_k import top_rules
 from orebody.tables.result import Result
 
 
@@ -44,6 +44,8 @@ def association_rules(
     group_by: str | None = None,
     basket: str | Sequence[str] | None = None,
     item: str | None = None,
+    item_name: str | None = None,
+    item_category: str | None = None,
     by_category: bool = False,
     algorithm: Algorithm = "auto",
     chunk_size: int | None = None,
@@ -66,8 +68,8 @@ def association_rules(
         min_support: The least share of baskets that hold both sides: `0.01` or `"1%"`.
         min_count: The least number of them.
         top: Keep this many of the most frequent rules, and all that tie with the last. With no
-            threshold at all, it is 100. With a threshold and `sort_by`, keep this many of the best.
-        by_category: Replace each item by its category in `item_table`.
+            threshold at all, it is 100, or as many as leave 100 after pruning. With a threshold
+            and `sort_by`, keep this many of the best.
         min_confidence: The least share of the antecedent's baskets that hold the consequent too;
             by default 0.5.
         min_lift: How many times likelier than usual the antecedent must make the consequent.
@@ -85,6 +87,15 @@ def association_rules(
         item_table: From `read_item_table`: names to show, and categories.
         cross_category: Keep only rules whose two sides have no category in common.
     """
+    if item_name or item_category:
+        options["item_table"] = table_of_lines(
+            baskets,
+            Roles(basket, item),
+            item_name,
+            item_category,
+            options.get("item_table"),
+            engine,
+        )
     checked = check_options(options)
     if isinstance(baskets, Result) and hasattr(baskets, "rules"):
         raise UsageError("These are itemsets, not baskets. For their rules, call their .rules().")
@@ -131,10 +142,10 @@ def _mine_rules(
         MINING, {**vars(mining), "baskets": baskets.settings, "top_rules": True}, baskets.source
     ):
         job = MiningJob(engine, baskets, mining, _sides(options))
-        best = TopSearch(job, mining, options, mining.top, min_size).run(top_was_asked)
-        job.summarize(best.plan, best.min_count)
+        best, top = top_rules(job, mining, options, min_size, top_was_asked)
+        job.summarize(best.plan, best.min_count, top)
         provenance = best.builder.provenance(by_category)
-        settings = {**provenance.settings, "top": mining.top}
+        settings = {**provenance.settings, "top": top}
         provenance = provenance._replace(min_count=best.min_count, settings=settings, order="count")
         return best.builder.finish(best.found, provenance)
 
@@ -145,7 +156,14 @@ def _sides(options: RuleOptions) -> list[list[str]]:
 
 def rules_from(itemsets: FoundItemsets, **options: Unpack[RuleKeywords]) -> Rules:
     """The rules whose two sides together are one of these sets."""
-    return all_rules(itemsets, check_options(options), 2, "by_category" in itemsets.settings)
+    checked, by_category = check_options(options), "by_category" in itemsets.settings
+    if (names := checked.item_table) and not by_category:
+        left, right = checked.antecedent_items, checked.consequent_items
+        checked = checked._replace(
+            antecedent_items=left and names._items_meant(left),
+            consequent_items=right and names._items_meant(right),
+        )
+    return all_rules(itemsets, checked, 2, by_category)
 
 
 def with_items_meant(
@@ -153,8 +171,10 @@ def with_items_meant(
 ) -> tuple[Baskets, RuleOptions]:
     """The baskets to mine, and options that name their items. `request` is reworded to match."""
     if by_category:
-        if checked.item_table is None or checked.cross_category:
-            raise UsageError("--by-category needs --item-category, and rules out --cross-category.")
+        if checked.item_table is None:
+            raise UsageError(f"--by-category needs {CATEGORIES}.")
+        if checked.cross_category:
+            raise UsageError("Give --by-category or --cross-category, not both.")
         baskets = checked.item_table.by_category(baskets)
     names = None if by_category else checked.item_table
     if names:

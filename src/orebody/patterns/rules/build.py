@@ -136,24 +136,33 @@ def _finished(
     provenance: Provenance,
 ) -> Rules:
     """Prune, rank and name the rules, as far as the options ask."""
-    comparisons = 1
     if len(itemsets) and found.is_empty():
-        bars = "--min-confidence" + " or --min-lift" * bool(options.min_lift)
-        blocked = bars if any_to_split else "--min-support"
-        progress.warn(f"No rule meets these thresholds. Try a lower {blocked}.")
-    corrected = options.significance is not None or "p_adjusted" in options.measures
-    if corrected and options.correction == "bonferroni":
-        comparisons = max(1, found.total)
+        progress.warn(f"No rule meets these thresholds. {_remedy(provenance, any_to_split)}")
+    # Counting rules that are too many to hold means finding them once more.
+    counting = options.significance is not None or "p_adjusted" in options.measures
+    tested = found.total if counting else 0
     if options.significance is not None:
-        tested = found.total
         provenance = provenance._replace(significance=options.significance, n_tested=tested)
-        found = found.pruned(options.significance / comparisons)
-        progress.note(
+        found = found.pruned(level := options.level(tested))
+        tell = progress.warn if tested and not found.total else progress.note
+        tell(
             f"Pruning kept {found.total:,} of {counted(tested, 'rule')}: those "
-            f"that beat each simpler version at p <= {options.significance / comparisons:.2g}."
+            f"that beat each simpler version at p <= {level:.2g}."
         )
-    rules = Rules(found.rows(options.measures, comparisons), provenance)
+    rules = Rules(found.rows(options.measures, options.comparisons(tested)), provenance)
     return arranged(rules, itemsets.items, options)
+
+
+def _remedy(mined: Provenance, any_to_split: bool) -> str:
+    """Which threshold stands in the way of every rule."""
+    if any_to_split:
+        bars = {"--min-confidence": mined.min_confidence, "--min-lift": mined.min_lift}
+    else:
+        given = "--min-support" if mined.settings.get("min_support") else "--min-count"
+        bars = {given: mined.min_count - 1}
+    if lowerable := [flag for flag, bar in bars.items() if bar]:
+        return f"Try a lower {' or '.join(lowerable)}."
+    return "No basket holds items that the other options allow in one rule."
 
 
 def arranged(rules: Rules, items: pa.Array, options: RuleOptions) -> Rules:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from orebody._support import progress
 from orebody.errors import UsageError
-from orebody.patterns.items.item_table import ItemTable, checked_table
+from orebody.patterns.items.item_table import CATEGORIES, ItemTable, checked_table
 from orebody.patterns.items.lookup import item_names
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
 from orebody.patterns.rules.measures import COUNTS, EXTRA, STANDARD, measure_names
@@ -62,6 +62,14 @@ class RuleOptions(NamedTuple):
     best: int | None = None
     """Keep only this many, by `sort_by`."""
 
+    def comparisons(self, tested: int) -> int:
+        """What a p-value is multiplied by, to allow for the number of rules."""
+        return max(1, tested) if self.correction == "bonferroni" else 1
+
+    def level(self, tested: int) -> float:
+        """The highest p-value that survives pruning."""
+        return (self.significance or 1) / self.comparisons(tested)
+
 
 class Provenance(NamedTuple):
     """How some rules were made. It is saved with them, so its field names are a stored format."""
@@ -111,7 +119,7 @@ def check_options(given: RuleKeywords) -> RuleOptions:
     table, crossing = given.get("item_table"), given.get("cross_category", False)
     table = None if table is None else checked_table(table)
     if crossing and not (table and table.categories is not None):
-        raise UsageError("--cross-category needs categories: give --item-category COLUMN.")
+        raise UsageError(f"--cross-category needs {CATEGORIES}.")
 
     asked, order = given.get("measures", ()), given.get("sort_by")
     asked = [asked] if isinstance(asked, str) else [] if asked is None else list(asked)

@@ -3,6 +3,8 @@
 Each round mines at a lower threshold, until there are K rules. At first the thresholds are guesses,
 and a round gives up if it finds too many itemsets. If the guesses keep failing, each threshold is
 the count of the top so many itemsets, which is slower to find but never too low.
+
+The most frequent rules are the likeliest to be pruned, so by default pruning gets more of them.
 """
 
 import math
@@ -29,6 +31,7 @@ _MOST_TIES_UNASKED = 100_000
 _ENOUGH_FOR_A_TREND = 8
 _MOST_LOW_GUESSES = 2
 _LEAST_GROWTH, _MOST_GROWTH = 1.25, 16
+_PRUNING_GROWTH, _MOST_TO_PRUNE = 4, 100_000
 
 
 class TopRules(NamedTuple):
@@ -37,9 +40,46 @@ class TopRules(NamedTuple):
     """Most frequent first."""
     min_count: int
     plan: PlanReport
+    stopped: bool = False
+    """Whether they are fewer than were wanted, because the next would be very many."""
 
 
-class TopSearch:
+def top_rules(
+    job: MiningJob, request: Request, options: RuleOptions, min_size: int, asked: bool
+) -> tuple[TopRules, int]:
+    """The rules, and the K that they are the top of: the request's, if the caller `asked` for it.
+
+    Otherwise K grows until pruning leaves as many rules, or more rules would leave it fewer.
+    """
+    wanted = top = request.top or 1
+    best = _TopSearch(job, request, options, top, min_size).run(asked)
+    if options.significance is not None and not asked:
+        last, tried, most = best, top, _survivors(best, options)
+        while most < wanted and tried <= last.found.total < _MOST_TO_PRUNE and not last.stopped:
+            tried = _PRUNING_GROWTH * last.found.total
+            try:
+                last = _TopSearch(job, request, options, tried, min_size).run(asked)
+                kept = _survivors(last, options)
+            except TooLargeError:
+                break
+            if kept < most:
+                break
+            if kept > most:
+                best = last._replace(stopped=last.stopped and kept < wanted)
+                top, most = min(tried, last.found.total), kept
+    if best.stopped:
+        progress.warn(
+            f"Stopped at {counted(best.found.total, 'rule')}: below a count of {best.min_count:,} "
+            "there are very many itemsets to split. To go on, give --min-count or --min-support."
+        )
+    return best, top
+
+
+def _survivors(rules: TopRules, options: RuleOptions) -> int:
+    return rules.builder.splitter.prune(rules.found, options.level(rules.found.total)).total
+
+
+class _TopSearch:
     def __init__(
         self, job: MiningJob, request: Request, options: RuleOptions, top: int, min_size: int
     ) -> None:
@@ -57,7 +97,7 @@ class TopSearch:
                 4 * sets, _SETS_PER_RULE * self._top, 4 * len(best.builder.wholes) if best else 0
             )
             if best and not asked and sets > _MOST_SETS_UNASKED:
-                return _stopped(best)
+                return best._replace(stopped=True)
             count = self._job.count_of_top(sets, self._floor._replace(min_size=self._min_size))
             try:
                 best = self._best_at(count)
@@ -66,10 +106,10 @@ class TopSearch:
                 best = self._best_at(count + 1)
                 if not self._done(best) and (asked or not best.found.total):
                     raise
-                return best if self._done(best) else _stopped(best)
+                return best._replace(stopped=not self._done(best))
         if not asked and best.found.total > _MOST_TIES_UNASKED:
             above = self._best_at(best.min_count + 1)
-            return _stopped(above) if above.found.total else best
+            return above._replace(stopped=True) if above.found.total else best
         return best
 
     def _done(self, best: TopRules) -> bool:
@@ -139,11 +179,3 @@ def _extrapolate(counts: NDArray[np.int64], threshold: int, top: int) -> int:
     step = threshold / max(counts[len(counts) // 2], threshold + 1)
     doublings = math.log2(1.5 * top / len(counts))
     return max(int(threshold * step**doublings), threshold // 4)
-
-
-def _stopped(best: TopRules) -> TopRules:
-    progress.warn(
-        f"Stopped at {counted(best.found.total, 'rule')}: below a count of {best.min_count:,} "
-        "there are very many itemsets to split. To go on, give --min-count or --min-support."
-    )
-    return best

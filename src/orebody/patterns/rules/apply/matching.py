@@ -59,7 +59,7 @@ def like_the_mined(
     if provenance.by_category and item_table is None:
         raise UsageError(
             "These rules are about categories.\n"
-            "Give the item table and --item-category that they were mined with."
+            "Give the same --item-category (in Python, item_table=) that they were mined with."
         )
     categories = checked_table(item_table) if provenance.by_category else None
     baskets = as_baskets(data, ignore_case=provenance.ignore_case)
