@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+_POOLED_BYTES = 1 << 17
 _DTYPES = {
     pa.from_numpy_dtype(np.dtype(code)).id: code
     for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
@@ -40,6 +41,14 @@ def frozen(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
     view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
     return view
+
+
+def empty(length: int, dtype: Any) -> NDArray[Any]:
+    """Large arrays come from Arrow's allocator, which reuses pages where NumPy's takes new ones."""
+    nbytes = length * np.dtype(dtype).itemsize
+    if nbytes < _POOLED_BYTES:
+        return np.empty(length, dtype)
+    return np.frombuffer(pa.allocate_buffer(nbytes), dtype)
 
 
 def texts(values: Sequence[str]) -> pa.StringArray:

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import one_chunk, summed, to_arrow, to_numpy
+from orebody._support.arrays import empty, one_chunk, summed, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partitions, Task
 
 _WORD = 8
-_POOLED_BYTES = 1 << 17
 
 
 def table_of(name: str, values: NDArray[Any]) -> pa.Table:
@@ -81,11 +80,3 @@ def is_bundle(table: pa.Table, name: str, *dtypes: Any) -> bool:
         and len(table) >= len(dtypes)
         and table == bundle(name, *unbundle(table, *dtypes))
     )
-
-
-def empty(length: int, dtype: Any) -> NDArray[Any]:
-    """Large arrays come from Arrow's allocator, which reuses pages where NumPy's takes new ones."""
-    nbytes = length * np.dtype(dtype).itemsize
-    if nbytes < _POOLED_BYTES:
-        return np.empty(length, dtype)
-    return np.frombuffer(pa.allocate_buffer(nbytes), dtype)

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen, to_arrow
+from orebody._support.arrays import empty, frozen, to_arrow
 from orebody._support.simd import LANES
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack
-from orebody.patterns.items.array_tables import empty, values_of
+from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.packed_lines import BLOCK_BYTES, SPARE, LinePieces, Speller
 from orebody.patterns.itemsets.kernels.expansion import (
     MOST_OPTIONAL,

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orebody._support.arrays import empty
 from orebody.engines.protocol import Engine, Partition, Position
 from orebody.engines.tasks import Context, SharedState, Stopped, task
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
-from orebody.patterns.items.array_tables import empty, table_of, values_of
+from orebody.patterns.items.array_tables import table_of, values_of
 from orebody.patterns.itemsets.kernels import state as kernels
 from orebody.patterns.itemsets.kernels.bitsets import PLANES
 from orebody.patterns.itemsets.kernels.depth_first import search

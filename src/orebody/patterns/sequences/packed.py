@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import empty, frozen, one_chunk, to_arrow, to_numpy
 from orebody.patterns.items.answer import Pack
-from orebody.patterns.items.array_tables import empty
 from orebody.patterns.items.lookup import places_in
 from orebody.patterns.items.packed_lines import BLOCK_BYTES, SPARE, LinePieces, Speller
 from orebody.patterns.itemsets import packed as itemsets

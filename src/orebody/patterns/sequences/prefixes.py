@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from orebody._support.arrays import frozen
+from orebody._support.arrays import empty, frozen
 from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, task
-from orebody.patterns.items.array_tables import empty, total
+from orebody.patterns.items.array_tables import total
 from orebody.patterns.items.units import SearchBounds, cuts_within
 from orebody.patterns.sequences.kernels.dividing import UNITS_PER_SLOT
 from orebody.patterns.sequences.kernels.growth import ALL, CLOSED

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import empty, frozen, one_chunk, to_arrow, to_numpy
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
 from orebody.patterns.baskets.coded import Coded
-from orebody.patterns.items.array_tables import empty, table_of, total
+from orebody.patterns.items.array_tables import table_of, total
 from orebody.patterns.items.lookup import places_in
 from orebody.patterns.sequences.collection import times_of
 from orebody.patterns.sequences.kernels import scanning

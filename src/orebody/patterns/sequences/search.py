@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen
+from orebody._support.arrays import empty, frozen
 from orebody._support.simd import LANES
 from orebody.engines.tasks import StopFlag, Stopped
 from orebody.patterns.items.answer import PACK_PATTERNS, Pack, SizeLimit
-from orebody.patterns.items.array_tables import empty, table_of
+from orebody.patterns.items.array_tables import table_of
 from orebody.patterns.items.request import KINDS
 from orebody.patterns.items.units import SearchSpace, Unit
 from orebody.patterns.sequences.kernels import closure, growth
