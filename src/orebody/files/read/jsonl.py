@@ -196,6 +196,7 @@ def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
     _check_depth(table.schema)
     if (plain := pa.schema(_times_as_text(pa.struct(table.schema)))) != table.schema:
         table = _parsed(data, plain)
+    table.validate()  # Arrow 18 loses the leading nulls of a list whose type it must infer.
     if any(_huge(column, pa.float64()) for column in table.columns):
         raise pa.ArrowInvalid("an integer may have been rounded")
     return table
