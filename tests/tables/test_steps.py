@@ -403,3 +403,28 @@ def test_order_holds_across_many_batches():
     assert np.array_equal(many.rows("9:").to_arrow()["n"], n[n % 100 < 70][9:])
     sizes = {len(batch) for batch in list(listed.concat(table).batches())[:-1]}
     assert len(sizes) == 1, "a checkpoint needs the same partitions on every run"
+
+
+def test_missing_values_may_sort_first():
+    table = ob.Table({"x": [1, None, 2]}).sort_by("x desc nulls first")
+    assert table.concat(table)["x"].to_pylist() == [None, 2, 1] * 2
+    assert len(table.limit(2**40)) == 3
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda t: t.sort_by("k", "x", descending=[False, False]), "True or False"),
+        (lambda t: t.group_by("k='a'").agg("count"), r"brackets: \(k = 'a'\)"),
+        (lambda t: t.where("x = null"), "is null"),
+        (lambda t: t.select("cast(x as decimal(5, 1))"), "round"),
+        (lambda t: t.where("d > 2024-01-01"), "in quotes and year first"),
+        (lambda t: t.where("(x > 1) & (x < 3)"), "with and, or and not"),
+        (lambda t: t.agg("mean(d)"), "epoch"),
+        (lambda t: t.agg("sum(x) as total"), "name first"),
+        (lambda t: t.pivot("k", values="x"), r"aggregate, such as max\(x\)"),
+    ],
+)
+def test_what_would_not_do_as_meant_is_refused_with_a_fix(step, message):
+    with pytest.raises(ob.UsageError, match=message):
+        step(ob.Table({"k": ["a"], "x": [1.25], "d": pa.array([0], pa.date32())}))

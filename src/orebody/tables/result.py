@@ -403,7 +403,8 @@ def _unpickled(data: bytes) -> PlainResult:
 def column_named(name: object, names: Sequence[str]) -> str:
     if not isinstance(name, str):
         raise UsageError(
-            f"A column is picked by its name, not by {name!r}.\nFor rows, use head or where."
+            f"A column is picked by its name, not by {name!r}.\n"
+            "Use Table.select for several, and head or where for rows."
         )
     return resolve(name, names)
 

@@ -88,7 +88,7 @@ class RowsAndColumns(LazyResult):
         >>> len(Table({"x": range(100)}).sample(5, seed=1))
         5
         """
-        if (n is None) == (fraction is None):
+        if (n is None) == (fraction is None) or (isinstance(n, float) and 0 < n < 1):
             raise UsageError("sample takes a number of rows or a fraction, as in fraction=0.1.")
         if fraction is not None and not (isinstance(fraction, Real) and 0 <= fraction <= 1):
             raise UsageError(f"A sample's fraction is from 0 to 1, not {fraction!r}.")

@@ -16,6 +16,7 @@ from orebody.files.types.strings import WIDE
 from orebody.tables.expressions import functions, operators
 from orebody.tables.expressions.aggregates import AGGREGATES, Layers, canonical
 from orebody.tables.expressions.ordering import sort_key
+from orebody.tables.expressions.spelling import name_text
 from orebody.tables.expressions.syntax import CALL, is_sql_function, parse
 from orebody.tables.expressions.values import (
     Value,
@@ -111,6 +112,8 @@ class Compiler:
             case exp.Cast() if not node.to.args.get("nested"):
                 word = node.to.args["kind"].name if node.to.args.get("kind") else node.to.this.name
                 word = type_word(_TYPE_WORDS.get(word.lower(), word))
+                if word == "number" and node.to.expressions:
+                    raise unsupported(_spelled(node.to), "For so many digits, use round(x, 2).")
                 return operators.cast(self.run, self.value(node.this), word, type(node) is exp.Cast)
             case exp.Case():
                 return self._case(node)
@@ -154,10 +157,14 @@ class Compiler:
                 return f"{text} {'LIKE' if isinstance(node, exp.Like) else 'ILIKE'} {pattern}"
         if operator := _COMPARISONS.get(type(node)):  # type: ignore[arg-type]
             values = [self.value(node.this), self.value(node.expression)]
+            if operator in ("=", "<>") and isinstance(node.expression, exp.Null):
+                raise UsageError(f"{operator} null is never true.\nWrite is null, or is not null.")
             ordered = operator in ("<", "<=", ">", ">=")
             return f" {operator} ".join(
                 operators.comparable(run, values, f"The operator {operator}", ordered)
             )
+        if isinstance(node, exp.BitwiseAnd | exp.BitwiseOr | exp.BitwiseNot):
+            raise unsupported(_spelled(node), "Combine conditions with and, or and not.")
         raise unsupported(_spelled(node))
 
     def _boolean(self, node: exp.Expr, user: str) -> str:
@@ -168,10 +175,12 @@ class Compiler:
         try:
             column = self.relation.column(name)
         except UnknownColumnError as error:
-            hint = "Text goes in 'single quotes'."
-            if self.groups:
-                hint = "After grouping, any other column must be inside an aggregate, like sum(x)."
-            raise UnknownColumnError(f"{error}\n{hint}") from None
+            if self.groups and self.groups[0].matching(name):
+                raise UsageError(
+                    f"A group may have several values of {name}.\n"
+                    f"Put it inside an aggregate, such as max({name_text(name)})."
+                ) from None
+            raise UnknownColumnError(f"{error}\nText goes in 'single quotes'.") from None
         self.run.mentioned.append(column)
         return Value.of(column)
 

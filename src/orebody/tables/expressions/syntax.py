@@ -117,11 +117,12 @@ def _ends_value(token: Token) -> bool:
 
 def _unreadable(text: str, error: Exception) -> UsageError:
     faults = error.errors if isinstance(error, ParseError) else []
-    near = (
-        f" near {shortened(faults[0]['highlight'])!r}" if faults and faults[0]["highlight"] else ""
-    )
-    return UsageError(
-        f"Cannot read the expression {shortened(text)!r}{near}.\n"
+    word = shortened(faults[0]["highlight"] or "") if faults else ""
+    fix = (
         "Write SQL, with 'single quotes' around text and \"double quotes\" around a column's name "
         "if it has spaces or is a keyword."
     )
+    if word.lower() == "as":
+        fix = "Put the name first, as in total=sum(x)."
+    near = f" near {word!r}" if word else ""
+    return UsageError(f"Cannot read the expression {shortened(text)!r}{near}.\n{fix}")

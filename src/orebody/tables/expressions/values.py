@@ -17,6 +17,12 @@ from orebody.tables.relation import Column
 from orebody.tables.run import QueryRun, TypeMismatchError
 from orebody.tables.sql_types import VALUE, OrderedCategories, sql_type
 
+_CONSTANTS = {
+    "text": "text in 'single quotes'",
+    "boolean": "true or false, without quotes",
+    "date": "a date in quotes and year first, as in '2024-01-31'",
+    "timestamp": "a time in quotes and year first, as in '2024-01-31 09:30'",
+}
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -100,17 +106,24 @@ def required(run: QueryRun, value: Value, kind: str, user: str) -> Value:
         return Value(cast_sql(run, value.sql, TYPES[kind]), TYPES[kind], value.literal)
     if read := from_text(run, value, kind):
         return read
-    fix = f"Convert it with cast(... as {kind})"
-    if value.column and value.column.origin:
-        fix += f", or read it with {option('types', {value.column.origin[1]: kind})}"
+    fix = _way_to(kind, value)
     if user == "cast":
-        fix = "Use a function, such as epoch(t) for a time's seconds or x <> 0 for a boolean"
-    if is_list(value.type):
-        fix = "Use list_join(x, ', '), length(x) or 'item' in x, or explode the list"
-    if user == "cast":
-        raise mismatch(f"A cast of {value} to {kind} is not supported.", [value], f"{fix}.")
+        raise mismatch(f"A cast of {value} to {kind} is not supported.", [value], fix)
     article = "an " if kind == "integer" else "" if kind == "text" else "a "
-    raise mismatch(f"{user} needs {article}{kind}, not {value}.", [value], f"{fix}.")
+    raise mismatch(f"{user} needs {article}{kind}, not {value}.", [value], fix)
+
+
+def _way_to(kind: str, value: Value) -> str:
+    if is_list(value.type):
+        return "Use list_join(x, ', '), length(x) or 'item' in x, or explode the list."
+    if kind == "boolean" and value.kind != "text":
+        return "Compare it with a value, as in x <> 0."
+    if value.kind in ("date", "timestamp") and kind != "text":
+        return "Use epoch(t) for its seconds, or date_diff('day', '2024-01-01', t) for days."
+    ways = [f"cast(... as {kind})"] * (value.kind == "text" or kind in ("text", "integer"))
+    if value.column and value.column.origin:
+        ways.append(option("types", {value.column.origin[1]: kind}))
+    return f"Convert it with {' or '.join(ways)}." if ways else "Give it another column."
 
 
 def from_text(run: QueryRun, value: Value, kind: str, zone: str | None = None) -> Value | None:
@@ -158,15 +171,22 @@ def unified(
         common = _common(kind, value.type)
         if common is None:
             first = next(other for other in values if other.kind != "empty")
-            raise mismatch(
-                f"{user} cannot mix {first} with {value}.",
-                [first, value],
-                "Put text in 'single quotes', convert a value with cast, or set a --type.",
-            )
+            pair = [first, value]
+            raise mismatch(f"{user} cannot mix {first} with {value}.", pair, _way_to_match(pair))
         kind = common
     if lossless and kind == pa.float64():
         values = [_exact_float(run, v) if v.kind == "integer" else v for v in values]
     return [converted(run, value, kind) for value in values]
+
+
+def _way_to_match(pair: Sequence[Value]) -> str:
+    """Where one of the two is not a column, say how a constant of the other's type is written."""
+    columns = [value for value in pair if value.column]
+    if len(columns) == 1 and (how := _CONSTANTS.get(columns[0].kind)):
+        return f"Write {how}, or convert the column with cast."
+    if any(is_list(value.type) for value in columns):
+        return "To look in a list, write 'item' in x."
+    return "Convert one with cast, or read its column with --type COLUMN=TYPE."
 
 
 def _exact_float(run: QueryRun, value: Value) -> Value:

@@ -16,6 +16,7 @@ from orebody.tables.selectors import picked
 from orebody.tables.steps.column_steps import Named, as_column, named_items, projected, with_columns
 
 _CALL = re.compile(r"(\w++)\s*+\(\s*+(distinct\s)?(.*)\)", re.IGNORECASE | re.DOTALL)
+_CONSTANT = re.compile(r"'[^']*'|-?[\d.]+|true|false", re.IGNORECASE)
 _LEVEL = re.compile(r"\d{1,9}(\.\d{0,20})?|\.\d{1,20}")
 
 
@@ -30,6 +31,12 @@ class Aggregate:
         return self.of(run, self.source.bind(run))
 
     def of(self, run: QueryRun, rows: Relation) -> Relation:
+        for name, text in named_items(self.keys, rows):
+            if name and rows.matching(name) and _CONSTANT.fullmatch(text):
+                raise UsageError(
+                    f"{name}={text} names a constant, which makes one group.\n"
+                    f"To group by the condition, put it in brackets: ({name} = {text})."
+                )
         keyed = projected(run, rows, self.keys) if self.keys else rows._replace(columns=[])
         keys = [column._replace(verbatim=None) for column in keyed.columns]
         run.mentioned += keys

@@ -226,7 +226,7 @@ class Concat:
             plain = relation.streamed and len(relation.order) == 1
             branch[shared] = relation.order[0].id if plain else "0"
             for key in [] if plain else relation.order:
-                order.append(Key(run.new_id(), key.descending))
+                order.append(key._replace(id=run.new_id()))
                 for other in branches:
                     other[order[-1].id] = key.id if other is branch else "NULL"
         node = Union(

@@ -76,6 +76,8 @@ class Pivot:
         cells = hold(run, cells).relation(run)
         index, (on, *values) = cells.columns[:place], cells.columns[place:]
         headings = _headings(run, cells, on, MAX_COLUMNS // len(values))
+        if not index and not len(headings):
+            raise UsageError("A pivot with no index needs rows, and the table has none.")
         columns = [*index]
         for text in (_BLANKS.get(text, text) for text in headings.to_pylist()):
             names = [text] if len(values) == 1 else [f"{text}_{value.name}" for value in values]

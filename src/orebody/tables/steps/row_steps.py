@@ -15,6 +15,7 @@ from orebody.tables.selectors import columns_of, picked, separate
 from orebody.tables.steps.column_steps import Computation, as_column, compiled
 
 _DIRECTION = re.compile(r"(.*\S)\s++(asc|desc)(?:ending)?", re.IGNORECASE | re.DOTALL)
+_NULLS = re.compile(r"(.*\S)\s++nulls\s++(first|last)", re.IGNORECASE | re.DOTALL)
 _LAST_ROW = 2**62
 _FEW_ROWS = 1_000_000
 
@@ -40,14 +41,17 @@ class Sort:
     def bind(self, run: QueryRun) -> Relation:
         if not self.keys:
             raise UsageError("sort_by needs at least one column.")
+        if self.descending not in (True, False):
+            raise UsageError(
+                'descending is True or False.\nGive each key its own way, as in "a desc, b".'
+            )
         relation = self.source.bind(run)
         outputs: dict[str, str] = {}
         keys = []
         for text in separate(self.keys, relation):
-            match = None if relation.matching(text) else _DIRECTION.fullmatch(text)
-            text, down = (
-                (match[1], match[2].lower() == "desc") if match else (text, self.descending)
-            )
+            text, nulls = _without(_NULLS, text, relation)
+            text, direction = _without(_DIRECTION, text, relation)
+            down = direction == "desc" if direction else self.descending
             columns = picked(run, relation, text) or []
             run.mentioned += columns
             for value in list(map(Value.of, columns)) or [compiled(run, relation, text)]:
@@ -55,11 +59,17 @@ class Sort:
                     raise UsageError(f"Cannot sort by the constant {text}.\nName a column.")
                 if value.kind == "text":
                     [value] = ordered(run, [value], "Sorting")
-                keys.append(Key(as_column(run, "", value, outputs).id, down))
+                keys.append(Key(as_column(run, "", value, outputs).id, down, nulls == "first"))
         # The order so far breaks ties, which makes the sort stable.
         order = {key.id: key for key in reversed([*keys, *relation.order])}
         ids = dict.fromkeys(key.id for key in [*keys, *relation.order])
         return relation.layered(outputs)._replace(order=[order[id] for id in ids], streamed=False)
+
+
+def _without(ending: re.Pattern[str], key: str, relation: Relation) -> tuple[str, str]:
+    """A sort key and the word that ends it, unless that is part of a column's name."""
+    match = None if relation.matching(key) else ending.fullmatch(key)
+    return (match[1], match[2].lower()) if match else (key, "")
 
 
 @dataclass(frozen=True)
