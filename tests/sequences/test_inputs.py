@@ -219,7 +219,7 @@ def test_lines_from_packs_are_those_from_rows(tmp_path, monkeypatch, name):
     patterns = ob.frequent_sequences([[['a "b"', "é,"], ["x" * 70], ["\t", "]"]]], min_count=1)
     patterns.write(tmp_path / name)
     from_rows = (tmp_path / name).read_bytes()
-    monkeypatch.setattr(found, "MANY_ITEMS", 0)
+    monkeypatch.setattr(found, "_MANY_ITEMS", 0)
     monkeypatch.setattr(found.packed, "BLOCK_BYTES", 300)
     assert patterns.write(tmp_path / name) == 31
     assert (tmp_path / name).read_bytes() == from_rows

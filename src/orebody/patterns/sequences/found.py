@@ -16,7 +16,7 @@ from orebody.patterns.items.answer import Answer, Pack
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.counts import FrequentItems
 from orebody.patterns.items.lookup import item_lookup
-from orebody.patterns.items.packed_lines import MANY_ITEMS, LinePieces, packed_lines
+from orebody.patterns.items.packed_lines import LinePieces, packed_lines
 from orebody.patterns.rules.rank import lexical_order
 from orebody.patterns.rules.sides import distinct, picked
 from orebody.patterns.sequences import packed
@@ -25,6 +25,8 @@ from orebody.patterns.sequences.packed import StepLists
 from orebody.tables.partitioned import Partitioned
 
 _SORTING_BYTES = 64
+_MANY_ITEMS = 1 << 12
+"""Fewer are written as rows just as quickly."""
 
 
 def rows_of(patterns: StepLists, counts: Longs, total: int, lookup: Mapping[str, Any]) -> pa.Table:
@@ -89,9 +91,8 @@ class FoundPatterns:
     @property
     def suits_spelling(self) -> bool:
         """Formats warn of floats that they cannot keep, which takes rows."""
-        return self.answer.items >= MANY_ITEMS and not pa.types.is_floating(
-            self.frequent.items.type
-        )
+        floats = pa.types.is_floating(self.frequent.items.type)
+        return self.answer.items >= _MANY_ITEMS and not floats
 
     def lines(self, form: LineFormat) -> Iterator[Lines]:
         """The rows as text, straight from the packs."""

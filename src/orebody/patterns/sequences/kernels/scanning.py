@@ -42,9 +42,9 @@ def list_starts(steps: Ints, out: Ints) -> int:
 
 
 @inline
-def _fetch_ahead(data: StepArray, found: Ints, at: int) -> None:
+def _fetch(data: StepArray, found: Ints, at: int) -> None:
     """Occurrences lie too far apart for the processor to foresee them."""
-    position = int(found[np.uint64(min(at + _AHEAD, len(found) - CELLS) + POSITION)])
+    position = int(found[np.uint64(min(at, len(found) - CELLS) + POSITION)])
     prefetch(data.steps, position + 1)
     if len(data.reach) > 3:
         prefetch(data.reach, 3 * position)
@@ -96,8 +96,10 @@ def count_extensions(
     missed over `spare` votes. Returns how many steps it listed in `touched`, and its work."""
     steps, reach = data
     met = work = voters = voter = best = 0
+    for at in range(0, min(_AHEAD, len(found)), CELLS):
+        _fetch(data, found, at)
     for at in range(0, len(found), CELLS):
-        _fetch_ahead(data, found, at)
+        _fetch(data, found, at + _AHEAD)
         before, voter = voter, int(found[np.uint64(at + HEADER)]) + 1
         voters += signed(voter != before)
         if voters - 1 - (best >> SIZE_BITS) > spare:
@@ -131,7 +133,7 @@ def deliver(data: StepArray, found: Ints, firsts: bool, cells: Longs, out: Ints)
     """
     steps, reach = data
     for at in range(0, len(found), CELLS):
-        _fetch_ahead(data, found, at)
+        _fetch(data, found, at + _AHEAD)
         header, limit = signed(found[np.uint64(at + HEADER)]), signed(found[np.uint64(at + LIMIT)])
         position = int(found[np.uint64(at + POSITION)]) + 1
         while position < limit and steps[np.uint64(position)] & 1:
