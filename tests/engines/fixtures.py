@@ -4,8 +4,6 @@ import pytest
 
 import orebody
 from orebody.engines import memory
-from orebody.engines.spark.links import link_to
-from orebody.engines.spark.startup import STARTED_HERE
 from tests import needs
 from tests.engines import clusters
 
@@ -36,7 +34,6 @@ def spark(tmp_path_factory):
             patch.setenv(name, value)
         session = pyspark.sql.SparkSession.builder.config(map=settings).getOrCreate()
     session.conf.set(clusters.ISOLATION, "false")
-    link_to(session).kept[STARTED_HERE] = True  # tuned workers start each task sooner
     yield session
     session.stop()
 

@@ -18,9 +18,6 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
-from orebody.engines.spark.links import link_to
-from orebody.engines.spark.startup import STARTED_HERE
-from tests import needs
 from tests.engines import probes, programs
 
 SHOP = Path(__file__).parents[2] / "examples/shop.csv"
@@ -90,33 +87,11 @@ def test_calls_of_every_kind_change_no_setting(tmp_path):
     assert programs.run(program, tmp_path / "tmp") == "[]"
 
 
-def frozen_in_workers(engine):
+@pytest.mark.spark
+def test_the_workers_of_a_spark_session_are_left_unfrozen(spark):
     def frozen(part, context):
-        return [probes.table(x=[gc.get_freeze_count()])]
+        return [probes.table(x=[gc.get_freeze_count() > 10_000])]
 
-    task = probes.call({}, {"function": frozen})
+    engine, task = ob.Spark(spark), probes.call({}, {"function": frozen})
     passes = [engine.collect(engine.map(task, engine.load(probes.numbers(2)))) for _ in "abc"]
-    return any(count for parts in passes for count in probes.values(parts))
-
-
-@pytest.mark.spark
-def test_the_workers_of_a_users_spark_session_are_not_frozen(spark, monkeypatch):
-    monkeypatch.delitem(link_to(spark).kept, STARTED_HERE)
-    monkeypatch.setitem(spark.sparkContext.environment, "WORKERS", "new")  # not the other tests'
-    assert not frozen_in_workers(ob.Spark(spark))
-
-
-@pytest.mark.spark
-def test_starting_spark_changes_no_setting_but_those_of_its_own_workers(tmp_path_factory):
-    needs.program("java")
-    program = """
-        import sys, pandas, pyspark.sql
-        from tests.engines.test_callers_process import frozen_in_workers, settings
-        os.environ.pop("SPARK_LOCAL_IP", None), os.environ.pop("PYSPARK_PYTHON", None)
-        before = settings()
-        with ob.Spark(threads=1) as engine:
-            print(frozen_in_workers(engine))
-            sys.path.remove(pyspark.SparkFiles.getRootDirectory())  # any session adds this
-            print([name for name, value in settings().items() if value != before[name]])
-    """
-    assert programs.run(program, tmp_path_factory.mktemp("t")) == "True\n[]"
+    assert [probes.values(parts) for parts in passes] == [[False, False]] * 3

@@ -31,6 +31,11 @@ from tests.engines.probes import numbers, table, values
 pytestmark = pytest.mark.spark
 
 
+@pytest.fixture(params=["spark", "connect"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
 def rows(engine, parts):
     return [row for part in engine.collect(parts) for row in part.table.to_pylist()]
 
@@ -44,6 +49,7 @@ def loaded(data, **settings):
 def eventually(condition):
     deadline = time.monotonic() + 30
     while not condition() and time.monotonic() < deadline:
+        gc.collect()
         time.sleep(0.05)
     return condition()
 
@@ -210,6 +216,57 @@ def test_a_cache_is_released_with_its_last_user(spark):
     assert eventually(lambda: not own & persisted())
 
 
+def test_a_derived_frame_keeps_the_answer_that_was_mined(either, spark):
+    def baskets(item):
+        either.sql(f"select array('{item}') as items").createOrReplaceTempView("baskets")
+        return either.table("baskets")
+
+    def persisted():
+        return set(spark.sparkContext._jsc.getPersistentRDDs())
+
+    before = persisted()
+    found = ob.frequent_itemsets(baskets("tea"), min_count=1, engine=Spark(either, partitions=1))
+    derived = found.to_spark().select("items")
+    del found
+    gc.collect()
+    assert derived.collect() == [(["tea"],)] and persisted() - before
+    baskets("jam")
+    assert derived.collect() == [(["tea"],)]
+    del derived
+    either.catalog.dropTempView("baskets")
+    assert eventually(lambda: persisted() <= before)
+    assert eventually(lambda: not either.catalog.listTables())
+
+
+def test_a_result_outlasts_a_write_to_its_input(spark, tmp_path):
+    def append():
+        rows = spark.sql("select array('tea') as items")
+        rows.write.mode("append").parquet(str(tmp_path))
+
+    append()
+    found = ob.frequent_itemsets(
+        spark.read.parquet(str(tmp_path)), 1, engine=Spark(spark, partitions=1)
+    )
+    append()
+    assert list(found) == [{"items": ["tea"], "count": 1, "support": 1}]
+
+
+def test_the_small_partitions_of_a_shuffle_are_merged(either):
+    engine, before = Spark(either), either.sql("set").collect()
+    shuffled = either.range(0, 50, 1, 2).selectExpr("id % 40").distinct()
+    assert engine.cache(engine.load(source_of(shuffled)[0])).n_tasks == 1
+    assert either.sql("set").collect() == before
+
+
+def test_few_rows_in_many_partitions_take_few_tasks(spark):
+    engine = Spark(spark, partitions=1)
+    thin = engine.cache(engine.load(source_of(spark.range(0, 50, 1, 10).toDF("x"))[0]))
+    assert thin.coalesced.rows().rdd.getNumPartitions() < thin.n_tasks == 10
+    assert values(engine.collect(thin)) == list(range(50))
+    total = engine.reduce(probes.add(), thin, pa.concat_tables)
+    assert sorted(total["x"].to_pylist()) == list(range(50))
+
+
 def test_a_connect_server_that_refuses_caches_and_some_settings_will_do(connect, monkeypatch):
     from pyspark.errors import AnalysisException
 
@@ -227,7 +284,7 @@ def test_a_connect_server_that_refuses_caches_and_some_settings_will_do(connect,
     cached = engine.cache(engine.map(probes.add({"by": 1}), engine.load(numbers(2))))
     assert values(engine.collect(cached)) == [1, 2]
     assert query(engine, "select sum(c0) as s from {t0}") == [{"s": 9}]
-    assert eventually(lambda: not gc.collect() and not connect.catalog.listTables())
+    assert eventually(lambda: not connect.catalog.listTables())
 
 
 def test_a_large_closure_goes_to_a_connect_server_as_a_file(connect, monkeypatch):
@@ -277,9 +334,8 @@ def test_a_function_that_cannot_travel_is_explained(spark):
         )
 
 
-@pytest.mark.parametrize("kind", ["spark", "connect"])
-def test_ctrl_c_cancels_the_job(kind, request, spark, tmp_path):
-    engine, runs = Spark(request.getfixturevalue(kind)), tmp_path / "runs"
+def test_ctrl_c_cancels_the_job(either, spark, tmp_path):
+    engine, runs = Spark(either), tmp_path / "runs"
     slow = engine.map(probes.add({"seconds": 600, "runs": str(runs)}), engine.load(numbers(1)))
     interrupt = lambda: eventually(runs.exists) and os.kill(os.getpid(), signal.SIGINT)  # noqa: E731
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # not PySpark's own
@@ -333,13 +389,18 @@ def test_missing_java_is_explained(tmp_path):
 def test_a_session_of_its_own_is_quiet_on_loopback_and_leaves_nothing(tmp_path_factory):
     needs.program("java")
     program = """
-        import ipaddress, psutil
+        import ipaddress, psutil, sys, pandas, pyspark.sql
+        from tests.engines.test_callers_process import settings
+        os.environ.pop("SPARK_LOCAL_IP", None), os.environ.pop("PYSPARK_PYTHON", None)
+        before = settings()
         with ob.Spark(threads=1) as engine:
             print(values(engine.collect(engine.map(add({"by": 1}), engine.load(numbers(2))))))
             family = [psutil.Process(), *psutil.Process().children(recursive=True)]
             ports = [c for p in family for c in p.net_connections() if c.status == "LISTEN"]
             hosts = {c.laddr.ip.removeprefix("::ffff:") for c in ports}
             print(bool(hosts) and all(ipaddress.ip_address(host).is_loopback for host in hosts))
+            sys.path.remove(pyspark.SparkFiles.getRootDirectory())  # any session adds this
+            print([name for name, value in settings().items() if value != before[name]])
             baskets = [["tea", "jam"], ["tea", "jam"], ["tea"]]
             rules = ob.association_rules(baskets, min_count=2, engine=engine)
             sets = ob.frequent_itemsets(baskets, min_count=2, algorithm="son", engine=engine)
@@ -348,5 +409,5 @@ def test_a_session_of_its_own_is_quiet_on_loopback_and_leaves_nothing(tmp_path_f
     """
     temporary = tmp_path_factory.mktemp("t")
     with programs.start(program, temporary) as process:
-        assert process.communicate(timeout=120) == ("[1, 2]\nTrue\n1 [2, 2, 3]\nNone\n", "")
+        assert process.communicate(timeout=120) == ("[1, 2]\nTrue\n[]\n1 [2, 2, 3]\nNone\n", "")
     assert eventually(lambda: not list(temporary.iterdir()))

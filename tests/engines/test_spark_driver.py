@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import orebody as ob
-from orebody.patterns.itemsets.plans import executor_levels
+from orebody.engines.spark import collection
 from orebody.patterns.rules import executor_rules
 from orebody.tables import result
 from tests import needs
@@ -40,9 +40,11 @@ def test_the_bytes_that_reach_the_driver_do_not_grow_with_the_partitions(spark, 
 
 @pytest.mark.parametrize("plan", ["eclat", "son", "apriori"])
 def test_itemsets_become_a_frame_without_the_driver(plan, spark, fetches, monkeypatch):
-    monkeypatch.setattr(executor_levels, "_FAN_OUT", 2)
+    monkeypatch.setattr(collection, "_FAN_IN", 2)
     options = {"min_count": 10, "max_size": 3, "algorithm": plan}
-    found = ob.frequent_itemsets(BASKETS, **options, engine=ob.Spark(spark, partitions=2))
+    engine = ob.Spark(spark, partitions=3)
+    engine._task_count = lambda units, rounds=1: min(units, 3)
+    found = ob.frequent_itemsets(BASKETS, **options, engine=engine)
     assert found.settings["algorithm"] == plan
     assert from_frame(found) == in_any_order(ob.frequent_itemsets(BASKETS, **options))
     assert sum(fetches) < 2 * len(found)

@@ -182,6 +182,12 @@ class Cluster(Engine, Protocol):
     ) -> tuple[Partitions, pa.Table | None]:
         """Both, in one pass where that is quicker. The total must be small."""
 
+    def map_with(self, task: Task, parts: Partitions, whole: Partitions) -> Partitions:
+        """Like `map`, in no order. Units find the one table of `whole` in `shared["whole"]`.
+
+        If it has no table, there are no outputs.
+        """
+
     def joined(self, several: Sequence[Partitions]) -> Partitions:
         """The collections end to end, perhaps with new positions."""
 

@@ -18,7 +18,7 @@ from orebody._support import progress, threads
 from orebody.engines.code import release
 from orebody.engines.spark.executor import sent_file
 from orebody.engines.spark.links import Link
-from orebody.engines.spark.startup import STARTED_HERE, summary
+from orebody.engines.spark.startup import summary
 from orebody.errors import (
     EngineError,
     InputError,
@@ -88,7 +88,7 @@ def shipped(link: Link, function: Callable[..., Iterable[Any]]) -> Callable[...,
     if link.largest_closure and len(payload) > link.largest_closure:
         copy = partial(private_copy, lambda path: Path(path).write_bytes(payload))
         payload, file = b"", _sent(link, hashlib.sha256(payload).digest(), copy)
-    version, marker, ours = release(), _MARKER, STARTED_HERE in link.kept
+    version, marker = release(), _MARKER
 
     def run(rows: Iterator[Any]) -> Iterator[Any]:
         import sys
@@ -113,7 +113,7 @@ def shipped(link: Link, function: Callable[..., Iterable[Any]]) -> Callable[...,
             # The words are for a user whose own action on a to_spark() frame meets this.
             raise RuntimeError(f"{error}\n{marker} refusal {sent.hex()}") from None
         deque(rows, maxlen=0)  # Spark replaces a worker that leaves some of its input unread
-        executor.tidy_worker(ours)
+        executor.tidy_worker()
 
     # Spark would take an equal plan's cached rows for this one's, though files may have changed.
     run.__doc__ = os.urandom(8).hex()

@@ -53,6 +53,8 @@ class Collection(NamedTuple):
     """Brings what `opener` would make to the driver, once, if that is known to fit."""
     small: bool = False
     """Whether it is so little that the driver runs light tasks on it."""
+    enough: int | None = None
+    """How many of Spark's tasks the rows are worth, if that is fewer than `n_tasks`."""
     made_by: str = "reading"
     """The stage that `opener` finishes."""
 
@@ -65,9 +67,16 @@ class Collection(NamedTuple):
         return all(task.inline or tasks.definition(task.name).light for task in self.chain)
 
     @property
-    def vital(self) -> list[object]:
-        """The needs other than caches, without which Spark could not make the rows again."""
-        return [need for need in self.needs if not isinstance(need, Lease) or need.vital]
+    def sources(self) -> list[object]:
+        """The needs from which Spark can make the rows again, once they have been cached."""
+        return [need for need in self.needs if not isinstance(need, Lease)]
+
+    @property
+    def coalesced(self) -> "Collection":
+        """Each of Spark's tasks runs several of ours. Only records keep their order then."""
+        if not (enough := self.enough):
+            return self
+        return self._replace(rows=lambda: self.rows().coalesce(enough), enough=None)
 
     def work(self) -> ExecutorPass:
         definitions = [tasks.definition(task.name) for task in self.chain]
@@ -78,6 +87,10 @@ class Collection(NamedTuple):
         writing = partial(executor.written, ending)
         return bridge.map_in_arrow(link, self.rows(), writing, records.schema())
 
+    def as_records(self, link: Link) -> "DataFrame":
+        plain = self.opener is executor.open_records and not self.chain
+        return self.rows() if plain else self.through(link, self.work().records)
+
     def between(self, first: int, stop: int) -> "Collection":
         """Only some of the tasks."""
         if not first and stop >= (self.n_tasks or 0):
@@ -87,7 +100,8 @@ class Collection(NamedTuple):
     def totals(self, link: Link, combine: Combine, most: int) -> "Collection":
         """The total as `most` partitions or fewer. If the tasks are more, a tree adds theirs up."""
         opener = partial(self.work().total, combine)
-        totals = Collection(self.rows, opener, self.n_tasks, needs=self.needs, made_by=self.stage)
+        rows = self.coalesced.rows
+        totals = Collection(rows, opener, self.n_tasks, needs=self.needs, made_by=self.stage)
         if self.n_tasks is not None and self.n_tasks <= most:
             return totals
         readers = -(-(self.n_tasks or 4 * link.slots()) // _FAN_IN)
@@ -96,14 +110,30 @@ class Collection(NamedTuple):
         return fewer.totals(link, combine, 1)
 
     def dealt(self, link: Link, ending: Ending, readers: int) -> Callable[[], "DataFrame"]:
-        return cache(lambda: _shuffled(self.through(link, ending), readers))
+        return cache(lambda: _shuffled(self.coalesced.through(link, ending), readers))
+
+    def mapped_with(self, link: Link, task: Task, whole: "Collection") -> "Collection":
+        """The outputs of `task`, in no order. A shuffle brings each reader a copy of `whole`."""
+        readers = self.enough or self.n_tasks or link.slots()
+
+        def rows() -> "DataFrame":
+            copied = whole.through(link, whole.work().shared).where(records.FOR_TASKS)
+            if readers > _FAN_IN:  # too many copies for one task to make
+                copied = copied.repartition(readers // _FAN_IN + 1, "place")
+            every = f"explode(sequence(0, {readers - 1})) as task"
+            copies = copied.selectExpr(every, f"place - {1 << 62} as place", "head", "data")
+            own = self.as_records(link).selectExpr(f"task % {readers}", "place", "head", "data")
+            return _shuffled(copies.union(own), readers)
+
+        definition, needs = tasks.definition(task.name), (*self.needs, *whole.needs)
+        opener = partial(executor.open_with_shared, definition, task)
+        return Collection(cache(rows), opener, readers, needs=needs, made_by=definition.stage)
 
 
 class Lease:
     """Releases what Spark holds for a collection, once no collection needs it."""
 
-    def __init__(self, vital: bool = False) -> None:
-        self.vital = vital
+    def __init__(self) -> None:
         self._releases: list[Callable[[], object]] = []
         # The collector may strike during a call to Spark, so another thread makes these calls.
         weakref.finalize(self, threads.start, partial(_release, self._releases)).atexit = False
@@ -111,20 +141,9 @@ class Lease:
     def later(self, release: Callable[[], object]) -> None:
         self._releases.append(release)
 
-    def keep(self, frame: "DataFrame") -> "DataFrame":
-        """The frame, whose rows stay on the executors once they are made."""
-        from pyspark.errors import PySparkException
-
-        try:
-            self.later(frame.persist().unpersist)
-        except PySparkException:
-            # A serverless cluster may refuse. This keeps rows too, but cannot remake lost ones.
-            return frame.localCheckpoint()
-        return frame
-
 
 def _release(releases: list[Callable[[], object]]) -> None:
-    for release in releases:
+    for release in reversed(releases):
         with suppress(Exception):  # the session may have stopped
             release()
 

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_TASK_MEMORY = 512 * MB
 _UNITS_A_TASK = 8
+_BYTES_FOR_A_TASK = 16 * MB
 _MOST_FETCHED_AT_CLOSE = 64 * MB
 _starting = threading.Lock()
 
@@ -187,15 +188,16 @@ class Spark(BaseEngine):
     def _cached(self, given: Collection, ending: Ending) -> tuple[Collection, list[pa.Table]]:
         """Also the tables that `ending` addresses to the driver."""
         link, lease, name = self._link, Lease(), given.stage
-        frame = cache(lambda: lease.keep(given.through(link, ending)))
+        frame = cache(lambda: link.keep(given.through(link, ending), lease.later))
         with journaled(self._journal, name, None, None):  # only logged: it stays on the cluster
             reports, totals = fetching.reports_of(link, name, frame)
         rows = cache(lambda: frame().where(records.FOR_TASKS))
         count, key = max(reports, default=0) + 1, derived_key(given.key, "cache")
-        kept = Collection(
-            rows, executor.open_records, count, key, needs=(*given.vital, lease), kept=True
-        )
-        if (size := sum(report.nbytes for report in reports.values())) <= _MOST_FETCHED_AT_CLOSE:
+        needs, size = (*given.sources, lease), sum(report.nbytes for report in reports.values())
+        kept = Collection(rows, executor.open_records, count, key, needs=needs, kept=True)
+        if 2 * (enough := max(2 * self.slots, size // _BYTES_FOR_A_TASK)) < count:
+            kept = kept._replace(enough=enough)
+        if size <= _MOST_FETCHED_AT_CLOSE:
             read = partial(fetching.in_stretches, link, name, rows, reports, self.memory)
             self._outliving[fetch := cache(lambda: list(executor.open_records(0, read())))] = False
             kept = kept._replace(fetch=fetch, small=self._is_small(size))
@@ -221,6 +223,9 @@ class Spark(BaseEngine):
     def combined(self, parts: Any, combine: Combine) -> Collection:
         return own(Collection, parts).totals(self._link, combine, 1)
 
+    def map_with(self, task: Task, parts: Any, whole: Any) -> Collection:
+        return own(Collection, parts).mapped_with(self._link, task, own(Collection, whole))
+
     def joined(self, several: Sequence[Any]) -> Collection:
         given, link = [own(Collection, parts) for parts in several], self._link
         if len(given) <= 1:
@@ -229,8 +234,7 @@ class Spark(BaseEngine):
         firsts = [0, *accumulate(parts.n_tasks or 0 for parts in given)]
 
         def rows_of(parts: Collection, first: int) -> "DataFrame":
-            plain = parts.opener is executor.open_records and not parts.chain
-            frame = parts.rows() if plain else parts.through(link, parts.work().records)
+            frame = parts.as_records(link)
             return frame.selectExpr(f"task + {first} as task", "place", "head", "data")
 
         rows = cache(lambda: collection.union(list(map(rows_of, given, firsts))))
@@ -239,7 +243,7 @@ class Spark(BaseEngine):
 
     def sql(self, query: Query) -> Collection:
         inputs = {name: own(Collection, given.parts) for name, given in query.inputs.items()}
-        link, lease = self._link, Lease(vital=True)
+        link, lease = self._link, Lease()
 
         @cache
         def rows() -> "DataFrame":

@@ -1,6 +1,5 @@
 """What runs in Spark's Python workers."""
 
-import functools
 import gc
 import pickle
 import sys
@@ -8,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, pairwise
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipimport import zipimporter
 
 import numpy as np
@@ -35,6 +34,8 @@ ROW_ID_BITS = 33
 """Below these it counts rows, and above them partitions."""
 _DEALT_BYTES = 16 << 20
 """Small partitions are dealt together, since each piece costs a record."""
+_SECONDS_BETWEEN_COLLECTIONS = 3
+_next_collection = 0.0
 
 
 class UnitEnd(NamedTuple):
@@ -45,24 +46,27 @@ class UnitEnd(NamedTuple):
     """None if the driver has the outputs already."""
 
 
-def tidy_worker(ours: bool) -> None:
+def tidy_worker() -> None:
     """Spare this worker's next task two chores that would take longer than most tasks do.
 
-    Between tasks PySpark collects garbage, which walks all of Numba and pandas, and it has
-    every cached zip importer read its archive again. Freezing would change how the user's own
-    tasks are collected, so it is only for a session that Orebody started.
+    Between tasks PySpark collects garbage, which walks all of Numba and pandas. Most times we hide
+    them from that one collection. It also has each cached zip importer read its archive again.
     """
-    if ours:
-        _freeze_after_imports(len(sys.modules))
+    global _next_collection
+    if time.monotonic() < _next_collection:
+        gc.freeze()
+        gc.callbacks.append(_unfreeze)
+    else:
+        _next_collection = time.monotonic() + _SECONDS_BETWEEN_COLLECTIONS
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimporter):
             sys.path_importer_cache.pop(path, None)
 
 
-@functools.lru_cache(maxsize=1)
-def _freeze_after_imports(modules: int) -> None:
-    gc.collect()
-    gc.freeze()
+def _unfreeze(phase: str, collection: dict[str, Any]) -> None:
+    if phase == "stop" and collection["generation"] == 2:
+        gc.unfreeze()
+        gc.callbacks.remove(_unfreeze)
 
 
 def sent_file(name: str) -> str:
@@ -123,6 +127,16 @@ def open_renumbered(task: int, rows: Batches) -> Iterator[Partition]:
     return (Partition((task, n), part.table) for n, part in enumerate(open_records(task, rows)))
 
 
+def open_with_shared(
+    definition: tasks.Definition, call: Task, task: int, rows: Batches
+) -> Iterator[Partition]:
+    """Run `call` on the partitions, sharing the table that comes before them, if one does."""
+    parts = open_records(task, rows)
+    if (first := next(parts, None)) and not first.position:
+        call = call._replace(shared={**call.shared, "whole": first.table})
+        yield from (made for part in parts for made in tasks.run_chain([call], part))
+
+
 def open_held(
     shares: Sequence[Sequence[tuple[Position, TableSplit]]], task: int, rows: Batches
 ) -> Iterator[Partition]:
@@ -168,6 +182,9 @@ class ExecutorPass(NamedTuple):
         """For the task of the same number, or else dealt out to so many `readers`."""
         for position, table in self.outputs(task, rows):
             yield Record(task % readers if readers else task, position, ipc.encode(table))
+
+    def shared(self, task: int, rows: Batches) -> Iterator[Record]:
+        return (record._replace(head=()) for record in self.records(task, rows))
 
     def records_and_total(
         self,

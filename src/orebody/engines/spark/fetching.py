@@ -131,9 +131,10 @@ def _units(
     after: Position = (-1,)
     if parts.n_tasks is not None:
         width = min(parts.n_tasks, 4 * link.slots())
+        first = parts.between(0, width).coalesced
         units = partial(executor.within, room, width, partial(parts.work().units, finished, after))
         try:
-            rows = fetched(link, name, lambda: parts.between(0, width).through(link, units))
+            rows = fetched(link, name, lambda: first.through(link, units))
         except bridge.ResultTooLargeError:
             rows, width = [], 0
         whole = True
@@ -146,7 +147,7 @@ def _units(
             return
         parts = parts.between(width if whole else 0, parts.n_tasks)
     rest, lease = partial(parts.work().units, finished, after), Lease()
-    frame = cache(lambda: lease.keep(parts.through(link, rest)))
+    frame = cache(lambda: link.keep(parts.coalesced.through(link, rest), lease.later))
     reports, _ = reports_of(link, name, frame)
     data = cache(lambda: frame().where(records.FOR_TASKS))
     yield from _grouped(records.read(in_stretches(link, name, data, reports, memory)))

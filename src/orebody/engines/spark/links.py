@@ -1,12 +1,14 @@
 """The few things that differ between a classic session and one of Spark Connect."""
 
+import copy
 import os
 import re
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,7 @@ from orebody.errors import EngineError, UsageError
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-Release = Callable[[Callable[[], object]], None]
+Release = Callable[[Callable[[], object]], object]
 """Takes what is to be done once a frame is no longer needed."""
 # A session's own values for these would change what the generated SQL means. They count only
 # while a query is analyzed.
@@ -26,10 +28,13 @@ _QUERY_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
 }
+# This lets Spark merge the small partitions of a shuffle that is to be cached.
+_CACHE_SETTINGS = {"spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true"}
 _STOPPED = "The Spark session has been stopped.\nStart one, and run the job again."
 _SLOTS_SECONDS = 60
 _kept: "weakref.WeakKeyDictionary[Any, dict[object, Any]]" = weakref.WeakKeyDictionary()
-_changing_settings = threading.Lock()
+own_settings = threading.RLock()
+"""While one thread holds this, no other has changed a session's settings."""
 
 
 def is_connect(session: object) -> bool:
@@ -80,6 +85,22 @@ class ClassicLink:
         stages = [tracker.getStageInfo(number) for job in jobs if job for number in job.stageIds]
         begun = [info for info in stages if info and info.numActiveTasks + info.numCompletedTasks]
         return [(info.numCompletedTasks, info.numTasks) for info in begun]
+
+    def keep(self, frame: "DataFrame", later: Release) -> "DataFrame":
+        """The frame, whose rows stay on the executors once they are made.
+
+        Its plan is frozen first. Spark would otherwise drop the rows when a table that they came
+        from is written to, and keep all 200 partitions of a shuffle, however few its rows.
+        """
+        rows: Any = frame._jdf
+        frozen = self.session._jsparkSession.createDataFrame(rows.rdd(), rows.schema())
+        later((kept := type(frame)(frozen, self.session).persist()).unpersist)
+        return kept
+
+    def attach(self, frame: "DataFrame", needs: object) -> None:
+        """Keep `needs` alive along with the frame and those derived from it, which inherit this."""
+        frame._session = session = copy.copy(frame.sparkSession)  # type: ignore[attr-defined]
+        session._orebody_needs = needs  # type: ignore[attr-defined]
 
     def sql(self, query: Query, tables: Mapping[str, "DataFrame"], later: Release) -> "DataFrame":
         """Another session analyzes it, so that its settings stay out of the caller's."""
@@ -160,32 +181,51 @@ class ConnectLink:
     def progress(self, tag: str) -> list[tuple[int, int]]:
         return self._stages.get(tag, [])
 
-    def sql(self, query: Query, tables: Mapping[str, "DataFrame"], later: Release) -> "DataFrame":
-        """The server analyzes a plan anew for each action, unless a view holds it. So the inputs
-        become views under the caller's settings, and the query under its own."""
-        session = self.session
-        with _changing_settings, ExitStack() as undo:
-            views = {name: self._view(table, undo.callback) for name, table in tables.items()}
-            for name, value in _QUERY_SETTINGS.items():
-                # A service that forbids a setting also hides it, and leaves it at its default.
-                if (own := self._setting(name)) not in (None, value):
-                    session.conf.set(name, value)
-                    undo.callback(session.conf.set, name, own)
-            answer = session.sql(query.text.format(**views), dict(query.parameters))
-            return session.table(self._view(answer, later))
+    def keep(self, frame: "DataFrame", later: Release) -> "DataFrame":
+        from pyspark.errors import PySparkException
 
-    def _view(self, frame: "DataFrame", later: Callable[[Callable[[], object]], object]) -> str:
-        frame.createTempView(name := f"orebody_{os.urandom(8).hex()}")
+        frame = self.session.table(self._view(frame, later))
+        with suppress(PySparkException), self._changed(_CACHE_SETTINGS):
+            later(frame.persist().unpersist)
+            return frame
+        # A serverless cluster may refuse. This keeps rows too, but cannot remake lost ones.
+        return frame.localCheckpoint()
+
+    def attach(self, frame: "DataFrame", needs: object) -> None:
+        frame._plan._orebody_needs = needs  # type: ignore[attr-defined]
+
+    def sql(self, query: Query, tables: Mapping[str, "DataFrame"], later: Release) -> "DataFrame":
+        """The inputs become views under the caller's settings, and the query under its own."""
+        with ExitStack() as undo:
+            views = {name: self._view(table, undo.callback) for name, table in tables.items()}
+            with self._changed(_QUERY_SETTINGS):
+                answer = self.session.sql(query.text.format(**views), dict(query.parameters))
+                return self.session.table(self._view(answer, later))
+
+    def _view(self, frame: "DataFrame", later: Release) -> str:
+        """The server analyzes a plan anew for each action, unless a view holds it. By then a
+        setting, a view that it reads or the seed of a `rand()` may have changed."""
+        with own_settings:
+            frame.createTempView(name := f"orebody_{os.urandom(8).hex()}")
         later(lambda: self.session.catalog.dropTempView(name))
         return name
 
-    def _setting(self, name: str) -> str | None:
+    @contextmanager
+    def _changed(self, settings: Mapping[str, str]) -> Iterator[None]:
         from pyspark.errors import AnalysisException
 
-        try:
-            return self.session.conf.get(name)
-        except AnalysisException:
-            return None
+        conf = self.session.conf
+        with own_settings, ExitStack() as undo:
+            for name, value in settings.items():
+                try:
+                    if conf.get(name) == value:
+                        continue
+                except AnalysisException:
+                    continue  # A service that forbids a setting hides it, and keeps its default.
+                own = conf.get(name, None)
+                conf.set(name, value)
+                undo.callback(partial(conf.set, name, own) if own else partial(conf.unset, name))
+            yield
 
 
 Link = ClassicLink | ConnectLink

@@ -35,9 +35,9 @@ def to_frame(
         frame = bridge.act(link, None, lambda: frame_of(link, parts, schema))
         if spark is not None and startup.checked(spark) is not link.session:
             frame = moved(frame, startup.checked(spark))
-        # Frames that the user derives may outlive this one. They can do without its caches.
-        frame._orebody_needs = parts.needs  # type: ignore[attr-defined]
-        link.kept.update({id(need): need for need in parts.vital})
+        link.attach(frame, parts.needs)
+        # A view of the user's may outlive the frame. Spark then makes the rows again, from these.
+        link.kept.update({id(source): source for source in parts.sources})
         return frame
     table = stored(pa.Table.from_batches(batches(), schema), schema)
     session = startup.running(None) if spark is None else startup.checked(spark)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from orebody._support import progress
 from orebody._support.scratch import Scratch
-from orebody.engines.spark.links import is_connect, link_to
+from orebody.engines.spark.links import is_connect
 from orebody.errors import EngineError, UsageError, import_extra
 
 if TYPE_CHECKING:
@@ -25,8 +25,6 @@ _INSTALL_JAVA = (
     "Install Java 17 or 21 (on Debian or Ubuntu: apt install openjdk-17-jre-headless), "
     "or set JAVA_HOME to its folder."
 )
-STARTED_HERE = "started here"
-"""In a link's `kept` if Orebody started the session, so that its workers are Orebody's to tune."""
 _CONNECT = "sc://"
 
 
@@ -69,7 +67,7 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about pandas
             connect = import_extra("pyspark.sql.connect.session", "spark")
         # The builder would make it the process's own session, and change the environment.
-        return _as_ours(connect.SparkSession(master))
+        return cast("SparkSession", connect.SparkSession(master))
     from pyspark import SparkConf
 
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
@@ -83,12 +81,7 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
         # PySpark would leave these behind, though it assumes the same values without them.
         variables |= {"SPARK_AUTH_SOCKET_TIMEOUT": "15", "SPARK_BUFFER_SIZE": "65536"}
     with _environment_defaults(variables):
-        return _as_ours(_start(conf, master, memory, submitted))
-
-
-def _as_ours(session: "SparkSession") -> "SparkSession":
-    link_to(session).kept[STARTED_HERE] = True
-    return session
+        return _start(conf, master, memory, submitted)
 
 
 @contextmanager

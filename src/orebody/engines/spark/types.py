@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from orebody._support.arrays import is_list, is_text
+from orebody.engines.spark.links import own_settings
 from orebody.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ def arrow_type(column: str, kind: "DataType", zone: str) -> pa.DataType:
 
 def session_zone(session: "SparkSession") -> str:
     """The session's time zone as Arrow names it. Spark also takes `PST`, `GMT+8` and `Z`."""
-    zone = str(session.conf.get("spark.sql.session.timeZone"))
+    with own_settings:
+        zone = str(session.conf.get("spark.sql.session.timeZone"))
     if offset := re.fullmatch(r"(?:GMT|UTC?)?([-+])(\d\d?):?(\d\d?)?", zone):
         zone = f"{offset[1]}{offset[2]:0>2}:{offset[3] or 0:0>2}"
     if re.fullmatch(r"(Etc/)?(UTC?|UCT|GMT0?|Z|Zulu|Universal)|[-+]00:00", zone):

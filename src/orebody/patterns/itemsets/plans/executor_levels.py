@@ -1,15 +1,15 @@
 """SON and Apriori on a cluster, where neither the candidates nor the answer reach the driver.
 
 What the driver would hold is a single partition of sets, as keys, with their counts. To count
-candidates, a shuffle puts a copy of them in front of each group of baskets.
+candidates, a shuffle puts a copy of them beside each task's baskets.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from orebody._support.arrays import summed, to_arrow, to_numpy
+from orebody._support.arrays import one_chunk, summed, to_arrow
 from orebody.engines.protocol import Cluster, Partition, Partitions
 from orebody.engines.sources import Units
 from orebody.engines.tasks import Context, run_chain, task
@@ -19,11 +19,8 @@ from orebody.patterns.itemsets.candidates import SetList, count_candidates, gene
 from orebody.patterns.itemsets.plans import levels
 from orebody.patterns.itemsets.plans.levels import OverBudget, in_order
 from orebody.patterns.itemsets.plans.son import count_groups, deal_partition
-from orebody.patterns.itemsets.ranked_baskets import RankedBaskets, grouped
+from orebody.patterns.itemsets.ranked_baskets import RankedBaskets
 from orebody.patterns.itemsets.request import Goal
-
-_FAN_OUT = 64
-"""The most copies of the candidates that one task makes."""
 
 
 class ExecutorLevels:
@@ -32,15 +29,17 @@ class ExecutorLevels:
     def __init__(self, engine: Cluster, baskets: RankedBaskets, goal: Goal) -> None:
         self._engine, self._baskets, self._goal = engine, baskets, goal
         self._items, self._largest = len(baskets.codes), levels.largest_needed(baskets, goal)
-        self._groups = count_groups(engine, baskets, goal)
         self._counted: list[Partitions] = []
         self.passes = self.candidates = self._frequent = 0
 
     def son(self) -> None:
+        engine, baskets = self._engine, self._baskets
         if min(self._largest, self._items) >= 2:
-            groups = self._dealt(self._baskets.parts)
-            share = -(-self._goal.min_count // self._groups)
-            self._keep(self._count(self._locally_frequent(groups, share, self._largest)))
+            groups = count_groups(engine, baskets, self._goal)
+            dealt = engine.map(deal_partition({"groups": groups}), baskets.parts)
+            parts = engine.shuffle(dealt, "group", groups)
+            share = -(-self._goal.min_count // groups)
+            self._keep(self._count(self._locally_frequent(parts, share, self._largest)))
             self.passes = 2
 
     def apriori(self) -> None:
@@ -66,26 +65,15 @@ class ExecutorLevels:
         shared = {"baskets": baskets._replace(parts=None)}
         answer.add(engine.map(pack_wanted({"goal": list(goal)}, shared), counted))
 
-    def _dealt(self, parts: Partitions) -> Partitions:
-        dealt = self._engine.map(deal_rows({"groups": self._groups}), parts)
-        return self._engine.shuffle(dealt, "group", self._groups)
-
     def _locally_frequent(self, parts: Partitions, min_count: int, max_size: int) -> Partitions:
         engine = self._engine
         expanding, packs, add = levels.local_sets(engine, parts, self._items, min_count, max_size)
         return engine.combined(engine.map(expanding, packs), add)
 
     def _count(self, candidates: Partitions) -> Partitions:
-        engine, groups, step = self._engine, self._groups, 1
-        while step * _FAN_OUT < groups:
-            step *= _FAN_OUT
-        copies = engine.map(as_row(), candidates)
-        while step:
-            copies = engine.map(copy_row({"step": step, "groups": groups}), copies)
-            if step := step // _FAN_OUT:
-                copies = engine.shuffle(copies, "group", groups)
-        rows = self._dealt(engine.joined([copies, self._baskets.parts]))
-        return engine.combined(engine.map(count_row({"items": self._items}), rows), _add_counts)
+        engine, counting = self._engine, count_shared({"items": self._items})
+        counts = engine.map_with(counting, self._baskets.parts, engine.map(sort_sets(), candidates))
+        return engine.combined(counts, _add_counts)
 
     def _keep(self, counted: Partitions) -> int:
         """Returns how many of these sets are frequent."""
@@ -121,37 +109,17 @@ def next_level(part: Partition, context: Context) -> Iterator[pa.Table]:
         yield _table(SetList.of_level(larger), np.zeros(len(larger), np.int64))
 
 
-@task("itemsets:as_row", stage="sharing candidates", kept=False)
-def as_row(part: Partition, context: Context) -> Iterator[pa.Table]:
-    """The candidates in the form of dealt baskets: their number, their offsets and their ranks."""
-    sets, counts = in_order(part.table)
-    row = np.concatenate([[len(counts)], *sets], dtype=np.int32)
-    yield grouped(np.zeros(1), np.array([0, len(row)]), row)
+@task("itemsets:sort_sets", stage="sharing candidates", kept=False)
+def sort_sets(part: Partition, context: Context) -> Iterator[pa.Table]:
+    yield _table(*in_order(part.table))
 
 
-@task("itemsets:copy_row", stage="sharing candidates", kept=False)
-def copy_row(part: Partition, context: Context) -> Iterator[pa.Table]:
-    first, step = int(values_of(part.table, "group")[0]), context.params["step"]
-    for group in range(first, min(first + step * _FAN_OUT, context.params["groups"]), step):
-        yield part.table.set_column(0, "group", to_arrow(np.array([group], np.int32)))
-
-
-@task("itemsets:deal_rows", stage="dealing baskets", kept=False, light=True)
-def deal_rows(part: Partition, context: Context) -> Iterable[pa.Table]:
-    """Copies of the candidates have their groups already."""
-    copy = "group" in part.table.column_names
-    return [part.table] if copy else deal_partition.function(part, context)
-
-
-@task("itemsets:count_row", stage="counting candidates", kept=False)
-def count_row(part: Partition, context: Context) -> Iterator[pa.Table]:
-    row = to_numpy(part.table.column(1)[0].values)
-    if not len(row) or row[0] < 0:  # Baskets start so, and there are no candidates.
-        return
-    sets = SetList(row[1 : row[0] + 2].astype(np.int64), row[row[0] + 2 :])
-    counting = count_candidates(context.params, sets._asdict())
-    for counts in run_chain([counting], part._replace(table=part.table.slice(1)), context.stop):
-        yield _table(sets, unbundle(counts.table, np.int64)[0])
+@task("itemsets:count_shared", stage="counting candidates", kept=False)
+def count_shared(part: Partition, context: Context) -> Iterator[pa.Table]:
+    candidates = context.shared["whole"]
+    sets = SetList.of_keys(one_chunk(candidates.column("item")))
+    for counts in run_chain([count_candidates(context.params, sets._asdict())], part, context.stop):
+        yield candidates.set_column(1, "count", to_arrow(unbundle(counts.table, np.int64)[0]))
 
 
 @task("itemsets:size_level", stage="counting candidates", kept=False)
