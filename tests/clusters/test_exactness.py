@@ -47,7 +47,9 @@ def test_labels_follow_any_path_of_centers(kind, dims, k):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("dims", "k", "filled"), [(3, 4, 0.7), (30, 16, 0.2), (200, 37, 0.02)])
+@pytest.mark.parametrize(
+    ("dims", "k", "filled"), [(3, 4, 0.7), (9, 6, 0.5), (30, 16, 0.2), (200, 37, 0.02)]
+)
 def test_sparse_labels_follow_any_path_of_centers(kind, dims, k, filled):
     random = np.random.default_rng(dims)
     points = KINDS[kind](random, (2500, dims)) * (random.random((2500, dims)) < filled)

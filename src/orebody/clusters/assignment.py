@@ -26,9 +26,11 @@ from orebody.engines.tasks import SharedState, Stopped
 _LEAST_SINGLE = 2.0**-126
 _UNMEASURED = np.empty((0, 0), np.float32)
 _FEW_CENTERS = 256
-_MEAN_ROWS, _MEDIAN_CENTERS = 4096, 32
-_REPAID_AT_ONCE = 64
+_MEAN_ROWS, _MEDIAN_CENTERS = 4096, 9
+_REPAID_AT_ONCE = 48
 """With this many centers and points, bytes repay their coding in one pass."""
+_UNSETTLED = 0.01
+"""While this share of the points changes cluster in a pass, many more passes are to come."""
 _SMALL_TABLE_BYTES = 16 << 20
 
 
@@ -103,6 +105,8 @@ class Assignment:
         if targets.scale < _LEAST_SINGLE:
             points = frozen(points, np.float64)
         coded = self._bytes(points, targets) if self._wants_bytes and self._codes_now else None
+        undecided = self._wants_bytes and coded is None and self._centers is not None
+        before = self.labels.copy() if undecided else None
         sums = ClusterSums(self.sums, block.weights, self._rounders)
         scored, compared = assign(
             points, coded, targets, self._bounds, sums, self._queue, self._tile, block.stop
@@ -110,9 +114,9 @@ class Assignment:
         if block.stop[0]:
             # The rows that the kernel did not reach may have the label k, which indexes nothing.
             raise Stopped
-        if self._centers is not None and scored > len(points) * k // 2:
+        if before is not None and scored > len(points) * k // 2:
             # Bounds skip little here, so the passes to come will repay the coding.
-            self._codes_now = True
+            self._codes_now = bool(np.mean(before != self.labels) > _UNSETTLED)
         self._centers = weakref.ref(targets.exact)
         if coded is not None and compared > len(points) * (1 + k / 16):
             # Bytes are too coarse for these points: float32 leaves less to settle.
@@ -132,6 +136,7 @@ class Assignment:
         return ByteOperands(self._coded, centers, bias, coarseness, tile)
 
 
+@functools.lru_cache(maxsize=64)
 def _bytes_pay(dims: int, k: int) -> bool:
     """With fewer columns or centers, coding and settling cost more than bytes save."""
     return 32 <= dims <= estimates.MOST_CODED_DIMS and (k + 8) * dims >= 2048 and has_dot_bytes()
@@ -141,7 +146,7 @@ def _encode(points: Values, origin: Doubles, scale: float) -> ByteVectors:
     """One row longer than `points`, for the center that pads lists of rivals."""
     rows, width = len(points) + 1, _coded_bytes(points.shape[1])
     codes, facts = np.zeros((2, rows, width), np.int8), np.zeros((rows, 4), np.float32)
-    estimates.encode(points, origin, scale, codes, facts)
+    estimates.encode(points, origin[None] * -scale, scale, codes, facts)
     words, rests = codes.view(np.int32)
     return ByteVectors(words, words.reshape(-1, LANES), rests.reshape(-1, LANES), facts)
 

@@ -8,16 +8,15 @@ from numpy.typing import NDArray
 from orebody._support.arrays import frozen
 from orebody.clusters.kernels import exact
 from orebody.clusters.kernels.aliases import Doubles, Indices, Values
-from orebody.clusters.kernels.sparse import SparseTargets, sparse_distances
+from orebody.clusters.kernels.sparse import SparseTargets, sparse_distances, squared_lengths
 from orebody.clusters.sparse import Matrix, SparseMatrix
 
-_NO_ESTIMATES = np.empty((0, 0), np.float32), np.empty(0, np.uint16)
+_NO_ESTIMATES = 1.0, 0, np.empty(0, np.float32), np.empty(0, np.uint16)
 
 
 def _exact_targets(centers: Doubles) -> SparseTargets:
-    # A running sum adds in the order of the columns, as the distance is defined.
-    squares = np.array([np.cumsum(center * center)[-1] for center in centers])
-    return SparseTargets(frozen(centers), squares, 1.0, *_NO_ESTIMATES)
+    squared_lengths(frozen(centers), squares := np.empty(len(centers)))
+    return SparseTargets(frozen(centers), squares, *_NO_ESTIMATES)
 
 
 def own_distances(points: Matrix, centers: Doubles, labels: Indices) -> Doubles:

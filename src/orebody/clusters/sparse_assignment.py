@@ -36,17 +36,18 @@ class SparseFrame(NamedTuple):
     def targets(self, centers: Doubles) -> SparseTargets:
         """Prepare centers for a pass. They must not change afterwards."""
         (k, dims), groups = centers.shape, -(-len(centers) // LANES)
-        doubled, nonzero = _aligned_vectors((dims + 1) * groups), np.zeros(dims * groups, np.uint16)
-        targets = SparseTargets(frozen(centers), np.zeros(k), self.scale, doubled, nonzero)
+        width = next((cells for cells in (4, 8) if k <= cells), groups * LANES)
+        doubled = _aligned_zeros(dims * width + (1 + groups) * LANES)
+        nonzero = np.zeros(dims * groups, np.uint16)
+        targets = SparseTargets(frozen(centers), np.zeros(k), self.scale, width, doubled, nonzero)
         aim_sparse(targets)
         return targets
 
 
-def _aligned_vectors(count: int) -> Singles:
-    """Zeros, with each row in one cache line, since rows are read in no order."""
-    cells = np.zeros((count + 1) * LANES, np.float32)
-    start = -cells.ctypes.data // 4 % LANES
-    return cells[start : start + count * LANES].reshape(count, LANES)
+def _aligned_zeros(count: int) -> Singles:
+    """They start on a cache line, so that each group of centers lies in one."""
+    cells = np.zeros(count + LANES, np.float32)
+    return cells[-cells.ctypes.data // 4 % LANES :][:count]
 
 
 class SparseAssignment:

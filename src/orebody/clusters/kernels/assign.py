@@ -39,7 +39,6 @@ from orebody.clusters.kernels.estimates import (
     UNDERFLOW,
     ByteOperands,
     Targets,
-    fetch_stretch,
     score_bytes,
     score_singles,
 )
@@ -137,6 +136,7 @@ def _label_tile(
 @inline
 def _record(
     points: Values,
+    coded: ByteOperands | None,
     tile: Tile,
     rows: Indices,
     beyond: Any,
@@ -159,6 +159,11 @@ def _record(
         bounds.upper[row] = new[UPPER, lane]
         found[SPARE, moved] = lane
         moved += np.uint64(found[LABEL, lane] != bounds.labels[row])
+    if coded is not None:
+        # Only their bytes have been read.
+        for lane in found[SPARE, :moved]:
+            for column in range(0, points.shape[1], 64 // points.itemsize):
+                prefetch(points[rows[lane]], column)
     for lane in found[SPARE, :moved]:
         row, label = rows[lane], found[LABEL, lane]
         old, bounds.labels[row] = bounds.labels[row], label
@@ -182,17 +187,14 @@ def _search(
     compared = 0
     for start in range(0, batch.size, LANES):
         live = min(LANES, batch.size - start)
-        rows = batch.rows[start : start + LANES]
-        for lane in range(LANES):
-            row = batch.rows[np.uint64(start + live + lane)]
-            if coded is None:
-                fetch_stretch(points, row, 0)
-            else:
+        rows = batch.rows[start:]
+        if coded is not None:
+            for row in rows[live : live + LANES]:
                 for word in range(0, coded.points.words.shape[1], LANES):
                     prefetch(coded.points.words[row], word)
                 prefetch(coded.points.facts[row], 0)
         compared += _label_tile(points, coded, targets, tile, batch.quads, rows, live)
-        _record(points, tile, rows[:live], batch.beyond, bounds, totals)
+        _record(points, coded, tile, rows[:live], batch.beyond, bounds, totals)
     return compared
 
 

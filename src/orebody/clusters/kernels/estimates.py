@@ -16,19 +16,22 @@ from numpy.typing import NDArray
 from orebody._support.jit import inline, kernel, lean_kernel, prefetch
 from orebody._support.simd import (
     LANES,
+    RUN,
     dot_bytes,
     gather,
     gather_four,
     load,
+    load_run,
     multiply_add,
     singles,
     splat,
+    splat_run,
     store,
+    total,
     viewed_as_singles,
 )
 from orebody.clusters.kernels.aliases import Doubles, Indices, Singles, Values
 from orebody.clusters.kernels.bounds import UP
-from orebody.clusters.kernels.exact import squared_distance
 
 SQUARE, STEP, ERROR, LENGTH = range(4)
 """Columns of `ByteVectors.facts`: squared length, byte step, rounding error and length."""
@@ -42,7 +45,7 @@ STRETCH = 128
 stretch on its own keeps the slop small however wide the points are."""
 
 # An int32 sum that starts at these bits reads as the float32 _OFFSET + sum, with no conversion,
-# while it stays below 2^22 in size. ByteVectors vectors are kept short enough for that.
+# while it stays below 2^22 in size. Byte vectors are kept short enough for that.
 _OFFSET_BITS, _OFFSET = np.int32(0x4B400000), np.float32(1.5 * 2**23)
 _LONGEST_CODE = 1800
 _FINER = 254
@@ -94,37 +97,56 @@ def aim(targets: Targets) -> None:
     targets.bias[-1] = np.inf
 
 
+@inline
+def _frame_row(points: Values, row: int, shifts: Doubles, scale: float, framed: Doubles) -> float:
+    """Write a point's coordinates in the frame to `framed`, and return its squared length."""
+    dims = points.shape[1]
+    squares, whole = splat_run(0.0), dims - dims % RUN
+    for dim in range(0, whole, RUN):
+        run = multiply_add(load_run(points, row, dim), splat_run(scale), load_run(shifts, 0, dim))
+        store(framed, 0, dim, run)
+        squares = multiply_add(run, run, squares)
+    square = total(squares)
+    for last in range(np.uint64(whole), np.uint64(dims)):
+        framed[0, last] = value = np.float64(points[row, last]) * scale + shifts[0, last]
+        square += value * value
+    return square
+
+
+@inline
+def _rounded(value: Any) -> tuple[Any, Any]:
+    """The nearest whole number, as a float and as an integer. It is quicker than `np.rint`."""
+    shifted = np.float32(value + _OFFSET)
+    return shifted - _OFFSET, np.int32(shifted.view(np.int32) - _OFFSET_BITS)
+
+
 @kernel
 def encode(
-    points: Values, origin: Doubles, scale: float, codes: NDArray[np.int8], facts: Singles
+    points: Values, shifts: Doubles, scale: float, codes: NDArray[np.int8], facts: Singles
 ) -> None:
-    """Round each point to bytes, in steps of 1/127 of its largest coordinate.
+    """Round each point to bytes, in steps of 1/127 of its largest coordinate in the frame.
 
-    `codes` is (2, n, d or more): the bytes, and then those of the rests.
+    `shifts` is (1, d). `codes` is (2, n, d or more): the bytes, and then those of the rests.
     """
-    dims = np.uint64(len(origin))
-    work = np.zeros((3, len(origin)), np.float32)
-    framed, spare, zero = 0, 1, 2
-    bits = work.view(np.int32)
+    dims = np.uint64(points.shape[1])
+    precise, framed = np.empty(shifts.shape), np.empty(points.shape[1], np.float32)
     for row in range(len(points)):
-        for dim in range(dims):
-            work[framed, dim] = (points[row, dim] - origin[dim]) * scale
+        square = _frame_row(points, row, shifts, scale, precise)
         # As integers, because LLVM vectorizes their maximum and not that of floats.
         largest = left_over = np.int32(0)
         for dim in range(dims):
-            largest = max(largest, np.int32(bits[framed, dim] & 0x7FFFFFFF))
-        bits[spare, 0] = largest
-        square = squared_distance(work, framed, work, zero)
-        work[spare, 0] = max(work[spare, 0] / 127, np.sqrt(square) / _LONGEST_CODE, 2.0**-20)
+            framed[dim] = value = np.float32(precise[0, dim])
+            largest = max(largest, np.int32(value.view(np.int32) & 0x7FFFFFFF))
+        by_size, by_length = np.int32(largest).view(np.float32) / 127, square**0.5 / _LONGEST_CODE
+        step = np.float32(max(by_size, by_length, 2.0**-20))
         # Twenty bits are enough, and leave room to multiply by _OFFSET exactly.
-        bits[spare, 0] &= -8
-        step = work[spare, 0]
+        step = np.int32(step.view(np.int32) & -8).view(np.float32)
         per_step = np.float32(1) / step
         for dim in range(dims):
-            steps = work[framed, dim] * per_step
-            code = np.rint(steps)
-            rest = np.int32(np.rint((steps - code) * np.float32(_FINER)))
-            codes[0, row, dim], codes[1, row, dim] = np.int32(code), rest
+            steps = framed[dim] * per_step
+            whole, code = _rounded(steps)
+            rest = _rounded((steps - whole) * np.float32(_FINER))[1]
+            codes[0, row, dim], codes[1, row, dim] = code, rest
             left_over = np.int32(left_over + rest * rest)
         facts[row, SQUARE], facts[row, STEP] = square, step
         facts[row, ERROR] = (np.sqrt(left_over) + _UNSEEN * np.sqrt(dims)) / _FINER * step * UP
@@ -150,6 +172,12 @@ def fetch_stretch(matrix: NDArray[Any], row: Any, start: int) -> None:
 
 
 @inline
+def _fetch_column(points: Values, rows: Indices, column: int) -> None:
+    for lane in range(LANES):
+        prefetch(points[rows[lane]], column)
+
+
+@inline
 def _framed(values: Any, like: Any, targets: Targets, dim: Any) -> Any:
     """One coordinate of the points, whose type is `like`, in the frame."""
     return singles(
@@ -161,9 +189,18 @@ def _framed(values: Any, like: Any, targets: Targets, dim: Any) -> Any:
 def _fill_tile(
     points: Values, rows: Indices, targets: Targets, start: int, width: int, tile: Singles
 ) -> Any:
-    """Put a stretch of the rows' coordinates in the tile. Returns the sum of their squares."""
+    """Put a stretch of the rows' coordinates in the tile. Returns the sum of their squares.
+
+    Meanwhile it fetches what comes next: their next stretch, or the first of the rows after them.
+    """
     like, squares, whole = points.dtype.type, splat(np.float32(0)), width - width % 4
+    dims, line = points.shape[1], 64 // points.itemsize
+    coming, ahead = (rows, start + width) if start + width < dims else (rows[LANES:], 0)
+    end = min(ahead + STRETCH, dims)
+    _fetch_column(points, coming, end - 1)
     for place in range(0, whole, 4):
+        if place % line == 0 and ahead + place < end:
+            _fetch_column(points, coming, ahead + place)
         four = gather_four(points, rows, start + place)
         for member in range(4):
             x = _framed(four[member], like, targets, np.uint64(start + place + member))
@@ -182,12 +219,14 @@ def _dot_quad(
 ) -> tuple[Any, Any, Any, Any]:
     """Add the tile's products with a stretch of four centers to their four `sums`."""
     (to_a, to_b, to_c, to_d), (a, b, c, d) = sums, quad
+    half_padding = c == len(doubled) - 1
     for place in range(np.uint64(width)):
         x, dim = load(tile, place), np.uint64(start) + place
         to_a = multiply_add(x, splat(doubled[a, dim]), to_a)
         to_b = multiply_add(x, splat(doubled[b, dim]), to_b)
-        to_c = multiply_add(x, splat(doubled[c, dim]), to_c)
-        to_d = multiply_add(x, splat(doubled[d, dim]), to_d)
+        if not half_padding:
+            to_c = multiply_add(x, splat(doubled[c, dim]), to_c)
+            to_d = multiply_add(x, splat(doubled[d, dim]), to_d)
     return to_a, to_b, to_c, to_d
 
 
@@ -199,13 +238,9 @@ def _score_further(
     squares = zero = splat(np.float32(0))
     dims = points.shape[1]
     for start in range(STRETCH, dims, STRETCH):
-        width, fetched = min(STRETCH, dims - start), 0 if start + STRETCH < dims else LANES
+        width = min(STRETCH, dims - start)
         squares = squares + _fill_tile(points, rows, targets, start, width, tile)
         for first in range(0, len(rivals), QUAD):
-            # Each quad fetches its share of the next stretch, so that none has to wait for memory.
-            while fetched < LANES and fetched * len(rivals) < (first + QUAD) * LANES:
-                fetch_stretch(points, rows[fetched], start + STRETCH)
-                fetched += 1
             sums = zero, zero, zero, zero
             quad = rivals[first], rivals[first + 1], rivals[first + 2], rivals[first + 3]
             a, b, c, d = _dot_quad(tile, targets.doubled, quad, start, width, sums)

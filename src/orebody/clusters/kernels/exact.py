@@ -54,17 +54,21 @@ def add_row(
     """Add weight * (point, rounders[0]) to a cluster's folds, which are rows of `sums`.
 
     The last column thus counts weight, in a unit that suits the grids. `rounders[1:]` are the
-    folds'. A negative weight undoes the positive one exactly.
+    folds'; the last is 0 if what reaches it needs no rounding. A negative weight undoes the
+    positive one exactly.
     """
     dims, folds = np.uint64(points.shape[1]), np.uint64(len(rounders) - 1)
     whole, first, one = dims - dims % np.uint64(RUN), np.uint64(cluster) * folds, np.uint64(1)
+    rounded = folds - np.uint64(rounders[folds] == 0)
     for dim in range(0, np.int64(whole), RUN):
         rests = load_run(points, row, dim) * splat_run(weight)
-        for fold in range(folds):
+        for fold in range(rounded):
             rounder = splat_run(rounders[fold + one])
             pieces = (rests + rounder) - rounder
             store(sums, first + fold, dim, load_run(sums, first + fold, dim) + pieces)
             rests = rests - pieces
+        if rounded < folds:
+            store(sums, first + rounded, dim, load_run(sums, first + rounded, dim) + rests)
     for last in range(whole, dims + one):
         value = np.float64(points[row, last]) if last < dims else rounders[0]
         add_value(sums, cluster, last, value * weight, rounders)

@@ -13,9 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orebody._support.jit import inline, lean_kernel, lowest_bit, prefetch, signed, stopped
+from orebody._support.jit import (
+    inline,
+    intrinsic,
+    lean_kernel,
+    lowest_bit,
+    prefetch,
+    signed,
+    stopped,
+)
 from orebody._support.simd import (
     LANES,
+    Vector,
     at_most,
     if_less,
     least_lane,
@@ -32,6 +41,8 @@ from orebody.clusters.kernels.estimates import UNDERFLOW
 from orebody.clusters.kernels.exact import add_value, squared_distance
 
 _MARGIN, _LENGTH = range(2)
+_CACHED_CELLS = 1 << 18
+"""So many float32 stay in the processor's cache, and need no fetching ahead."""
 
 
 class Entries(NamedTuple):
@@ -51,10 +62,12 @@ class SparseTargets(NamedTuple):
     """(k,): |c|^2"""
     scale: float
     """A power of two that keeps float32 in range."""
+    width: int
+    """k, padded to whole groups of LANES centers. Very few take less, so as to stay in cache."""
     doubled: Singles
-    """((d + 1) * groups, LANES): each column's -2c for groups of LANES centers, and then |c|^2."""
+    """`width` cells of -2c for each column; LANES zeros; and |c|^2 in whole groups."""
     nonzero: NDArray[np.uint16]
-    """(d * groups,): for each such row of a column, a bit for each center that is not 0 there."""
+    """(d * groups,): for each column and group, a bit for each center that is not 0 there."""
 
 
 class Margins(NamedTuple):
@@ -82,14 +95,25 @@ def aim_sparse(targets: SparseTargets) -> None:
         live = np.uint64(min(LANES, len(centers)))
         for dim in range(np.uint64(dims)):
             place = dim * np.uint64(groups) + np.uint64(group)
+            cell = dim * np.uint64(targets.width) + np.uint64(group * LANES)
             for lane in range(live):
                 value = centers[lane, dim]
                 squares[lane] += value * value
-                targets.doubled[place, lane] = -2 * scale * value
+                targets.doubled[cell + lane] = -2 * scale * value
                 targets.nonzero[place] |= np.uint16(np.uint64(value != 0) << lane)
         for lane in range(LANES):
             square = squares[lane] * scale * scale if lane < len(centers) else FAR * FAR
-            targets.doubled[dims * groups + group, lane] = square
+            targets.doubled[dims * targets.width + (1 + group) * LANES + lane] = square
+
+
+@lean_kernel
+def squared_lengths(centers: Doubles, squares: Doubles) -> None:
+    """As `aim_sparse` adds them up."""
+    for center in range(len(centers)):
+        square = 0.0
+        for value in centers[center]:
+            square += value * value
+        squares[center] = square
 
 
 @inline
@@ -138,25 +162,32 @@ def _loosen(margins: Margins, start: int, end: int) -> int:
     return signed(count)
 
 
+@intrinsic(lambda cells, _: Vector(cells.dtype), lambda call: call.load(0, [call.index(1)], LANES))
+def _load_from(cells: Any, start: Any) -> Any:
+    return cells[start : start + LANES].copy()
+
+
 @inline
 def _score(
     points: Entries, row: Any, following: Any, targets: SparseTargets, scores: Singles
 ) -> tuple[Any, float]:
     """Estimate a row's `scores`, while fetching the centers' columns for the `following` row.
 
-    Returns the least of them, and |x|^2.
+    Returns the least of them, and |x|^2. Lanes past the last center start so far away that what
+    they read of the next columns does not matter.
     """
     start, end = np.uint64(points.offsets[row]), np.uint64(points.offsets[row + 1])
-    groups, doubled, scale = np.uint64(len(scores)), targets.doubled, targets.scale
+    doubled, width, scale = targets.doubled, np.uint64(targets.width), targets.scale
     lead, last = np.uint64(points.offsets[following]), np.uint64(len(points.columns) - 1)
     square, least = 0.0, splat(FAR * FAR)
-    for group in range(groups):
-        score, square = load(doubled, np.uint64(len(doubled)) - groups + group), 0.0
+    for group in range(len(scores)):
+        first = np.uint64(group * LANES)
+        score, square = _load_from(doubled, len(doubled) - scores.size + group * LANES), 0.0
         for entry in range(start, end):
-            ahead = points.columns[min(lead + (entry - start), last)]
-            prefetch(doubled[ahead * groups + group], 0)
+            if len(doubled) > _CACHED_CELLS:
+                prefetch(doubled, points.columns[min(lead + (entry - start), last)] * width + first)
             value = points.values[entry] * scale
-            centers = load(doubled, points.columns[entry] * groups + group)
+            centers = _load_from(doubled, points.columns[entry] * width + first)
             score = multiply_add(splat(np.float32(value)), centers, score)
             square = multiply_add(value, value, square)
         store(scores, group, 0, score)
