@@ -11,6 +11,7 @@ import pytest
 
 import orebody as ob
 from orebody.clusters import assignment
+from orebody.clusters.points import EnginePoints
 from tests.clusters import oracle
 
 POINTS = oracle.blobs(12_000, 3, 6, spread=4)
@@ -43,6 +44,26 @@ def test_partitions_change_nothing(partitions, init):
     expected = ob.kmeans(POINTS, 6, init=init, max_iter=9, engine=ob.Local(threads=1))
     found = ob.kmeans(POINTS, 6, init=init, max_iter=9, engine=ob.Local(partitions=partitions))
     assert found._metadata() == expected._metadata()
+
+
+def test_the_driver_gets_only_totals(monkeypatch):
+    """And they come out the same in whatever order executors add them up."""
+
+    def reduce(engine, task, parts, combine):
+        tables = [part.table for part in collect(engine, engine.map(task, parts))][::-1]
+        total = combine([combine(tables[::2]), combine(tables[1::2])])
+        sizes.append(total.nbytes)
+        return total
+
+    expected, collect, traffic = ob.kmeans(POINTS, 6, max_iter=1), ob.Local.collect, []
+    monkeypatch.setattr(EnginePoints, "fits_driver", False)
+    monkeypatch.setattr(ob.Local, "collect", None)
+    monkeypatch.setattr(ob.Local, "reduce", reduce)
+    for partitions in (4, 104):
+        sizes, engine = [], ob.Local(partitions=partitions)
+        assert ob.kmeans(POINTS, 6, max_iter=1, engine=engine)._metadata() == expected._metadata()
+        traffic.append(sum(sizes))
+    assert traffic[1] - traffic[0] < 100 * 30
 
 
 def test_more_partitions_than_rows():
@@ -119,9 +140,10 @@ def test_the_callers_process_is_left_as_it_was(tmp_path):
     subprocess.run([sys.executable, "-c", UNTOUCHED], cwd=tmp_path, check=True)
 
 
-def test_sums_of_many_partitions_have_the_same_bits():
+@pytest.mark.parametrize(("power", "standardize"), [(9, True), (90, True), (90, False)])
+def test_sums_of_many_partitions_have_the_same_bits(power, standardize):
     """So many that their folds are condensed on the way."""
-    points = POINTS[:2000] * 10.0 ** np.random.default_rng(0).integers(-9, 9, (2000, 1))
-    options = {"init": points[:3], "standardize": True, "max_iter": 1}
+    points = POINTS[:2000] * 10.0 ** np.random.default_rng(0).integers(-power, power, (2000, 1))
+    options = {"init": points[:3], "standardize": standardize, "max_iter": 1}
     many = ob.kmeans(points, engine=ob.Local(partitions=150), **options)
     assert many._metadata() == ob.kmeans(points, **options)._metadata()

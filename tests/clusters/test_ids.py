@@ -61,6 +61,35 @@ def test_a_named_id_is_a_coordinate(columns):
     assert "n" in ob.kmeans(customers(IDS["consecutive"]), 2, columns=columns).columns
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "refused"),
+    [
+        ("CustomerID", [17850, 13047, 12583, 17850], True),
+        ("store_id", np.arange(500) % 7, True),
+        ("point", range(1, 9), True),
+        ("paid", [17850, 13047, 12583, 17850], False),
+        ("has_id", [0, 1, 1, 0], False),
+        ("visits", [2, 1, 3, 4, 5, 6], False),
+    ],
+)
+def test_a_name_or_a_count_gives_away_ids_that_values_do_not(name, values, refused):
+    table = {
+        name: list(values),
+        **dict.fromkeys("xy", np.random.default_rng(0).random(len(values))),
+    }
+    if refused:
+        with pytest.raises(ob.InputError, match=f"Column {name} looks like ids"):
+            ob.kmeans(table, 1)
+    else:
+        assert ob.kmeans(table, 1).columns == [*table]
+    assert (name in ob.kmeans(table, 1, columns="x").profile(table).columns) != refused
+
+
+def test_advice_on_text_foresees_missing_numbers():
+    with pytest.raises(ob.InputError, match=r"(?s)type:number.*skip.missing"):
+        ob.kmeans({"name": ["a", "b", "c"], "age": [20, None, 60]}, 2)
+
+
 def test_every_table_is_checked_but_no_array_or_lone_column():
     frame = pd.DataFrame(customers(IDS["consecutive"], rows=20))
     for points, columns in [(frame, None), (frame, "type:number"), (frame.to_dict("list"), "*")]:

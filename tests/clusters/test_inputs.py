@@ -91,6 +91,11 @@ def test_integers_keep_every_digit_beside_any_column(other):
         assert ob.kmeans(table, 1, skip_missing=True).centers.tolist() == [[2**30 + 1, 1]]
 
 
+def test_a_big_endian_array_is_labelled():
+    points = np.array([[0], [1], [9]], ">f8")
+    assert ob.kmeans(points, init=[0, 9]).label(points)["cluster"].to_pylist() == [0, 0, 1]
+
+
 def test_a_column_named_like_the_results_own():
     table = {"size": [1, 2, 9], "cluster": [0, 0, 0]}
     found = ob.kmeans(table, 2)

@@ -1,5 +1,6 @@
 """Cosine, sparse matrices, baskets and categories: each against plain arithmetic on an array."""
 
+import math
 import pickle
 import tracemalloc
 from pathlib import Path
@@ -12,6 +13,7 @@ from scipy import sparse
 
 import orebody as ob
 from orebody.cli.app import run
+from orebody.clusters.sparse import dense
 from tests.clusters import oracle
 
 RANDOM = np.random.default_rng(0)
@@ -100,6 +102,25 @@ def test_sparse_points_are_never_made_dense():
     rows = np.arange(100_000)
     points = sparse.csr_array((np.ones(len(rows)), (rows, rows % 2 * 199_999)))
     assert ob.kmeans(points, "2..2").sizes.tolist() == [50_000, 50_000]
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True, "metric": "cosine"}])
+def test_columns_of_zeros_change_nothing(options, monkeypatch):
+    points = DOCUMENTS[:300] @ sparse.eye(2000, 6000, 3000, format="csr")
+    start = points[:4].toarray() + (np.arange(6000) == 7)
+    found = ob.kmeans(points, init=start, **options)
+    assert np.array_equal(dense(found._clustered.sample.values) != 0, points.toarray() != 0)
+    monkeypatch.setattr("orebody.clusters.used_columns._MOST_ENTRIES_A_COLUMN", 0)
+    expected = ob.kmeans(points, init=start, **options)
+    np.testing.assert_allclose(found.centers, expected.centers, atol=1e-14)
+    assert (found.columns, found.iterations) == (expected.columns, expected.iterations)
+    assert found.labels.tolist() == found.predict(points).tolist()
+
+
+def test_no_cluster_of_directions_is_left_empty():
+    points = np.random.default_rng(0).standard_normal((200, 1))
+    with pytest.warns(ob.OrebodyWarning, match="distinct"):
+        assert ob.kmeans(points, init=points[:50], metric="cosine").sizes.all()
 
 
 def test_a_model_that_shifts_fills_in_few_sparse_rows_at_a_time():
@@ -237,6 +258,17 @@ def test_a_profile_tells_the_rows_before_a_transform_from_as_many_other_rows():
     others = frame.sample(frac=1, replace=True, random_state=0)
     found = ob.kmeans(frame, init=means).profile(others)
     assert found["size"].to_pylist() == np.bincount(GROUPS[others.index]).tolist()
+
+
+def test_a_profiles_means_do_not_depend_on_partitions():
+    table = {"x": GROUPS, "y": RANDOM.standard_normal(900) * 10.0 ** RANDOM.integers(9, size=900)}
+    clusters = ob.kmeans(table, init=[0, 1, 2], columns="x")
+    means = [math.fsum(table["y"][group == GROUPS]) / np.sum(group == GROUPS) for group in range(3)]
+    for partitions in (1, 7):
+        assert (
+            clusters.profile(table, engine=ob.Local(partitions=partitions))["y"].to_pylist()
+            == means
+        )
 
 
 def test_a_profile_skips_what_is_missing_or_infinite():

@@ -115,6 +115,24 @@ def test_the_estimator_agrees_with_scikit_learn():
     assert ours.score(POINTS) == pytest.approx(-theirs.inertia_) == -ours.inertia_
 
 
+@pytest.mark.parametrize(("tol", "why"), [(0, "strict convergence"), (0.1, "within tolerance")])
+def test_a_verbose_estimator_tells_of_the_same_iterations(tol, why, capsys):
+    quiet, verbose = (
+        ob.KMeans(6, init=POINTS[:6], tol=tol, verbose=level).fit(POINTS) for level in (0, 1)
+    )
+    assert (verbose.inertia_, verbose.n_iter_) == (quiet.inertia_, quiet.n_iter_)
+    _, *iterations, last = capsys.readouterr().out.splitlines()
+    assert len(iterations) == quiet.n_iter_ and why in last
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_estimator_predicts_a_row_from_the_centers_that_it_shows(dtype):
+    model = ob.KMeans(6).fit(points := POINTS.astype(dtype))
+    assert [model.predict(row[None])[0] for row in points[:20]] == model.labels_[:20].tolist()
+    model.cluster_centers_[(other := (model.labels_[0] + 1) % 6)] = points[0]
+    assert model.predict(points[:1]).tolist() == [other]
+
+
 def test_the_estimator_takes_scikit_learns_arguments():
     starts = iter([POINTS[:1].repeat(6, axis=0), POINTS[:6], POINTS[:1].repeat(6, axis=0)])
     options = {"max_iter": 1, "algorithm": "elkan", "copy_x": False}

@@ -19,7 +19,7 @@ LARGEST_VALUE = 1e100
 """Squared, weighted and summed, it stays within float64."""
 NO_DIRECTION = -1
 """The column of a flaw that is a row of zeros, under the cosine metric."""
-_SKIP = "leave such rows out with --skip-missing (in Python, skip_missing=True)."
+_SKIP = "leave such rows out with --skip-missing."
 _NEVER_STOPPED = np.zeros(1, np.uint8)
 _WORKING_BYTES_A_ROW = 96
 _VALUES_AT_ONCE = 1 << 16
@@ -116,6 +116,8 @@ class PointBlock(NamedTuple):
 
     def first_flaw(self, greatest: float, directed: bool = False) -> Flaw | None:
         """`greatest` is the values' largest magnitude. Rows count from the block's first."""
+        if greatest <= LARGEST_VALUE and not (directed or self.weighted):
+            return None
         values, dims, flat = self.values, self.values.shape[1], stored(self.values).ravel()
         flaws = (
             [Flaw(int(row), NO_DIRECTION, 0) for row in self._zero_rows()[:1]] if directed else []
@@ -152,6 +154,11 @@ def even_cuts(rows: int, count: int) -> Iterable[tuple[int, int]]:
     """The starts and ends of `count` ranges, or of single rows if there are fewer."""
     count = max(1, min(rows, count))
     return pairwise(rows * index // count for index in range(count + 1))
+
+
+def most_threads(points: Matrix) -> int:
+    """Each block has dense sums of its own, which outweigh a few sparse entries."""
+    return max(1, stored(points).size // (4 * points.shape[1]))
 
 
 def most_block_rows(engine: Engine) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import to_arrow
@@ -28,6 +29,12 @@ def leading(values: pa.Array, scores: Doubles, most: int) -> pa.ListArray:
     kept = np.take_along_axis(scores, order, axis=1) > 0
     offsets = np.append(0, np.cumsum(kept.sum(axis=1))).astype(np.int32)
     return pa.ListArray.from_arrays(to_arrow(offsets), values.take(to_arrow(order[kept])))
+
+
+def or_null(values: pa.Array, present: NDArray[np.bool_]) -> pa.Array:
+    if present.all():
+        return values
+    return pc.if_else(to_arrow(present), values, pa.nulls(len(values), values.type))
 
 
 def unused_name(wanted: str, taken: Sequence[str]) -> str:

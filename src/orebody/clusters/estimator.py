@@ -2,8 +2,8 @@
 
 import numbers
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,6 @@ from orebody.clusters.kernels.aliases import Doubles, Values
 from orebody.clusters.model import Model, predict
 from orebody.clusters.result import Clusters
 from orebody.clusters.sparse import Matrix, SparseMatrix, for_kernels
-from orebody.engines.default import engine_for
 from orebody.errors import InputError, UsageError, import_extra
 
 import_extra("sklearn", "sklearn")
@@ -76,10 +75,8 @@ class KMeans(
         >>> KMeans(2).fit([[0], [2], [9]]).inertia_
         2.0
         """
-        X, k = (
-            self._validated(X, reset=True, finite=False),
-            whole_number(self.n_clusters, "n_clusters"),
-        )
+        X = self._validated(X, reset=True, finite=False)
+        k = whole_number(self.n_clusters, "n_clusters")
         if X.shape[0] < k:
             raise UsageError(f"n_samples={X.shape[0]} should be >= n_clusters={k}.")
         if self.algorithm not in ("lloyd", "elkan"):
@@ -89,17 +86,22 @@ class KMeans(
         seeds = [self.random_state] if isinstance(self.random_state, numbers.Integral) else []
         seeds += random.randint(2**31, size=self._n_init - len(seeds)).tolist()
         runs = (self._run(X, sample_weight, seed, random) for seed in seeds)
-        with self._naming_missing_values(X):
+        try:
             best = min(runs, key=lambda clusters: clusters.cost)
+        except InputError:
+            _refuse_missing_values(X)
+            raise
+        centers = best._model.centers
         if best.k < k:
             message = (
                 f"Number of distinct clusters ({best.k}) found smaller than n_clusters ({k}). "
                 "Possibly due to duplicate points in X."
             )
             warnings.warn(message, exceptions.ConvergenceWarning, stacklevel=2)
-        # A repeated center gets no points, since ties go to the lower index.
-        self._exact_centers = np.resize(best.centers, (k, X.shape[1]))
-        self.cluster_centers_, self.labels_ = self._exact_centers.astype(X.dtype), best.labels
+            # A repeated center gets no points, since ties go to the lower index.
+            centers = np.resize(centers, (k, X.shape[1]))
+        self.cluster_centers_, self.labels_ = np.require(centers, X.dtype, "W"), best.labels
+        self._unrounded = (self.cluster_centers_.copy(), centers) if X.dtype == "f4" else None
         self.inertia_, self.n_iter_, self._n_features_out = best.cost, best.iterations, k
         return self
 
@@ -125,12 +127,26 @@ class KMeans(
                     f"The shape of the initial centers {init.shape} does not match the number of "
                     f"{wanted}."
                 )
-        with progress.listening(progress.NoWarnings()):  # scikit-learn's own is given below.
-            clusters = kmeans(
-                X, k, weights=weights, init=init, seed=seed, max_iter=self.max_iter, tol=self.tol
-            )
-        if self.verbose:
-            print(clusters._title())
+        run = partial(kmeans, X, weights=weights, tol=self.tol)
+        with progress.listening(progress.NoWarnings()):  # `fit` gives scikit-learn's own.
+            if not self.verbose:
+                return run(k, init=init, seed=seed, max_iter=self.max_iter)
+            return self._step_by_step(run, run(k, init=init, seed=seed, max_iter=0))
+
+    def _step_by_step(self, run: Callable[..., Clusters], clusters: Clusters) -> Clusters:
+        """The same iterations, one a call, with the lines that scikit-learn prints."""
+        print("Initialization complete")
+        for iteration in range(whole_number(self.max_iter, "max_iter", 0)):
+            print(f"Iteration {iteration}, inertia {clusters.cost}.")
+            before, clusters = clusters.centers, run(init=clusters.centers, max_iter=1)
+            clusters.iterations = iteration + 1
+            if clusters.converged:
+                shift = (
+                    np.square(clusters.centers - before).sum() if clusters.k == len(before) else 0
+                )
+                why = f"center shift {shift} within tolerance" if shift else "strict convergence"
+                print(f"Converged at iteration {iteration}: {why}.")
+                break
         return clusters
 
     def predict(self, X: Any) -> NDArray[np.int32]:
@@ -141,9 +157,11 @@ class KMeans(
         """
         X = self._validated(X, finite=False)
         given = as_input(X)
-        model = Model(given.names, self._centers(), None)
-        with self._naming_missing_values(X):
-            return predict(model, given, engine_for(X, None), skip=False)
+        try:
+            return predict(Model(given.names, self._centers(), None), given, None, False)
+        except InputError:
+            _refuse_missing_values(X)
+            raise
 
     def transform(self, X: Any) -> Values:
         """Each point's distance to each center.
@@ -173,35 +191,35 @@ class KMeans(
         return -float(np.sum(squares if weights is None else squares * weights))
 
     def _validated(self, X: Any, reset: bool = False, finite: bool = True) -> Any:
+        floats = [np.float64, np.float32]
+        # scikit-learn's checks take longer than labelling a few rows, and change no such array.
+        plain = type(X) is np.ndarray and X.dtype in floats and X.size and not (reset or finite)
+        width = (
+            None if hasattr(self, "feature_names_in_") else getattr(self, "n_features_in_", None)
+        )
+        if plain and X.shape[1:] == (width,) and hasattr(self, "cluster_centers_"):
+            return X
         if not reset:
             validation.check_is_fitted(self)
-        floats = [np.float64, np.float32]
         return validation.validate_data(
             self, X, accept_sparse="csr", dtype=floats, reset=reset, ensure_all_finite=finite
         )
 
-    @contextmanager
-    def _naming_missing_values(self, X: Any) -> Iterator[None]:
-        """Clustering finds them anyway, so scikit-learn looks only then, to give its own error."""
-        try:
-            yield
-        except InputError:
-            validation.assert_all_finite(X, estimator_name="KMeans", input_name="X")
-            raise
-
     def _centers(self) -> Doubles:
         """Unrounded, so that `predict` agrees with `labels_`, unless the user has set others."""
-        shown = np.asarray(self.cluster_centers_)
-        exact = getattr(self, "_exact_centers", shown)
-        return frozen(
-            exact if np.array_equal(exact.astype(shown.dtype), shown) else shown, np.float64
-        )
+        shown, kept = self.cluster_centers_, getattr(self, "_unrounded", None)
+        return frozen(kept[1] if kept and np.array_equal(kept[0], shown) else shown, np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
         return tags
+
+
+def _refuse_missing_values(X: Any) -> None:
+    """With scikit-learn's own error. This slow check runs only once clustering has failed."""
+    validation.assert_all_finite(X, estimator_name="KMeans", input_name="X")
 
 
 def _weights(X: Any, given: Any) -> NDArray[Any] | None:

@@ -11,7 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orebody._support.arrays import frozen
-from orebody.clusters.block import PointBlock, check_weight_count, even_cuts, most_block_rows
+from orebody.clusters.block import (
+    PointBlock,
+    check_weight_count,
+    even_cuts,
+    most_block_rows,
+    most_threads,
+)
 from orebody.clusters.indicators import Indicators
 from orebody.clusters.sparse import SparseMatrix, for_kernels, stored
 from orebody.engines.default import engine_for, is_spark
@@ -199,7 +205,9 @@ class _ArraySource(NamedTuple):
                 share = 8 if isinstance(values, SparseMatrix) else 4
                 count = -(-numbers.nbytes // (engine.task_memory // share))
             count = max(count, -(-len(values) // most_block_rows(engine)))
-            threads = max(1, min(engine.slots, numbers.size // _WORTH_A_THREAD))
+            threads = max(
+                1, min(engine.slots, most_threads(values), numbers.size // _WORTH_A_THREAD)
+            )
             count = -(-count // threads) * threads
         splits = [
             _ArraySplit(values[start:end], None if weights is None else weights[start:end])

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import to_arrow
 from orebody.clusters.block import Flaw
-from orebody.clusters.cluster_table import unused_name
+from orebody.clusters.cluster_table import or_null, unused_name
 from orebody.clusters.input import ArrayInput, PointInput
 from orebody.clusters.model import Model, predict
 from orebody.clusters.sparse import SparseMatrix
@@ -33,13 +32,14 @@ def labelled(model: Model, given: PointInput, skip_missing: bool, engine: Engine
     """
     if isinstance(given, ArrayInput):
         if isinstance(given.values, SparseMatrix):
-            labels = predict(model, given, engine or given.engine(), skip_missing)
+            labels = predict(model, given, engine, skip_missing)
             offsets, columns, _ = given.values.entries
             items = pa.LargeListArray.from_arrays(
                 to_arrow(offsets.astype(np.int64)), to_arrow(columns.astype(np.int64))
             )
             return Table({"items": items, "cluster": _column(labels)}, engine=engine)
-        table = Table(dict(zip(given.names, np.array(given.values.T, order="C"), strict=True)))
+        columns = np.array(given.values.T, given.values.dtype.newbyteorder("="), order="C")
+        table = Table(dict(zip(given.names, columns, strict=True)))
         given = TableInput(table, given.names, given.names, given.names)
     elif given.in_memory:
         given = given._replace(table=Table(ipc.decode(ipc.encode(given.table.to_arrow()))))
@@ -55,7 +55,7 @@ def beside(data: Any, labels: NDArray[np.int32], engine: Engine | None) -> Table
 
 
 def _column(labels: NDArray[np.int32]) -> pa.Array:
-    return pc.if_else(to_arrow(labels >= 0), to_arrow(labels), pa.nulls(len(labels)))
+    return or_null(to_arrow(labels), labels >= 0)
 
 
 class _FlawedRow(WrongGuess):
@@ -70,7 +70,7 @@ def _label_rows(part: Partition, context: Context) -> Iterator[pa.Table]:
         labels = model.label(block, context.params["skip_missing"])
         if isinstance(labels, Flaw):
             raise _FlawedRow("A row has a value that is missing, infinite or over 1e100.")
-        yield rows.append_column(context.params["name"], labels)
+        yield rows.append_column(context.params["name"], _column(labels))
 
 
 @dataclass(frozen=True)

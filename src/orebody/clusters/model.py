@@ -7,12 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.clusters.assignment import Assignment, CoordinateFrame
 from orebody.clusters.block import Flaw, PointBlock
+from orebody.clusters.distances import all_distances
 from orebody.clusters.indicators import Indicators
 from orebody.clusters.input import ArrayInput, PointInput
 from orebody.clusters.kernels.aliases import Doubles
@@ -21,12 +21,15 @@ from orebody.clusters.preparing import Scaling, transformed
 from orebody.clusters.sparse import SparseMatrix, for_kernels, stored
 from orebody.clusters.sparse_assignment import SparseAssignment, SparseFrame
 from orebody.clusters.sums import Extent
+from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 
 Metric = Literal["euclidean", "cosine"]
 
 _VALUES_AT_ONCE, _FEW_ROWS = 1 << 20, 1000
+_WORTH_ESTIMATES = 6
+"""Fewer dense rows are compared exactly in less time than it takes to prepare the centers."""
 _NO_SUMS = np.ones(1)
 """Rounders for no folds at all."""
 
@@ -45,8 +48,8 @@ class Model(NamedTuple):
             return "item" if self.indicators else "column", self.columns
         return "column", [*self.columns[: -len(self.indicators.names)], *self.indicators.values]
 
-    def label(self, block: PointBlock, skip_missing: bool) -> pa.Array | Flaw:
-        """Each point's cluster, or null for a skipped one; or else the block's first flaw."""
+    def label(self, block: PointBlock, skip_missing: bool) -> NDArray[np.int32] | Flaw:
+        """Each point's cluster, or -1 for a skipped one; or else the block's first flaw."""
         greatest, cosine = Extent.of(stored(block.values)).greatest, self.metric == "cosine"
         sparse = isinstance(block.values, SparseMatrix)
         shifted = self.scaling is not None and bool(self.scaling.means.any())
@@ -56,28 +59,28 @@ class Model(NamedTuple):
             found = self.label(block.take(usable)._replace(stop=block.stop), skip_missing=False)
             if isinstance(found, Flaw):
                 return found._replace(row=int(np.flatnonzero(usable)[found.row]))
-            labels = np.zeros(len(usable), np.int32)
-            labels[usable] = to_numpy(found)
-            return pc.if_else(to_arrow(usable), to_arrow(labels), pa.nulls(len(usable)))
+            labels = np.full(len(usable), -1, np.int32)
+            labels[usable] = found
+            return labels
         if flaw := block.first_flaw(greatest, directed):
             return flaw
         if not (self.scaling or cosine):
-            return to_arrow(nearest(block, self.centers, greatest))
+            return nearest(block, self.centers, greatest)
         # A model of dense points shifts sparse ones, which fills in their zeros.
         filled = math.prod(block.values.shape) if sparse and shifted and not self.indicators else 0
         pieces = (
             block._replace(values=transformed(piece.values, self.scaling, cosine))
             for piece in block.cut(1 + filled // _VALUES_AT_ONCE)
         )
-        return to_arrow(np.concatenate([nearest(piece, self.centers) for piece in pieces]))
+        return np.concatenate([nearest(piece, self.centers) for piece in pieces])
 
 
 def nearest(block: PointBlock, centers: Doubles, greatest: float = 0) -> NDArray[np.int32]:
     """Each point's nearest center. `greatest` is the block's largest magnitude, if it is known."""
-    if not len(block.values):
-        return np.empty(0, np.int32)
+    (rows, dims), sparse = block.values.shape, isinstance(block.values, SparseMatrix)
+    if rows <= _FEW_ROWS and stored(block.values).size < dims * (1 if sparse else _WORTH_ESTIMATES):
+        return np.asarray(all_distances(block.values, centers).argmin(axis=1), np.int32)
     greatest = greatest or Extent.of(stored(block.values)).greatest
-    sparse = isinstance(block.values, SparseMatrix)
     frame, kind = (SparseFrame, SparseAssignment) if sparse else (CoordinateFrame, Assignment)
     targets: Any = frame.around(centers, greatest).targets(centers)
     assignment = kind(block.values.shape, len(centers), _NO_SUMS)
@@ -93,31 +96,29 @@ def _label_block(part: Partition, context: Context) -> Iterator[pa.Table]:
     if isinstance(labels, Flaw):
         yield pa.schema([], {"flaw": json.dumps(labels)}).empty_table()
     else:
-        yield pa.Table.from_arrays([labels], ["label"])
+        yield pa.Table.from_arrays([to_arrow(labels)], ["label"])
 
 
-def predict(model: Model, given: PointInput, engine: Engine, skip: bool) -> NDArray[np.int32]:
-    """Each row's cluster; with `skip`, -1 for a row with a missing value."""
-    labels, rows = [np.empty(0, np.int32)], 0
-    inline = is_brief(given.rows, len(given.names), len(model.centers))
-    if inline and isinstance(given, ArrayInput) and given.values.shape[0] <= _FEW_ROWS:
+def predict(
+    model: Model, given: PointInput, engine: Engine | None, skip_missing: bool
+) -> NDArray[np.int32]:
+    """Each row's cluster, or -1 for a skipped one. The default engine is where the rows are."""
+    width = stored(given.values).size // given.rows if isinstance(given, ArrayInput) else 0
+    inline = is_brief(given.rows, width, len(model.centers))
+    if inline and isinstance(given, ArrayInput) and given.rows <= _FEW_ROWS:
         # A job would take longer than labelling so few.
-        found = model.label(PointBlock(for_kernels(given.values)), skip)
+        found = model.label(PointBlock(for_kernels(given.values)), skip_missing)
         if isinstance(found, Flaw):
             raise found.error(given.sources, None)
-        return _numbered(found).copy()
+        return found
+    engine = engine_for(None, engine or given.engine())
+    labels, rows = [np.empty(0, np.int32)], 0
     with engine.job(K_MEANS, {}):
-        labelling = _label_block({"skip_missing": skip}, {"model": model}, inline=inline)
+        labelling = _label_block({"skip_missing": skip_missing}, {"model": model}, inline=inline)
         for _, table in engine.collect(engine.map(labelling, given.blocks(engine))):
             if flaw := (table.schema.metadata or {}).get(b"flaw"):
                 row, column, value = json.loads(flaw)
                 raise Flaw(rows + row, column, value).error(given.sources, None)
-            labels.append(_numbered(one_chunk(table.column(0))))
+            labels.append(to_numpy(one_chunk(table.column(0))))
             rows += table.num_rows
     return np.concatenate(labels)
-
-
-def _numbered(labels: pa.Array) -> NDArray[np.int32]:
-    """With -1 for a null."""
-    values = to_numpy(labels)
-    return np.where(to_numpy(labels.is_valid()), values, -1) if labels.null_count else values

@@ -12,16 +12,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orebody._support.arrays import frozen
+from orebody._support.arrays import frozen, one_chunk, to_arrow, to_numpy
 from orebody.clusters.assignment import Tracker
-from orebody.clusters.block import PointBlock, as_table
+from orebody.clusters.block import PointBlock, as_matrix, as_table
 from orebody.clusters.distances import own_distances
 from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles, Indices
 from orebody.clusters.kernels.seeding import draw_rows
-from orebody.clusters.sparse import SparseMatrix, dense
-from orebody.clusters.sums import add_folds, folded_sums
+from orebody.clusters.sparse import SparseMatrix, dense, stored
+from orebody.clusters.sums import Extent, add_folds, folded_sums, stack_folds
 from orebody.engines import tasks
-from orebody.engines.protocol import Partition
+from orebody.engines.protocol import Combine, Partition
 
 Arguments = ParamSpec("Arguments")
 Visit = Callable[Concatenate[PointBlock, Arguments], Doubles]
@@ -39,6 +39,27 @@ class Pass(NamedTuple, Generic[Arguments]):
     add: AddUp | None
     """Adds answers up, in any order and grouping. Without it, their rows are joined in order."""
 
+    @property
+    def combine(self) -> Combine:
+        """The same for the task's tables, so that a cluster's driver gets only their total."""
+        return functools.partial(add_tables, self.add) if self.add else _join_tables
+
+
+def add_tables(add: AddUp, tables: Sequence[pa.Table]) -> pa.Table:
+    return as_table(add([as_matrix(table) for table in tables]))
+
+
+def _to_be_joined(answer: Doubles, first_rows: NDArray[np.int64]) -> pa.Table:
+    """Each row carries the first row of its block, since answers meet in any order."""
+    return as_table(answer).append_column("first_row", to_arrow(first_rows))
+
+
+def _join_tables(tables: Sequence[pa.Table]) -> pa.Table:
+    first_rows = np.concatenate([to_numpy(one_chunk(table["first_row"])) for table in tables])
+    order = np.argsort(first_rows, kind="stable")
+    rows = np.vstack([as_matrix(table) for table in tables]).take(order, axis=0)
+    return _to_be_joined(rows, first_rows[order])
+
 
 def _pass(stage: str, add: AddUp | None = None) -> Callable[[Visit[Arguments]], Pass[Arguments]]:
     def register(visit: Visit[Arguments]) -> Pass[Arguments]:
@@ -47,7 +68,8 @@ def _pass(stage: str, add: AddUp | None = None) -> Callable[[Visit[Arguments]], 
             first_row = context.params["first_rows"][str(part.position)]
             arguments = [context.shared[name] for name in context.params["arguments"]]
             call: Callable[..., Doubles] = visit
-            yield as_table(call(PointBlock.of(part.table, first_row, context.stop), *arguments))
+            found = call(PointBlock.of(part.table, first_row, context.stop), *arguments)
+            yield as_table(found) if add else _to_be_joined(found, np.full(len(found), first_row))
 
         return Pass(visit, tasks.task(f"clusters:{visit.__name__}", stage=stage)(run), add)
 
@@ -104,8 +126,7 @@ def moment(block: PointBlock, origin: Doubles, power: Doubles) -> Doubles:
     weights = frozen(block.each_weight()[values.row_of_each()])
     sums, masses = folded_sums(terms[:, None], np.array(columns), values.dims, weights)
     whole = folded_sums(block.each_weight()[:, None], one_cluster, 1, UNWEIGHTED)[0]
-    folds = max(sums.shape[1], whole.shape[1])
-    return np.vstack([np.pad(m, ((0, 0), (0, folds - m.shape[1]))) for m in (sums, whole, masses)])
+    return stack_folds([sums, whole, masses])
 
 
 def _farthest_of(answers: Sequence[Doubles]) -> Doubles:
@@ -133,6 +154,19 @@ def farthest(block: PointBlock, tracker: Tracker, wanted: Doubles, rounding: Dou
     facts: list[Any] = [distances[rows], block.first_row + rows, labels[rows]]
     found = np.column_stack([*facts, block.each_weight()[rows], dense(block.values[rows])])
     return _farthest_of([np.zeros((int(wanted[0]), found.shape[1])), found])
+
+
+def _earliest(answers: Sequence[Doubles]) -> Doubles:
+    return min(answers, key=lambda answer: answer[0, 0])
+
+
+@_pass("reading points", _earliest)
+def first_flaw(block: PointBlock, directed: NDArray[np.bool_]) -> Doubles:
+    """The fields of a `Flaw`, whose row is infinite if there is none."""
+    flaw = block.first_flaw(Extent.of(stored(block.values)).greatest, directed[0])
+    return np.array(
+        [flaw._replace(row=block.first_row + flaw.row) if flaw else [np.inf] * 3], float
+    )
 
 
 @_pass("reading points")

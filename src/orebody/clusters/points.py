@@ -2,18 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from orebody._spelling import option
 from orebody._support.threads import each
 from orebody._support.wording import counted
 from orebody.clusters import passes
 from orebody.clusters.assignment import CoordinateFrame, Tracker, TrackerSetup
-from orebody.clusters.block import PointBlock, as_matrix, as_table
+from orebody.clusters.block import PointBlock, as_matrix, most_threads
 from orebody.clusters.distances import unit_rows
 from orebody.clusters.kernels.aliases import Doubles, Indices
 from orebody.clusters.passes import Arguments, Pass
@@ -150,15 +148,10 @@ class EnginePoints(Points):
         return self.engine.driver is self.engine and self.shape.nbytes <= self.limits.memory // 4
 
     def check_room(self, ks: list[int]) -> None:
-        """Centers and their sums are dense, so they may take far more than sparse points do."""
         sums = (len(self._rounders) - 1) * (self.limits.threads + _WAITING_SUMS)
-        needed = 8 * self.shape.dims * (max(ks) * (_COPIES_OF_CENTERS + sums) + sum(ks))
-        if (limit := RUNTIME + needed * 4 // 3) > self.engine.limit:
-            raise TooLargeError(
-                f"{counted(max(ks), 'center')} of {self.shape.dims:,} coordinates do not fit the "
-                f"memory limit.\nRaise {option('memory')} to {-(-limit // MB)}MB, or use fewer "
-                "clusters, items or values."
-            )
+        check_room(
+            self.engine, max(ks), self.shape.dims, _COPIES_OF_CENTERS + sums + sum(ks) / max(ks)
+        )
 
     @cached_property
     def _blocks(self) -> list[PointBlock]:
@@ -178,15 +171,17 @@ class EnginePoints(Points):
             if isinstance(value, Tracker):
                 # A checkpoint overlooks the tracker, and tells iterations apart by this.
                 shared["centers"] = value.centers
-        task, engine = chosen.task(params, shared, inline=brief), self.engine
-        if chosen.add:
-            return as_matrix(engine.reduce(task, self.parts, partial(_add_tables, chosen.add)))
-        answers = engine.collect(engine.map(task, self.parts))
-        return np.vstack([as_matrix(answer.table) for answer in answers])
+        task = chosen.task(params, shared, inline=brief)
+        return as_matrix(self.engine.reduce(task, self.parts, chosen.combine))
 
 
-def _add_tables(add: passes.AddUp, tables: Sequence[pa.Table]) -> pa.Table:
-    return as_table(add([as_matrix(table) for table in tables]))
+def check_room(engine: Engine, k: int, dims: int, copies: float) -> None:
+    """Centers and their sums are dense, so they may take far more than sparse points do."""
+    if (limit := RUNTIME + int(8 * k * dims * copies * 4 / 3)) > engine.limit:
+        raise TooLargeError(
+            f"{counted(k, 'center')} of {dims:,} coordinates do not fit the memory limit.\n"
+            f"Raise --memory to {-(-limit // MB)}MB, or use fewer clusters, items or values."
+        )
 
 
 class SampledPoints(Points):
@@ -210,9 +205,8 @@ class SampledPoints(Points):
 
     def _cut_for(self, k: int) -> list[PointBlock]:
         """The same blocks for the same k, so that a tracker finds its assignments again."""
-        threads = min(
-            self.limits.threads, _work(self.shape.rows, self.shape.width, k) // _WORTH_A_THREAD
-        )
+        worthwhile = _work(self.shape.rows, self.shape.width, k) // _WORTH_A_THREAD
+        threads = min(self.limits.threads, most_threads(self.block.values), worthwhile)
         return self.block.cut(threads) if threads > 1 else [self.block]
 
 

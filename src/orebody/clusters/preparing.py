@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,15 @@ from orebody._support import progress
 from orebody._support.arrays import frozen
 from orebody._support.wording import counted
 from orebody.clusters import passes
-from orebody.clusters.block import Flaw, PointBlock, as_matrix, as_table
+from orebody.clusters.block import Flaw, PointBlock
 from orebody.clusters.distances import directions
 from orebody.clusters.input import ArrayInput, PointInput
 from orebody.clusters.kernels.aliases import Doubles
-from orebody.clusters.points import EnginePoints, Shape, is_brief
-from orebody.clusters.sparse import Matrix, SparseMatrix, dense, stored
+from orebody.clusters.points import EnginePoints
+from orebody.clusters.sparse import Matrix, SparseMatrix, dense
 from orebody.clusters.starts import evenly
-from orebody.clusters.sums import Extent
-from orebody.engines.protocol import Engine, Partition, Partitions
+from orebody.clusters.survey import surveyed
+from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
 from orebody.tables import ids
@@ -29,6 +30,7 @@ _MOST_DIMS = 250_000
 """Float32 estimates of a distance have no useful error bound far beyond this."""
 _SMALL_BLOCK_BYTES = 256 << 10
 _ID_VALUES_AT_ONCE = 1 << 20
+_SAMPLED_ROWS, _SAMPLED_VALUES, _SAMPLED_ENTRIES = 4000, 1 << 18, 1 << 16
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -46,17 +48,18 @@ def open_points(
             "Give one row for each point."
         )
     parts = engine.cache(given.blocks(engine))
-    points, flaw = _surveyed(engine, parts, len(given.names), given.rows, directed)
+    points, flawed = surveyed(engine, parts, len(given.names), given.rows, directed)
     rows = points.shape.rows
     left_out: NDArray[np.int64] | None = np.empty(0, np.int64)
-    if flaw and skip_missing:
+    if flawed and skip_missing:
         left_out = None
         if points.fits_driver:
             left_out = points.run(passes.unusable, np.array([directed]))[:, 0].astype(int)
         parts = engine.cache(engine.map(_drop_missing({"directed": directed}), parts))
-        points, flaw = _surveyed(engine, parts, len(given.names), rows)
-    if flaw:
-        raise flaw.error(given.sources, given.weight_name)
+        points, flawed = surveyed(engine, parts, len(given.names), rows)
+    if flawed:
+        row, column, value = points.run(passes.first_flaw, np.array([directed]))[0].tolist()
+        raise Flaw(int(row), int(column), value).error(given.sources, given.weight_name)
     if skipped := rows - points.shape.rows:
         zeros = ", or with only zeros" if directed else ""
         progress.warn(
@@ -69,51 +72,11 @@ def open_points(
     return points if isinstance(given, ArrayInput) else _recut(points), rows, left_out
 
 
-@task("clusters:survey", stage="reading points", light=True)
-def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
-    """Rows, entries or -1, item size, the extents of values and of weights, and the first flaw."""
-    block = PointBlock.of(part.table)
-    numbers, entries = stored(block.values), -1
-    values, weights, itemsize = Extent.of(numbers), Extent.of(block.weights), numbers.itemsize
-    flaw = block.first_flaw(values.greatest, context.params["directed"]) or Flaw(-1, 0, 0)
-    if isinstance(block.values, SparseMatrix):
-        # Counts and indicators have few digits, and so their sums need fewer folds.
-        short = values.greatest < 2**24 and (numbers == numbers.astype(np.float32)).all()
-        entries, itemsize = len(numbers), 4 if short else 8
-    facts = [len(block.values), entries, itemsize, block.weighted, *values, *weights, *flaw]
-    yield as_table(np.array([facts], np.float64))
-
-
 @task("clusters:drop_missing", stage="reading points", light=True)
 def _drop_missing(part: Partition, context: Context) -> Iterator[pa.Table]:
     block = PointBlock.of(part.table)
     if (usable := block.usable(context.params["directed"])).any():
         yield block.take(usable).table()
-
-
-def _surveyed(
-    engine: Engine, parts: Partitions, dims: int, known_rows: int | None, directed: bool = False
-) -> tuple[EnginePoints, Flaw | None]:
-    """Each block reports to the driver, which numbers the rows."""
-    survey = _survey({"directed": directed}, inline=is_brief(known_rows, dims, 0))
-    first_rows, rows, flaw, found = {}, 0, None, []
-    for position, table in engine.collect(engine.map(survey, parts)):
-        size, *facts, row, column, value = as_matrix(table)[0].tolist()
-        if row >= 0 and not flaw:
-            flaw = Flaw(rows + int(row), int(column), value)
-        first_rows[str(position[:-1])] = rows
-        rows += int(size)
-        found.append(facts)
-    entries, itemsize, weighted, least, greatest, lightest, heaviest = np.reshape(found, (-1, 7)).T
-    shape = Shape(
-        rows,
-        dims,
-        np.dtype(np.float64 if 8 in itemsize else np.float32),
-        Extent(least.min(initial=math.inf), greatest.max(initial=0)),
-        Extent(lightest.min(), heaviest.max()) if weighted.any() else None,
-        None if -1 in entries else int(entries.sum()),
-    )
-    return EnginePoints(shape, engine, parts, first_rows), flaw
 
 
 def _recut(points: EnginePoints) -> EnginePoints:
@@ -126,11 +89,17 @@ def _recut(points: EnginePoints) -> EnginePoints:
         return points
     whole = PointBlock.of(pa.concat_tables(part.table for part in engine.collect(points.parts)))
     given = ArrayInput(whole.values, whole.weights if shape.weights else None, names=[])
-    return _surveyed(engine, given.blocks(engine), shape.dims, shape.rows)[0]
+    return surveyed(engine, given.blocks(engine), shape.dims, shape.rows)[0]
 
 
-def copy_sample(points: EnginePoints, size: int, seed: int) -> PointBlock:
-    """A copy of about `size` points, or of all if there are no more."""
+def sample_size(points: EnginePoints, values: int = _SAMPLED_VALUES) -> int:
+    """Rows enough for a picture or a silhouette, with about so many `values` at most."""
+    return max(200, min(_SAMPLED_ROWS, values // points.shape.width))
+
+
+def copy_sample(points: EnginePoints, seed: int) -> PointBlock:
+    """A copy of some points, or of all if they are few."""
+    size = sample_size(points, _SAMPLED_ENTRIES if points.shape.entries else _SAMPLED_VALUES)
     if points.shape.weights or points.shape.entries is not None:
         return evenly(points, size, np.random.default_rng([seed, 1]))
     rows, dims = points.shape[:2]
@@ -155,9 +124,9 @@ def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> N
                 )
     if not given.implied:
         return
-    implied, step = np.array(given.implied), 1 + len(sample.values) // 64
+    implied, known, step = np.array(given.implied), given.names, 1 + len(sample.values) // 64
     few = dense(sample.values[np.arange(0, len(sample.values), step)], implied)
-    suspects = implied[ids.may_be_ids(few)]
+    suspects = implied[ids.may_be_ids(few, [known[place] for place in given.implied])]
     if not len(suspects):
         return
     # Evenly spread rows would make a sorted column look evenly spaced, so these are random.
@@ -166,9 +135,9 @@ def refuse_ids(points: EnginePoints, given: PointInput, sample: PointBlock) -> N
     found: list[str] = []
     width = 1 + _ID_VALUES_AT_ONCE // len(rows)
     for columns in np.split(suspects, range(width, len(suspects), width)):
-        are_ids = ids.are_ids(points.run(passes.take, rows, columns), len(given.names))
-        found += [given.names[column] for column in columns[are_ids]]
-    if 0 < len(found) < len(given.names):
+        taken, names = points.run(passes.take, rows, columns), [known[place] for place in columns]
+        found += compress(names, ids.id_columns(taken, names, len(known)))
+    if 0 < len(found) < len(known):
         raise ids.refusal(found, list(dict.fromkeys(given.sources)), given.header)
 
 
@@ -229,6 +198,6 @@ def transform(points: EnginePoints, scaling: Scaling | None, cosine: bool) -> En
     engine = points.engine
     step = _transform({"cosine": cosine}, scaling._asdict() if scaling else {})
     parts = engine.cache(engine.map(step, points.parts))
-    points = _surveyed(engine, parts, points.shape.dims, points.shape.rows)[0]
+    points = surveyed(engine, parts, points.shape.dims, points.shape.rows)[0]
     points.shape = points.shape._replace(spherical=cosine)
     return points

@@ -1,6 +1,7 @@
-"""What sets each cluster apart, measured by table queries on the labelled rows."""
+"""What sets each cluster apart, measured on the labelled rows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import is_list, is_text, one_chunk, texts, to_arrow, to_numpy
+from orebody.clusters.block import LARGEST_VALUE, as_matrix, as_table
 from orebody.clusters.block_reader import as_floats
-from orebody.clusters.cluster_table import cluster_table, leading
+from orebody.clusters.cluster_table import cluster_table, leading, or_null
 from orebody.clusters.indicators import as_text
-from orebody.clusters.kernels.aliases import Doubles
+from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles
+from orebody.clusters.passes import add_tables
+from orebody.clusters.sums import add_folds, folded_sums, stack_folds, unfold
 from orebody.clusters.table_input import is_number
+from orebody.engines.protocol import Partition
+from orebody.engines.tasks import Context, task
 from orebody.tables import ids
 from orebody.tables.table import Table
 
@@ -71,8 +77,8 @@ def _worded(trait: Trait, row: int) -> str:
     return level + trait.name if trait.is_number else trait.name
 
 
-def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64]) -> Profile:
-    """Of the clusters with these `numbers`. The last column of `rows` has each row's cluster."""
+def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64], k: int) -> Profile:
+    """Of the clusters with these `numbers`, among `k`. The last column of `rows` has the labels."""
     *names, label = rows.columns
     # Under these names, no column's own needs quoting.
     rows = rows.rename({name: f"c{place}" for place, name in enumerate(names)} | {label: "label"})
@@ -83,8 +89,8 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64]) ->
     sample = np.reshape(
         [as_floats(one_chunk(first[p])) for p in numeric], (len(numeric), len(first))
     )
-    sizes, means, standing = _measure(rows, numeric, int(numbers.max(initial=0)) + 1)
-    are_ids = ids.are_ids(sample.T, max(1, len(numeric)))
+    sizes, means, standing = _measure(rows, numeric, sample, k)
+    are_ids = ids.id_columns(sample.T, [names[p] for p in numeric], max(1, len(numeric)))
     measured = {
         p: row for row, p in enumerate(numeric) if names[p] in clustered or not are_ids[row]
     }
@@ -93,7 +99,7 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64]) ->
         if (row := measured.get(place)) is not None:
             mean = means[row, numbers]
             traits[place] = [Trait(name, standing[row, numbers], mean)]
-            columns.append((name, _or_null(to_arrow(mean), ~np.isnan(mean))))
+            columns.append((name, or_null(to_arrow(mean), ~np.isnan(mean))))
         elif is_text(kind) or pa.types.is_dictionary(kind) or _holds_items(name, kind):
             shares = _ValueShares.of(rows, f"c{place}", is_list(kind), sizes)
             if len(shares.values) and (is_list(kind) or not shares.are_ids):
@@ -112,31 +118,49 @@ def _holds_items(name: str, kind: pa.DataType) -> bool:
     return is_list(kind) and (is_text(kind.value_type) or name == "items")
 
 
-def _or_null(values: pa.Array, present: NDArray[np.bool_]) -> pa.Array:
-    return pc.if_else(to_arrow(present), values, pa.nulls(len(values), values.type))
+@task("clusters:add_up_columns", stage="profiling", light=True)
+def _add_up_columns(part: Partition, context: Context) -> Iterator[pa.Table]:
+    """Folds, by cluster, of the rows and of each column's count, sum and sum of squares."""
+    labels, *columns = (as_floats(one_chunk(column)) for column in part.table.columns)
+    labels, k = labels.astype(np.uint32), context.params["k"]
+    folds = [np.bincount(labels, minlength=k)[:, None].astype(np.float64)]
+    for column, origin in zip(columns, context.shared["origins"], strict=True):
+        # NaN and infinity count as missing, as they do in points.
+        known = np.abs(values := column.astype(np.float64)) <= LARGEST_VALUE
+        values = values[known, None]
+        sums, counts = folded_sums(values, labels[known], k, UNWEIGHTED)
+        folds += [
+            counts,
+            sums,
+            folded_sums((values - origin) ** 2, labels[known], k, UNWEIGHTED)[0],
+        ]
+    yield as_table(stack_folds(folds))
 
 
-def _measure(rows: Table, numeric: list[int], k: int) -> tuple[NDArray[np.int64], Doubles, Doubles]:
-    """The sizes of `k` clusters or more, and for each column their means and their standing."""
-    # NaN and infinity count as missing, as they do in points.
-    finite = "case when abs(cast(c{0} as double)) <= 1e100 then cast(c{0} as double) end"
-    asked = [
-        f"{function}({finite.format(place)})"
-        for function in ("count", "mean", "std")
-        for place in numeric
-    ]
-    groups = rows.group_by("label").agg(**{f"a{n}": a for n, a in enumerate(["count(*)", *asked])})
-    labels, *found = (as_floats(one_chunk(column)) for column in groups.to_arrow().columns)
-    figures = np.full((len(found), max(k, int(labels.max(initial=0)) + 1)), np.nan)
-    figures[:, labels] = found
-    counts, means, deviations = figures[1:].reshape(3, len(numeric), figures.shape[1])
+def _measure(
+    rows: Table, numeric: list[int], sample: Doubles, k: int
+) -> tuple[NDArray[np.int64], Doubles, Doubles]:
+    """The clusters' sizes, and for each column their means and their standing.
+
+    SQL's sums would round differently from run to run, and these are exact.
+    """
+    origins = np.array([next(iter(row[np.abs(row) <= LARGEST_VALUE]), 0.0) for row in sample])
+    adding, combine = (
+        _add_up_columns({"k": k}, {"origins": origins}),
+        partial(add_tables, add_folds),
+    )
+    chosen = rows.select("label", *(f"c{place}" for place in numeric))
+    found = chosen._plan.consume(lambda it: it.engine.reduce(adding, it.parts, combine), None)
+    totals = np.zeros(k + 3 * k * len(numeric)) if found is None else unfold(as_matrix(found))
+    counts, sums, squares = totals[k:].reshape(len(numeric), 3, k).transpose(1, 0, 2)
     with np.errstate(all="ignore"):
-        total = np.nansum(counts, axis=1, keepdims=True)
-        mean = np.nansum(counts * means, axis=1, keepdims=True) / total
-        squares = np.nan_to_num(deviations) ** 2 * (counts - 1) + counts * (means - mean) ** 2
-        spread = np.sqrt(np.nansum(squares, axis=1, keepdims=True) / total)
+        count, means = counts.sum(axis=1, keepdims=True), sums / counts
+        mean = sums.sum(axis=1, keepdims=True) / count
+        spread = np.sqrt(
+            squares.sum(axis=1, keepdims=True) / count - (mean - origins[:, None]) ** 2
+        )
         standing = np.where(spread > 2.0**-40 * np.abs(mean), (means - mean) / spread, 0)
-    return np.nan_to_num(figures[0]).astype(np.int64), means, np.nan_to_num(standing)
+    return totals[:k].astype(np.int64), means, np.nan_to_num(standing)
 
 
 def _transforms(
@@ -199,7 +223,7 @@ class _ValueShares(NamedTuple):
         shares = self.shares[numbers]
         if not lists:
             commonest, share = self.values.take(to_arrow(shares.argmax(axis=1))), shares.max(axis=1)
-            return [(name, _or_null(commonest, share > 0)), (f"{name}_share", to_arrow(share))]
+            return [(name, or_null(commonest, share > 0)), (f"{name}_share", to_arrow(share))]
         # A distinctive item is both common in the cluster and rarer elsewhere.
         scores = shares * np.log(np.maximum(shares / self.overall, 1))
         places = leading(to_arrow(np.arange(len(self.values))), scores, _LISTED_ITEMS)

@@ -19,7 +19,6 @@ from orebody.clusters.kernels.aliases import Doubles
 from orebody.clusters.lloyd import Fit
 from orebody.clusters.model import Model, predict
 from orebody.clusters.model_file import read_stored, stored_form
-from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import InputError, UsageError
 from orebody.files.read.inputs import PathLike
@@ -60,7 +59,6 @@ class Clusters(Result):
     Attributes:
         k: The number of rows.
         columns: The names of the coordinates.
-        centers: A k by d array.
         sizes: The number of points in each cluster.
         weights: Each cluster's total weight, which is its size unless the points were weighted.
         costs: Each cluster's weighted sum of squared distances to its center, or of 1 - cosine.
@@ -83,14 +81,23 @@ class Clusters(Result):
     ) -> None:
         self._model, self._fit, self._clustered = model, fit, clustered
         self._numbers = rows = np.arange(len(model.centers)) if shown is None else shown
-        centers = model.centers[rows]
         self.k, self.columns = len(rows), list(model.columns)
-        self.centers: Doubles = model.scaling.undo(centers) if model.scaling else centers
         self.sizes: NDArray[np.int64] = fit.sizes[rows].astype(np.int64)
         self.weights: Doubles = fit.masses[rows]
         self.costs: Doubles = fit.costs[rows]
         self.cost = float(self.costs.sum())
         self.iterations, self.converged = fit.iterations, fit.converged
+
+    @cached_property
+    def centers(self) -> Doubles:
+        """A k by d array, in the input's units.
+
+        >>> import orebody as ob
+        >>> ob.kmeans([0, 1, 10], init=[0, 10]).centers.tolist()
+        [[0.5], [10.0]]
+        """
+        centers, scaling = self._model.centers[self._numbers], self._model.scaling
+        return scaling.undo(centers) if scaling else centers
 
     @property
     def labels(self) -> NDArray[np.int32]:
@@ -148,8 +155,7 @@ class Clusters(Result):
         >>> ob.kmeans([0, 1, 10], init=[0, 10]).predict([9, 2]).tolist()
         [1, 0]
         """
-        given = self._read(points, columns, engine)
-        return predict(self._model, given, engine_for(None, engine or given.engine()), skip_missing)
+        return predict(self._model, self._read(points, columns, engine), engine, skip_missing)
 
     def label(
         self,
@@ -203,12 +209,15 @@ class Clusters(Result):
         if table is None and given is None:
             raise UsageError("These clusters do not keep their rows.\nCall profile(table).")
 
+        def measured(rows: "Table") -> "Profile":
+            return profile_of(rows, self.columns, self._numbers, len(self._model.centers))
+
         def may_be_the_clustered_rows() -> bool:
             return run is not None and is_table(table) and len(as_rows(table)) == run.rows
 
         try:
             rows = labelled(self._model, given or self._read(table, columns, engine), True, engine)
-            profiles.append(profile_of(rows, self.columns, self._numbers))
+            profiles.append(measured(rows))
         except InputError:
             if not may_be_the_clustered_rows():
                 raise
@@ -217,7 +226,7 @@ class Clusters(Result):
                 return profiles[0]
         # These are other rows, or the clustered ones before a transform. The wrong labels for
         # them hardly tell their values apart.
-        profiles.append(profile_of(beside(table, self.labels, engine), self.columns, self._numbers))
+        profiles.append(measured(beside(table, self.labels, engine)))
         return max(profiles, key=lambda profile: profile.separation)
 
     def _read(self, points: Any, columns: ColumnChoice, engine: Engine | None) -> PointInput:

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support import progress
 from orebody._support.arrays import to_arrow
 from orebody._support.wording import counted
 from orebody.clusters.block import PointBlock
+from orebody.clusters.cluster_table import or_null
 from orebody.clusters.distances import all_distances
 from orebody.clusters.lloyd import Fit
 from orebody.clusters.model import nearest
@@ -33,7 +33,7 @@ def suggest(ks: list[int], fits: list[Fit], sample: PointBlock) -> tuple[Fit, pa
     columns = {
         "k": to_arrow(np.array(ks)),
         "cost": to_arrow(np.array([fit.cost for fit in fits])),
-        "silhouette": pc.if_else(to_arrow(~np.isnan(scores)), to_arrow(scores), pa.nulls(len(ks))),
+        "silhouette": or_null(to_arrow(scores), ~np.isnan(scores)),
         "iterations": to_arrow(np.array([fit.iterations for fit in fits])),
         "suggested": to_arrow(np.arange(len(ks)) == best),
     }

@@ -6,7 +6,7 @@ A matrix of folds has one sum in each row.
 
 import math
 from collections.abc import Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,9 @@ from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles, Indices, Value
 
 _MOST_FOLDS = 16
 _SUMS_AT_ONCE = 4096
+_EVERY_BIT = 2200
 _WIDEST_SPAN = 320
-"""Bits kept below the largest value. It bounds the folds when data holds, say, 1e-300."""
+"""Bits kept below the largest value. It bounds a pass's folds when data holds, say, 1e-300."""
 
 
 class Extent(NamedTuple):
@@ -36,7 +37,9 @@ class Extent(NamedTuple):
         return Extent(least if greatest else math.inf, greatest)
 
 
-def rounders_for(values: Extent, weights: Extent | None, rows: int, digits: int = 53) -> Doubles:
+def rounders_for(
+    values: Extent, weights: Extent | None, rows: int, digits: int, span: int = _WIDEST_SPAN
+) -> Doubles:
     """Grids on which `rows` weighted values of `digits` bits add up exactly. See `add_row`."""
     least, greatest = values if values.greatest else (1.0, 1.0)
     top, bottom = math.frexp(greatest)[1], math.frexp(least)[1] - digits
@@ -45,17 +48,21 @@ def rounders_for(values: Extent, weights: Extent | None, rows: int, digits: int 
         top += math.frexp(weights.greatest)[1]
         bottom += math.frexp(weights.least)[1] + digits - 54
     step = min(50, 52 - rows.bit_length())
-    grids = range(top - step, max(bottom, top - _WIDEST_SPAN) - step, -step)
-    return np.array([unit, *(math.ldexp(1.5, max(grid, -1074) + 52) for grid in grids)])
+    grids = range(top - step, max(bottom, top - span) - step, -step)
+    rounders = [math.ldexp(1.5, max(grid, -1074) + 52) for grid in grids]
+    return np.array([unit, *rounders[:-1], rounders[-1] if grids[-1] > bottom else 0.0])
 
 
 def folded_sums(
     values: Values, labels: Indices, k: int, weights: Doubles
 ) -> tuple[Doubles, Doubles]:
     """Folds that add up exactly: of each cluster's sum of each column, and of its weight."""
-    rounders = rounders_for(
-        Extent.of(values), Extent.of(weights) if weights.any() else None, len(values)
-    )
+    extent, weighing = Extent.of(values), Extent.of(weights) if weights.any() else None
+    if weighing:
+        # Weight is counted in units of the greatest value, and so must not underflow with it.
+        extent = Extent(min(extent.least, 1), max(extent.greatest, 1))
+    # These grids differ from block to block, so what they cut off would depend on the blocks.
+    rounders = rounders_for(extent, weighing, len(values), 53, _EVERY_BIT)
     sums = np.zeros((k, len(rounders) - 1, values.shape[1] + 1))
     exact.add_rows(sums.reshape(-1, sums.shape[2]), labels, frozen(values), weights, rounders)
     folds = sums[:, :, :-1].transpose(0, 2, 1).reshape(-1, sums.shape[1])
@@ -68,6 +75,14 @@ def add_folds(matrices: Sequence[Doubles]) -> Doubles:
     if folds.shape[1] <= _MOST_FOLDS:
         return folds
     return folded_sums(frozen(folds.T), np.zeros(folds.shape[1], np.uint32), 1, UNWEIGHTED)[0]
+
+
+def stack_folds(matrices: Sequence[Doubles]) -> Doubles:
+    """One matrix below another, though their numbers of folds may differ."""
+    stacked = np.zeros((sum(map(len, matrices)), max(folds.shape[1] for folds in matrices)))
+    for folds, end in zip(matrices, accumulate(map(len, matrices)), strict=True):
+        stacked[end - len(folds) : end, : folds.shape[1]] = folds
+    return stacked
 
 
 def unfold(folds: Doubles) -> Doubles:

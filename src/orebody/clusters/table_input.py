@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,9 +175,11 @@ class TableInput(NamedTuple):
         numeric = [name for name in self.columns if name not in wrong]
         if numeric and self.implied:
             values = matrix_of(self.table.select(numeric).head(ids.LEAST_SAMPLE).to_arrow())
-            rest = [n for n, is_id in zip(numeric, ids.are_ids(values), strict=True) if not is_id]
+            rest = [*compress(numeric, ~ids.id_columns(values, numeric, len(numeric)))]
             if 0 < len(rest) < len(numeric):
                 advice = f"Choose the numbers that are not ids: {ids.choosing(rest, self.header)}"
+            if np.isnan(values[:, np.isin(numeric, rest)]).any():
+                advice += "\nSome of those are missing. To leave such rows out, add --skip-missing."
         if texts:
             advice += (
                 "\nTo cluster by text too, name its columns with --categories."

@@ -1,4 +1,4 @@
-"""Telling a column of ids from a coordinate by its values, in whatever order the rows come.
+"""Telling a column of ids from a coordinate by its values or its name.
 
 Ids are whole numbers that were handed out, not measured. So they avoid repeats, or keep even steps,
 in a way that measurements would hardly ever do by chance.
@@ -19,6 +19,9 @@ from orebody.errors import InputError
 LEAST_SAMPLE = 20_000
 LEAST_ROWS = 12
 """Fewer numbers in a row, such as 0 to 9, are as likely to be a made-up coordinate."""
+_LEAST_COUNTED = 5
+_NAME = re.compile(r"(?:(?<![^\W_])(?i:id)|[a-z](?:ID|Id))\W*$")
+"""A last word id, as in `CustomerID` and `store_id`, but not in `paid`."""
 _FALSE_ALARM = 1e-4
 """The most that the chance may be of taking any of a table's measurements for ids."""
 _MOST_LISTED = 12
@@ -29,10 +32,29 @@ def sample_size(rows: int) -> int:
     return max(LEAST_SAMPLE, 30 * math.isqrt(rows))
 
 
-def may_be_ids(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """A quick first test of each column, on a few of the rows: whole numbers that hardly repeat."""
-    distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0) + 1
-    return np.asarray((values == np.rint(values)).all(axis=0) & (distinct >= 0.9 * len(values)))
+def may_be_ids(values: NDArray[Any], names: list[str]) -> NDArray[np.bool_]:
+    """A quick first test for `id_columns`, on a few of the rows."""
+    suspects = (values == np.rint(values)).all(axis=0)
+    for place in np.flatnonzero(suspects):
+        varied = len(set(values[:, place].tolist())) >= 0.9 * len(values)
+        suspects[place] = varied or bool(_NAME.search(names[place]))
+    return np.asarray(suspects)
+
+
+def id_columns(values: NDArray[Any], names: list[str], columns: int) -> NDArray[np.bool_]:
+    """As `are_ids`, and also columns that are named as ids, or that number a short table's rows.
+
+    >>> id_columns(np.array([[7, 1], [3, 2], [7, 3], [5, 4]]), ["ShopID", "paid"], 2).tolist()
+    [True, False]
+    """
+    found = are_ids(values, columns)
+    # Beside only one other column, 1, 2, 3 is more likely a made-up x.
+    if _LEAST_COUNTED <= len(values) < LEAST_ROWS and columns > 2:
+        found |= (np.diff(values, axis=0) == 1).all(axis=0) & np.isin(values[0], (0, 1))
+    for place in [place for place, name in enumerate(names) if _NAME.search(name)]:
+        distinct = np.unique(values[np.isfinite(values[:, place]), place])
+        found[place] |= len(distinct) > 2 and (distinct == np.rint(distinct)).all()
+    return found
 
 
 def are_ids(values: NDArray[Any], columns: int | None = None) -> NDArray[np.bool_]:
@@ -66,8 +88,7 @@ def refusal(found: list[str], names: list[str], header: list[str]) -> InputError
     ids = set(found)
     subject = f"Column {found[0]} looks" if len(ids) == 1 else f"Columns {listed(found)} look"
     return InputError(
-        f"{subject} like ids: whole numbers that run on without repeating. As a coordinate, an id "
-        "would group rows by their numbering.\n"
+        f"{subject} like ids. As a coordinate, an id would group rows by their numbering.\n"
         f"To leave ids out: {choosing([name for name in names if name not in ids], header)}\n"
         f"To cluster by them too: {choosing(names, header, spelled=ids)}"
     )
