@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -144,3 +145,39 @@ def test_a_first_run_refuses_a_limit_that_the_compiler_would_pass(wide, tmp_path
     assert not list(tmp_path.iterdir())
     subprocess.run([*command[:-1], "400MB"], check=True, capture_output=True)
     subprocess.run(command, check=True, capture_output=True)
+
+
+STUCK = """
+import hashlib, os, sys
+from orebody._support.scratch import Scratch
+from orebody.cli import app, commands
+from orebody.files.write.atomic import atomic_file
+
+def dispatch(arguments):
+    vars(os).pop("O_TMPFILE", None)
+    with Scratch(), atomic_file(arguments[0]):
+        print("started", flush=True)
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+
+commands.dispatch = dispatch
+app.main()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_ends_a_long_call_into_a_library_and_leaves_nothing(tmp_path, number):
+    with subprocess.Popen(
+        [sys.executable, "-c", STUCK, tmp_path / "out.csv"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert process.stdout.readline() == b"started\n" and len(list(tmp_path.iterdir())) == 2
+            time.sleep(0.1)
+            process.send_signal(number)
+            assert (process.wait(30), process.stderr.read()) == (128 + number, b"")
+        finally:
+            process.kill()
+    assert not list(tmp_path.iterdir())

@@ -35,7 +35,7 @@ def test_threads_lose_no_line_of_a_log_where_appending_is_two_steps(tmp_path):
             return super().write(data)
 
     class Log(type(tmp_path)):
-        def open(self, _):
+        def open(self, mode, buffering):
             return Appending(self, "r+")
 
     (path := tmp_path / "log").touch()

@@ -4,6 +4,7 @@ A folder goes when it is closed or dropped, and at exit. Its owner holds a lock 
 so a folder that nobody holds was left by a killed process, and the next one sweeps it away.
 """
 
+import atexit
 import errno
 import os
 import shutil
@@ -15,15 +16,32 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from orebody._support.wording import explained
 from orebody.errors import OutputError, TooLargeError
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PREFIX = "orebody-scratch-"
 
+leftovers: set[Path] = set()
+"""This process's temporary files and folders, each from before it is made until it is gone."""
+
+
+@atexit.register
+def remove_leftovers() -> None:
+    """For those whose owner was interrupted as it made or removed them, or is still at work."""
+    for path in list(leftovers):
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=leftovers.clear)
+
 
 @contextmanager
-def disk_errors(folder: Path | str | None = None) -> Iterator[None]:
-    """Explain a failure to write temporary files in `folder`, by default the system's."""
+def disk_errors() -> Iterator[None]:
+    """Explain a failure to write temporary files."""
     if "://" in os.environ.get("TMPDIR", ""):  # Python would pass over it in silence.
         raise OutputError(
             "Temporary files must be on a disk, and TMPDIR is a URL.\nSet it to a local folder."
@@ -31,16 +49,14 @@ def disk_errors(folder: Path | str | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        where = folder or tempfile.tempdir or "the temporary folder"
+        where = tempfile.tempdir or "the temporary folder"
         if error.errno in FULL_DISK:
             raise TooLargeError(
                 f"The disk is full: there is no room for temporary files in {where}.\n"
-                "Free some space, set TMPDIR to a folder on a larger disk, or raise --memory."
+                "Free some space, or set TMPDIR to a folder on a larger disk."
             ) from error
-        raise OutputError(
-            f"Cannot write temporary files in {where}: {error.strerror or error}.\n"
-            "Set TMPDIR to a folder that you can write to."
-        ) from error
+        cause = explained(error, "Set TMPDIR to a folder that you can write to.")
+        raise OutputError(f"Cannot write temporary files in {where}: {cause}") from error
 
 
 class Scratch:
@@ -52,9 +68,12 @@ class Scratch:
             _sweep(root)
             self.path = root / f"{_PREFIX}{os.urandom(8).hex()}"
             # It takes its real name only once locked, or another process could sweep it first.
-            fresh = Path(tempfile.mkdtemp(prefix="orebody-"))
+            fresh = self.path.with_suffix(".new")
+            leftovers.update([fresh, self.path])
+            fresh.mkdir(0o700)
             lock = _lock(self.path if sys.platform == "win32" else fresh)
             fresh.rename(self.path)
+            leftovers.discard(fresh)
         self._remove = weakref.finalize(self, _remove, self.path, lock, os.getpid())
 
     def close(self) -> None:
@@ -98,6 +117,8 @@ def _remove(folder: Path, lock: int | None, owner: int) -> None:
         os.close(lock)
         with suppress(OSError):  # Only Windows has one.
             _lock_file(folder).unlink()
+    if not folder.exists():
+        leftovers.discard(folder)
 
 
 def _sweep(root: Path) -> None:

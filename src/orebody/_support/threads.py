@@ -56,6 +56,7 @@ def each(function: Callable[[Item], Output], items: Sequence[Item], workers: int
             for index, item in waiting:
                 outputs[index] = function(item)
         except BaseException as error:
+            deque(waiting, 0)  # The other threads then find nothing more to do.
             endings.put(error)
         else:
             endings.put(None)

@@ -1,10 +1,17 @@
 """Numbers and names as messages spell them."""
 
+import errno
 import math
+import os
 import re
 from collections.abc import Sequence
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SYSTEM_FIXES = {
+    errno.ENOSPC: "Free some space, or write to another disk.",
+    errno.EDQUOT: "Free some space, or write to another disk.",
+    errno.EMFILE: "Raise the limit on open files, as with `ulimit -n 4096`.",
+}
 
 
 def counted(number: int, noun: str) -> str:
@@ -38,8 +45,18 @@ def listed(names: Sequence[object], most: int = 8) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that data cannot drive a terminal."""
+    """Spell out control characters, which could drive a terminal, and bytes that are no text."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def explained(error: OSError, fix: str) -> str:
+    """The cause and the fix. `fix` is for the errors that have no general one.
+
+    >>> explained(OSError(errno.EACCES, ""), "Choose another file.")
+    'Permission denied.\\nChoose another file.'
+    """
+    cause = os.strerror(error.errno) if error.errno else error
+    return f"{cause}.\n{_SYSTEM_FIXES.get(error.errno or 0, fix)}"
 
 
 def shortened(text: str) -> str:

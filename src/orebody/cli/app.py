@@ -1,24 +1,18 @@
 """The `orebody` process: how each ending becomes a message and an exit status."""
 
-import atexit
 import errno
 import gc
 import io
 import os
-import signal
 import sys
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from types import FrameType
 from typing import Any, NoReturn
 
 from orebody._spelling import as_option, command_line, on_command_line
-from orebody._support.wording import printable
+from orebody._support.wording import explained, printable
+from orebody.cli import signals
 from orebody.errors import AmbiguousError, InputError, OrebodyError, OutputError, UsageError
-
-_SECONDS_TO_UNWIND = 0.6
-_signals: list[int] = []
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -45,14 +39,22 @@ def run(arguments: Sequence[str]) -> int:
     except Exception as error:
         if os.environ.get("OREBODY_DEBUG"):
             raise
-        return _refuse(
-            f"Unexpected {type(error).__name__}: {error}\n"
-            "This is a fault in Orebody. Set OREBODY_DEBUG=1 for a traceback to report.",
-            1,
-        )
+        return _refuse(_unforeseen(error, arguments), 1)
     finally:
         on_command_line.reset(reader)
     return 0
+
+
+def _unforeseen(error: Exception, arguments: Sequence[str]) -> str:
+    """The system may refuse any call, in any library, and that is no fault of Orebody's."""
+    if isinstance(error, OSError) and error.errno:
+        return f"Cannot go on: {explained(error, 'Set OREBODY_DEBUG=1 to see where.')}"
+    if isinstance(error, UnicodeEncodeError) and any(error.object in word for word in arguments):
+        return f"The argument {error.object} is not UTF-8 text.\nSet your terminal to UTF-8."
+    return (
+        f"Unexpected {type(error).__name__}: {error}\n"
+        "This is a fault in Orebody. Set OREBODY_DEBUG=1 for a traceback to report."
+    )
 
 
 def _command_with(arguments: Sequence[str], keywords: Mapping[str, Any]) -> str:
@@ -73,27 +75,9 @@ def _command_with(arguments: Sequence[str], keywords: Mapping[str, Any]) -> str:
 def _refuse(message: str, status: int) -> int:
     # A library that is interrupted may raise an error of its own, which explains nothing.
     with suppress(OSError):
-        if not _signals:
+        if not signals.received.is_set():
             print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return status
-
-
-def _on_signal(number: int, frame: FrameType | None) -> None:
-    """Unwind, which removes partial output; but do not wait for a thread that cannot be stopped."""
-    for stopping in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stopping, signal.SIG_IGN)
-    deadline = threading.Timer(_SECONDS_TO_UNWIND, _leave, [128 + number])
-    deadline.daemon = True
-    deadline.start()
-    _signals.append(number)
-    sys.unraisablehook = lambda _: None
-    raise KeyboardInterrupt
-
-
-def _leave(status: int) -> NoReturn:
-    threading.Timer(0.2, os._exit, [status]).start()
-    atexit._run_exitfuncs()
-    os._exit(status)
 
 
 class _ClosedStream(io.BufferedIOBase):
@@ -140,14 +124,18 @@ def main() -> NoReturn:
         pipe = io.BufferedWriter(_WindowsPipe(sys.stdout.fileno(), "w", closefd=False))
         sys.stdout = io.TextIOWrapper(pipe, "utf-8")
     _replace_closed_streams()
-    for stopping in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stopping, _on_signal)
     # Imports make a great many objects that live to the end, and scanning them slows short runs.
     gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
     try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        signals.watch()
+        status = run(sys.argv[1:])
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        signals.command_is_over()
+    except KeyboardInterrupt:
+        signals.command_is_over()
+        raise
     gc.freeze()
-    sys.exit(128 + _signals[0] if _signals else status)
+    sys.exit(status)

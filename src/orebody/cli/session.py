@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from orebody._support import progress
-from orebody._support.wording import counted, listed
+from orebody._support.wording import counted, listed, printable
 from orebody.cli.console import Console
 from orebody.cli.options import Running
 from orebody.errors import InputError, UsageError
@@ -72,7 +72,8 @@ def session(
     with Console(running.quiet) as console, progress.listening(console):
         read = [locate(path) for path in inputs if path]
         _check_paths(read, outputs, pages, running.log)
-        run = Session(running.make_engine(), console, " where ".join([listed(read, 3), *where]))
+        source = " where ".join([printable(listed(read, 3)), *where])
+        run = Session(running.make_engine(), console, source)
         _configure_arrow(running)
         try:
             with _making_room_to_compile(running):

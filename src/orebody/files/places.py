@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple, TypeVar
 
+from orebody._support.wording import explained
 from orebody.errors import InputError, UsageError
 from orebody.files.urls import Url
 
@@ -26,6 +27,8 @@ Answer = TypeVar("Answer")
 
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _REQUESTS_AT_ONCE = 16
+_glanced: set[tuple[str, int | str]] = set()
+"""Each path and version that this process has seen. An executor may have a copy of another age."""
 
 
 class Status(NamedTuple):
@@ -110,9 +113,15 @@ def glance(
         found = os.fstat(descriptor)
         if not stat.S_ISREG(found.st_mode):
             return glance(copy(io.FileIO(descriptor, closefd=False)), size, copy)
+        _glanced.add((str(place), found.st_mtime_ns))
         return place, found.st_size, found.st_mtime_ns, os.read(descriptor, size)
     finally:
         os.close(descriptor)
+
+
+def has_changed(place: str, size: int, version: int | str) -> bool:
+    """Whether a file is no longer as `glance` found it. An object checks itself as it is opened."""
+    return (place, version) in _glanced and status_of(place)[1:] != (size, version)
 
 
 def open_place(place: str, compression: str | None = None) -> "pa.NativeFile":
@@ -120,7 +129,8 @@ def open_place(place: str, compression: str | None = None) -> "pa.NativeFile":
     import pyarrow as pa
 
     if not isinstance(place, Url):
-        return pa.input_stream(place, compression)
+        # As bytes, since Arrow would refuse a name that is not UTF-8.
+        return pa.input_stream(pa.OSFile(os.fsencode(place)), compression)
     ahead = read_ahead(place) if compression else None
     return pa.input_stream(pa.PythonFile(place.open(), "r"), compression, ahead)
 
@@ -164,4 +174,4 @@ def for_each(ask: Callable[[Item], Answer], items: Sequence[Item], place: str) -
 
 
 def unreadable(name: str, error: OSError) -> InputError:
-    return InputError(f"Cannot read {name}: {os.strerror(error.errno) if error.errno else error}.")
+    return InputError(f"Cannot read {name}: {explained(error, 'Check its path and permissions.')}")

@@ -109,7 +109,7 @@ def write_kit(folder: PathLike, app_version: str | None = None) -> Path:
             raise UsageError(f"{kit} is not empty.\nGive the kit a new folder.")
         progress.note("Freezing the worker, which takes a minute or two.")
         with Scratch() as scratch:
-            with disk_errors(scratch.path):
+            with disk_errors():
                 archive = freeze(scratch.path)
             _write_version(version, archive)
         write_settings(kit)

@@ -10,6 +10,7 @@ from typing import Any
 
 from orebody._spelling import spelled
 from orebody._support import progress
+from orebody._support.wording import explained
 from orebody.errors import OutputError
 
 _appending = threading.Lock()
@@ -20,8 +21,15 @@ def append(path: Path, kind: str, fields: dict[str, Any]) -> None:
     """Add an event in one write, so that lines from several processes do not mix."""
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
     line = json.dumps({"time": time, "event": kind, **fields}, default=str)
-    with _appending, path.open("ab") as file:
-        file.write(line.encode() + b"\n")
+    data = line.encode() + b"\n"
+    with _appending, path.open("ab", buffering=0) as file:
+        if (written := file.write(data)) < len(data):
+            try:
+                file.write(data[written:])
+            except OSError:  # A full disk must leave no half line to spoil the next.
+                with suppress(OSError):
+                    file.truncate(file.tell() - written)
+                raise
 
 
 def read(path: Path) -> Iterator[dict[str, Any]]:
@@ -49,7 +57,5 @@ class Log(progress.Listener):
         try:
             append(self._path, kind, fields)
         except OSError as error:
-            raise OutputError(
-                f"Cannot write the log {self._path}: {error.strerror}.\n"
-                "Give --log a file in a folder that you can write to."
-            ) from error
+            cause = explained(error, "Give --log a file in a folder that you can write to.")
+            raise OutputError(f"Cannot write the log {self._path}: {cause}") from error

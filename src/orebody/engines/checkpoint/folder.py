@@ -10,6 +10,7 @@ import filelock
 
 from orebody._support import progress
 from orebody._support.scratch import FULL_DISK
+from orebody._support.wording import explained
 from orebody.engines import code
 from orebody.errors import CheckpointError
 
@@ -70,7 +71,10 @@ class Checkpoint:
                 f"{self.folder} is not a checkpoint: it has no {_MANIFEST}.\n"
                 "Name the folder that a job was given as --checkpoint."
             ) from None
-        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        except OSError as error:
+            cause = explained(error, "Run it as the user who began it.")
+            raise CheckpointError(f"Cannot read {self.folder / _MANIFEST}: {cause}") from error
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise CheckpointError(
                 f"Cannot read {self.folder / _MANIFEST}: it is damaged or not Orebody's.\n"
                 f"Restore it, or {_START_OVER}"
@@ -112,14 +116,11 @@ class Checkpoint:
         try:
             yield
         except OSError as error:
-            full = error.errno in FULL_DISK
+            cause = explained(error, "Choose a folder that you can write to.")
+            if error.errno in FULL_DISK:
+                cause = "the disk is full.\nFree some space and run again; finished units are kept."
             raise CheckpointError(
-                f"Cannot write to the checkpoint {self.folder}: "
-                + (
-                    "the disk is full.\nFree some space and run again; finished units are kept."
-                    if full
-                    else f"{error.strerror}.\nChoose a folder that you can write to."
-                )
+                f"Cannot write to the checkpoint {self.folder}: {cause}"
             ) from error
 
     def _refuse_foreign(self) -> None:

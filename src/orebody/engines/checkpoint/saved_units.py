@@ -39,7 +39,7 @@ class UnitFile(NamedTuple):
 
     def read(self) -> Iterator[Partition]:
         """The partitions in a file that was found `intact`."""
-        with pa.OSFile(str(self.path)) as file:
+        with pa.OSFile(os.fsencode(self.path)) as file:
             file.seek(len(_HEADER))
             while file.tell() < file.size() - _CHECKSUM_BYTES:
                 position_bytes, table_bytes = _LENGTHS.unpack(file.read(_LENGTHS.size))

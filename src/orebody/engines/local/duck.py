@@ -114,7 +114,7 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
             for feed in feeds.values():
                 if feed.error:
                     raise feed.error from feed.error.__cause__
-            _refuse(error, limit, scratch)
+            _refuse(error, limit)
 
 
 def _filled_in(text: str, query: Query) -> str:
@@ -177,13 +177,13 @@ def _report_spill(scratch: Scratch) -> None:
         progress.event("spill", bytes=spilled)
 
 
-def _refuse(error: Exception, limit: int, scratch: Scratch) -> None:
+def _refuse(error: Exception, limit: int) -> None:
     """Errors that arrive through an Arrow stream have lost their class, so their text decides."""
     text = str(error)
     kind, _, cause = text.partition("\n")[0].partition(" Error: ")
     # DuckDB calls it a lack of memory when the disk has no room for what it spills.
     if any(sign in text for sign in _FULL_DISK):
-        with disk_errors(scratch.path.parent):
+        with disk_errors():
             raise OSError(errno.ENOSPC, text)
     if "Out of Memory" in kind:
         raise QueryMemoryError(

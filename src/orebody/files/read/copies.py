@@ -35,7 +35,7 @@ def private_copy(write: Callable[[str], object]) -> CopyPath:
     path = CopyPath(file)
     path.folder = folder
     weakref.finalize(path, _delete, file).atexit = False
-    with disk_errors(folder.path):
+    with disk_errors():
         write(path)
     return path
 

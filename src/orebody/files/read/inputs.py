@@ -87,6 +87,18 @@ class InputFile(NamedTuple):
         except OSError as error:
             raise unreadable(self.name, error) from error
 
+    def check_unchanged(self) -> None:
+        """Call it after reading, or a job could mix the rows of two versions."""
+        try:
+            changed = places.has_changed(self.path, self.size, self.version)
+        except OSError as error:
+            raise unreadable(self.name, error) from error
+        if changed:
+            raise InputError(
+                f"{self.name} changed while it was being read.\n"
+                "Read it again. If it is still being written, read a copy."
+            )
+
     def require(self, size: int, cause: str) -> None:
         """Refuse now if reading takes `size` bytes, and the memory limit leaves fewer."""
         if self.memory and (needed := _COST_OF_LIBRARIES + size) > self.memory:
@@ -244,9 +256,11 @@ def open_input(file: InputFile, encoding: str = "utf-8") -> Iterator[pa.NativeFi
     except UnicodeError as error:
         raise not_text(file, encoding=encoding) from error
     except OSError as error:
+        file.check_unchanged()
         if file.compression and not error.errno:
             raise _truncated(file.name, error) from error
         raise unreadable(file.name, error) from error
+    file.check_unchanged()
 
 
 @contextmanager
@@ -274,9 +288,11 @@ def _unpacked(file: InputFile) -> Iterator[pa.NativeFile]:
 def read_plain(file: InputFile) -> bytes:
     """All of a file that needs no decoding. For a small one, a stream would triple the cost."""
     try:
-        return places.read_whole(file.path, file.size)
+        data = places.read_whole(file.path, file.size)
     except OSError as error:
         raise unreadable(file.name, error) from error
+    file.check_unchanged()
+    return data
 
 
 def not_text(file: InputFile, where: str = "", encoding: str = "utf-8") -> InputError:

@@ -180,6 +180,8 @@ def opened(file: InputFile) -> Iterator[ParquetFile]:
                 stream, buffer_size=ahead, pre_buffer=False, page_checksum_verification=True
             )
     except (pa.ArrowInvalid, OSError) as error:
+        file.check_unchanged()
         raise InputError(
             f"{file.name} is truncated, damaged or not Parquet: {error}\nCopy or export it again."
         ) from error
+    file.check_unchanged()

@@ -4,23 +4,22 @@ import errno
 import os
 import shutil
 import stat
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from orebody._support.scratch import Scratch, disk_errors
+from orebody._support.scratch import Scratch, disk_errors, leftovers
+from orebody._support.wording import explained
 from orebody.errors import OutputError
 from orebody.files.places import locate
 from orebody.files.urls import Url
 
-_FIXES = {
-    errno.ENOSPC: "Free some space, or write to another disk.",
-    errno.EDQUOT: "Free some space, or write to another disk.",
-    errno.ENOENT: "Create its folder first.",
-}
+_IDLE_DRAFT_SECONDS = 60
 _OPEN_ELSEWHERE = 32
 """Windows's ERROR_SHARING_VIOLATION."""
 
@@ -46,7 +45,7 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 def _uploading(url: Url) -> Iterator[IO[bytes]]:
     with Scratch() as scratch:
         draft = scratch.path / "draft"
-        with disk_errors(scratch.path), draft.open("wb") as stream:
+        with disk_errors(), draft.open("wb") as stream:
             yield stream
         try:
             with draft.open("rb") as stream:
@@ -62,6 +61,7 @@ def _replacing(place: str) -> Iterator[IO[bytes]]:
     draft = _draft_beside(target)
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
     whole = False
+    leftovers.add(draft)
     try:
         with _open_draft(draft, mode or 0o666) as stream:
             yield stream
@@ -72,7 +72,8 @@ def _replacing(place: str) -> Iterator[IO[bytes]]:
             _name_draft(stream, draft)
         whole = True
         if mode is not None:
-            draft.chmod(mode)
+            with suppress(OSError):  # Some shared and removable disks have no permissions.
+                draft.chmod(mode)
         draft.replace(target)
     except BaseException as error:
         if whole and isinstance(error, OSError):
@@ -80,6 +81,8 @@ def _replacing(place: str) -> Iterator[IO[bytes]]:
             raise _keeping(draft, kept, cannot_write(place, error)) from error
         draft.unlink(missing_ok=True)
         raise
+    finally:
+        leftovers.discard(draft)
 
 
 def _keeping(draft: Path, kept: Path, refusal: OutputError) -> OutputError:
@@ -101,7 +104,25 @@ def _open_draft(draft: Path, mode: int) -> IO[bytes]:
         except OSError as error:
             if error.errno not in (errno.EOPNOTSUPP, errno.EISDIR):
                 raise
-    return open(draft, "x+b", opener=partial(os.open, mode=mode))
+    for other in draft.parent.glob(".orebody-*.part"):
+        # A killed run's draft is not locked. Nor is a live one for a moment, as it begins and ends.
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _IDLE_DRAFT_SECONDS:
+                with other.open("r+b") as stream:
+                    _lock(stream)
+                other.unlink()
+    stream = open(draft, "x+b", opener=partial(os.open, mode=mode))  # noqa: SIM115
+    with suppress(OSError):
+        _lock(stream)
+    return stream
+
+
+def _lock(stream: IO[bytes]) -> None:
+    """Until it is closed. Windows needs none, since it deletes no file that is open."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _name_draft(stream: IO[bytes], draft: Path) -> None:
@@ -126,11 +147,11 @@ def write_errors(place: str) -> Iterator[None]:
 
 
 def cannot_write(path: str | os.PathLike[str], error: OSError) -> OutputError:
-    cause = os.strerror(error.errno) if error.errno else error
-    fix = _FIXES.get(error.errno or 0, "Choose another place for the output.")
+    missing = error.errno == errno.ENOENT
+    cause = explained(error, "Create its folder first." if missing else "Choose another place.")
     if getattr(error, "winerror", None) == _OPEN_ELSEWHERE:
-        cause, fix = "another program has it open", "Close it there, or give another name."
-    return OutputError(f"Cannot write {os.fspath(path)}: {cause}.\n{fix}")
+        cause = "another program has it open.\nClose it there, or give another name."
+    return OutputError(f"Cannot write {os.fspath(path)}: {cause}")
 
 
 def check_output(place: str) -> None:

@@ -46,7 +46,7 @@ class Outgoing(NamedTuple):
     batches: Iterable[pa.RecordBatch]
     metadata: Mapping[str, Any] = {}
     size: Size | None = None
-    advice: str = ""
+    advice: str = "Ask for fewer rows."
     """How to ask for less."""
     threads: int = 1
     """The most that may encode it at once."""
@@ -184,5 +184,5 @@ class _Meter:
             raise TooLargeError(
                 f"The answer has {counted(self._rows.size.rows, 'row')} and needs {certainty} "
                 f"{size_text(needed)}, but the output has room for {size_text(self._room)}.\n"
-                f"{self._rows.advice}".rstrip()
+                f"{self._rows.advice} Or free some space, or write to another disk."
             )

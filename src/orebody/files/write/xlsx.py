@@ -53,7 +53,7 @@ def write_xlsx(
 ) -> None:
     """Without a legend the columns stay as they are. With one, a second sheet explains them."""
     check_fits(0, len(schema))
-    with Scratch() as scratch, disk_errors(scratch.path):
+    with Scratch() as scratch, disk_errors():
         options = {"constant_memory": True, "tmpdir": scratch.path, "use_zip64": True}
         # An archive that fails on a full disk would fail again, noisily, when it is dropped.
         archive = io.BytesIO()
