@@ -71,6 +71,28 @@ def test_executors_make_rules_from_their_own_groups_of_itemsets(spark, fetches, 
     assert sum(fetches) < 2 * len(ob.frequent_itemsets(BASKETS, min_count=16, max_size=4))
 
 
+def test_executors_rank_many_rules(spark, fetches, monkeypatch):
+    monkeypatch.setattr(result, "_FEW_FOR_A_CLUSTER", 100)
+    options = {"min_count": 16, "max_size": 4, "min_confidence": 0.4}
+    named = [list(map(str, basket)) for basket in BASKETS]
+    found = ob.association_rules(named, **options, engine=ob.Spark(spark, partitions=2))
+    expected = ob.association_rules(named, **options).sort_by("confidence")
+    assert list(found.best(3, "confidence")) == list(expected.head(3))
+    ranked = found.sort_by("confidence").to_spark().toLocalIterator()
+    assert [row.asDict() for row in ranked] == list(expected)
+    assert sum(fetches) < 10 * len(found)
+
+
+def test_executors_make_the_rules_of_closed_sets(spark, monkeypatch):
+    options = {"min_count": 16, "max_size": 4, "kind": "closed", "with_items": [0]}
+    options |= {"min_confidence": 0.3, "significance": 0.2, "correction": "none", "families": False}
+    found = ob.association_rules(BASKETS, **options, prune=True, engine=ob.Spark(spark))
+    monkeypatch.setattr(type(found._rows), "batches", lambda _: pytest.fail("rows in the driver"))
+    rows = from_frame(found)
+    monkeypatch.undo()
+    assert rows and rows == in_any_order(ob.association_rules(BASKETS, **options, prune=True))
+
+
 PROGRAM = """
     import sys
     from pyspark.sql import SparkSession

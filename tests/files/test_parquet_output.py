@@ -152,8 +152,7 @@ def test_types_that_spark_refuses_are_written_as_others_with_the_same_values(tmp
 def test_nanoseconds_are_kept_where_they_hold_digits(tmp_path):
     ticks = np.append(np.arange(500_000) * 10**6, 2001)
     table = ob.Table({"sold": pa.array(ticks, pa.timestamp("ns"))})
-    with pytest.warns(ob.OrebodyWarning, match="(?s)Column sold .* date_trunc"):
-        table.write(path := tmp_path / "x.parquet")
+    table.write(path := tmp_path / "x.parquet")
     assert np.array_equal(pq.read_table(path)["sold"].cast(pa.int64()), ticks)
     table.with_columns(sold="date_trunc('second', sold)").write(path)
     assert np.array_equal(pq.read_table(path)["sold"].cast(pa.int64()), ticks // 10**9 * 10**6)
@@ -165,6 +164,23 @@ def test_spark_opens_every_type(tmp_path, spark):
     frame = spark.read.parquet(str(tmp_path / "x.parquet"))
     (row,) = frame.selectExpr("unix_micros(zoned) as micros", "*").collect()
     assert (row.micros, row.naive.microsecond, row.half) == (2, 2, 0.5)
+
+
+@pytest.mark.spark
+def test_spark_reads_real_nanoseconds_as_integers(tmp_path, spark):
+    kinds = ["bool", "int8", "uint8", "uint16", "uint32", "uint64", "float32", "float64", "string"]
+    others = {kind: pa.array([1]).cast(kind) for kind in [*kinds, "timestamp[s]", "duration[s]"]}
+    others |= {"day": pa.array([1], pa.date32()), "price": pa.array([1], pa.decimal128(5, 2))}
+    others |= {"zoned us": pa.array([1], pa.timestamp("us", "UTC")), "bytes": [b"x"]}
+    fine = REFUSED_BY_SPARK.set_column(0, "naive", pa.array([2001], pa.timestamp("ns")))
+    whole = pa.table({**dict(zip(fine.column_names, fine.columns, strict=True)), **others})
+    frames = []
+    for name, table in {"whole": whole, "others": pa.table(others)}.items():
+        Held(table).write(tmp_path / f"{name}.parquet")
+        frames.append(spark.read.parquet(str(tmp_path / f"{name}.parquet")))
+    (row,) = frames[0].collect()
+    assert row[:6] == (2001, 2000, 2000, [2000], (2000,), {"t": 2000})
+    assert row[9:] == frames[1].first() and frames[0].dtypes[9:] == frames[1].dtypes
 
 
 @pytest.mark.parametrize(

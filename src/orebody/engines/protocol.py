@@ -174,6 +174,9 @@ class Engine(Protocol):
 class Cluster(Engine, Protocol):
     """An engine that keeps partitions on other machines, where they should stay."""
 
+    closed: bool
+    """Whether it has stopped its session. What it fetched beforehand can still be collected."""
+
     @property
     def checkpointed(self) -> bool: ...
 

@@ -164,10 +164,16 @@ class Result(ABC):
         driver = cast(Local, self._driver)
         engine = driver._within(max(SMALLEST, driver.limit * 2 // 3))
         plan = Plan(step(ResultRows(self.schema, self.batches)), engine)
-        many = (size := self._size()) and size.rows > _FEW_FOR_A_CLUSTER
-        if many and (home := self._distributed()) and is_cluster(home[0]):
-            plan = Plan(step(ResultRows(self.schema, self.batches, home[1])), home[0])
+        if rows := self._on_a_cluster():
+            plan = Plan(step(ResultRows(self.schema, self.batches, rows.parts)), rows.engine)
         return self._keeping(plan.consume(Partitioned.cached), sorted)
+
+    def _on_a_cluster(self) -> Partitioned | None:
+        """The rows, if they are made on a cluster and are so many that work on them should be."""
+        many = (size := self._size()) and size.rows > _FEW_FOR_A_CLUSTER
+        if many and (home := self._distributed()) and is_cluster(engine := home[0]):
+            return None if engine.closed else Partitioned(*home, self.schema)
+        return None
 
     def _keeping(self, rows: Partitioned, sorted: bool) -> Self:
         plain = PlainResult(rows)

@@ -32,7 +32,7 @@ from orebody.engines.spark import (
 from orebody.engines.spark.collection import SMALL_BYTES, Collection, Fetch, Lease
 from orebody.engines.spark.executor import Ending
 from orebody.engines.spark.links import Link, link_to
-from orebody.errors import OrebodyError, UsageError, import_extra
+from orebody.errors import EngineError, OrebodyError, UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Spark(BaseEngine):
             self.task_memory = min(self.task_memory, _DEFAULT_TASK_MEMORY)
         self._session = None if session is None else startup.checked(session)
         self._master = master
-        self._owns_session = False
+        self._owns_session = self.closed = False
         self._outliving: weakref.WeakKeyDictionary[Fetch, bool] = weakref.WeakKeyDictionary()
         """What can outlive the session, and whether it now has."""
 
@@ -89,6 +89,7 @@ class Spark(BaseEngine):
     def session(self) -> "SparkSession":
         """The session that jobs run in. Asking for it starts one, if need be."""
         with _starting:
+            self.closed = False
             if self._session is None:
                 self._session = startup.running(self._master)
             if self._session is None:
@@ -98,7 +99,7 @@ class Spark(BaseEngine):
 
     @property
     def slots(self) -> int:
-        return self._link.slots()
+        return link_to(self.session).slots()
 
     @property
     def checkpointed(self) -> bool:
@@ -126,7 +127,7 @@ class Spark(BaseEngine):
         with _starting:
             if self._owns_session and self._session is not None:
                 self._session.stop()
-                self._session, self._owns_session = None, False
+                self._session, self._owns_session, self.closed = None, False, True
 
     def __enter__(self) -> Self:
         return self
@@ -135,6 +136,7 @@ class Spark(BaseEngine):
         self._stop() if error else self.close()
 
     def load(self, source: Source) -> Collection:
+        self.closed = False
         if isinstance(source, dataframes.FrameSource):
             # Rows that Spark has shuffled come in another order each time, and so fall into other
             # partitions. With no key, what follows `cache` is filed under the content it finds.
@@ -227,11 +229,11 @@ class Spark(BaseEngine):
         return own(Collection, parts).mapped_with(self._link, task, own(Collection, whole))
 
     def joined(self, several: Sequence[Any]) -> Collection:
-        given, link = [own(Collection, parts) for parts in several], self._link
+        given = [own(Collection, parts) for parts in several]
         if len(given) <= 1:
             return given[0] if given else self._held([])
         given = [self.cache(parts) if parts.n_tasks is None else parts for parts in given]
-        firsts = [0, *accumulate(parts.n_tasks or 0 for parts in given)]
+        link, firsts = self._link, [0, *accumulate(parts.n_tasks or 0 for parts in given)]
 
         def rows_of(parts: Collection, first: int) -> "DataFrame":
             frame = parts.as_records(link)
@@ -259,6 +261,11 @@ class Spark(BaseEngine):
 
     @property
     def _link(self) -> Link:
+        if self.closed:
+            raise EngineError(
+                "These rows were on a Spark session that has been stopped.\n"
+                "Write or collect a result before its engine is closed."
+            )
         return link_to(self.session)
 
     def _is_small(self, nbytes: int) -> bool:

@@ -30,8 +30,9 @@ def to_frame(
 ) -> "DataFrame":
     """A result as a DataFrame. Rows that are on the cluster stay there; others are sent to it."""
     pyspark = import_extra("pyspark", "spark")
-    if distributed is not None and isinstance(parts := distributed[1], Collection):
-        link = link_to(distributed[0].session)
+    engine, parts = distributed or (None, None)
+    if engine and isinstance(parts, Collection) and not engine.closed:
+        link = link_to(engine.session)
         frame = bridge.act(link, None, lambda: frame_of(link, parts, schema))
         if spark is not None and startup.checked(spark) is not link.session:
             frame = moved(frame, startup.checked(spark))

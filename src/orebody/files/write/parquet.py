@@ -17,7 +17,7 @@ from orebody.files.result_files import MAGIC, footer_entries, joined_checksum, s
 from orebody.files.write.batches import least_rows, plain_schema, weight, widened
 from orebody.files.write.parquet_lists import encoded_lists
 from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
-from orebody.files.write.parquet_types import portable_batches, portable_schema
+from orebody.files.write.parquet_types import portable_batches, portable_schema, spark_entries
 
 _ROW_GROUP_BYTES = 8 << 20
 _CELL_BYTES, _ITEM_BYTES = 2, 5
@@ -45,7 +45,9 @@ def write_parquet(
     """
     portable = portable_schema(schema, nanoseconds)
     batches = portable_batches(schema, portable, batches)
-    plain = plain_schema(portable).with_metadata(footer_entries(metadata))
+    plain = plain_schema(portable).with_metadata(
+        {**footer_entries(metadata), **spark_entries(portable)}
+    )
     groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
 
     def encode(group: list[pa.RecordBatch]) -> tuple[int, list[Columns], int]:

@@ -1,11 +1,27 @@
 """The column types that Spark refuses in a Parquet file, and what is written in their place."""
 
+import json
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
+from orebody._support.arrays import is_list, is_text
+
 _MOST_DIGITS = 38
+_SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
+_SPARK_NAMES = {
+    "boolean": [pa.bool_()],
+    "byte": [pa.int8()],
+    "short": [pa.int16(), pa.uint8()],
+    "integer": [pa.int32(), pa.uint16(), pa.null()],
+    "long": [pa.int64(), pa.uint32(), *map(pa.duration, ("s", "ms", "us", "ns"))],
+    "decimal(20,0)": [pa.uint64()],
+    "float": [pa.float32()],
+    "double": [pa.float64()],
+    "date": [pa.date32(), pa.date64()],
+}
 
 
 class HasNanoseconds(Exception):
@@ -13,7 +29,7 @@ class HasNanoseconds(Exception):
 
 
 def portable_schema(schema: pa.Schema, nanoseconds: bool) -> pa.Schema:
-    """With `nanoseconds`, timestamps keep their unit, though Spark will refuse it."""
+    """With `nanoseconds`, timestamps keep their unit, and the file needs `spark_entries`."""
     return pa.schema(_portable_field(field, nanoseconds) for field in schema)
 
 
@@ -42,6 +58,34 @@ def _portable_type(kind: pa.DataType, nanoseconds: bool) -> pa.DataType:
     if types.is_list(kind) or types.is_fixed_size_list(kind):
         return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
     return kind
+
+
+def spark_entries(schema: pa.Schema) -> dict[str, str]:
+    """Spark has no type for nanoseconds, but it reads them as integers if the footer says so."""
+    if portable_schema(schema, nanoseconds=False) == schema:
+        return {}
+    return {_SPARK_SCHEMA: json.dumps(_spark_type(pa.struct(schema)))}
+
+
+def _spark_type(kind: pa.DataType) -> Any:
+    """In the JSON of Spark's schemas."""
+    types, kind = pa.types, getattr(kind, "storage_type", kind)
+    if types.is_struct(kind):
+        fields = [{"name": f.name, "type": _spark_type(f.type), "nullable": True} for f in kind]
+        return {"type": "struct", "fields": fields}
+    if types.is_map(kind):
+        key, value = map(_spark_type, (kind.key_type, kind.item_type))
+        return {"type": "map", "keyType": key, "valueType": value, "valueContainsNull": True}
+    if is_list(kind):
+        return {"type": "array", "elementType": _spark_type(kind.value_type), "containsNull": True}
+    if types.is_dictionary(kind):
+        return _spark_type(kind.value_type)
+    if types.is_timestamp(kind):
+        return "long" if kind.unit == "ns" else "timestamp" if kind.tz else "timestamp_ntz"
+    if types.is_decimal(kind):
+        return f"decimal({kind.precision},{kind.scale})"
+    named = (name for name, kinds in _SPARK_NAMES.items() if kind in kinds)
+    return next(named, "string" if is_text(kind) else "binary")
 
 
 def portable_batches(

@@ -42,7 +42,7 @@ _SAVED_OPTIONS = ("max_consequent", "antecedent_items", "consequent_items", "cro
 def all_rules(
     itemsets: FoundItemsets, options: RuleOptions, min_size: int = 2, by_category: bool = False
 ) -> Rules:
-    """On a cluster the executors make them, unless subsets must first be counted."""
+    """On a cluster the sets stay on the executors, unless subsets must first be counted."""
     options, engine = _in_mined_case(itemsets, options), itemsets.answer.engine
     provenance = provenance_of(itemsets.frequent, itemsets.settings, options, by_category)
     if is_cluster(engine) and itemsets.complete:
@@ -74,7 +74,7 @@ class RuleBuilder:
         self.splitter = Splitter(engine, space, None if itemsets.complete else itemsets.recount)
 
     def finish(self, found: FoundRules, provenance: Provenance) -> Rules:
-        rules = _DriverRules(self.splitter, found, self._itemsets.items)
+        rules = _DriverRules(self.splitter, found, self._itemsets)
         return _finished(rules, len(self.wholes) > 0, self._itemsets, self._options, provenance)
 
     def provenance(self, by_category: bool = False) -> Provenance:
@@ -87,7 +87,7 @@ class _DriverRules(NamedTuple):
 
     splitter: Splitter
     found: FoundRules
-    items: pa.Array
+    itemsets: FoundItemsets
 
     @property
     def total(self) -> int:
@@ -100,8 +100,8 @@ class _DriverRules(NamedTuple):
         return self._replace(found=self.splitter.prune(self.found, level))
 
     def rows(self, measures: tuple[str, ...], comparisons: int) -> PackedRules:
-        expander = Expander.of(self.splitter.space, self.items, measures, comparisons)
-        return PackedRules(self.splitter.engine, self.found, expander)
+        expander = Expander.of(self.splitter.space, self.itemsets.items, measures, comparisons)
+        return PackedRules(self.itemsets.engine, self.found, expander)
 
 
 def _in_mined_case(itemsets: FoundItemsets, options: RuleOptions) -> RuleOptions:

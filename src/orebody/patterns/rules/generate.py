@@ -7,6 +7,7 @@ rows to split, or rules, or the codes of subsets that the table lacks.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -103,26 +104,31 @@ def build_table(pieces: Sequence[CodedSets], n_items: int) -> tuple[SetTable, ND
             return table, repeated
 
 
+@dataclass(eq=False)
 class FoundRules:
     """Rules, as three rows of the table each. Too many to hold are found anew when read."""
 
-    def __init__(self, engine: Engine, parts: Partitions, few: bool = False) -> None:
-        self._engine, self.parts = engine, parts
-        self.few = few
-        """Whether handing them to other threads would take longer than the work itself."""
+    engine: Engine
+    parts: Partitions
+    wholes: NDArray[np.int32]
+    """The rows that were split."""
+    level: float | None = None
+    """What they were pruned at."""
+    few: bool = False
+    """Whether handing them to other threads would take longer than the work itself."""
 
     def __iter__(self) -> Iterator[NDArray[np.int32]]:
-        with closing(self._engine.collect(self.parts)) as parts:
+        with closing(self.engine.collect(self.parts)) as parts:
             for part in parts:
                 yield cells_of(part).reshape(-1, 3)
 
     def is_empty(self) -> bool:
-        with closing(self._engine.collect(self.parts)) as parts:
+        with closing(self.engine.collect(self.parts)) as parts:
             return next(parts, None) is None
 
     @cached_property
     def total(self) -> int:
-        with closing(self._engine.collect(self.parts)) as parts:
+        with closing(self.engine.collect(self.parts)) as parts:
             return sum(part.table.num_rows for part in parts) // 3
 
 
@@ -135,22 +141,32 @@ class Splitter:
 
     def find(self, wholes: NDArray[np.int32]) -> FoundRules:
         """The rules of these rows, in their order."""
-        sizes = self.space.table.offsets[wholes + 1] - self.space.table.offsets[wholes]
-        ways = most_rules(sizes, self.space.limits.max_consequent)
-        # Most large sets stop early, so they count for less than their worst case.
-        units = self._units(wholes, np.minimum(ways, 64 * sizes))
+        units, ways = self._cut(wholes)
         self._complete(split, units)
-        expected = float(ways.sum())
+        expected = ways
         if expected > ALWAYS_ALLOWED:
             expected = self._estimate(wholes)
-        few = bool(ways.sum() <= _FEW_RULES)
+        few = ways <= _FEW_RULES
         parts = self._map(split, units, inline=few)
         held = expected * _HELD_BYTES <= self.engine.memory // 4
-        return FoundRules(self.engine, self.engine.cache(parts) if held else parts, few)
+        return FoundRules(self.engine, self.engine.cache(parts) if held else parts, wholes, few=few)
 
     def prune(self, found: FoundRules, level: float) -> FoundRules:
         self._complete(prune, found.parts, level)
-        return FoundRules(self.engine, self.engine.cache(self._map(prune, found.parts, level)))
+        parts = self.engine.cache(self._map(prune, found.parts, level))
+        return FoundRules(self.engine, parts, found.wholes, level)
+
+    def again(self, found: FoundRules) -> Partitions:
+        """The rules that another engine found with this table, made anew when they are read."""
+        parts = self._map(split, self._cut(found.wholes)[0])
+        return parts if found.level is None else self._map(prune, parts, found.level)
+
+    def _cut(self, wholes: NDArray[np.int32]) -> tuple[Partitions, float]:
+        """The rows in units, and the most rules that they can give."""
+        sizes = self.space.table.offsets[wholes + 1] - self.space.table.offsets[wholes]
+        ways = most_rules(sizes, self.space.limits.max_consequent)
+        # Most large sets stop early, so they count for less than their worst case.
+        return self._units(wholes, np.minimum(ways, 64 * sizes)), float(ways.sum())
 
     def _units(self, wholes: NDArray[np.int32], work: NDArray[np.float64]) -> Partitions:
         ends = np.cumsum(work)
@@ -175,7 +191,7 @@ class Splitter:
         sample = wholes[np.random.default_rng(0).choice(len(wholes), len(wholes) // scale, False)]
         units = self._units(sample, np.full(len(sample), _UNIT_STEPS / 512))
         found = 0
-        for rules in FoundRules(self.engine, self._map(split, units)):
+        for rules in FoundRules(self.engine, self._map(split, units), sample):
             found += len(rules) * scale
             if scale == 1:
                 self._capacity.check_rules(found, "at least")

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import to_arrow
 from orebody._support.threads import in_order
-from orebody.engines.protocol import Engine, Partition
+from orebody.engines.protocol import Engine, Partition, Partitions, is_cluster
 from orebody.engines.tasks import Context, task
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.itemsets.candidates import SetList
-from orebody.patterns.rules.generate import BATCH_RULES, FoundRules, Workspace, cells_of
+from orebody.patterns.rules.generate import BATCH_RULES, FoundRules, Splitter, Workspace, cells_of
 from orebody.patterns.rules.kernels.set_table import gather, list_offsets
 from orebody.patterns.rules.measures import COUNTS
 from orebody.patterns.rules.rank import Rankable
 from orebody.patterns.rules.sides import SIDES, Sides, distinct, only_used
+from orebody.patterns.rules.sizing import table_bytes
 from orebody.tables.result import Result
 
 
@@ -72,8 +73,9 @@ def expand_rules(part: Partition, context: Context) -> Iterator[pa.Table]:
 class PackedRules(Result):
     _engine: Engine
 
-    def __init__(self, engine: Engine, found: FoundRules, expander: Expander) -> None:
-        self._engine, self._found, self._expander = engine, found, expander
+    def __init__(self, mined_on: Engine, found: FoundRules, expander: Expander) -> None:
+        self._mined_on, self._found, self._expander = mined_on, found, expander
+        self._engine = found.engine
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -88,6 +90,16 @@ class PackedRules(Result):
         with closing(self._engine.collect(rows)) as parts:
             for part in parts:
                 yield from part.table.to_batches()
+
+    def _distributed(self) -> tuple[Engine, Partitions] | None:
+        """The table of itemsets is far smaller than its rules, so executors get that."""
+        cluster, space = self._mined_on, self._expander.space
+        if self._found.few or not is_cluster(cluster) or cluster.closed:
+            return None
+        if table_bytes(len(space.table.counts), len(space.table.codes)) > cluster.task_memory:
+            return None
+        rules = Splitter(cluster, space, None).again(self._found)
+        return cluster, cluster.map(expand_rules({}, {"expander": self._expander}), rules)
 
     def rankable(self, by: str) -> Rankable:
         """Quicker than `Rankable.of`, since only the rules that are kept get expanded."""

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from orebody._support.arguments import whole_number
 from orebody._support.wording import counted
-from orebody.engines.protocol import Engine
+from orebody.engines.protocol import Engine, is_cluster
 from orebody.errors import TooLargeError, UsageError
 from orebody.files.write.legend import Legend
 from orebody.patterns.baskets import as_baskets
@@ -16,7 +16,7 @@ from orebody.patterns.baskets.roles import Roles, in_groups
 from orebody.patterns.items.groups import check_one_group
 from orebody.patterns.items.item_table import ItemTable, checked_table
 from orebody.patterns.items.thresholds import Share, count_option, parse_share
-from orebody.patterns.rules import masks, rank
+from orebody.patterns.rules import executor_ranking, masks, rank
 from orebody.patterns.rules.measures import EVIDENCE, EXTRA, LOWER_IS_BETTER
 from orebody.patterns.rules.packed import PackedRules
 from orebody.patterns.rules.request import ADVICE, Provenance
@@ -63,8 +63,7 @@ class Rules(OverRows):
         [['jam']]
         """
         rank.check_measure(self.schema, by)
-        best = rank.best_of(self.schema, self.batches(), whole_number(rows, "rows"), by)
-        ranked = self._ranked(best, by)
+        ranked = self._ranked(held(self._best(whole_number(rows, "rows"), by)), by)
         ranked._sorted = True
         return ranked
 
@@ -85,7 +84,7 @@ class Rules(OverRows):
         measures = (*rank.measures_in(self.schema), *EXTRA) if descending is None else ()
         names = [str(key).strip().lower() for key in given] or ["lift"]
         if len(names) == 1 and names[0] in measures:
-            return self._ranked(rank.ranked(self._rankable(names[0]), names[0]), names[0])
+            return self._ranked(self._in_order(names[0]), names[0])
         directed = [
             f"{name} desc" if name in measures and name not in LOWER_IS_BETTER else key
             for key, name in zip(given or names, names, strict=True)
@@ -106,7 +105,7 @@ class Rules(OverRows):
         """
         self._check_one_group()
         each = None if per_family is None else count_option(per_family, "per_family")
-        return self._ranked(rank.in_families(self._rankable(by), by, each), by)
+        return self._ranked(held(rank.in_families(self._rankable(by), by, each)), by)
 
     def filter(self, mask: Any) -> "Rules":
         """The rules that an Arrow expression or a boolean for each rule picks.
@@ -368,7 +367,7 @@ class Rules(OverRows):
             return for_reading(rank.leading(self.to_arrow(), rows))
         if self._sorted or self._provenance.order or len(self) > _MOST_RANKED_FOR_A_PREVIEW:
             return for_reading(super()._preview(rows))
-        return for_reading(rank.best_of(self.schema, self.batches(), rows, "lift"))
+        return for_reading(self._best(rows, "lift"))
 
     def _with_rows(self, rows: PlainResult) -> "Rules":
         return type(self)(rows, self._provenance)
@@ -378,8 +377,19 @@ class Rules(OverRows):
         rules._sorted = self._sorted
         return rules
 
-    def _ranked(self, table: pa.Table, by: str) -> "Rules":
-        return type(self)(held(table), self._provenance._replace(order=by))
+    def _best(self, rows: int, by: str) -> pa.Table:
+        if self._engine and is_cluster(self._engine) and (rules := self._on_a_cluster()):
+            return executor_ranking.best_of(rules, rows, by)
+        return rank.best_of(self.schema, self.batches(), rows, by)
+
+    def _in_order(self, by: str) -> Result:
+        rank.check_measure(self.schema, by)
+        if rules := self._on_a_cluster():
+            return PlainResult(executor_ranking.ranked(rules, len(self), by))
+        return held(rank.ranked(self._rankable(by), by))
+
+    def _ranked(self, rows: Result, by: str) -> "Rules":
+        return type(self)(rows, self._provenance._replace(order=by))
 
     def _evaluated(
         self,
