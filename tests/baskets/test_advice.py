@@ -179,6 +179,35 @@ REFUSED = {
     ),
     "wide commas": ("tea\uff0cjam\ntea\njam\uff0cham\uff0ctea\n", [], SHOP),
     "ends marked by -1": ("4 7 -1\n4 -1\n9 7 4 -1\n", [], {"4": 3, "7": 2, "9": 1}),
+    "ends marked by 0": ("4 7 0\n4 0\n9 7 4 0\n" * 4, [], {"4": 12, "7": 8, "9": 4}),
+    "items in order, and their places": (
+        "order,product,place,again\n"
+        + "".join(f"{n // 12},{100 + n % 24},{1 + n % 12},{n % 5 % 2}\n" for n in range(120)),
+        [],
+        {str(100 + n): 5 for n in range(24)},
+    ),
+    "a short event log": (
+        "case,step,day,cost,who\n"
+        + "".join(f"{n // 6},{'abc'[n % 3]},2024-01-{1 + n:02},5.5,x\n" for n in range(30)),
+        [],
+        dict.fromkeys("abc", 5),
+    ),
+    "names in a comment": (
+        "# 30 nodes\n# from\tto\n" + "".join(f"{n // 3}\t{50 + n % 3}\n" for n in range(90)),
+        [],
+        dict.fromkeys(["50", "51", "52"], 30),
+    ),
+    "row names from R": (
+        '"tea";"jam"\n' + "".join(f'"{n}";1;{n % 2}\n' for n in range(1, 9)),
+        [],
+        {"tea": 8, "jam": 4},
+    ),
+    "order lines in ARFF": (
+        "@relation r\n@attribute bon numeric\n@attribute ware string\n@data\n"
+        "1,tea\n1,jam\n2,tea\n3,ham\n3,jam\n3,tea\n",
+        [],
+        SHOP,
+    ),
     "a count of lines": ("30 3\n" + "1 2\n1\n1 2 3\n" * 10, [], {"1": 30, "2": 20, "3": 10}),
     "ids under a header": (
         "TID,Items\nT1,tea,jam\nT2,tea,ham,jam\n",
@@ -310,6 +339,8 @@ def test_what_needs_no_option(text, expected, repeat):
         ("version https://git-lfs.github.com/spec/v1\nsize 12345\n", {}, "Git LFS pointer"),
         ("[\n['tea', 'jam'],\n['tea'],\n]\n", {}, "cannot be read as a JSON array"),
         ("tea,2,jam,1\ntea,1\nham,3,jam,1,tea,2\njam,2,ham,1\n", {}, "pairs each item"),
+        ("1 3:1 7:2\n0 3:2\n1 2:1 3:1 7:1 9:4\n0 1:1 2:5 7:1\n1 1:2 3:1 9:1\n", {}, "pairs each"),
+        ('tea,"jam,ham"\n"ham,tea",jam\nham\n', {}, "cells that hold several items"),
         ("<(tea,jam),ham>\n<tea,jam>\n<ham,(jam,tea)>\n", {}, "groups in brackets"),
         (
             "".join(f"case,u{n}\nvisit,p{n},x{n}\nvisit,q{n},y{n}\n" for n in range(40)),
@@ -318,11 +349,23 @@ def test_what_needs_no_option(text, expected, repeat):
         ),
         ("1 5 tea,jam\n1 6 jam,tea\n2 5 tea\n", {"layout": "id-lines"}, "first item"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_no_option_can_read(text, keywords, cause):
     with pytest.raises(ob.InputError, match=cause):
         ob.read_baskets(saved(text), **keywords)
+
+
+def test_the_advice_for_a_log_names_its_separator():
+    with pytest.raises(ob.InputError) as refusal:
+        ob.read_baskets(path := saved("ls\n|\nwc\n\ncd\nls\n\nls\ncd\n", "in.txt"))
+    (keywords,) = refusal.value.readings.values()
+    assert counts(ob.read_baskets(path, **keywords))["ls"] == 3
+
+
+def test_ids_may_end_at_a_separator_of_several_bytes():
+    path = saved('7\uff0c"a;b"\uff0cc\n')
+    assert sets(ob.read_baskets(path, layout="id-lines", sep="\uff0c")) == [{"a;b", "c"}]
 
 
 def test_several_lists_are_not_one_basket():
@@ -374,6 +417,8 @@ def test_spmf_names_its_items():
     ("text", "name"),
     [
         ("3 5:9:4 5\n3:1:1\n", "utility"),
+        ("3\t5:9:4\t5\n3:1:1\n", "utility"),
+        ("3 5 #SUP: 2\n3 #SUP: 4\n", "output"),
         *((x, "sequence") for x in ("1 -1 2 -1 -2\n", "a b -1 c -2\n", "1\t-1\t2\t-1\t-2\n")),
     ],
 )

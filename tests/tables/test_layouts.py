@@ -304,3 +304,27 @@ def test_points_may_start_with_0_and_1(tmp_path, body):
 
 def test_an_address_is_no_name(tmp_path):
     assert len(read(tmp_path, "ann@x.org,Oslo\nbo@y.org,Rome\ncy@x.org,Rome\n")) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("land,2021\nPeru,1.5\nMali,2.25\n", {"land": "Peru", "2021": 1.5}),
+        ("Ann,2021\nBob,1800\nCy,2500\n", {"column1": "Ann", "column2": 2021}),
+        ('"x" "y"\n"1" 5 6\n"2" 7 8\n', {"column1": 1, "x": 5, "y": 6}),
+        ("x,y\nfiat,5,6\nford,7,8\nseat,1,2\n", {"column1": "fiat", "x": 5, "y": 6}),
+        ("k\tv\n" + "a\tone, two or 3\n" * 30, {"k": "a", "v": "one, two or 3"}),
+        ("k;v\n" + "a;b,c,d\n" * 30, {"k": "a", "v": "b,c,d"}),
+        (",Sales,,\n,May,,\na,b,c,d\n" + "1,2,3,4\n" * 4, {"a": 1, "b": 2, "c": 3, "d": 4}),
+    ],
+    ids=["a year", "no year", "R's numbers", "R's names", "tabs", "semicolons", "indented titles"],
+)
+def test_the_first_row_of_data(tmp_path, text, first):
+    (path := tmp_path / "in.txt").write_text(text)
+    assert next(iter(ob.read_table(path))) == first
+
+
+def test_one_year_above_other_whole_numbers_is_refused(tmp_path):
+    (path := tmp_path / "in.csv").write_text("land,2021\nPeru,33000000\nMali,21000000\n")
+    with pytest.raises(ob.InputError, match="could name the columns"):
+        ob.read_table(path)

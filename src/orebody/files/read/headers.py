@@ -5,7 +5,7 @@ A cell is a name if it is unlike the values of its column, and a row of names is
 
 import re
 from collections.abc import Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, dropwhile, islice, pairwise
 
 from orebody.files.read.grid import NO_VALUE, Row, Values, columns_of, form_of, kind_of, usual_width
 from orebody.files.read.read_options import ReadOptions
@@ -24,17 +24,19 @@ def table_start(rows: Sequence[Row], options: ReadOptions) -> int:
         above, body = rows[:index], rows[index + 1 :]
         comment = row.cells[0].startswith("#") and len(row.cells) != width
         # A header may leave its first columns blank, but then no other header follows it.
+        full = dropwhile(lambda other: other.filled <= usual / 2, body)
         sparse = row.filled <= usual / 2 and bool(
-            row.cells[0] or (body[1:] and is_header(body[0], body[1:], options))
+            row.cells[0] or is_header(next(full, row), [*full], options)
         )
-        if comment or sparse or len(fitted(row.cells, body)) != width:
+        if comment or sparse or len(cells := fitted(row.cells, body)) != width:
             continue
         if not above:
             return _below_details(rows, options)
         if all(other.cells[0].startswith("#") for other in above):
             return index
         set_apart = row.first_line > above[-1].end_line
-        header = is_header(row, body, options) if options.header is None else options.header
+        header = is_header(row._replace(cells=cells), body, options)
+        header = header if options.header is None else options.header
         brief = all(other.filled <= max(1, width / 2) for other in above)
         if header or (header is None and (set_apart or brief)):
             return index
@@ -57,12 +59,17 @@ def _below_details(rows: Sequence[Row], options: ReadOptions) -> int:
 
 
 def fitted(header: list[str], body: Sequence[Row]) -> list[str]:
-    """The header, where only it or only the rows end with a separator."""
+    """The header, as wide as rows that differ by a last separator, or by R's row names."""
     width = usual_width(body)
     if width == len(header) - 1 > 0 and not header[-1]:
         return header[:-1]
     if width == len(header) + 1 and not any(any(row.cells[width - 1 :]) for row in body):
         return [*header, ""]
+    if width == len(header) + 1 > 2 and all(cell and kind_of(cell) == "text" for cell in header):
+        firsts = Values(row.cells[0] for row in body)
+        worded = firsts.kind == "text" and is_header(body[0], body[1:], ReadOptions()) is False
+        if firsts.variety == 1 and (worded or firsts.cells[:2] == ["1", "2"]):
+            return ["", *header]
     return header
 
 
@@ -144,13 +151,13 @@ def _is_closed(column: Values) -> bool:
 
 
 def is_series(cells: Sequence[str]) -> bool:
-    """Whether a row's numbers count columns, as pandas' `0,1,2` do, or are successive years."""
+    """Whether a row's numbers count columns, as pandas' `0,1,2` do, or are years in order."""
     numbers = [int(cell[:9]) for cell in cells if cell.isdecimal()]
     steps = _steps(numbers)
-    if len(numbers) < 2 or any(kind_of(cell) not in ("integer", "text") for cell in cells):
+    if not numbers or cells[1:] == [] or not {*map(kind_of, cells)} <= {"integer", "text"}:
         return False
     if min(numbers) >= 1900 and max(numbers) <= 2100:
-        one_way = min(steps) > 0 or max(steps) < 0
+        one_way = all(step > 0 for step in steps) or max(steps) < 0
         return one_way and (len(numbers) < len(cells) or max(map(abs, steps)) <= 10)
     return steps == {1} and numbers[0] <= (len(numbers) > 3) and not any(cells[: -len(numbers)][1:])
 
@@ -163,7 +170,7 @@ def _are_numbered_names(cells: list[str], placed: list[tuple[str, Values]]) -> b
     """A series of numbers is a header above other sorts of number, and data among its like."""
     numbers = [(cell, column) for cell, column in placed if cell.isdecimal()]
     values = Values(chain.from_iterable(column.cells for _, column in numbers))
-    if not (is_series(cells) and any(column for _, column in placed)):
+    if not (is_series(cells) and numbers and any(column for _, column in placed)):
         if len(set(cells)) < max(3, len(cells)):
             return False
         odd = [x for x, some in numbers if len(some) > 4 and len(x) not in map(len, some.counts)]
@@ -171,6 +178,9 @@ def _are_numbered_names(cells: list[str], placed: list[tuple[str, Values]]) -> b
             return None
         # Numbered items, above a column of marks each.
         return all(x not in y.counts and y.variety <= 0.2 and y.cells[9:] for x, y in placed)
+    if len(numbers) == 1 and values.kind == "integer":  # A year, or just the first of its column?
+        alike = 4 * sum(len(cell) == 4 for cell in values.cells) >= len(values)
+        return False if alike or any(x in column.counts for x, column in placed) else None
     if _YEAR.fullmatch(numbers[0][0]):
         years = sum(map(bool, map(_YEAR.fullmatch, values.cells)))
         return 4 * years <= len(values) or (None if years < len(values) else False)

@@ -57,6 +57,8 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
         return None
     start = table_start(rows, options)
     first, body = rows[start], rows[start + 1 :]
+    if options.header is not False:
+        first = rows[start] = first._replace(cells=fitted(first.cells, body))
     header = is_header(first, body, options) if options.header is None else options.header
     if header is None and (is_series(first.cells) or "".join(first.cells).isdecimal()):
         if sep != " ":
@@ -71,7 +73,7 @@ def detect_layout(head: bytes, name: str, options: ReadOptions) -> Layout | None
     last = _last_of_header(rows[start:], text, name, options) if header else first
     # The upper of two rows of names may only group the columns, as merged cells do.
     named = body[0] if last is not first and names_all(body[0]) > names_all(first) else first
-    cells = fitted(named.cells, body) if header else [""] * len(first.cells)
+    cells = named.cells if header else [""] * len(first.cells)
     return Layout(
         sep=sep,
         names=tuple(unique_names(cells)),

@@ -55,7 +55,7 @@ def column_separator(text: str, name: str) -> str:
     if hint := hinted_separator(lines[0] if lines else ""):
         return hint
     scores: dict[str, tuple[float, float]] = {}
-    settled = False
+    settled, titled = False, []
     for sep in (*MARKS, " "):
         every = table_rows(text, sep) if sep in text and not (sep == " " and settled) else []
         start = table_start(every, ReadOptions()) if every else 0
@@ -65,11 +65,14 @@ def column_separator(text: str, name: str) -> str:
             continue
         if sep != " " or _are_spaced_columns(table, len(rows), name):
             # Counting every row keeps a wrong separator from winning by calling most a title.
-            scores[sep] = (len(table) / len(every), _clean_share(table, sep, names=False))
+            scores[sep] = (len(table) / len(every), _clean_share(table, sep, names=sep == "\t"))
+            titled += [sep] * bool(start)
             settled = settled or (scores[sep][1] == 1 and len(table) > max(start, 0.9 * len(rows)))
     if not scores:  # One column: any separator will do that its values do not hold.
         values = [line.strip() for line in lines[1:_ROWS] if "," in line]
         return ";" if values and all(map(_COMMA_DECIMAL.fullmatch, values)) else ","
+    if any(fit == 1 for fit, _ in scores.values()):  # So the others took its header for a title.
+        scores = {sep: scores[sep] for sep in scores if sep not in titled}
     best = max(scores, key=lambda sep: sum(scores[sep]))
     rivals = [sep for sep in scores if scores[sep] == scores[best] and sep != " "]
     if len(rivals) > 1 and best != "\t" and scores[best][1] < 1:

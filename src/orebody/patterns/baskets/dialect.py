@@ -128,7 +128,7 @@ def _are_wrapped(lines: Sequence[str]) -> bool:
 def _id_separator(lines: Sequence[str], sep: str | None) -> str:
     """The mark that ends most ids. An id may hold spaces, or be a time."""
     bare = [without_quoted(line).strip(" ") for line in lines]
-    if sep and len(sep) > 1:
+    if sep and len(sep.encode()) > 1:
         return sep
     if any(line.count(";") != 1 for line in bare):
         for mark in "\t,|":  # Two columns, with semicolons between the second one's items.

@@ -24,6 +24,7 @@ FEW_ROWS, SOME_ROWS, MANY_ROWS = 5, 10, 20
 JUDGED_COLUMNS = 12
 _SORTED_CELLS = 800
 _CUT_BRACKETS = re.compile(r"[(\[{][^()\[\]{}\n]*+\n[^()\[\]{}]*+[)\]}]|^<.*\n(?s:.*)>$")
+_WITH_NUMBER = re.compile(r".+(:[-\d.e]+|\[[\d.]+\])")
 _RESULT_COLUMNS = (
     {"items", "count", "support"},
     {"antecedent", "consequent", "confidence"},
@@ -32,7 +33,8 @@ _RESULT_COLUMNS = (
 )
 _SPMF_FORMATS = {
     "sequence format, in which -1 ends an itemset and -2 a sequence": r".*\s(-2|-1\s+[\d<].*)",
-    "utility format, items:total:utilities": r"\d[\d ]*+:-?[\d.]+:[-\d. ]+(:\d+)?",
+    "utility format, items:total:utilities": r"\d[\d\s]*+:-?[\d.]+:[-\d.\s]+(:\d+)?",
+    "output format, which holds patterns and their counts": r".*#SUP: .*",
 }
 
 
@@ -163,10 +165,11 @@ def _leading_numbers(rows: Rows) -> int:
 
 
 def are_pairs(rows: Rows) -> bool:
-    """Whether numbers and words take turns, as items and their quantities or times do."""
+    """Whether each item has a quantity or a time: in the next cell, or as in libsvm's `7:2`."""
     filled = [list(filter(None, row))[1:] for row in rows[:MANY_ROWS]]
+    joined = all(map(_WITH_NUMBER.fullmatch, chain(*filled))) and len(set(map(len, filled))) > 1
     turns = {(at + cell.isdecimal()) % 2 for row in filled for at, cell in enumerate(row)}
-    return len(turns) == 1 and sum(len(row) > 2 for row in filled) > 2
+    return (joined or len(turns) == 1) and sum(len(row) > 2 for row in filled) > 2
 
 
 def cuts_brackets(rows: Rows) -> bool:
@@ -262,6 +265,12 @@ def _groups_the_rows(column: Values) -> bool:
     longer = len(runs) - list(column.counts.values()).count(1)
     telling = counts_up(runs) or (longer > 2 and len(column) >= len(runs) + 2 * FEW_ROWS)
     return 2 < len(runs) == len(column.counts) < 0.7 * len(column) and telling
+
+
+def are_order_ids(column: Values) -> bool:
+    """Whether a column numbers short runs of rows. A table sorted by a category has long ones."""
+    short = len(column.counts) >= min(SOME_ROWS, len(column) / SOME_ROWS)
+    return short and column.numbered and column.kind != "decimal" and _groups_the_rows(column)
 
 
 def _is_apart(column: Values, columns: Sequence[Values], cells: Values) -> bool:

@@ -140,7 +140,7 @@ def read_files(
 ) -> Baskets:
     """Each reader is imported only for the files that need it."""
     form, layout = files[0].format, request.layout
-    if form == "arff" and not (layout or request.item):
+    if implied := form == "arff" and not (layout or request.item):
         request = replace(request, layout=(layout := "categorical"))
     request.check_columns()
     named = request.keys or request.where or request.item_sep is not None
@@ -168,7 +168,10 @@ def read_files(
                 options = replace(options, encoding="utf-8")
             return line_baskets(files, name, options, request)
 
-    from orebody.patterns.baskets.from_tables import table_baskets
+    from orebody.patterns.baskets.from_tables import no_baskets, starts_with_orders, table_baskets
     from orebody.tables.reading import table_of
 
-    return table_baskets(table_of(files, options, engine), request, options)
+    table = table_of(files, options, engine)
+    if implied and request == BasketRequest(layout) and starts_with_orders(table):
+        raise no_baskets(name, table, options)
+    return table_baskets(table, request, options)

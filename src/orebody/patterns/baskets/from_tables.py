@@ -58,7 +58,7 @@ def table_baskets(table: Table, request: BasketRequest, file: ReadOptions | None
         # As text, 1.10 and 1.1 stay two values. A condition needs its columns' own types.
         condition = (request.where or "").casefold()
         free = (x for x in table.columns if x.casefold() not in condition and x not in ranges)
-        table = _as_spelled(table, free, file)
+        table = as_spelled(table, free, file)
         table = table.as_numbers(list(ranges)) if ranges else table
         shared = {
             f"{x} {part}": getattr(ranges[x], part) for x in ranges for part in ranges[x]._fields
@@ -88,18 +88,11 @@ def _listed(table: Table, request: BasketRequest, file: ReadOptions | None) -> B
             raise _need_both(table)
         raise no_baskets(table._plan.datasets[0].files[0].name, table, file)
     item = table.select(request.item).columns[0]
-    sep = _item_separator(sample := _sample(table, [item, *keys], file), request)
-    if len(keys) == 1 and not sep and sample[keys[0]].variety == 1:
-        ids = len(sample[keys[0]])
-        if len(sample[item]) - ids >= max(3, ids / 2) and ids > 1:
-            raise InputError(
-                f"Column {keys[0]} has each id on one row only, and is empty on the others."
-                "\nFill it down, so that every row names its basket."
-            )
+    sep = cell_separator(table, item, keys, file, request.item_sep)
     if not (sep or keys):
         raise _need_both(table)
     if sep:  # `1,2` is two items here, and no number.
-        rows = _rows(_as_spelled(table, [item], file), request)
+        rows = _rows(as_spelled(table, [item], file), request)
     if not keys:
         return list_baskets(rows.select(item), item, (), file, sep)
     rows = rows.baskets(basket=request.keys, item=request.item)
@@ -108,7 +101,7 @@ def _listed(table: Table, request: BasketRequest, file: ReadOptions | None) -> B
     return replace(list_baskets(rows, "items", keys, file, sep), description=description)
 
 
-def _as_spelled(table: Table, names: Iterable[str], file: ReadOptions | None) -> Table:
+def as_spelled(table: Table, names: Iterable[str], file: ReadOptions | None) -> Table:
     """A text file's table, with these columns as text unless the user gave their types."""
     if not (file and table._plan.from_text):
         return table
@@ -123,22 +116,29 @@ def _need_both(table: Table) -> UsageError:
     )
 
 
-def _item_separator(sample: dict[str, Values], request: BasketRequest) -> str:
-    """What separates the items within a cell of the first column, or "" if each is one item."""
-    (name, cells), *keys = sample.items()
-    alone = all(key.variety == 1 for _, key in keys[:1]) and len(keys) < 2 and len(cells) > 1
+def cell_separator(
+    table: Table, item: str, keys: Sequence[str], file: ReadOptions | None, given: str | None
+) -> str:
+    """What separates the items within a cell of `item`, or "" if each cell is one item."""
+    sample = _sample(table, [item, *keys], file)
+    cells, unique = sample[item], len(keys) == 1 and sample[keys[0]].variety == 1
+    alone = (unique or not keys) and len(cells) > 1
     found = list_separator(cells.counts, ",;|" + "/+" * alone)
-    if found == BRACKETS and request.item_sep != "":
+    if found == BRACKETS and given != "":
         return found
-    if request.item_sep is not None:
-        return as_meant(request.item_sep)
     if alone and not found:  # Baskets of one item each would not be worth mining.
         common = (x for x in ",;|/+" if 2 * sum(x in cell for cell in cells.cells) > len(cells))
         found = next(common, None) or list_separator(cells.counts, " ")
-    if not found:
-        return ""
+    ids = len(sample[keys[0]]) if unique and not given else 0
+    if ids > 1 and len(cells) - ids >= max(3, ids / 2):
+        raise InputError(
+            f"Column {keys[0]} has each id on one row only, and is empty on the others."
+            "\nFill it down, so that every row names its basket."
+        )
+    if given is not None or not found:
+        return as_meant(given or "")
     raise AmbiguousError(
-        f"The cells of {name} look like whole baskets.{excerpt(cells.cells)}",
+        f"The cells of {item} look like whole baskets.{excerpt(cells.cells)}",
         {
             "To cut them into items": {"item_sep": as_typed(found)},
             "If each is one item": {"item_sep": ""},
@@ -166,12 +166,18 @@ def _sample(table: Table, names: Sequence[str], file: ReadOptions | None) -> dic
 def no_baskets(name: str, table: Table, file: ReadOptions | None) -> AmbiguousError:
     """The refusal of a table that has no list of items, and whose layout has not been named."""
     columns = _cells(_first(table, names := table.columns, file))
+    columns = [[cell.removesuffix(".0") for cell in cells] for cells in columns]  # Ids as floats.
     rows = list(zip(*columns, strict=True))
     readings = table_readings(names, list(map(Values, columns)), rows)
     readings.setdefault("If each cell is the item column=value", {"layout": "categorical"})
     readings["If each row is a basket, and its cells are the items"] = {"layout": "lines"}
     shown = excerpt(map(", ".join, [names, *rows[:3]]))
-    return AmbiguousError(f"{name} has no column of lists, and is not one-hot.{shown}", readings)
+    return AmbiguousError(f"{name} is a table, with no column of lists.{shown}", readings)
+
+
+def starts_with_orders(table: Table) -> bool:
+    (cells,) = _cells(_first(table, table.columns[:1], None))
+    return evidence.are_order_ids(Values(cell.removesuffix(".0") for cell in cells))
 
 
 def _check_marks(sample: pa.Table, layout: str, present: object) -> None:

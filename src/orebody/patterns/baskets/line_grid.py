@@ -99,7 +99,10 @@ class LineGrid:
     def _as_baskets(self) -> Readings:
         if self._ids:
             return {"If all values after the id are items": {"columns": f"{self._names[0]}.."}}
-        return {"If each line is a basket, and all its values are items": {"layout": "lines"}}
+        reading = {"layout": "lines"}
+        if self.dialect.sep == " " and re.search(rb"[,;|]", self.first.ends.head.data):
+            reading["sep"] = "space"
+        return {"If each line is a basket, and all its values are items": reading}
 
     def _lists(self) -> Doubt | None:
         """Whole baskets, where single items belong."""
@@ -186,10 +189,11 @@ class LineGrid:
             return None
         rest = [row[odd.count(True) :] for row in rows]
         leading = not any(odd[odd.count(True) :]) and len(rest[0]) > 1
-        if not (
-            leading and not evidence.is_table(rest, False) and (beside := self._other_columns())
-        ):
+        if not (leading and (beside := self._other_columns())):
             return self._as_table(named, {}, self._as_baskets)
+        if evidence.is_table(rest, False):  # A row that repeats its values may be a sequence.
+            repeats = 2 * evidence.repeating_rows(rest) > len(rest)
+            return self._as_table(named, {}, beside[1] if repeats else self._as_baskets)
         table = full or evidence.is_table(rows, named)
         return self._as_table(named, beside[1], {}) if table else beside
 
@@ -201,6 +205,8 @@ class LineGrid:
             with suppress(AmbiguousError):
                 found = detect_layout(head.data, file.name, options)
             sep = "\t" if sep == " " and found and found.sep == "\t" else sep
+            if found and found.header and found.lines_before_rows == self.first.start:
+                named = True  # A comment may name the columns.
             told = detect_layout(head.data, file.name, replace(options, sep=sep, header=named))
         assert told is not None
         more: dict[str, Any] = {}
@@ -214,14 +220,19 @@ class LineGrid:
         rows = [row for row in self._rows[above:] if len(row) == self._width]
         readings = table_readings(told.names, columns_of(rows), rows)
         cause = f"looks like a table, with the columns {listed(told.names, 12)}"
+        if named and not self.first.above and options.header is None:
+            last = {meaning: x | {"header": True} for meaning, x in last.items()}
         return cause, first | {meaning: more | x for meaning, x in readings.items()} | last
 
     def _groups(self) -> Doubt | None:
-        """Cells that belong together, so that they are not each an item."""
+        """Cells that are not each an item: several belong together, or one holds several."""
+        cells, marks = chain.from_iterable(self._items), ",;|" + " " * self.margins.numeric
         if evidence.cuts_brackets(self._items):
             seen = "has groups in brackets. Take the brackets out, or save a row for each item"
         elif evidence.are_pairs(self._items):
             seen = "pairs each item with a number. Save a row for each pair"
+        elif self.dialect.guessed and list_separator(filter(None, cells), marks):
+            seen = "has cells that hold several items. Save a row for each item"
         else:
             return None
         return seen, self._as_baskets
@@ -262,8 +273,9 @@ class LineGrid:
             moving = any(len(column.counts) > 2 for column in columns_of(rows, 2))
             if everywhere and moving and 4 * count > len(rows):
                 extra = value
-        if all(row[-1:] == ["-1"] and "-" not in "".join(row[:-1]) for row in rows):
-            extra = "-1"
+        for end in ["-1"] + ["0"] * (len(rows) >= evidence.SOME_ROWS):
+            if all(row[-1:] == [end] and end not in row[:-1] for row in rows):
+                extra = end
         if extra in ("", *self._options.missing):
             return None
         cause = f"has {extra!r} only at the ends of its lines"

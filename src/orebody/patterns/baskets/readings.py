@@ -63,23 +63,25 @@ def _order_line_readings(named: dict[str, Values], rows: int) -> Readings:
     # What is the same throughout each basket is another of its ids.
     others = [name for name in (*repeating, *plain) if name != key]
     others = [name for name in others if baskets_with(name) > distinct[key]] or others
-    beside = [b for a, b in pairwise(list(plain)[:-1]) if a == key and b in others and in_runs]
-    times = [name for name in beside if _rises_within(plain[key], plain[name])]
-    others = [name for name in others if name not in times] or others
+    # Of two columns that rise within each basket, the items are more varied than the times.
+    beside = [x for x in list(plain)[list(plain).index(key) : -1][:3] if x in others and in_runs]
+    rising = (name for name in beside if _rises_within(plain[key], plain[name]))
+    times = sorted(rising, key=distinct.__getitem__)[:1]
     worded = [name for name in others if not plain[name].numbered]
-    item = max(worded, key=distinct.__getitem__, default=others[0])
+    item = max(worded, key=distinct.__getitem__, default=min(others, key=times.__contains__))
     if not worded and distinct[item] < SOME_ROWS:  # It may be a quantity.
         item = next((x for x in others if 3 * distinct[item] <= distinct[x] < rows / 2), item)
     narrow = len(named) <= 3 and key in numbered and (in_runs or plain[item].numbered)
     varied = few or narrow or max(distinct[key], distinct[item]) >= SOME_ROWS
-    if not varied or not (len(named) <= 4 or in_runs or most > MANY_ROWS):
+    varied = varied or evidence.are_order_ids(plain[key])
+    if not varied or not (len(named) <= 4 or in_runs or MANY_ROWS < most < 0.9 * rows):
         return {}  # Its columns are categories.
     readings: Readings = {"If each row is one item of a basket": {"basket": key, "item": item}}
     dates = [name for name in named if named[name].kind == "date"]
-    for time in (*dates, *times)[:1]:
-        if baskets_with(time) > distinct[key]:
-            by_time = {"basket": [key, time], "item": item}
-            readings[f"If a basket is the rows of one {key} and one {time}"] = by_time
+    time = max(dates or times or [key], key=baskets_with)
+    if time != item and baskets_with(time) > distinct[key]:
+        by_time = {"basket": [key, time], "item": item}
+        readings[f"If a basket is the rows of one {key} and one {time}"] = by_time
     return readings
 
 
