@@ -98,7 +98,8 @@ class LineRange(NamedTuple):
 
     def _checked(self, data: bytes, offset: int) -> LineBlock:
         if len(data) > _LONG_LINE_BYTES:  # Only its last line can be longer than the block size.
-            check_length(self.file, len(data) - 1 - max(data.rfind(end, 0, -2) for end in b"\r\n"))
+            feed = data.rfind(b"\n", 0, -2)
+            check_length(self.file, len(data) - 1 - max(feed, data.rfind(b"\r", feed + 1, -2)))
         # UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
         fault = data.find(b"\0")
         if fault < 0 and not data.isascii():

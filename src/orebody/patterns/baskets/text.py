@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from orebody._support.arrays import texts
+from orebody._support.arrays import empty, one_chunk, texts
 from orebody.engines.protocol import Engine
 from orebody.files.read.ends import last_lines
 from orebody.files.read.inputs import InputFile, fingerprint
@@ -45,7 +45,9 @@ class TextBlock(NamedTuple):
     def of(cls, table: pa.Table) -> "TextBlock":
         stored, header = json.loads(table.column("pieces")[0].as_py())
         pieces = [Piece(InputFile(*file), *rest) for file, *rest in stored]
-        return cls(table.column("text")[0].as_buffer(), pieces, header)
+        text = one_chunk(table.column("text"))  # Taking its one cell would copy it.
+        start, end = np.frombuffer(text.buffers()[1], np.int64, 2, 8 * text.offset).tolist()
+        return cls(text.buffers()[2][start:end], pieces, header)
 
     def table(self) -> pa.Table:
         ends = pa.py_buffer(np.array([0, self.data.size], np.int64))
@@ -109,7 +111,10 @@ def blanked(data: bytes, pattern: bytes) -> bytes:
 
 def _join(parts: list[bytes], pieces: list[Piece], header: str) -> pa.Table:
     """Empties both lists, so that a paused split does not hold the text twice."""
-    table = TextBlock(pa.py_buffer(b"".join([*parts, _PADDING])), pieces, header).table()
+    runs = [np.frombuffer(part, np.uint8) for part in (*parts, _PADDING)]
+    # Unlike `join`, this reuses pages and lets other threads run.
+    text = np.concatenate(runs, out=empty(sum(map(len, runs)), np.uint8))
+    table = TextBlock(pa.py_buffer(text), pieces, header).table()
     parts.clear()
     pieces.clear()
     return table
