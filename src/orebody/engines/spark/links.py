@@ -100,7 +100,7 @@ class ClassicLink:
     def attach(self, frame: "DataFrame", needs: object) -> None:
         """Keep `needs` alive along with the frame and those derived from it, which inherit this."""
         frame._session = session = copy.copy(frame.sparkSession)  # type: ignore[attr-defined]
-        session._orebody_needs = needs  # type: ignore[attr-defined]
+        session._orebody_needs = needs
 
     def sql(self, query: Query, tables: Mapping[str, "DataFrame"], later: Release) -> "DataFrame":
         """Another session analyzes it, so that its settings stay out of the caller's."""

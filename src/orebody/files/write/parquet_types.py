@@ -10,7 +10,7 @@ import pyarrow as pa
 from orebody._support.arrays import is_list, is_text
 
 _MOST_DIGITS = 38
-_SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _SPARK_NAMES = {
     "boolean": [pa.bool_()],
     "byte": [pa.int8()],
@@ -60,7 +60,7 @@ def _portable_type(kind: pa.DataType, nanoseconds: bool) -> pa.DataType:
     return kind
 
 
-def spark_entries(schema: pa.Schema) -> dict[str, str]:
+def spark_entries(schema: pa.Schema) -> dict[bytes, str]:
     """Spark has no type for nanoseconds, but it reads them as integers if the footer says so."""
     if portable_schema(schema, nanoseconds=False) == schema:
         return {}
