@@ -1,6 +1,7 @@
 """Writing a stream of record batches in the format that a path's extension names."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -86,14 +87,9 @@ def write_file(path: PathLike, rows: Callable[[], Outgoing]) -> int:
             room = MAX_STREAM_BYTES if is_stream(path) else free_bytes(path)
             return write_stream(stream, outgoing, form, room)
 
-    try:
+    with suppress(HasNanoseconds):
         # What went down a pipe cannot be written again.
         return write(nanoseconds=is_stream(path))
-    except HasNanoseconds as column:
-        progress.warn(
-            f"Column {column} has times finer than a microsecond, so Spark cannot open {path}.\n"
-            "For Spark, round it down first, as with date_trunc('second', ...)."
-        )
     return write(nanoseconds=True)
 
 

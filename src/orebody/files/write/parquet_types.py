@@ -25,7 +25,7 @@ _SPARK_NAMES = {
 
 
 class HasNanoseconds(Exception):
-    """The named column has times that microseconds cannot hold."""
+    """A column has times that microseconds cannot hold."""
 
 
 def portable_schema(schema: pa.Schema, nanoseconds: bool) -> pa.Schema:
@@ -99,5 +99,5 @@ def portable_batches(
             try:
                 batch = batch.set_column(place, field, batch.column(place).cast(field.type))
             except pa.ArrowInvalid:
-                raise HasNanoseconds(field.name) from None
+                raise HasNanoseconds from None
         yield batch
