@@ -204,6 +204,13 @@ def test_a_floor_keeps_tiny_groups_from_exploding():
     assert list(found) == [{"store": 2, "items": [7], "count": 4, "support": 1.0}]
 
 
+@pytest.mark.parametrize("other", ["Café", "cafe\u0301", "café."])
+def test_groups_that_are_spelled_almost_alike_are_named(other):
+    lines = {"store": ["café", other], "order": [1, 2], "sku": [7, 7]}
+    with pytest.warns(ob.OrebodyWarning, match=f"Values of store .*'{other}'"):
+        ob.frequent_itemsets(lines, 0.5, **ORDER, group_by="store")
+
+
 def test_groups_from_every_form_of_table():
     expected = [{"shop": n, "items": ["a"], "count": n, "support": 1.0} for n in (1, 2)]
     lines = ob.Table({"shop": [2, 1, 2], "order": [1, 2, 3], "sku": ["a"] * 3})

@@ -16,6 +16,7 @@ from orebody.engines.tasks import Context, task
 from orebody.errors import UsageError
 from orebody.patterns.baskets.coded import Coded, nulled
 from orebody.patterns.baskets.items import item_type
+from orebody.patterns.items import remarks
 from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.lookup import places_in
 
@@ -40,7 +41,8 @@ def find_groups(engine: Engine, parts: Partitions, name: str) -> tuple[Partition
     if keys.null_count:
         progress.warn(f"Left out {counted(int(sizes[order[-1]]), 'basket')} with no {name}.")
         parts, order = engine.map(drop_ungrouped(), parts), order[:-1]
-    return parts, BasketGroups(keys.take(to_arrow(order)), sizes[order], entries[order])
+    remarks.on_group_spellings(keys := keys.take(to_arrow(order)), name)
+    return parts, BasketGroups(keys, sizes[order], entries[order])
 
 
 def group_numbers(keys: pa.Array, ids: pa.Array | pa.ChunkedArray) -> NDArray[np.int32]:

@@ -90,6 +90,14 @@ def on_spellings(keys: pa.Array) -> None:
         )
 
 
+def on_group_spellings(keys: pa.Array, name: str) -> None:
+    if is_text(keys.type) and (twins := _twins(keys, pc.utf8_lower(plainly_spelled(keys)))):
+        progress.warn(
+            f"Values of {name} that are spelled almost alike are separate groups: {twins}. "
+            "If they are one, spell them alike."
+        )
+
+
 def _twins(keys: pa.Array, folded: pa.Array) -> str:
     """The first few groups of items that fold to one spelling."""
     if folded.equals(keys):
