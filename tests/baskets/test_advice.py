@@ -289,7 +289,7 @@ def test_each_printed_command_works_and_the_first_is_right(case, capsys):
 
 @pytest.mark.filterwarnings("ignore:Skipped")
 @pytest.mark.parametrize("case", [case for case in REFUSED if not REFUSED[case][1]])
-def test_python_is_given_keywords(case):
+def test_python_is_given_keywords(case, in_python):
     text, _, expected = REFUSED[case]
     with pytest.raises(ob.InputError) as refusal:
         ob.read_baskets(path := saved(text))
@@ -505,3 +505,11 @@ def test_files_as_people_saved_them(data, capsys):
                 int(case["items"]),
                 int(case["occurrences"]),
             )
+
+
+def test_two_spellings_of_a_categorys_number_are_named():
+    path = saved("floor,lift\n1.0,x\n2.0,y\n1,x\n")
+    with pytest.warns(ob.OrebodyWarning, match=r"'floor=1' and 'floor=1\.0'"):
+        ob.frequent_itemsets(ob.read_baskets(path, layout="categorical"))
+    found = counts(ob.read_baskets(path, layout="categorical", types={"floor": "number"}))
+    assert found["floor=1.0"] == 2

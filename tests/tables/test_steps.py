@@ -418,6 +418,7 @@ def test_missing_values_may_sort_first():
         (lambda t: t.group_by("k='a'").agg("count"), r"brackets: \(k = 'a'\)"),
         (lambda t: t.where("x = null"), "is null"),
         (lambda t: t.select("cast(x as decimal(5, 1))"), "round"),
+        (lambda t: t.select("cast(x as day(5, 1))"), "day"),
         (lambda t: t.where("d > 2024-01-01"), "in quotes and year first"),
         (lambda t: t.where("(x > 1) & (x < 3)"), "with and, or and not"),
         (lambda t: t.agg("mean(d)"), "epoch"),

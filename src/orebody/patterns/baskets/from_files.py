@@ -172,6 +172,6 @@ def read_files(
     from orebody.tables.reading import table_of
 
     table = table_of(files, options, engine)
-    if implied and request == BasketRequest(layout) and starts_with_orders(table):
+    if implied and not (named or request.columns or request.bins) and starts_with_orders(table):
         raise no_baskets(name, table, options)
     return table_baskets(table, request, options)

@@ -88,6 +88,13 @@ def on_spellings(keys: pa.Array) -> None:
             "Items that differ only in a last full stop, or in the form of a character such as a "
             f"no-break space, are counted apart: {twins}. If they are one, spell them alike."
         )
+    if pc.ends_with(keys, ".0").true_count and (
+        twins := _twins(keys, pc.replace_substring_regex(keys, r"(=-?\d+)\.0$", r"\1"))
+    ):
+        progress.warn(
+            f"Two spellings of one number are counted apart: {twins}. "
+            "To count them as one, use --type COLUMN=number."
+        )
 
 
 def on_group_spellings(keys: pa.Array, name: str) -> None:

@@ -110,7 +110,8 @@ class Compiler:
             case exp.Window(this=exp.Anonymous()) if not node.args.get("alias"):
                 return self._window(node)
             case exp.Cast() if not node.to.args.get("nested"):
-                word = node.to.args["kind"].name if node.to.args.get("kind") else node.to.this.name
+                named = node.to.args.get("kind") or node.to.this
+                word = named if isinstance(named, str) else named.name
                 word = type_word(_TYPE_WORDS.get(word.lower(), word))
                 if word == "number" and node.to.expressions:
                     raise unsupported(_spelled(node.to), "For so many digits, use round(x, 2).")
