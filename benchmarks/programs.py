@@ -4,7 +4,7 @@ OREBODY_PEERS names a folder with `lcm_all` and `lcm_closed` (LCM 3's `fim_all` 
 and Christian Borgelt's `eclat` and `fpgrowth`. They use one thread, and write each set's count.
 Orebody's .txt has no counts, so its .csv, which has supports too, is timed beside it.
 
-Cases are named `KIND DATA COUNT`, as in `closed retail 9`; `tuned` and `others` pick a table.
+Cases are named `KIND DATA COUNT`, as in `closed retail 9`; a key of TABLES picks a table.
 """
 
 import gzip
@@ -14,6 +14,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ import numba
 import numpy as np
 
 import orebody as ob
-from benchmarks import generate
+from benchmarks import generate, sequences
 from benchmarks.harness import (
     OREBODY,
     check,
@@ -39,7 +40,7 @@ from benchmarks.harness import (
 )
 
 TABLES = {
-    "tuned": [
+    "fimi": [
         ("all", "retail", 9),
         ("all", "retail", 4),
         ("all", "T10I4D100K", 10),
@@ -66,8 +67,21 @@ TABLES = {
         ("closed", "near duplicates", 20),
         ("maximal", "BMS-WebView-1", 30),
     ],
+    "untuned": [
+        ("all", "kosarak", 70),
+        ("all", "bms2", 8),
+        ("all", "sign", 150),
+        ("all", "online-retail", 60),
+        ("closed", "online-retail", 60),
+        ("closed", "gen10k", 200),
+        ("maximal", "kosarak", 50),
+    ],
 }
-TITLES = {"tuned": "the cases that it was tuned on", "others": "other cases"}
+TITLES = {
+    "fimi": "FIMI's sets, which it was tuned on",
+    "others": "other shapes, which it was tuned on",
+    "untuned": "the sequence sets as baskets, which it was not tuned on",
+}
 LONG_SECONDS = 2
 """Where a peer takes this long, the whole command has a target too."""
 RUNS, BUDGET_SECONDS = 7, 0.4
@@ -116,6 +130,9 @@ def baskets_file(name: str) -> Path:
     if not path.exists() and public.exists():
         # Without an empty line, Borgelt's programs leave out the sets that are in every basket.
         path.write_bytes(gzip.decompress(public.read_bytes()).rstrip() + b"\n\n")
+    if not path.exists() and any(case.data == name for case in sequences.PUBLIC):
+        baskets = (sorted(set(chain(*events))) for events in sequences.sequences_of(name))
+        path.write_text("".join(" ".join(map(str, items)) + "\n" for items in baskets) + "\n")
     return path if path.exists() else generate.write_lines(path, generate.blocks(name))
 
 

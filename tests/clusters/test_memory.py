@@ -84,7 +84,7 @@ def test_a_sparse_matrix_is_clustered_without_a_copy_in_memory(tmp_path):
 
 
 def test_centers_beyond_the_limit_are_refused_with_one_that_holds_them():
-    points = sparse.random(200, 30_000, 0.001, "csr", random_state=0)
+    points = sparse.random(200, 30_000, 0.01, "csr", random_state=0)
     with pytest.raises(ob.TooLargeError, match="30 centers of 30,000 coordinates") as refusal:
         ob.kmeans(points, **OPTIONS | {"k": 30}, engine=ob.Local(LIMIT, threads=1))
     engine = ob.Local(re.search(r"\d+MB", str(refusal.value))[0], threads=1)

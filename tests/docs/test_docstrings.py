@@ -15,7 +15,7 @@ WITH_EXAMPLES = [
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
-def test_examples_in_docstrings(module):
+def test_examples_in_docstrings(module, in_python):
     results = doctest.testmod(importlib.import_module(module))
     assert results.attempted
     assert not results.failed

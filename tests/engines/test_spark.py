@@ -284,6 +284,7 @@ def test_a_connect_server_that_refuses_caches_and_some_settings_will_do(connect,
     cached = engine.cache(engine.map(probes.add({"by": 1}), engine.load(numbers(2))))
     assert values(engine.collect(cached)) == [1, 2]
     assert query(engine, "select sum(c0) as s from {t0}") == [{"s": 9}]
+    del cached
     assert eventually(lambda: not connect.catalog.listTables())
 
 

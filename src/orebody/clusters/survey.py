@@ -17,7 +17,7 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Position
 from orebody.engines.tasks import Context, task
 
 
-class _Survey(NamedTuple):
+class _BlockFacts(NamedTuple):
     """Of some blocks. Only their numbers of rows are kept apart, in a few bytes each."""
 
     rows: list[tuple[Position, int]]
@@ -30,8 +30,8 @@ class _Survey(NamedTuple):
     flawed: bool = False
 
     @staticmethod
-    def of(table: pa.Table) -> "_Survey":
-        found = _Survey(*json.loads(table[0][0].as_py()))
+    def of(table: pa.Table) -> "_BlockFacts":
+        found = _BlockFacts(*json.loads(table[0][0].as_py()))
         weights = found.weights and Extent(*found.weights)
         return found._replace(values=Extent(*found.values), weights=weights)
 
@@ -48,16 +48,16 @@ def _survey(part: Partition, context: Context) -> Iterator[pa.Table]:
     # Counts and indicators have few digits, and so their sums need fewer folds.
     short = sparse and values.greatest < 2**24 and (numbers == numbers.astype(np.float32)).all()
     rows, itemsize = [(part.position, len(block.values))], 4 if short else numbers.itemsize
-    yield _Survey(rows, numbers.size, sparse, itemsize, values, weights, flawed).table()
+    yield _BlockFacts(rows, numbers.size, sparse, itemsize, values, weights, flawed).table()
 
 
 def _add_surveys(tables: Sequence[pa.Table]) -> pa.Table:
     def widest(extents: list[Extent]) -> Extent:
         return Extent(min(one.least for one in extents), max(one.greatest for one in extents))
 
-    surveys = [_Survey.of(table) for table in tables]
+    surveys = [_BlockFacts.of(table) for table in tables]
     weights = [one.weights for one in surveys if one.weights]
-    return _Survey(
+    return _BlockFacts(
         sorted(block for one in surveys for block in one.rows),
         sum(one.entries for one in surveys),
         any(one.sparse for one in surveys),
@@ -74,7 +74,7 @@ def surveyed(
     """The blocks as points, and whether any row has a `Flaw`."""
     survey = _survey({"directed": directed}, inline=is_brief(known_rows, dims, 0))
     table = engine.reduce(survey, parts, _add_surveys)
-    found = _Survey([]) if table is None else _Survey.of(table)
+    found = _BlockFacts([]) if table is None else _BlockFacts.of(table)
     first_rows, rows = {}, 0
     for position, size in found.rows:
         first_rows[str(tuple(position))] = rows
