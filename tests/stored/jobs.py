@@ -17,3 +17,17 @@ SAVED = {
     "centers.parquet": ["kmeans", "points.csv", "-k", "3", "--standardize", "-o"],
     "model.json": ["kmeans", "points.csv", "-k", "3", "--standardize", "--save-model"],
 }
+
+_EVENTS = ["events.csv", "--sequence", "customer", "--time", "day", "--item", "item"]
+_ORDERS = ["orders.csv", "--basket", "order", "--item", "item"]
+_SEQUENCES = [*_EVENTS, "--min-count", "6", "--max-size", "3", "--max-gap", "2d"]
+
+RESULTS_SINCE_0_3 = {
+    "sequences.parquet": ["sequences", *_SEQUENCES],
+    "sequential-rules.parquet": ["rules", *_SEQUENCES],
+    "subgroups.parquet": ["subgroups", "events.csv", "--target", "item = 'tea'", "--no-prune"],
+}
+MODELS_SINCE_0_3 = {
+    "cosine.json": ["kmeans", *_ORDERS, "--metric", "cosine"],
+    "categories.json": ["kmeans", "events.csv", "--columns", "price", "--categories", "item"],
+}

@@ -11,7 +11,14 @@ import orebody
 from orebody.cli.app import run
 from orebody.engines.checkpoint import events
 from tests.boinc.double import KEY, Double
-from tests.stored.jobs import CHECKPOINTED, MEMORY, ON_BOINC, SAVED
+from tests.stored.jobs import (
+    CHECKPOINTED,
+    MEMORY,
+    MODELS_SINCE_0_3,
+    ON_BOINC,
+    RESULTS_SINCE_0_3,
+    SAVED,
+)
 
 
 def write_inputs():
@@ -23,6 +30,12 @@ def write_inputs():
     Path("orders.csv").write_text("order,item\n" + "".join(lines))
     points = [f"{rng.gauss(n % 3 * 20, 1):.2f},{rng.gauss(n % 3, 0.1):.2f}\n" for n in range(60)]
     Path("points.csv").write_text("x,y\n" + "".join(points))
+    events = [
+        f"C{order // 5},2024-01-0{order % 5 + 1},{item},{rng.uniform(1, 9):.2f}\n"
+        for order, basket in enumerate(baskets)
+        for item in basket
+    ]
+    Path("events.csv").write_text("customer,day,item,price\n" + "".join(events))
 
 
 def die_midway(command, ends):
@@ -76,6 +89,11 @@ if __name__ == "__main__":
         write_inputs()
         for name, command in SAVED.items():
             assert run([*command, name, *MEMORY]) == 0
+        for name, command in RESULTS_SINCE_0_3.items():
+            assert run([*command, "-o", name, *MEMORY]) == 0
+        for name, command in MODELS_SINCE_0_3.items():
+            outputs = ["--save-model", name, "--labels", f"{name}.csv"]
+            assert run([*command, "-k", "3", *outputs, *MEMORY]) == 0
         for name, command in CHECKPOINTED.items():
             write_checkpoints(name, command)
         write_ledgers()

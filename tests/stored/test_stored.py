@@ -14,12 +14,15 @@ from orebody.cli.app import run
 from orebody.engines.boinc.ledger import Ledger
 from orebody.engines.checkpoint.history import read_status
 from tests.boinc.double import KEY, Batch, Double
-from tests.stored.jobs import CHECKPOINTED, MEMORY, ON_BOINC
+from tests.stored.jobs import CHECKPOINTED, MEMORY, MODELS_SINCE_0_3, ON_BOINC, RESULTS_SINCE_0_3
+
+RELEASES = sorted(path.name.removesuffix(".tar.xz") for path in Path(__file__).parent.glob("*.xz"))
+since_0_3 = pytest.mark.parametrize("stored", RELEASES[RELEASES.index("0.3.0") :], indirect=True)
 
 
-@pytest.fixture(autouse=True, params=Path(__file__).parent.glob("*.tar.xz"), ids=lambda p: p.name)
+@pytest.fixture(autouse=True, params=RELEASES)
 def stored(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as tar:
+    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as tar:
         tar.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
 
@@ -31,7 +34,7 @@ def rows(name):
 
 
 def unordered(table):
-    return sorted(map(json.dumps, table.to_pylist()))
+    return sorted(map(repr, table.to_pylist()))
 
 
 def test_saved_itemsets_load_and_give_rules():
@@ -59,6 +62,23 @@ def test_a_saved_model_keeps_its_centers_and_scaling(name):
     assert model.predict([[15, -0.5]]).tolist() == [0]  # unscaled, it is nearest to center 2
 
 
+@since_0_3
+@pytest.mark.parametrize("name", RESULTS_SINCE_0_3)
+def test_a_saved_result_loads_as_it_is_mined_today(name):
+    assert run([*RESULTS_SINCE_0_3[name], "-o", "now.parquet", *MEMORY]) == 0
+    saved, now = ob.load(name), ob.load("now.parquet")
+    assert type(saved) is type(now) and len(saved) > 0
+    assert unordered(saved.to_arrow()) == unordered(now.to_arrow())
+
+
+@since_0_3
+@pytest.mark.parametrize("name", MODELS_SINCE_0_3)
+def test_a_saved_model_labels_its_points_as_it_did(name):
+    again = ["--init", name, "--max-iter", "0", "--labels", "now.csv"]
+    assert run([*MODELS_SINCE_0_3[name], *again, *MEMORY]) == 0
+    assert Path("now.csv").read_bytes() == Path(f"{name}.csv").read_bytes()
+
+
 @pytest.mark.parametrize("state", ["interrupted", "finished"])
 @pytest.mark.parametrize("name", CHECKPOINTED)
 def test_a_checkpoint_shows_its_units_and_finishes(name, state):
@@ -77,7 +97,8 @@ def test_finished_searches_of_eclat_are_not_redone():
     folder = ["--checkpoint", "eclat-finished", "--log", "log.jsonl", "-o", "now.csv"]
     assert run([*CHECKPOINTED["eclat"], *MEMORY, *folder]) == 0
     events = map(json.loads, Path("log.jsonl").read_text(encoding="utf-8").splitlines())
-    reused = {event["unit"] for event in events if event.get("state") == "reused"}
+    searches = (event for event in events if event.get("stage") == "searching")
+    reused = {event["unit"] for event in searches if event.get("state") == "reused"}
     assert reused == searched.units.keys()
 
 

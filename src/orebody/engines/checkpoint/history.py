@@ -38,16 +38,21 @@ def read_status(folder: Path) -> JobStatus:
     checkpoint = Checkpoint(folder)
     job, live = checkpoint.job(), checkpoint.in_use()
     overall, in_job, stages = "running", True, dict[str, StageStatus]()
-    version = None
+    version, abandoned = None, set[str]()
     for event in events.read(checkpoint.history) if checkpoint.history.exists() else ():
         match event:
             case {"event": "job", "state": str(state)}:
                 overall, in_job = state, state == "running"
                 if in_job and event.get("version") != version:  # it starts afresh
                     version, stages = event.get("version"), {}
+                if in_job:
+                    abandoned = {key for key in stages if stages[key].state != "done"}
+                elif state == "done":  # It had no use for them, since its input has changed.
+                    stages = {key: stages[key] for key in stages if key not in abandoned}
             case {"event": "stage", "key": str(key), "stage": str(name), "state": str(state)}:
                 stage = stages.setdefault(key, StageStatus(name))
                 stage.state = state
+                abandoned.discard(key)
                 overall = overall if in_job else state  # a lazy result is computed afterwards
                 if isinstance(expected := event.get("units"), int):
                     stage.expected = expected
