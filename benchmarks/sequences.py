@@ -135,7 +135,8 @@ def run_peer(name: str, steps: list[list[Any]], out: Path) -> Timing | None:
     def call() -> None:
         for step in steps:
             with (out if name == "cSPADE" else out.with_suffix(".log")).open("wb") as shown:
-                streams: dict[str, Any] = {"stdout": shown, "stderr": subprocess.DEVNULL}
+                # Without a pipe to wait on, a timeout polls, and adds up to 50 ms.
+                streams: dict[str, Any] = {"stdout": shown, "stderr": subprocess.PIPE}
                 command = list(map(str, step))
                 subprocess.run(command, cwd=out.parent, check=True, timeout=PEER_SECONDS, **streams)
 
@@ -242,6 +243,8 @@ def order_lines(millions: int) -> Path:
 
 
 def scaling(sizes: list[int], folder: Path) -> None:
+    if sizes:
+        harness.section("Sequences from order lines under `--memory 1GB`, whole process")
     for limits in ([], ["--max-gap=60d"]):
         for millions in sizes:
             options = ["--sequence=who", "--time=day", "--item=item", "--min-support=0.1%", *limits]
