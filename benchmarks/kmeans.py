@@ -40,6 +40,7 @@ from benchmarks.harness import (
     scratch_folder,
     section,
 )
+from orebody.engines.memory import parse_size
 
 ITERATIONS = 30
 SHAPES = [
@@ -360,6 +361,7 @@ def _memory() -> None:
         run = run_process([*OREBODY, "kmeans", _large_file(), "-k", "10", "--memory", limit])
         centers.append(run.output)
         record(f"`--memory {limit}`", duration(run.seconds), f"Peak {run.peak_bytes / 1e6:,.0f} MB")
+        check(f"within {limit}", run.peak_bytes < parse_size(limit), True)
     check("memory", *centers)
 
 

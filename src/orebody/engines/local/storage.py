@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from orebody._support import progress
@@ -50,7 +51,10 @@ class SpillFile:
             return start, self._end
 
     def read(self, start: int, end: int) -> pa.Table:
-        return ipc.decode(self._reader.get_stream(start, end - start).read_buffer(end - start))
+        # glibc seldom reuses Arrow's aligned blocks, so a quick pass would outrun the `Trimmer`.
+        data = np.empty(end - start, np.uint8)
+        self._reader.get_stream(start, len(data)).readinto(data)
+        return ipc.decode(pa.py_buffer(data))
 
 
 def _close(*files: Any) -> None:

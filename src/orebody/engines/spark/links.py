@@ -99,8 +99,8 @@ class ClassicLink:
 
     def attach(self, frame: "DataFrame", needs: object) -> None:
         """Keep `needs` alive along with the frame and those derived from it, which inherit this."""
-        frame._session = session = copy.copy(frame.sparkSession)  # type: ignore[attr-defined]
-        session._orebody_needs = needs
+        frame._session = session = copy.copy(frame.sparkSession)
+        session._orebody_needs = needs  # type: ignore[attr-defined]
 
     def sql(self, query: Query, tables: Mapping[str, "DataFrame"], later: Release) -> "DataFrame":
         """Another session analyzes it, so that its settings stay out of the caller's."""
