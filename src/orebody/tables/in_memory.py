@@ -16,10 +16,11 @@ from orebody.files.types.arrow import conformed, is_ordered, usable
 _SINGLE_VALUES = (str, numbers.Number, np.bool_, datetime.date, datetime.time, type(None))
 
 
-def arrow_table(data: Any, keep_order: bool = False) -> pa.Table:
+def arrow_table(data: Any) -> pa.Table:
     """From a dict of columns, a list of dicts, pandas, or anything that exports Arrow.
 
-    With `keep_order`, an ordered categorical stays so, and its chunks share one dictionary.
+    The chunks of an ordered categorical share one dictionary. Views stay, so that no text is
+    copied before a step reads it.
     """
     try:
         table = _converted(data)
@@ -28,7 +29,10 @@ def arrow_table(data: Any, keep_order: bool = False) -> pa.Table:
             f"The data is not a table: {error}.\n"
             "Give columns of one length, each with values of one type."
         ) from error
-    columns = [conformed(column, usable(column.type, keep_order)) for column in table.columns]
+    columns = [
+        conformed(c, usable(c.type, keep_order=True)) if pa.types.is_dictionary(c.type) else c
+        for c in table.columns
+    ]
     columns = [c.unify_dictionaries() if is_ordered(c.type) else c for c in columns]
     return pa.Table.from_arrays(columns, unique_names(table.column_names))
 

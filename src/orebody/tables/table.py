@@ -63,7 +63,7 @@ class Table(RowsAndColumns):
             plan = Plan(origins.Frame(*frame), engine_for(data, engine))
         else:
             data = data._plain_table() if isinstance(data, Result) else data
-            plan = Plan(origins.Memory(table := arrow_table(data, keep_order=True)))
+            plan = Plan(origins.Memory(table := arrow_table(data)))
             if not table.num_columns:
                 raise UsageError("A table needs at least one column.")
         super().__init__(replace(plan, engine=engine_for(None, engine)) if engine else plan)

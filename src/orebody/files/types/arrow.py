@@ -16,6 +16,7 @@ TYPES = {
     "timestamp": pa.timestamp("us"),
 }
 """The types that the manual names."""
+_WITHOUT_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def type_name(kind: pa.DataType) -> str:
@@ -39,11 +40,25 @@ def is_ordered(kind: pa.DataType) -> bool:
 
 
 def usable(kind: pa.DataType, keep_order: bool = False) -> pa.DataType:
-    """Arrow cannot decode Polars' categories. An order needs all batches to share their levels."""
-    if not pa.types.is_dictionary(kind):
-        return kind
-    values = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
-    return pa.dictionary(kind.index_type, values, keep_order and kind.ordered)
+    """The type without views, which Polars gives for text, and Arrow cannot take or filter.
+
+    An order needs all batches to share their levels.
+    """
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, usable(kind.value_type), keep_order and kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(usable(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        members = kind.value_field.with_type(usable(kind.value_type))
+        if pa.types.is_large_list(kind):
+            return pa.large_list(members)
+        return pa.list_(members, getattr(kind, "list_size", -1))
+    return _WITHOUT_VIEWS.get(kind.id, kind)
+
+
+def usable_table(table: pa.Table, keep_order: bool = False) -> pa.Table:
+    columns = [conformed(column, usable(column.type, keep_order)) for column in table.columns]
+    return pa.Table.from_arrays(columns, table.column_names) if columns else table
 
 
 def common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:

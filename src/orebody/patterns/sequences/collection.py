@@ -13,6 +13,7 @@ from orebody._support.arrays import frozen, is_list, one_chunk, to_arrow, to_num
 from orebody.engines.protocol import Engine, Partition
 from orebody.engines.tasks import Context, task
 from orebody.errors import InputError
+from orebody.files.types.arrow import usable_table
 from orebody.patterns.baskets import Baskets
 from orebody.patterns.baskets.coded import Coded, basket_ids, encode
 from orebody.patterns.sequences.kernels import steps as kernels
@@ -89,7 +90,7 @@ def _check_order(offsets: Ints, times: pa.Array) -> None:
 @task("sequences:code_events", stage="reading sequences", light=True)
 def code_events(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Code a `column` of lists of events, or of items, and any column of their `times`."""
-    params, whole = context.params, part.table
+    params, whole = context.params, usable_table(part.table)
     table = whole.filter(whole.column(params["column"]).is_valid())
     lists = one_chunk(table.column(params["column"]))
     offsets, items = _offsets(lists), lists.flatten()

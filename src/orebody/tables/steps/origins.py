@@ -12,6 +12,7 @@ from orebody.files.read.column_names import UnknownColumnError
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.reader import WrongGuess
 from orebody.files.read.scan import Output, Scan
+from orebody.files.types.arrow import usable_table
 from orebody.files.types.formats import AsIs
 from orebody.tables.partitioned import Batches, Partitioned
 from orebody.tables.relation import Column, InputNode, Relation
@@ -120,7 +121,8 @@ class Memory:
 
         def open(wanted: Mapping[str, str], rows: int | None = None) -> Partitions:
             table = self.table.slice(0, rows).select([places[id] for id in wanted.values()])
-            return run.engine.load(TableSource(table.rename_columns(list(wanted))))
+            table = usable_table(table, keep_order=True).rename_columns(list(wanted))
+            return run.engine.load(TableSource(table))
 
         relation = run.relation_over(columns, open, self.table.num_rows)
         return with_start(relation, open)

@@ -16,7 +16,7 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Position
 from orebody.engines.tasks import Context, task
 from orebody.errors import UserFunctionError
 from orebody.files.read.reader import WrongGuess
-from orebody.files.types.arrow import common_schema, conformed_table
+from orebody.files.types.arrow import common_schema, conformed_table, usable_table
 from orebody.tables.fingerprints import identity
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.relation import Relation
@@ -55,7 +55,7 @@ def apply(part: Partition, context: Context) -> Tables:
     with blaming(function, on_partition(part.position)):
         table = arrow_table(function(part.table))
         table = table if schema is None else table.select(schema.names).cast(schema)
-    yield table
+    yield usable_table(table)
 
 
 @task("tables:schema_of", stage="checking types")
@@ -132,7 +132,8 @@ class MapBatches:
         schema, count = _surveyed(run.engine, parts)
         if not schema.names:
             with blaming(self.function, "on an empty table"):
-                schema = arrow_table(self.function(run.final(rows).schema.empty_table())).schema
+                empty = arrow_table(self.function(run.final(rows).schema.empty_table()))
+            schema = usable_table(empty).schema
         parts = run.engine.map(conform({}, {"schema": schema}), parts)
         return HeldRows(run.engine, parts, run.columns_for(schema), count)
 
@@ -181,7 +182,7 @@ class Generate:
                 raise ValueError(
                     f"it returned {table.num_rows:,} rows for {len(indices):,} indices"
                 )
-        return table
+        return usable_table(table)
 
     def bind(self, run: QueryRun) -> Relation:
         if not self.schemas:
