@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,7 @@ from orebody.patterns.baskets import Baskets, as_baskets
 from orebody.patterns.baskets.coded import Coded
 from orebody.patterns.baskets.items import tidy
 from orebody.patterns.baskets.roles import Roles, order_lines
-from orebody.patterns.items.lookup import item_names
+from orebody.patterns.items.lookup import item_names, spellings
 from orebody.patterns.items.request import PatternRequest
 from orebody.tables.letter_case import caseless, commonest
 
@@ -50,12 +51,15 @@ class ItemTable:
         >>> ItemTable.of(names={1: "Tea", 2: "Jam"}).names.to_pylist()
         ['Tea', 'Jam']
         """
-        items = list(dict.fromkeys([*names, *categories]))
-        columns = [
-            pa.array([known.get(item) for item in items], pa.string()) if known else None
+        given = [
+            {_as_text(item): _as_text(value) for item, value in dict(known).items()}
             for known in (names, categories)
         ]
-        return ItemTable(texts([str(item) for item in items]), columns[0], columns[1])
+        items = [item for item in given[0] | given[1] if item is not None]
+        columns = [
+            pa.array(map(known.get, items), pa.string()) if known else None for known in given
+        ]
+        return ItemTable(texts(items), columns[0], columns[1])
 
     def __repr__(self) -> str:
         return f"ItemTable of {counted(len(self.items), 'item')}"
@@ -155,14 +159,23 @@ class ItemTable:
         return self._keys(self.items)
 
     def _keys(self, items: pa.Array) -> pa.Array:
-        """Items match by spelling, so the number 5 finds "5"."""
-        return caseless(items) if self.ignore_case else items.cast(pa.string())
+        return caseless(spellings(items)) if self.ignore_case else spellings(items)
 
     def _look_up(self, items: pa.Array, values: pa.Array | None) -> pa.Array:
-        spelled = items.cast(pa.string())
+        spelled = spellings(items)
         if values is None:
             return spelled
         return pc.coalesce(values.take(pc.index_in(self._keys(items), self._own_keys)), spelled)
+
+
+def _as_text(value: Any) -> str | None:
+    """As `spellings` has it. NaN is pandas' missing value."""
+    if isinstance(value, str | Integral) and not isinstance(value, bool):
+        return str(value)
+    try:
+        return cast(str | None, spellings(pa.array([value], from_pandas=True))[0].as_py())
+    except pa.ArrowException:
+        return str(value)
 
 
 @task("patterns.rules.item_table:rename_items", stage="renaming items", light=True)
@@ -232,12 +245,12 @@ def read_item_table(
     chosen = {"name": name, "category": category}
     given = {role: column for role, column in chosen.items() if column is not None}
     rows = table.group_by(item=item or columns[0], **given).agg(rows="count(*)").to_arrow()
-    cells = {role: tidy(one_chunk(rows[role]).cast(pa.string())) for role in ("item", *given)}
+    cells = {role: tidy(spellings(one_chunk(rows[role]))) for role in ("item", *given)}
     counts = one_chunk(rows["rows"])
     for role in cells.keys() - {"name"} if ignore_case else ():
-        spellings = pc.coalesce(cells[role], text(""))
-        chosen_spellings = commonest(caseless(spellings), spellings, counts)
-        cells[role] = pc.if_else(cells[role].is_valid(), chosen_spellings, cells[role])
+        written = pc.coalesce(cells[role], text(""))
+        usual = commonest(caseless(written), written, counts)
+        cells[role] = pc.if_else(cells[role].is_valid(), usual, cells[role])
     keys = cells["item"]
     items = pc.drop_null(keys).unique()
     if category is not None:

@@ -13,6 +13,8 @@ from orebody.files.numbering import quick_places
 from orebody.patterns.baskets import Baskets
 from orebody.tables.letter_case import caseless
 
+_NEEDLESS_ZEROS = r" 00:00:00(?:\.0+)?$|(?:\.0+|(\.\d*[1-9])0+)(Z?)$"
+
 
 def places_in(distinct: pa.Array, values: pa.Array) -> NDArray[np.int32]:
     """Where each value stands in `distinct`, or -1."""
@@ -22,6 +24,19 @@ def places_in(distinct: pa.Array, values: pa.Array) -> NDArray[np.int32]:
     if not found.null_count:
         return to_numpy(found)
     return np.where(to_numpy(found.is_valid()), to_numpy(found), np.int32(-1))
+
+
+def spellings(items: pa.Array) -> pa.Array:
+    """Items as text, by which those of different types match: 5 finds "5".
+
+    A timestamp has one spelling in any unit and zone, since a file need not keep those, and a
+    midnight is its date, since pandas has no other type for one.
+    """
+    kind = items.type
+    if not pa.types.is_timestamp(kind):
+        return items.cast(pa.string())
+    items = items.cast(pa.timestamp(kind.unit, "UTC")) if kind.tz else items
+    return pc.replace_substring_regex(items.cast(pa.string()), _NEEDLESS_ZEROS, r"\1\2")
 
 
 def find_items(keys: pa.Array, spelled: list[str], ignore_case: bool = False) -> NDArray[np.int64]:

@@ -11,7 +11,7 @@ from orebody._support.arrays import to_arrow, to_numpy
 from orebody._support.wording import counted, listed
 from orebody.engines.protocol import is_cluster
 from orebody.patterns.items.counts import FrequentItems
-from orebody.patterns.items.lookup import find_items
+from orebody.patterns.items.lookup import find_items, spellings
 from orebody.patterns.itemsets.found import FoundItemsets
 from orebody.patterns.itemsets.packed import CodedSets
 from orebody.patterns.itemsets.request import ANY_SIZE
@@ -197,7 +197,7 @@ def provenance_of(
     """`mined` has the settings of the patterns that the rules are made from."""
     top = np.argsort(-frequent.counts, kind="stable")[:_BEST_SELLERS]
     items, names = frequent.items.take(to_arrow(top)), []
-    best_sellers = items.cast(pa.string()).to_pylist()
+    best_sellers = spellings(items).to_pylist()
     if options.item_table and not by_category:
         names = options.item_table.names_of(items).to_pylist()
     counts = frequent.counts[top[:_COMMONEST]].tolist()

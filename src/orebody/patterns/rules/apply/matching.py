@@ -23,7 +23,7 @@ from orebody.patterns.items.array_tables import values_of
 from orebody.patterns.items.counts import drop_large
 from orebody.patterns.items.groups import group_numbers
 from orebody.patterns.items.item_table import ItemTable, checked_table, rename_items
-from orebody.patterns.items.lookup import places_in
+from orebody.patterns.items.lookup import places_in, spellings
 from orebody.patterns.itemsets.candidates import SetList
 from orebody.patterns.rules.kernels.match import (
     BLOCK,
@@ -46,7 +46,7 @@ _PAIRS = 1 << 18
 
 def places_among(known: pa.Array, items: pa.Array) -> NDArray[np.int32]:
     """Where each item stands, or -1. Items match by spelling, so 5 finds "5"."""
-    return places_in(known.cast(pa.string()), items.cast(pa.string()))
+    return places_in(spellings(known), spellings(items))
 
 
 def like_the_mined(
@@ -77,7 +77,7 @@ def like_the_mined(
         baskets = baskets._mapped(tidy_items({"ignore_case": True}))
     elif read_alike:
         return baskets
-    return _respelled(baskets, items.cast(pa.string()), ignore_case)
+    return _respelled(baskets, spellings(items), ignore_case)
 
 
 def _respelled(baskets: Baskets, items: pa.Array, ignore_case: bool) -> Baskets:

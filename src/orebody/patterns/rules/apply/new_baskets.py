@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support import progress
-from orebody._support.arrays import is_text, one_chunk, to_arrow, to_numpy
+from orebody._support.arrays import is_text, one_chunk, to_arrow
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partition, Partitions
 from orebody.engines.tasks import Context, task
@@ -93,8 +92,8 @@ class NewBaskets:
         item_counts = count_items(engine, parts, self._baskets.from_text, small)
         if self._baskets.from_text and is_text(item_counts.keys.type) and not item_counts.integers:
             on_spellings(item_counts.keys)
-        wanted = pc.is_in(item_counts.keys.cast(pa.string()), items.cast(pa.string()))
-        frequent = item_counts.at_least(1, among=to_numpy(wanted))
+        wanted = matching.places_among(items, item_counts.keys) >= 0
+        frequent = item_counts.at_least(1, among=wanted)
         other_case = bool(matching.in_other_case(items, item_counts.keys).any())
         matching.warn_of_mismatch(items, len(frequent.keys) > 0, other_case)
         codes = matching.places_among(frequent.keys, items)
