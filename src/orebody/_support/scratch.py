@@ -5,7 +5,6 @@ so a folder that nobody holds was left by a killed process, and the next one swe
 """
 
 import atexit
-import errno
 import os
 import shutil
 import sys
@@ -16,10 +15,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from orebody._support.wording import explained
+from orebody._support.wording import FULL_DISK, explained
 from orebody.errors import OutputError, TooLargeError
 
-FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PREFIX = "orebody-scratch-"
 
 leftovers: set[Path] = set()

@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SYSTEM_FIXES = {
-    errno.ENOSPC: "Free some space, or write to another disk.",
-    errno.EDQUOT: "Free some space, or write to another disk.",
+    **dict.fromkeys(FULL_DISK, "Free some space, or write to another disk."),
     errno.EMFILE: "Raise the limit on open files, as with `ulimit -n 4096`.",
 }
 

@@ -9,8 +9,7 @@ from typing import Any
 import filelock
 
 from orebody._support import progress
-from orebody._support.scratch import FULL_DISK
-from orebody._support.wording import explained
+from orebody._support.wording import FULL_DISK, explained
 from orebody.engines import code
 from orebody.errors import CheckpointError
 

@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from orebody._support import progress
 from orebody._support.arrays import to_arrow
-from orebody._support.scratch import FULL_DISK, Scratch, disk_errors
+from orebody._support.scratch import Scratch, disk_errors
 from orebody._support.threads import in_own_context
-from orebody._support.wording import size_text
+from orebody._support.wording import FULL_DISK, size_text
 from orebody.engines.local.stream import when_stopped
 from orebody.engines.protocol import Partition, Partitions, Query, QueryMemoryError, SqlInput
 from orebody.engines.tasks import Stopped
