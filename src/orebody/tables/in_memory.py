@@ -1,12 +1,15 @@
 """Data in memory, in the forms that users hold it, as an Arrow table."""
 
 import datetime
+import math
 import numbers
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orebody._support.arrays import to_arrow
 from orebody.errors import InputError, UsageError
@@ -29,12 +32,15 @@ def arrow_table(data: Any) -> pa.Table:
             f"The data is not a table: {error}.\n"
             "Give columns of one length, each with values of one type."
         ) from error
-    columns = [
-        conformed(c, usable(c.type, keep_order=True)) if pa.types.is_dictionary(c.type) else c
-        for c in table.columns
-    ]
-    columns = [c.unify_dictionaries() if is_ordered(c.type) else c for c in columns]
-    return pa.Table.from_arrays(columns, unique_names(table.column_names))
+    return pa.Table.from_arrays([*map(_decodable, table.columns)], unique_names(table.column_names))
+
+
+def _decodable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_run_end_encoded(column.type):
+        return pc.run_end_decode(column)
+    if pa.types.is_dictionary(column.type):
+        column = conformed(column, usable(column.type, keep_order=True))
+    return column.unify_dictionaries() if is_ordered(column.type) else column
 
 
 def is_pandas(data: Any) -> bool:
@@ -63,6 +69,8 @@ def _converted(data: Any) -> pa.Table:
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
         return _converted({name: [row.get(name) for row in data] for name in names})
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):  # Polars' LazyFrame
+        data = data.collect()
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         return data if isinstance(data, pa.Table) else _with_enums_ordered(pa.table(data))
     raise UsageError(
@@ -90,16 +98,21 @@ def _column(values: Any) -> pa.Array:
             return to_arrow(values)
         if values.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(to_arrow(values.ravel()), values.shape[1])
-    try:
-        return pa.array(values)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return _as_text(values)
+    # Among values that are not numbers, NaN is pandas' mark for a missing one.
+    for from_pandas in (None, True):
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+            return pa.array(values, from_pandas=from_pandas)
+    return _as_text(values)
 
 
 def _as_text(values: Any) -> pa.Array:
     """A column that mixes numbers, dates and text, as a sheet that pandas has read often does."""
-    absent = values.isna() if hasattr(values, "isna") else [value is None for value in values]
+    absent = values.isna() if hasattr(values, "isna") else map(_is_absent, values)
     cells = [None if gap else value for value, gap in zip(values, absent, strict=True)]
     if not all(isinstance(cell, _SINGLE_VALUES) for cell in cells):
         raise TypeError("a column mixes lists or other objects with single values")
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def _is_absent(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
@@ -42,7 +43,7 @@ def with_roles(data: Any, roles: Roles, engine: Engine | None) -> Baskets:
     """Baskets whose table has their values and customers, and whose ids are their groups."""
     if not any(roles):
         return as_baskets(data)
-    if isinstance(data, list | str) or bool(roles.basket) != bool(roles.item):
+    if bool(roles.basket) != bool(roles.item) or (isinstance(data, list | str) and not roles.item):
         raise UsageError(NO_LINES)
     coding = data.coding if isinstance(data, Baskets) else None
     if coding and "column" not in coding.params:
@@ -76,10 +77,16 @@ def in_groups(
 ) -> tuple[Baskets, str | None]:
     """Baskets to evaluate on, and their column of groups: by default any that was `mined_by`."""
     if mined_by and not roles.group:
+        data = rereadable(data)
         with suppress(UsageError):  # the data has no such column
             return in_groups(data, roles._replace(group=mined_by), None, engine)
     baskets = with_roles(data, roles, engine)
     return baskets, group_name(baskets) if roles.group else None
+
+
+def rereadable(data: Any) -> Any:
+    """A stream of Arrow batches as a table, since a second reading would find it empty."""
+    return pa.table(data) if hasattr(data, "read_next_batch") else data
 
 
 def group_name(baskets: Baskets) -> str:
@@ -103,12 +110,15 @@ def _a_row_each(baskets: Baskets, keys: list[str], roles: Roles) -> Baskets:
 
 def order_lines(data: Any, roles: Roles, engine: Engine | None) -> tuple["Table", Roles]:
     """The table as it was before baskets were made of it, while it had all its columns."""
+    from orebody.tables.reading import read_table
     from orebody.tables.steps.column_steps import Select
     from orebody.tables.steps.nesting import Nest, NestCells
     from orebody.tables.table import Table
 
     if isinstance(data, Baskets) and (roles.basket or not isinstance(data.origin, Result)):
         raise UsageError(NO_LINES)
+    if isinstance(data, str | PathLike):
+        data = read_table(data, engine=engine)
     table = Table(data.origin if isinstance(data, Baskets) else data, engine=engine)
     step = table._plan.step
     if isinstance(step, NestCells):

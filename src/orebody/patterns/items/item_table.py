@@ -269,7 +269,7 @@ def table_of_lines(
 ) -> ItemTable:
     """The item table in some columns of the order lines that `data` is, or was made from."""
     lines = None
-    if given is None and not isinstance(data, list | str | PathLike):
+    if given is None and (roles.item or not isinstance(data, list | str | PathLike)):
         with suppress(UsageError):
             lines, roles = order_lines(data, roles, engine)
     if lines is None or not roles.item:

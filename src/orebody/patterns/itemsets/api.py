@@ -9,7 +9,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets
-from orebody.patterns.baskets.roles import Roles, group_name, with_roles
+from orebody.patterns.baskets.roles import Roles, group_name, rereadable, with_roles
 from orebody.patterns.items import remarks
 from orebody.patterns.items.groups import check_group_name
 from orebody.patterns.items.item_table import (
@@ -103,7 +103,7 @@ def frequent_itemsets(
     if request.top and request.has_threshold and kind == "maximal":
         raise UsageError("With --kind maximal, --top sets the threshold. Give one or the other.")
     if item_name or item_category:
-        roles = Roles(basket, item)
+        baskets, roles = rereadable(baskets), Roles(basket, item)
         item_table = table_of_lines(baskets, roles, item_name, item_category, item_table, engine)
     if item_table is None and by_category:
         raise UsageError(f"--by-category needs {CATEGORIES}.")

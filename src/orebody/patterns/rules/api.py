@@ -11,7 +11,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine
 from orebody.errors import UsageError
 from orebody.patterns.baskets import Baskets
-from orebody.patterns.baskets.roles import Roles, with_roles
+from orebody.patterns.baskets.roles import Roles, rereadable, with_roles
 from orebody.patterns.items import remarks
 from orebody.patterns.items.item_table import CATEGORIES, ItemTable, table_of_lines
 from orebody.patterns.items.lookup import find_items, item_names
@@ -88,13 +88,9 @@ def association_rules(
         cross_category: Keep only rules whose two sides have no category in common.
     """
     if item_name or item_category:
+        baskets, roles = rereadable(baskets), Roles(basket, item)
         options["item_table"] = table_of_lines(
-            baskets,
-            Roles(basket, item),
-            item_name,
-            item_category,
-            options.get("item_table"),
-            engine,
+            baskets, roles, item_name, item_category, options.get("item_table"), engine
         )
     checked = check_options(options)
     if isinstance(baskets, Result) and hasattr(baskets, "rules"):
