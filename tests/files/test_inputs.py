@@ -1,6 +1,7 @@
 """Each format and wrapping gives the plain file's table, and leaves nothing behind."""
 
 import csv
+import datetime
 import gc
 import gzip
 import io
@@ -237,3 +238,13 @@ def test_a_damaged_parquet_page_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b" 450", b" 451", 1))
     with pytest.raises(ob.InputError, match="damaged"):
         ob.read_table(path).to_arrow()
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_sparks_timestamps_keep_their_year(tmp_path, store_schema):
+    times = {"t": [datetime.datetime.max, datetime.datetime(1600, 1, 1)]}
+    path = tmp_path / "x.parquet"
+    pq.write_table(
+        pa.table(times), path, use_deprecated_int96_timestamps=True, store_schema=store_schema
+    )
+    assert columns(ob.read_table(path)) == times

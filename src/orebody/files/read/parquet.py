@@ -177,7 +177,12 @@ def opened(file: InputFile) -> Iterator[ParquetFile]:
         with places.open_place(file.path) as stream:
             ahead = places.read_ahead(file.path)
             yield ParquetFile(
-                stream, buffer_size=ahead, pre_buffer=False, page_checksum_verification=True
+                stream,
+                buffer_size=ahead,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                # Spark writes these. As nanoseconds, a year such as 9999 would wrap around.
+                coerce_int96_timestamp_unit="us",
             )
     except (pa.ArrowInvalid, OSError) as error:
         file.check_unchanged()
