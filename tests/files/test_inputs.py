@@ -248,3 +248,10 @@ def test_sparks_timestamps_keep_their_year(tmp_path, store_schema):
         pa.table(times), path, use_deprecated_int96_timestamps=True, store_schema=store_schema
     )
     assert columns(ob.read_table(path)) == times
+
+
+@pytest.mark.parametrize(("names", "cause"), [("", "no columns"), ("aba", "columns called a")])
+def test_parquet_needs_a_name_for_each_column(tmp_path, names, cause):
+    pq.write_table(pa.table([[1]] * len(names), list(names)), path := tmp_path / "x.parquet")
+    with pytest.raises(ob.InputError, match=cause):
+        ob.read_table(path)

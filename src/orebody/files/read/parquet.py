@@ -1,6 +1,7 @@
 """Reads Parquet files, whose types need no guessing."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ class Parquet:
         schemas: list[pa.Schema] = []
         described = footers(files)
         for file, (schema, _) in zip(files, described, strict=True):
+            _check_names(file, schema.names)
             if schemas and schema.names != (names := schemas[0].names):
                 check_same_columns(files[0].name, names, file.name, schema.names)
                 moved = zip(names, positions_of(names, schema.names), strict=True)
@@ -127,6 +129,14 @@ class Parquet:
 
     def revised(self, revision: str) -> Self:
         return self
+
+
+def _check_names(file: InputFile, names: Sequence[str]) -> None:
+    if not names:
+        raise InputError(f"{file.name} has no columns.\nCheck the export.")
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"{file.name} has several columns called {name}.\nRename the others.")
 
 
 def _row_groups(file: InputFile, footer: FileMetaData) -> Iterator[tuple[RowGroups, float]]:
