@@ -255,3 +255,10 @@ def test_parquet_needs_a_name_for_each_column(tmp_path, names, cause):
     pq.write_table(pa.table([[1]] * len(names), list(names)), path := tmp_path / "x.parquet")
     with pytest.raises(ob.InputError, match=cause):
         ob.read_table(path)
+
+
+def test_a_folders_name_may_be_escaped_or_lack_its_value(tmp_path):
+    for name in ("shop%20id=", "shop%20id=7"):
+        (tmp_path / name).mkdir()
+        pq.write_table(pa.table({"n": [1]}), tmp_path / name / "x.parquet")
+    assert columns(ob.read_table(tmp_path)) == {"n": [1, 1], "shop id": [None, 7]}

@@ -21,7 +21,7 @@ from orebody.files.read.inputs import InputFile
 from orebody.files.read.reader import Cells, FirstRows, check_same_columns, positions_of
 from orebody.files.types.arrow import common_schema, conformed_table, is_ordered, usable
 
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NO_VALUE = ("", "__HIVE_DEFAULT_PARTITION__")
 
 
 class RowGroups(NamedTuple):
@@ -166,7 +166,7 @@ def _shared_levels(files: Sequence[InputFile], name: str) -> pa.Array | None:
 
 def _folder_values(file: InputFile) -> dict[str, str | None]:
     pairs = [part.split("=", 1) for part in Path(file.name).parts[:-1] if "=" in part[1:]]
-    return {key: None if text == _NO_VALUE else unquote(text) for key, text in pairs}
+    return {unquote(key): None if text in _NO_VALUE else unquote(text) for key, text in pairs}
 
 
 def _where(file: InputFile, first_row: int, row: int) -> str:
