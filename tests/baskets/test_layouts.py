@@ -108,3 +108,25 @@ def test_a_sheet_with_a_basket_a_row(tmp_path):
         sheet.write_row(0, 0, ["whole milk", "jam, red"])
         sheet.write_row(2, 0, [7])
     assert sets(path) == [{"whole milk", "jam, red"}, {"7"}]
+
+
+@pytest.mark.filterwarnings("ignore:Skipped . missing item")
+@pytest.mark.parametrize(
+    ("cell", "items"),
+    [
+        ("""["Ben's" 'tea'\n 'jam']""", {"Ben's", "tea", "jam"}),
+        ("['jam' nan None 'tea']", {"jam", "tea"}),
+        ("['jam', nan, 'None']", {"jam", "None"}),
+        ("[1, null]", {"1"}),
+        ('{jam,"tea, iced",NULL}', {"jam", "tea, iced"}),
+        ("{banana,nan bread,Ben's,12\" pizza}", {"banana", "nan bread", "Ben's", '12" pizza'}),
+        ("['a', ' ', 'b']", {"a", "b"}),
+        ('["a", 1.10]', {"a", "1.10"}),
+        (r'["\ud83e\udd5b", "a\"]", "\ud83e"]', {"\U0001f95b", 'a"]', r"\ud83e"}),
+        (r"(u'caf\xe9', 'Ben\'s',)", {"café", "Ben's"}),
+        ("[('a', 1), ('b', 2)]", {"('a', 1)", "('b', 2)"}),
+    ],
+)
+def test_the_items_of_a_list_in_a_cell(cell, items):
+    baskets = ob.as_baskets({"cell": [cell, "['x', 'y']"]}, item="cell")
+    assert sets(baskets) == [items, {"x", "y"}]

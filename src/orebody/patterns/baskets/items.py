@@ -17,7 +17,16 @@ from orebody.files.read.separators import BRACKETS
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 WHOLE_NUMBER = r"^(0|-?[1-9][0-9]*)(\.0)?$"
 _LIST_AFTER_LIST = re.compile(r"[)\]}][ ,]*[(\[{]")
-_QUOTED = re.compile(r"""(["']).*?\1""")
+_QUOTED = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'""", re.DOTALL)
+_NO_ITEM = re.compile("None|nan|NaN|null|NULL|<NA>")
+_ITEM = re.compile(
+    # NumPy writes no commas.
+    rf"""\s*+(?:u?({_QUOTED.pattern})|{_NO_ITEM.pattern})\s*+"""
+    rf"""(?:,|\Z|(?<=\s)(?=["']|(?:{_NO_ITEM.pattern})\b))"""
+    r"|((?:[^,({\[]++|\([^()]*+\)|\{[^{}]*+\}|\[[^][]*+\]|[^,])++),?",
+    re.DOTALL,
+)
+"""An item in quotes, or a missing one, or else one that ends at a comma outside brackets."""
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -56,7 +65,10 @@ def items_within(cells: pa.StringArray, sep: str) -> pa.ListArray:
 
 
 def _listed(cell: str) -> list[str]:
-    """The items of a list as JSON, Python or R writes it: `["a", 1]`, `('a',)` or `{a,b}`."""
+    """The items of a list as JSON, Python or R writes it: `["a", 1]`, `('a',)` or `{a,b}`.
+
+    A missing item is empty.
+    """
     cell = cell.strip().removeprefix("frozenset(").removeprefix("set(")
     closing = {"[": "]", "{": "}", "(": ")"}.get(cell[:1])
     if closing is None or closing not in cell:
@@ -66,14 +78,21 @@ def _listed(cell: str) -> list[str]:
     inside = cell[1 : cell.rindex(closing)]
     if closing in inside and _LIST_AFTER_LIST.search(_QUOTED.sub("", inside)):
         raise InputError(f"A basket is one list, but {cell[:60]!r} holds several.\nMend it.")
-    if '"' not in inside and "'" not in inside:
+    if '"' not in inside and "'" not in inside and not _NO_ITEM.search(inside):
         return inside.split(",") if inside.strip() else []
-    for load in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, RecursionError):
-            # NumPy writes no commas.
-            items = load("[" + inside.replace("' '", "', '").replace("'\n '", "', '") + "]")
-            return ["" if item is None else str(item) for item in items]
-    return inside.split(",")
+    if inside.startswith('"'):
+        with suppress(ValueError, TypeError, RecursionError):
+            items: list[str] = json.loads(f"[{inside}]")  # It is quicker.
+            "".join(items).encode()  # Fails unless all are text.
+            return items
+    return [_unquoted(quoted) if quoted else bare for quoted, bare in _ITEM.findall(inside.strip())]
+
+
+def _unquoted(item: str) -> str:
+    for load in (json.loads, ast.literal_eval) if "\\" in item else ():
+        with suppress(ValueError, SyntaxError):
+            return str(load(item).encode().decode())  # Half a surrogate pair is not text.
+    return item[1:-1]
 
 
 def all_integers(items: pa.Array) -> bool:
