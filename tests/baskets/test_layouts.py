@@ -130,3 +130,9 @@ def test_a_sheet_with_a_basket_a_row(tmp_path):
 def test_the_items_of_a_list_in_a_cell(cell, items):
     baskets = ob.as_baskets({"cell": [cell, "['x', 'y']"]}, item="cell")
     assert sets(baskets) == [items, {"x", "y"}]
+
+
+def test_nan_is_no_category():
+    baskets = ob.as_baskets(pa.table({"x": [1.5, float("nan"), None]}), layout="categorical")
+    with pytest.warns(ob.OrebodyWarning, match="Skipped 2 missing items"):
+        assert [row["items"] for row in baskets] == [["x=1.5"], [], []]

@@ -102,11 +102,10 @@ def code_categories(part: Partition, context: Context) -> Iterator[pa.Table]:
 def _spelled(values: pa.Array, name: str, context: Context) -> pa.Array:
     """A column's distinct values as text, or the names of their ranges if it has been cut."""
     floats = pa.types.is_floating(values.type)
+    values = nulled(values, pc.is_nan(values)) if floats else values
     if (tops := context.shared.get(f"{name} tops")) is not None:
-        values = nulled(values, pc.is_nan(values)) if floats else values
         above = (pc.greater(values, top).cast(pa.int32()) for top in tops)
         return context.shared[f"{name} names"].take(reduce(pc.add, above))
     if floats and "bare" in context.params:  # pandas turns integers with gaps into floats.
-        spelled = cells.plain_text(nulled(values, pc.is_nan(values)))
-        return pc.replace_substring_regex(spelled, r"\.0$", "")
+        return pc.replace_substring_regex(cells.plain_text(values), r"\.0$", "")
     return tidy(cells.plain_text(values))
