@@ -266,3 +266,13 @@ def test_a_workbooks_numbers_are_spelled_as_its_library_would(tmp_path, monkeypa
     monkeypatch.setattr(xlsx, "_QuickWorksheet", xlsx.Worksheet)
     rules.write(plain := tmp_path / "plain.xlsx")
     assert quick.read_bytes() == plain.read_bytes()
+
+
+def test_json_lines_have_no_nan_in_structs_or_maps(tmp_path):
+    maps = pa.array(
+        [[("a", math.nan)], [("b", math.inf)], None], pa.map_(pa.string(), pa.float64())
+    )
+    table = pa.table({"s": [{"x": [math.inf]}, {"x": [1.5, math.nan]}, None], "m": maps})
+    with pytest.warns(ob.OrebodyWarning, match="Wrote null in 2 cells"):
+        ob.Table(table[1:]).write(path := tmp_path / "x.jsonl")
+    assert path.read_text() == '{"s":{"x":[1.5,null]},"m":[["b",null]]}\n{"s":null,"m":null}\n'

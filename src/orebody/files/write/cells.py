@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -71,8 +72,17 @@ def _is_binary(kind: pa.DataType) -> bool:
 
 def _python_text(value: Any) -> str | None:
     if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False, default=str, separators=(",", ":"))
+        return json.dumps(_finite(value), ensure_ascii=False, default=str, separators=(",", ":"))
     return value.hex() if isinstance(value, bytes) else None if value is None else str(value)
+
+
+def _finite(value: Any) -> Any:
+    """Python would write `NaN` and `Infinity`, which are not JSON."""
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _float_text(column: pa.Array) -> pa.StringArray:

@@ -40,16 +40,23 @@ class JsonLinesFormat:
 
 
 def _not_finite(column: pa.Array) -> int:
-    """The infinities and NaNs in a column, or in its lists."""
-    if not _holds_floats(column.type):
+    """The infinities and NaNs in a column, at any depth."""
+    kind = column.type
+    if not _holds_floats(kind):
         return 0
-    if is_list(column.type):
+    if pa.types.is_map(kind):
+        return _not_finite(column.cast(pa.list_(kind.field(0))))
+    if pa.types.is_struct(kind):
+        return sum(map(_not_finite, column.flatten()))
+    if is_list(kind):
         return _not_finite(column.flatten())
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(kind):
         return _not_finite(column.dictionary_decode())
-    return int(pc.is_finite(column).false_count)
+    return int(pc.is_finite(column).false_count) if pa.types.is_floating(kind) else 0
 
 
 def _holds_floats(kind: pa.DataType) -> bool:
-    inner = is_list(kind) or pa.types.is_dictionary(kind)
-    return _holds_floats(kind.value_type) if inner else bool(pa.types.is_floating(kind))
+    if pa.types.is_dictionary(kind):
+        return _holds_floats(kind.value_type)
+    inner = (kind.field(place).type for place in range(kind.num_fields))
+    return pa.types.is_floating(kind) or any(map(_holds_floats, inner))
