@@ -276,3 +276,14 @@ def test_json_lines_have_no_nan_in_structs_or_maps(tmp_path):
     with pytest.warns(ob.OrebodyWarning, match="Wrote null in 2 cells"):
         ob.Table(table[1:]).write(path := tmp_path / "x.jsonl")
     assert path.read_text() == '{"s":{"x":[1.5,null]},"m":[["b",null]]}\n{"s":null,"m":null}\n'
+
+
+def test_xlsx_has_numbers_for_padded_decimals_and_for_categories(tmp_path):
+    amounts = list(map(decimal.Decimal, ["1.5", "-100", "0.1234567890123456"]))
+    table = {
+        "amount": pa.array(amounts, pa.decimal128(38, 18)),
+        "size": pa.array([38, 40, 38]).dictionary_encode(),
+    }
+    ob.Table(table).write(path := tmp_path / "x.xlsx")
+    found = list(openpyxl.load_workbook(path).active.values)[1:]
+    assert found == [(1.5, 38), (-100, 40), ("0.123456789012345600", 38)]

@@ -115,6 +115,7 @@ class _SheetColumn:
 
     def cells(self, column: pa.Array) -> Iterable[_SheetCell]:
         column = items_text(column) if self._spelled else column
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         values = _values(column)
         self.width = max(self.width, self._needed(column, values))
         if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
@@ -238,5 +239,6 @@ def _is_exact_number(value: Any) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
     if isinstance(value, int | decimal.Decimal):
-        return len(str(value).lstrip("-0.").replace(".", "")) <= _EXACT_DIGITS
+        whole, _, fraction = format(decimal.Decimal(value), "f").partition(".")
+        return len((whole + fraction.rstrip("0")).lstrip("-0")) <= _EXACT_DIGITS
     return False
