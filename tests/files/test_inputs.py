@@ -12,6 +12,7 @@ import tempfile
 import zipfile
 
 import openpyxl
+import polars as pl
 import psutil
 import pyarrow as pa
 import pyarrow.feather
@@ -262,3 +263,12 @@ def test_a_folders_name_may_be_escaped_or_lack_its_value(tmp_path):
         (tmp_path / name).mkdir()
         pq.write_table(pa.table({"n": [1]}), tmp_path / name / "x.parquet")
     assert columns(ob.read_table(tmp_path)) == {"n": [1, 1], "shop id": [None, 7]}
+
+
+def test_polars_categories_are_read_from_feather_and_written_to_parquet(tmp_path):
+    data = {"name": ["a", "b"], "size": ["S", "M"], "items": [["tea"], ["jam", "tea"]]}
+    kinds = {"name": pl.String, "size": pl.Enum(["S", "M"]), "items": pl.List(pl.Categorical)}
+    (frame := pl.DataFrame(data, kinds)).write_ipc(path := tmp_path / "x.arrow")
+    assert columns(ob.read_table(path)) == data
+    ob.Table(frame).write(path := tmp_path / "x.parquet")
+    assert pq.read_table(path).to_pydict() == data

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from orebody.files.types.arrow import mapped, without_views
+
 _BATCH_CELLS = 200_000
 _ARFF_ATTRIBUTE = re.compile(r""" *@attribute +('.*?'|".*?"|[^ {,]+)[ ,]*(.*)""", re.IGNORECASE)
 
@@ -18,9 +20,10 @@ def feather_to_parquet(source: pa.NativeFile, target: str) -> None:
     import pyarrow.parquet as pq
 
     file = pa.ipc.open_file(source)
-    with pq.ParquetWriter(target, file.schema, compression="none") as writer:
+    schema = pa.schema(mapped(pa.struct(file.schema), without_views))
+    with pq.ParquetWriter(target, schema, compression="none") as writer:
         for index in range(file.num_record_batches):
-            writer.write_batch(file.get_batch(index))
+            writer.write_batch(file.get_batch(index).cast(schema))
 
 
 def json_array_to_lines(source: str, target: str) -> None:

@@ -20,7 +20,7 @@ from orebody.files.read.inputs import InputFile
 from orebody.files.read.lines import LineBlock, LineRange, line_number, line_splits
 from orebody.files.read.read_options import ReadOptions
 from orebody.files.read.reader import MAX_COLUMNS, SAMPLE_BYTES, Cells, FirstRows
-from orebody.files.types.arrow import common_type, conformed_table
+from orebody.files.types.arrow import common_type, conformed_table, mapped
 from orebody.files.types.strings import without
 
 _KEY = re.compile(rb'"([^"\\]*+)"\s*+:')
@@ -194,7 +194,7 @@ def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
     except pa.ArrowInvalid:  # A column may have outgrown its known type.
         table = _parsed(data, pa.schema([]))
     _check_depth(table.schema)
-    if (plain := pa.schema(_times_as_text(pa.struct(table.schema)))) != table.schema:
+    if (plain := pa.schema(mapped(pa.struct(table.schema), _time_as_text))) != table.schema:
         table = _parsed(data, plain)
     table.validate()  # Arrow 18 loses the leading nulls of a list whose type it must infer.
     if any(_huge(column, pa.float64()) for column in table.columns):
@@ -202,12 +202,8 @@ def _with_arrow(data: bytes, known: pa.Schema) -> pa.Table:
     return table
 
 
-def _times_as_text(kind: pa.DataType) -> pa.DataType:
+def _time_as_text(kind: pa.DataType) -> pa.DataType:
     """Arrow's guess at a timestamp drops its zone, and takes a date for one."""
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_times_as_text(field.type)) for field in kind])
-    if pa.types.is_list(kind):
-        return pa.list_(_times_as_text(kind.value_type))
     return pa.string() if pa.types.is_timestamp(kind) else kind
 
 

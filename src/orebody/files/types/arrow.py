@@ -1,6 +1,6 @@
 """Arrow types: their names in messages, and how two of them become one without loss."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
@@ -38,11 +38,38 @@ def is_ordered(kind: pa.DataType) -> bool:
     return bool(pa.types.is_dictionary(kind) and kind.ordered)
 
 
+def mapped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with `change` made to each type within its structs, maps and lists."""
+
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(mapped(field.type, change))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
+    return change(kind)
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars holds text in views. Arrow cannot decode a dictionary of them, nor Arrow 18 write
+    any to Parquet."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
 def usable(kind: pa.DataType, keep_order: bool = False) -> pa.DataType:
     """Arrow cannot decode Polars' categories. An order needs all batches to share their levels."""
     if not pa.types.is_dictionary(kind):
         return kind
-    values = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
+    values = without_views(kind.value_type)
     return pa.dictionary(kind.index_type, values, keep_order and kind.ordered)
 
 

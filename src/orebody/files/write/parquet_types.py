@@ -1,4 +1,4 @@
-"""The column types that Spark refuses in a Parquet file, and what is written in their place."""
+"""The column types that Spark or Arrow refuses in Parquet, and what is written in their place."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from orebody._support.arrays import is_list, is_text
+from orebody.files.types.arrow import mapped, without_views
 
 _MOST_DIGITS = 38
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
@@ -30,15 +31,12 @@ class HasNanoseconds(Exception):
 
 def portable_schema(schema: pa.Schema, nanoseconds: bool) -> pa.Schema:
     """With `nanoseconds`, timestamps keep their unit, and the file needs `spark_entries`."""
-    return pa.schema(_portable_field(field, nanoseconds) for field in schema)
-
-
-def _portable_field(field: pa.Field, nanoseconds: bool) -> pa.Field:
-    return field.with_type(_portable_type(field.type, nanoseconds))
+    change = partial(_portable_type, nanoseconds=nanoseconds)
+    return pa.schema(field.with_type(mapped(field.type, change)) for field in schema)
 
 
 def _portable_type(kind: pa.DataType, nanoseconds: bool) -> pa.DataType:
-    types, inner = pa.types, partial(_portable_field, nanoseconds=nanoseconds)
+    types = pa.types
     if types.is_timestamp(kind) and kind.unit == "ns" and not nanoseconds:
         return pa.timestamp("us", kind.tz)
     if types.is_time(kind) or (types.is_decimal(kind) and kind.precision > _MOST_DIGITS):
@@ -48,16 +46,7 @@ def _portable_type(kind: pa.DataType, nanoseconds: bool) -> pa.DataType:
     if types.is_dictionary(kind):
         values = _portable_type(kind.value_type, nanoseconds)
         return pa.dictionary(kind.index_type, values, kind.ordered)
-    if types.is_struct(kind):
-        return pa.struct(map(inner, kind))
-    if types.is_map(kind):
-        key, item = map(inner, (kind.key_field, kind.item_field))
-        return pa.map_(key, item, kind.keys_sorted)
-    if types.is_large_list(kind):
-        return pa.large_list(inner(kind.value_field))
-    if types.is_list(kind) or types.is_fixed_size_list(kind):
-        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
-    return kind
+    return without_views(kind)
 
 
 def spark_entries(schema: pa.Schema) -> dict[bytes, str]:
