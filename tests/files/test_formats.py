@@ -287,3 +287,10 @@ def test_xlsx_has_numbers_for_padded_decimals_and_for_categories(tmp_path):
     ob.Table(table).write(path := tmp_path / "x.xlsx")
     found = list(openpyxl.load_workbook(path).active.values)[1:]
     assert found == [(1.5, 38), (-100, 40), ("0.123456789012345600", 38)]
+
+
+@pytest.mark.parametrize("extension", ["csv", "jsonl", "xlsx", "parquet"])
+def test_text_in_views_is_written(tmp_path, extension):
+    names = ["tea", "a name too long for a view"]
+    ob.Table({"name": pa.array(names, pa.string_view())}).write(path := tmp_path / f"x.{extension}")
+    assert [row["name"] for row in ob.read_table(path)] == names

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from orebody._support.arrays import is_list, text_bytes, to_numpy
+from orebody._support.arrays import is_list, size_of, text_bytes, to_numpy
 from orebody._support.threads import in_order
 
 _BYTES_PER_ITEM = 16
@@ -52,7 +52,7 @@ def weight(batch: pa.RecordBatch, cell_bytes: int = 8, item_bytes: int = _BYTES_
         while is_list(values.type):
             values = values.flatten()
         coded = values is not column or pa.types.is_dictionary(values.type)
-        total += _long_names(values) if pa.types.is_dictionary(values.type) else values.nbytes
+        total += _long_names(values) if pa.types.is_dictionary(values.type) else size_of(values)
         total += item_bytes * len(values) if coded else 0
     return int(total)
 
