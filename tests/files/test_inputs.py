@@ -272,3 +272,12 @@ def test_polars_categories_are_read_from_feather_and_written_to_parquet(tmp_path
     assert columns(ob.read_table(path)) == data
     ob.Table(frame).write(path := tmp_path / "x.parquet")
     assert pq.read_table(path).to_pydict() == data
+
+
+def test_a_type_that_parquet_lacks_is_refused(tmp_path):
+    table = pa.table({"tags": [{}]})
+    with pytest.raises(ob.UsageError, match=r"Parquet has no type.*tags"):
+        ob.Table(table).write(tmp_path / "x.parquet")
+    pyarrow.feather.write_feather(table, tmp_path / "x.feather")
+    with pytest.raises(ob.InputError, match=r"cannot be read as Feather.*tags"):
+        ob.read_table(tmp_path / "x.feather")

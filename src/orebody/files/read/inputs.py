@@ -204,7 +204,7 @@ def _converted(file: InputFile, kind: str, encoding: str) -> InputFile:
             path = private_copy(write)
     except InputError:
         raise
-    except ValueError as error:
+    except (ValueError, pa.ArrowNotImplementedError) as error:
         what = {"feather": "Feather", "array": "a JSON array", "arff": "ARFF"}[kind]
         raise InputError(
             f"{file.name} cannot be read as {what}: {error}.\nMend it, or export it again."

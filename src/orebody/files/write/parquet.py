@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from orebody._support.arrays import one_chunk, to_numpy
 from orebody._support.threads import in_order
+from orebody.errors import UsageError
 from orebody.files.result_files import MAGIC, footer_entries, joined_checksum, seal
 from orebody.files.write.batches import least_rows, plain_schema, weight, widened
 from orebody.files.write.parquet_lists import encoded_lists
@@ -48,6 +49,13 @@ def write_parquet(
     plain = plain_schema(portable).with_metadata(
         {**footer_entries(metadata), **spark_entries(portable)}
     )
+    try:
+        empty_file = _as_file(pa.Table.from_batches([], plain), store_schema=True)
+    except pa.ArrowNotImplementedError as error:
+        cause = str(error).partition(". ")[0]
+        raise UsageError(
+            f"Parquet has no type for one of the columns: {cause}.\nLeave that column out."
+        ) from None
     groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
 
     def encode(group: list[pa.RecordBatch]) -> tuple[int, list[Columns], int]:
@@ -66,7 +74,7 @@ def write_parquet(
         size = sum(stream.write(part.pages) for part in parts)
         rows, written = rows + count, written + size
         checksum = joined_checksum(checksum, own_checksum, size)
-    end = file_ending(_as_file(pa.Table.from_batches([], plain), store_schema=True), groups, rows)
+    end = file_ending(empty_file, groups, rows)
     if metadata:
         stream.write(seal(zlib.crc32(end, checksum)))
     stream.write(end)
