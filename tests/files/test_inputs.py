@@ -281,3 +281,32 @@ def test_a_type_that_parquet_lacks_is_refused(tmp_path):
     pyarrow.feather.write_feather(table, tmp_path / "x.feather")
     with pytest.raises(ob.InputError, match=r"cannot be read as Feather.*tags"):
         ob.read_table(tmp_path / "x.feather")
+
+
+def test_arff_as_weka_reads_it(tmp_path):
+    text = r"""@relation r % A shop's
+@attribute 'Ben\'s cut' { '5 % off', 'none' } % It's {new}
+@attribute Ann's string
+@data
+'5 % off',50% % The first
+none,'a\' % b'
+"""
+    assert columns(read(tmp_path, text, "x.arff")) == {
+        "Ben's cut": ["5 % off", "none"],
+        "Ann's": ["50%", "a' % b"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "row", "cause"),
+    [
+        ("a,b", "'5% off'", "line 5: Data value 5% off not found"),
+        ("a,b", "a,5%s", "line 5: Bad @DATA instance format: a,5%s"),
+        ("a,b", "x" * 200_000, "line 5: field larger"),
+        ("a," * 40 + "not quoted", "a", "line 2: Bad @ATTRIBUTE type"),
+    ],
+    ids=range(4),
+)
+def test_bad_arff_is_refused_with_its_line(tmp_path, values, row, cause):
+    with pytest.raises(ob.InputError, match=cause):
+        read(tmp_path, f"@relation r\n@attribute x {{{values}}}\n@data\na\n{row}\n", "x.arff")

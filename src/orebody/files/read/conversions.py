@@ -3,8 +3,9 @@
 Each function writes the file `target`, or raises `ValueError` if its input is malformed.
 """
 
+import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +14,11 @@ import pyarrow as pa
 from orebody.files.types.arrow import mapped, without_views
 
 _BATCH_CELLS = 200_000
-_ARFF_ATTRIBUTE = re.compile(r""" *@attribute +('.*?'|".*?"|[^ {,]+)[ ,]*(.*)""", re.IGNORECASE)
+_ARFF_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+["]"""
+_ARFF_VALUE = rf"""(?:{_ARFF_QUOTED}|[^\s,'"{{}}]++)"""
+_ARFF_ATTRIBUTE = re.compile(rf" *@attribute +({_ARFF_QUOTED}|[^ {{,]+)[ ,]*(.*)", re.IGNORECASE)
+_ARFF_NOMINAL = re.compile(rf"\{{\s*+(?:{_ARFF_VALUE}\s*+(?:,\s*+|(?=\}})))++\}}")
+_ARFF_BEFORE_COMMENT = re.compile(rf"""(?:{_ARFF_QUOTED}|[^'"%]|(?<=[^\s}}])%)*+(?=%)""")
 
 
 def feather_to_parquet(source: pa.NativeFile, target: str) -> None:
@@ -48,10 +53,22 @@ def arff_to_parquet(lines: Iterable[str], target: str) -> None:
     import arff
     import pyarrow.parquet as pq
 
+    number = 0  # The library counts the lines only as far as the data.
+
+    def plain_lines() -> Iterator[str]:
+        nonlocal number
+        for line in lines:
+            number += 1
+            bare = _ARFF_BEFORE_COMMENT.match(line) if "%" in line else None
+            yield _plain_declaration(bare[0] if bare else line)
+
     try:
-        parsed = arff.load(map(_plain_declaration, lines), return_type=arff.DENSE_GEN)
+        parsed = arff.load(plain_lines(), return_type=arff.DENSE_GEN)
         schema = pa.schema(
-            (name, pa.float64() if kind in ("NUMERIC", "REAL") else pa.string())
+            (
+                re.sub(r"\\(['\"%\\])", r"\1", name),
+                pa.float64() if kind in ("NUMERIC", "REAL") else pa.string(),
+            )
             for name, kind in parsed["attributes"]
         )
         with pq.ParquetWriter(target, schema) as writer:
@@ -60,7 +77,11 @@ def arff_to_parquet(lines: Iterable[str], target: str) -> None:
                     pa.table(list(map(list, zip(*rows, strict=True))), schema=schema)
                 )
     except arff.ArffException as error:
-        raise ValueError(re.sub(r",? (?:at|in) line -1|\.$", "", str(error))) from error
+        # Its own `str` fails if the line has a percent sign.
+        cause = re.sub(r",? (?:at|in) line %d|\.$", "", error.message).replace("%%", "%")
+        raise ValueError(f"line {number:,}: {cause}") from error
+    except csv.Error as error:
+        raise ValueError(f"line {number:,}: {error}") from error
 
 
 def _plain_declaration(line: str) -> str:
@@ -73,4 +94,8 @@ def _plain_declaration(line: str) -> str:
     name, kind = found.groups()
     if re.match("integer|real|numeric", kind, re.IGNORECASE):
         kind = "numeric"
+    elif kind.startswith("{"):
+        # It takes exponential time to reject a list, and misreads a quote before a space.
+        sound = _ARFF_NOMINAL.fullmatch(kind.rstrip())
+        kind = "{" + ",".join(re.findall(_ARFF_VALUE, kind)) + "}" if sound else "?"
     return f"@attribute {name} {'string' if kind.lower().startswith('date') else kind}"
