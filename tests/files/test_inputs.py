@@ -310,3 +310,13 @@ none,'a\' % b'
 def test_bad_arff_is_refused_with_its_line(tmp_path, values, row, cause):
     with pytest.raises(ob.InputError, match=cause):
         read(tmp_path, f"@relation r\n@attribute x {{{values}}}\n@data\na\n{row}\n", "x.arff")
+
+
+def test_half_a_surrogate_pair_makes_a_bad_line_of_baskets(tmp_path):
+    (path := tmp_path / "x.jsonl").write_text('["tea"]\n["\\uD83E"]\n')
+    with pytest.raises(ob.InputError, match="line 2, is not JSON"):
+        list(ob.read_baskets(path))
+
+
+def test_a_list_among_texts_keeps_its_letters(tmp_path):
+    assert columns(read(tmp_path, '{"a":"é"}\n{"a":["é"]}\n', "x.jsonl")) == {"a": ["é", '["é"]']}

@@ -26,9 +26,11 @@ from orebody.files.types.strings import without
 _KEY = re.compile(rb'"([^"\\]*+)"\s*+:')
 _BARE_LIST = re.compile(rb"^[ \t]*(\[[^\r\n]*)", re.MULTILINE)
 _AS_SPELLED = json.JSONDecoder(parse_int=str, parse_float=str)
+_AS_TYPED = json.JSONDecoder()
 _MAX_NEW_KEYS = 5000
 _MAX_DEPTH = 60
 """Arrow cannot store a schema that is much deeper."""
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -141,10 +143,17 @@ def read_lists(data: bytes | pa.Buffer, key: str | None, id_keys: Sequence[str] 
 
 def load_as_spelled(line: str) -> Any:
     """A line's value, with its numbers as text. Bad JSON gives False."""
+    return _loaded(_AS_SPELLED, line)
+
+
+def _loaded(decoder: json.JSONDecoder, line: str) -> Any:
     try:
-        return _AS_SPELLED.decode(line)
+        value = decoder.decode(line)
+        if "\\ud" in line or "\\uD" in line:
+            _as_json(value).encode()  # Half a surrogate pair is not text.
     except (ValueError, RecursionError):
         return False
+    return value
 
 
 def _text_lists(lists: Sequence[list[str | None] | None]) -> pa.Array:
@@ -221,12 +230,7 @@ def _with_python(data: bytes, missing: Sequence[str]) -> tuple[pa.Table, list[in
     """The rows, and the lines that are not objects. A column of mixed values becomes text."""
     rows, bad_lines = [], []
     for index, line in enumerate(data.splitlines()):
-        try:
-            row = json.loads(line) if line.strip() else ...
-            if b"\\ud" in line.lower():
-                json.dumps(row, ensure_ascii=False).encode()  # Half a surrogate pair is not text.
-        except (ValueError, RecursionError):
-            row = None
+        row = _loaded(_AS_TYPED, line.decode().removeprefix("\ufeff")) if line.strip() else ...
         if isinstance(row, dict):
             rows.append({key: None if value in missing else value for key, value in row.items()})
         elif row is not ...:
@@ -244,7 +248,7 @@ def _column(values: list[Any]) -> pa.Array:
             return pa.array(values)
     except (pa.ArrowException, OverflowError):
         pass
-    return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
+    return pa.array([v if v is None or isinstance(v, str) else _as_json(v) for v in values])
 
 
 def _merged(known: pa.Schema, found: pa.Schema) -> pa.Schema:
@@ -259,7 +263,7 @@ def _fitted(table: pa.Table, wanted: pa.Schema) -> pa.Table:
     for field in wanted:
         index = table.schema.get_field_index(field.name)
         if index >= 0 and field.type == pa.string() != table.schema.types[index]:
-            values = [v if v is None else json.dumps(v) for v in table.column(index).to_pylist()]
+            values = [v if v is None else _as_json(v) for v in table.column(index).to_pylist()]
             table = table.set_column(index, field.name, pa.array(values, pa.string()))
     return conformed_table(table, wanted)
 
