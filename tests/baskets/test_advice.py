@@ -208,6 +208,17 @@ REFUSED = {
         [],
         SHOP,
     ),
+    "order lines in ARFF, with the id last": (
+        "@relation r\n@attribute ware string\n@attribute bon numeric\n@data\n"
+        "tea,1\njam,1\ntea,2\nham,3\njam,3\ntea,3\n",
+        [],
+        SHOP,
+    ),
+    "order lines with ids as floats": (
+        "bon,ware\n" + "".join(f"{1 + n // 3}.0,{'abcdef'[n % 6]}\n" for n in range(60)),
+        [],
+        dict.fromkeys("abcdef", 10),
+    ),
     "a count of lines": ("30 3\n" + "1 2\n1\n1 2 3\n" * 10, [], {"1": 30, "2": 20, "3": 10}),
     "ids under a header": (
         "TID,Items\nT1,tea,jam\nT2,tea,ham,jam\n",

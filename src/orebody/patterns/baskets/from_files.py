@@ -168,10 +168,12 @@ def read_files(
                 options = replace(options, encoding="utf-8")
             return line_baskets(files, name, options, request)
 
-    from orebody.patterns.baskets.from_tables import no_baskets, starts_with_orders, table_baskets
+    from orebody.patterns.baskets.from_tables import no_baskets, sampled_rows, table_baskets
+    from orebody.patterns.baskets.readings import are_order_lines
     from orebody.tables.reading import table_of
 
     table = table_of(files, options, engine)
-    if implied and not (named or request.columns or request.bins) and starts_with_orders(table):
+    untold = implied and not (named or request.columns or request.bins)
+    if untold and are_order_lines(sampled_rows(table, options)):
         raise no_baskets(name, table, options)
     return table_baskets(table, request, options)

@@ -165,19 +165,16 @@ def _sample(table: Table, names: Sequence[str], file: ReadOptions | None) -> dic
 
 def no_baskets(name: str, table: Table, file: ReadOptions | None) -> AmbiguousError:
     """The refusal of a table that has no list of items, and whose layout has not been named."""
-    columns = _cells(_first(table, names := table.columns, file))
-    columns = [[cell.removesuffix(".0") for cell in cells] for cells in columns]  # Ids as floats.
-    rows = list(zip(*columns, strict=True))
-    readings = table_readings(names, list(map(Values, columns)), rows)
+    names, rows = table.columns, sampled_rows(table, file)
+    readings = table_readings(names, rows)
     readings.setdefault("If each cell is the item column=value", {"layout": "categorical"})
     readings["If each row is a basket, and its cells are the items"] = {"layout": "lines"}
     shown = excerpt(map(", ".join, [names, *rows[:3]]))
     return AmbiguousError(f"{name} is a table, with no column of lists.{shown}", readings)
 
 
-def starts_with_orders(table: Table) -> bool:
-    (cells,) = _cells(_first(table, table.columns[:1], None))
-    return evidence.are_order_ids(Values(cell.removesuffix(".0") for cell in cells))
+def sampled_rows(table: Table, file: ReadOptions | None) -> evidence.Rows:
+    return list(zip(*_cells(_first(table, table.columns, file)), strict=True))
 
 
 def _check_marks(sample: pa.Table, layout: str, present: object) -> None:

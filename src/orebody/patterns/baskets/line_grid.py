@@ -218,7 +218,7 @@ class LineGrid:
             more["skip_bad_rows"] = True
         above = sum(row.first_line < told.lines_before_rows for row in self.first.rows)
         rows = [row for row in self._rows[above:] if len(row) == self._width]
-        readings = table_readings(told.names, columns_of(rows), rows)
+        readings = table_readings(told.names, rows)
         cause = f"looks like a table, with the columns {listed(told.names, 12)}"
         if named and not self.first.above and options.header is None:
             last = {meaning: x | {"header": True} for meaning, x in last.items()}

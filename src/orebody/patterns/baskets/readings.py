@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
-from orebody.files.read.grid import Values
+from orebody.files.read.grid import Values, columns_of
 from orebody.files.read.read_options import as_typed
 from orebody.files.read.separators import BRACKETS, list_separator
 from orebody.patterns.baskets import evidence
-from orebody.patterns.baskets.evidence import FLAGS, MANY_ROWS, SOME_ROWS, Rows
+from orebody.patterns.baskets.evidence import FLAGS, JUDGED_COLUMNS, MANY_ROWS, SOME_ROWS, Rows
 
 Readings = dict[str, dict[str, Any]]
 """What each reading means, and its keywords."""
@@ -17,8 +17,9 @@ Readings = dict[str, dict[str, Any]]
 _ZEROS = {"", "0", "0.0"}
 
 
-def table_readings(names: Sequence[str], columns: Sequence[Values], rows: Rows) -> Readings:
+def table_readings(names: Sequence[str], rows: Rows) -> Readings:
     """Every reading that fits, the likeliest first."""
+    columns = columns_of(rows := _with_whole_numbers(rows))
     named = {name: column for name, column in zip(names, columns, strict=False) if column}
     ids = [name for name in named if named[name].variety == 1 and _is_id(named[name])]
     readings = one_hot_readings(names, columns, rows)
@@ -36,6 +37,16 @@ def table_readings(names: Sequence[str], columns: Sequence[Values], rows: Rows) 
         keys = {"basket": names[0]} if names[0] in ids[:1] else {}
         readings["If each cell is the item column=value"] = {"layout": "categorical", **keys}
     return readings
+
+
+def are_order_lines(rows: Rows) -> bool:
+    """Whether some column numbers orders, so that a row is no basket."""
+    return any(map(evidence.are_order_ids, columns_of(_with_whole_numbers(rows), JUDGED_COLUMNS)))
+
+
+def _with_whole_numbers(rows: Rows) -> Rows:
+    """Ids are floats in ARFF, and in pandas if they have gaps."""
+    return [[cell.removesuffix(".0") for cell in row] for row in rows]
 
 
 def _is_id(column: Values) -> bool:
