@@ -320,3 +320,9 @@ def test_half_a_surrogate_pair_makes_a_bad_line_of_baskets(tmp_path):
 
 def test_a_list_among_texts_keeps_its_letters(tmp_path):
     assert columns(read(tmp_path, '{"a":"é"}\n{"a":["é"]}\n', "x.jsonl")) == {"a": ["é", '["é"]']}
+
+
+@pytest.mark.parametrize("text", ['[{"a":1},\n{"a":2},\n', "[[1],[2],", "[[1],[2]"])
+def test_a_json_array_that_was_cut_short_is_refused(tmp_path, text):
+    with pytest.raises(ob.InputError, match="cannot be read as a JSON array"):
+        read(tmp_path, text, "x.json")

@@ -14,6 +14,7 @@ import pyarrow as pa
 from orebody.files.types.arrow import mapped, without_views
 
 _BATCH_CELLS = 200_000
+_END_BYTES = 1 << 16
 _ARFF_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+["]"""
 _ARFF_VALUE = rf"""(?:{_ARFF_QUOTED}|[^\s,'"{{}}]++)"""
 _ARFF_ATTRIBUTE = re.compile(rf" *@attribute +({_ARFF_QUOTED}|[^ {{,]+)[ ,]*(.*)", re.IGNORECASE)
@@ -46,6 +47,10 @@ def json_array_to_lines(source: str, target: str) -> None:
     except duckdb.Error as error:
         cause = str(error).partition("\n")[0].replace(f' in file "{source}"', "")
         raise ValueError(cause.partition(": ")[2].rstrip(". ")) from error
+    with Path(source).open("rb") as text:  # DuckDB lets an array end at a comma.
+        text.seek(max(0, Path(source).stat().st_size - _END_BYTES))
+        if not text.read().rstrip().endswith(b"]"):
+            raise ValueError("it ends before its closing bracket")
 
 
 def arff_to_parquet(lines: Iterable[str], target: str) -> None:
