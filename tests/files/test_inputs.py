@@ -22,6 +22,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
+from orebody.files.read.conversions import json_array_to_lines
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.grid import rows_of
 from orebody.files.read.inputs import find_inputs
@@ -326,3 +327,10 @@ def test_a_list_among_texts_keeps_its_letters(tmp_path):
 def test_a_json_array_that_was_cut_short_is_refused(tmp_path, text):
     with pytest.raises(ob.InputError, match="cannot be read as a JSON array"):
         read(tmp_path, text, "x.json")
+
+
+def test_a_temporary_folders_name_adds_nothing_to_a_json_array(tmp_path):
+    (folder := tmp_path / "job=7").mkdir()
+    (folder / "array").write_text('[{"a":1}]')
+    json_array_to_lines(str(folder / "array"), str(folder / "lines"))
+    assert (folder / "lines").read_text() == '{"a":1}\n'

@@ -37,7 +37,7 @@ def json_array_to_lines(source: str, target: str) -> None:
     import duckdb
 
     settings = {"threads": "1", "autoinstall_known_extensions": "false", "temp_directory": ""}
-    query = "FROM read_json_objects(?, format = 'array', compression = 'uncompressed')"
+    query = "SELECT json FROM read_json_objects(?, format = 'array', compression = 'uncompressed')"
     try:
         with duckdb.connect(config={**settings}) as database, Path(target).open("wb") as out:
             elements = database.execute(query, [str(source)])
