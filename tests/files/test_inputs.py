@@ -1,6 +1,7 @@
 """Each format and wrapping gives the plain file's table, and leaves nothing behind."""
 
 import csv
+import datetime
 import gc
 import gzip
 import io
@@ -11,6 +12,7 @@ import tempfile
 import zipfile
 
 import openpyxl
+import polars as pl
 import psutil
 import pyarrow as pa
 import pyarrow.feather
@@ -20,6 +22,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import orebody as ob
+from orebody.files.read.conversions import json_array_to_lines
 from orebody.files.read.dataset import Dataset
 from orebody.files.read.grid import rows_of
 from orebody.files.read.inputs import find_inputs
@@ -237,3 +240,97 @@ def test_a_damaged_parquet_page_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b" 450", b" 451", 1))
     with pytest.raises(ob.InputError, match="damaged"):
         ob.read_table(path).to_arrow()
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_sparks_timestamps_keep_their_year(tmp_path, store_schema):
+    times = {"t": [datetime.datetime.max, datetime.datetime(1600, 1, 1)]}
+    path = tmp_path / "x.parquet"
+    pq.write_table(
+        pa.table(times), path, use_deprecated_int96_timestamps=True, store_schema=store_schema
+    )
+    assert columns(ob.read_table(path)) == times
+
+
+@pytest.mark.parametrize(("names", "cause"), [("", "no columns"), ("aba", "columns called a")])
+def test_parquet_needs_a_name_for_each_column(tmp_path, names, cause):
+    pq.write_table(pa.table([[1]] * len(names), list(names)), path := tmp_path / "x.parquet")
+    with pytest.raises(ob.InputError, match=cause):
+        ob.read_table(path)
+
+
+def test_a_folders_name_may_be_escaped_or_lack_its_value(tmp_path):
+    for name in ("shop%20id=", "shop%20id=7"):
+        (tmp_path / name).mkdir()
+        pq.write_table(pa.table({"n": [1]}), tmp_path / name / "x.parquet")
+    assert columns(ob.read_table(tmp_path)) == {"n": [1, 1], "shop id": [None, 7]}
+
+
+def test_polars_categories_are_read_from_feather_and_written_to_parquet(tmp_path):
+    data = {"name": ["a", "b"], "size": ["S", "M"], "items": [["tea"], ["jam", "tea"]]}
+    kinds = {"name": pl.String, "size": pl.Enum(["S", "M"]), "items": pl.List(pl.Categorical)}
+    (frame := pl.DataFrame(data, kinds)).write_ipc(path := tmp_path / "x.arrow")
+    assert columns(ob.read_table(path)) == data
+    ob.Table(frame).write(path := tmp_path / "x.parquet")
+    assert pq.read_table(path).to_pydict() == data
+
+
+def test_a_type_that_parquet_lacks_is_refused(tmp_path):
+    table = pa.table({"tags": [{}]})
+    with pytest.raises(ob.UsageError, match=r"Parquet has no type.*tags"):
+        ob.Table(table).write(tmp_path / "x.parquet")
+    pyarrow.feather.write_feather(table, tmp_path / "x.feather")
+    with pytest.raises(ob.InputError, match=r"cannot be read as Feather.*tags"):
+        ob.read_table(tmp_path / "x.feather")
+
+
+def test_arff_as_weka_reads_it(tmp_path):
+    text = r"""@relation r % A shop's
+@attribute 'Ben\'s cut' { '5 % off', 'none' } % It's {new}
+@attribute Ann's string
+@data
+'5 % off',50% % The first
+none,'a\' % b'
+"""
+    assert columns(read(tmp_path, text, "x.arff")) == {
+        "Ben's cut": ["5 % off", "none"],
+        "Ann's": ["50%", "a' % b"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "row", "cause"),
+    [
+        ("a,b", "'5% off'", "line 5: Data value 5% off not found"),
+        ("a,b", "a,5%s", "line 5: Bad @DATA instance format: a,5%s"),
+        ("a,b", "x" * 200_000, "line 5: field larger"),
+        ("a," * 40 + "not quoted", "a", "line 2: Bad @ATTRIBUTE type"),
+    ],
+    ids=range(4),
+)
+def test_bad_arff_is_refused_with_its_line(tmp_path, values, row, cause):
+    with pytest.raises(ob.InputError, match=cause):
+        read(tmp_path, f"@relation r\n@attribute x {{{values}}}\n@data\na\n{row}\n", "x.arff")
+
+
+def test_half_a_surrogate_pair_makes_a_bad_line_of_baskets(tmp_path):
+    (path := tmp_path / "x.jsonl").write_text('["tea"]\n["\\uD83E"]\n')
+    with pytest.raises(ob.InputError, match="line 2, is not JSON"):
+        list(ob.read_baskets(path))
+
+
+def test_a_list_among_texts_keeps_its_letters(tmp_path):
+    assert columns(read(tmp_path, '{"a":"é"}\n{"a":["é"]}\n', "x.jsonl")) == {"a": ["é", '["é"]']}
+
+
+@pytest.mark.parametrize("text", ['[{"a":1},\n{"a":2},\n', "[[1],[2],", "[[1],[2]"])
+def test_a_json_array_that_was_cut_short_is_refused(tmp_path, text):
+    with pytest.raises(ob.InputError, match="cannot be read as a JSON array"):
+        read(tmp_path, text, "x.json")
+
+
+def test_a_temporary_folders_name_adds_nothing_to_a_json_array(tmp_path):
+    (folder := tmp_path / "job=7").mkdir()
+    (folder / "array").write_text('[{"a":1}]')
+    json_array_to_lines(str(folder / "array"), str(folder / "lines"))
+    assert (folder / "lines").read_text() == '{"a":1}\n'

@@ -1,6 +1,7 @@
 """Reads Parquet files, whose types need no guessing."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from orebody.files.read.inputs import InputFile
 from orebody.files.read.reader import Cells, FirstRows, check_same_columns, positions_of
 from orebody.files.types.arrow import common_schema, conformed_table, is_ordered, usable
 
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NO_VALUE = ("", "__HIVE_DEFAULT_PARTITION__")
 
 
 class RowGroups(NamedTuple):
@@ -45,6 +46,7 @@ class Parquet:
         schemas: list[pa.Schema] = []
         described = footers(files)
         for file, (schema, _) in zip(files, described, strict=True):
+            _check_names(file, schema.names)
             if schemas and schema.names != (names := schemas[0].names):
                 check_same_columns(files[0].name, names, file.name, schema.names)
                 moved = zip(names, positions_of(names, schema.names), strict=True)
@@ -129,6 +131,14 @@ class Parquet:
         return self
 
 
+def _check_names(file: InputFile, names: Sequence[str]) -> None:
+    if not names:
+        raise InputError(f"{file.name} has no columns.\nCheck the export.")
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"{file.name} has several columns called {name}.\nRename the others.")
+
+
 def _row_groups(file: InputFile, footer: FileMetaData) -> Iterator[tuple[RowGroups, float]]:
     first_row = 0
     for index, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
@@ -156,7 +166,7 @@ def _shared_levels(files: Sequence[InputFile], name: str) -> pa.Array | None:
 
 def _folder_values(file: InputFile) -> dict[str, str | None]:
     pairs = [part.split("=", 1) for part in Path(file.name).parts[:-1] if "=" in part[1:]]
-    return {key: None if text == _NO_VALUE else unquote(text) for key, text in pairs}
+    return {unquote(key): None if text in _NO_VALUE else unquote(text) for key, text in pairs}
 
 
 def _where(file: InputFile, first_row: int, row: int) -> str:
@@ -177,7 +187,12 @@ def opened(file: InputFile) -> Iterator[ParquetFile]:
         with places.open_place(file.path) as stream:
             ahead = places.read_ahead(file.path)
             yield ParquetFile(
-                stream, buffer_size=ahead, pre_buffer=False, page_checksum_verification=True
+                stream,
+                buffer_size=ahead,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                # Spark writes these. As nanoseconds, a year such as 9999 would wrap around.
+                coerce_int96_timestamp_unit="us",
             )
     except (pa.ArrowInvalid, OSError) as error:
         file.check_unchanged()

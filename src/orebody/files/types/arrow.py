@@ -1,6 +1,6 @@
 """Arrow types: their names in messages, and how two of them become one without loss."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
@@ -39,21 +39,35 @@ def is_ordered(kind: pa.DataType) -> bool:
     return bool(pa.types.is_dictionary(kind) and kind.ordered)
 
 
-def usable(kind: pa.DataType, keep_order: bool = False) -> pa.DataType:
-    """The type without views, which Polars gives for text, and Arrow cannot take or filter.
+def mapped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with `change` made to each type within its structs, maps and lists."""
 
-    An order needs all batches to share their levels.
-    """
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, usable(kind.value_type), keep_order and kind.ordered)
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(mapped(field.type, change))
+
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(usable(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        members = kind.value_field.with_type(usable(kind.value_type))
-        if pa.types.is_large_list(kind):
-            return pa.large_list(members)
-        return pa.list_(members, getattr(kind, "list_size", -1))
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
+    return change(kind)
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars holds text in views, which Arrow cannot take, filter or decode."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
     return _WITHOUT_VIEWS.get(kind.id, kind)
+
+
+def usable(kind: pa.DataType, keep_order: bool = False) -> pa.DataType:
+    """The type without views. An order needs all batches to share their levels."""
+    if is_ordered(kind) and not keep_order:
+        kind = pa.dictionary(kind.index_type, kind.value_type)
+    return mapped(kind, without_views)
 
 
 def usable_table(table: pa.Table, keep_order: bool = False) -> pa.Table:
