@@ -328,3 +328,13 @@ def test_one_year_above_other_whole_numbers_is_refused(tmp_path):
     (path := tmp_path / "in.csv").write_text("land,2021\nPeru,33000000\nMali,21000000\n")
     with pytest.raises(ob.InputError, match="could name the columns"):
         ob.read_table(path)
+
+
+@pytest.mark.parametrize("weights", [[1.125, 250, 2.375], ["1.125", 250, "2.375"]])
+def test_only_a_workbooks_text_can_be_thousands_or_fractions(tmp_path, weights):
+    book = openpyxl.Workbook()
+    for row in [("item", "weight"), *zip(["tea", "jam", "pot"], weights, strict=True)]:
+        book.active.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    expected = list(map(type(weights[0]), weights))
+    assert columns(ob.read_table(path))["weight"] == expected

@@ -20,12 +20,14 @@ class CopyPath(str):
     """The path of a copy. The copy is deleted once nothing holds this object."""
 
     folder: Scratch
+    decimal_mark: str | None = None
+    """Set if the copy spells fractions that the original stored as numbers."""
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
         return str, (str(self),)
 
 
-def private_copy(write: Callable[[str], object]) -> CopyPath:
+def private_copy(write: Callable[[CopyPath], object]) -> CopyPath:
     """A file that `write` fills. All copies share one folder, as each folder costs a descriptor."""
     with _lock:
         folder = next(iter(_folders), None) or Scratch()

@@ -291,7 +291,8 @@ class Dataset:
         numbers = {
             n: format for n, format in declared.items() if isinstance(format, DeclaredNumber)
         }
-        mark = next((format.decimal for format in numbers.values() if format.decimal), None)
+        named = (format.decimal for format in numbers.values() if format.decimal)
+        mark = next(named, self.reader.decimal_mark)
         free = {n: values for n, values in columns.items() if n not in declared or n in numbers}
         formats = infer_formats(free, self.reader.layout.sep, self._complete, mark)
         for name, format in numbers.items():

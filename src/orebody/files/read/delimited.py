@@ -96,6 +96,12 @@ class Delimited:
                 return cls(tuple(files[index:]), options, layout, head, sheets)
         raise InputError(f"{listed([file.name for file in files])} is empty.\nCheck the export.")
 
+    @property
+    def decimal_mark(self) -> str | None:
+        """Known if the first file is a workbook that has fractions in cells of numbers."""
+        sheet = self.sheets.get(self.files[0])
+        return getattr(sheet.path, "decimal_mark", None) if sheet else None
+
     def describe(self) -> str:
         layout = self.layout
         sep = separator_name(layout.sep)

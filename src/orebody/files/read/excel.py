@@ -34,7 +34,7 @@ def sheet_as_text(file: InputFile, sheet: str | None) -> InputFile:
     return file._replace(path=path, size=Path(path).stat().st_size, encoding="utf-8")
 
 
-def _write_sheet(file: InputFile, sheet: str | None, target: str) -> None:
+def _write_sheet(file: InputFile, sheet: str | None, target: CopyPath) -> None:
     from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     try:
@@ -50,8 +50,9 @@ def _write_sheet(file: InputFile, sheet: str | None, target: str) -> None:
         raise InputError(
             f"{file.name} is not a workbook that can be read: {error}.\nSave it again as .xlsx."
         ) from error
+    spell = partial(_cell_text, target)
     with Path(target).open("w", encoding="utf-8", newline="") as out:
-        csv.writer(out).writerows(map(_cell_text, row) for row in rows)
+        csv.writer(out).writerows(map(spell, row) for row in rows)
 
 
 def _chosen(file: InputFile, book: "CalamineWorkbook", sheet: str | None) -> str:
@@ -107,10 +108,13 @@ def _labels(row: list[Any], merged: Iterable[int]) -> Iterator[int]:
             yield column
 
 
-def _cell_text(cell: Any) -> Any:
+def _cell_text(target: CopyPath, cell: Any) -> Any:
+    if not isinstance(cell, float):
+        return cell.isoformat() if isinstance(cell, datetime.date) else cell
     # A workbook stores every number as a float, and does not say which are integers.
-    if isinstance(cell, float) and cell.is_integer():
-        # Excel keeps 15 digits, so a longer number may be an id that it has rounded.
-        exact = abs(cell) < 1e15 or (abs(cell) < 2**53 and cell % 10)
-        return int(cell) if exact else np.format_float_scientific(cell, trim="-")
-    return cell.isoformat() if isinstance(cell, datetime.date) else cell
+    if not cell.is_integer():
+        target.decimal_mark = "."
+        return cell
+    # Excel keeps 15 digits, so a longer number may be an id that it has rounded.
+    exact = abs(cell) < 1e15 or (abs(cell) < 2**53 and cell % 10)
+    return int(cell) if exact else np.format_float_scientific(cell, trim="-")

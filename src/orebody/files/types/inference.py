@@ -64,7 +64,7 @@ def without_marks(columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
 def infer_formats(
     columns: Mapping[str, pa.Array], sep: str, complete: bool, mark: str | None = None
 ) -> dict[str, ValueFormat]:
-    """`mark` is the decimal mark, if the user has named it for another column."""
+    """`mark` is the decimal mark, if a workbook shows it or the user has named it for a column."""
     formats = _plain_numbers(columns) if len(columns) >= WIDE else {}
     for name, values in columns.items():
         if name not in formats:
