@@ -11,6 +11,8 @@ import pytest
 from scipy import sparse
 
 import orebody as ob
+from orebody.cli.app import run
+from orebody.engines.memory import parse_size
 
 LIMIT = 320e6
 """Python and its libraries leave about 100 MB of it, and each input takes more as points."""
@@ -51,6 +53,13 @@ if points.endswith(".npz"):
 ob.kmeans(points, **{options!r}, engine=ob.Local({limit!r}))
 print(status("VmHWM") - held)
 """
+UNTRIMMED_COMMAND = """
+import sys
+from orebody.cli.app import run
+from orebody.engines.memory import Trimmer
+Trimmer.__call__ = lambda _: None
+assert run(sys.argv[1:]) == 0
+"""
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 
 
@@ -68,6 +77,23 @@ def test_a_file_is_clustered_within_the_limit(columns, options, tmp_path):
         for _ in range(20):
             writer.write_table(rows)
     assert peak(tmp_path / "points.parquet", options) < LIMIT
+
+
+@on_linux
+def test_passes_over_spilled_points_reuse_their_memory(tmp_path):
+    """The trimmer goes by the clock, so it is off, as if every pass were too quick for it."""
+    rows = pa.table({f"x{place}": RANDOM.random(50_000) for place in range(16)})
+    path = tmp_path / "points.parquet"
+    with pq.ParquetWriter(path, rows.schema, compression="none", use_dictionary=False) as writer:
+        for _ in range(20):
+            writer.write_table(rows)
+    words = ["kmeans", str(path), "-k", "4", "--init", "random", "--max-iter", "10", "--tol", "0"]
+    assert run(words) == 0  # Compiling would take more memory.
+    words += ["--threads", "2", "--memory", f"{LIMIT:.0f}"]
+    command = [sys.executable, "-c", UNTRIMMED_COMMAND, *words]
+    summary = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    most, spilled = map(parse_size, re.search(r"peak memory (.+); (.+) spilled", summary).groups())
+    assert spilled > 100e6 and most < LIMIT
 
 
 @on_linux
