@@ -17,6 +17,14 @@ def picture_format(path: PathLike) -> str:
     return suffix
 
 
+def as_title(text: str) -> str:
+    """Vega fails on a title that names a property of every JavaScript object, like `constructor`.
+
+    It does not draw the added space.
+    """
+    return f"{text} "
+
+
 def chart_svg(chart: Any) -> str:
     """Draw an Altair chart whose data is inline. Vega escapes its text, and fetches nothing."""
     convert = import_extra("vl_convert", "report")

@@ -13,7 +13,7 @@ from orebody.clusters.result import Clusters
 from orebody.clusters.sparse import SparseMatrix, dense
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
-from orebody.report.charts import write_picture
+from orebody.report.charts import as_title, write_picture
 
 _MOST_NUMBERED, _MOST_CENTERS = 60, 2000
 _MOST_SPARSE_COLUMNS = 256
@@ -79,13 +79,19 @@ def _chart(clusters: Clusters) -> Any:
     labels = nearest(sample, clusters._model.centers)
     view, drawn = _view(clusters, sample, labels), np.isin(labels, clusters._numbers)
     places, labels = view.points[drawn], labels[drawn]
+    names = [*map(printable, view.axes)]
+    # Vega-Lite pastes a field's own title into an expression, so only its axis gets one.
     x, y = (
-        channel(f"{field}:Q", title=printable(title), scale=alt.Scale(zero=False))
-        for channel, field, title in zip((alt.X, alt.Y), "xy", view.axes, strict=True)
+        channel(f"{field}:Q", axis=alt.Axis(title=as_title(name)), scale=alt.Scale(zero=False))
+        for channel, field, name in zip((alt.X, alt.Y), "xy", names, strict=True)
     )
     shown = clusters._numbers[largest(clusters, _MOST_CENTERS)]
     points = alt.Chart(_marks(places, labels)).encode(x, y, cluster_colors(clusters))
-    centers = alt.Chart(_marks(view.centers[shown], shown)).encode(x, y)
+    marks = _marks(view.centers[shown], shown)
+    for mark in marks["values"]:
+        place = f"{names[0]} is {mark['x']:.5g}, {names[1]} is {mark['y']:.5g}"
+        mark["tip"] = f"Cluster {mark['cluster']}: {place}"
+    centers = alt.Chart(marks).encode(x, y, description="tip:N")
     layers = [points.mark_circle(size=45 if len(labels) < 500 else 14, opacity=0.7, aria=False)]
     if clusters.k <= _MOST_NUMBERED:
         layers.append(centers.mark_point(size=300, fill="white", stroke="black", opacity=0.85))

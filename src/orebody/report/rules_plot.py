@@ -13,7 +13,7 @@ from orebody.files.read.inputs import PathLike
 from orebody.patterns.rules import rank
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.sides import for_reading
-from orebody.report.charts import BLUE, ORANGE, write_picture
+from orebody.report.charts import BLUE, ORANGE, as_title, write_picture
 from orebody.report.page import cell
 from orebody.report.rule_cards import rule_text
 
@@ -69,7 +69,7 @@ def plot_rules(
     table, choice = leading(rules, top) if by is None else leading(rules.best(top, by), top)
     measure = (by or ranking(rules) or "lift").removeprefix("new_")
     heading = import_extra("altair", "report").Title(
-        title or "The leading rules",
+        as_title(title) if title else "The leading rules",
         subtitle=f"{len(table):,} of {counted(len(rules), 'rule')}: {choice}",
         anchor="start",
     )
