@@ -1,5 +1,7 @@
 """A user's text in a chart stays text."""
 
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -20,3 +22,14 @@ def test_a_title_is_never_read_as_code(text, tmp_path):
     assert f"Cluster 0: {text} is " in (tmp_path / "clusters.svg").read_text("utf-8").replace(
         "&quot;", '"'
     )
+
+
+def test_what_xml_cannot_hold_is_replaced(tmp_path):
+    """In a process of its own, since the converter aborts on such a character."""
+    program = (
+        "import sys, orebody as ob\n"
+        r"rules = ob.association_rules([['a\uffff', 'b']]);"
+        r"ob.plot_rules(rules, sys.argv[1], title='c\x1b\udcff')"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path / "rules.svg"], check=True)
+    assert {"a\ufffd → b", "c\ufffd\ufffd"} <= drawn(tmp_path / "rules.svg")

@@ -1,5 +1,6 @@
 """Turning Altair charts into pictures."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from orebody.files.read.inputs import PathLike
 from orebody.files.write.atomic import atomic_file
 
 BLUE, ORANGE = "#2f6690", "#d1661a"
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def picture_format(path: PathLike) -> str:
@@ -28,12 +30,22 @@ def as_title(text: str) -> str:
 def chart_svg(chart: Any) -> str:
     """Draw an Altair chart whose data is inline. Vega escapes its text, and fetches nothing."""
     convert = import_extra("vl_convert", "report")
-    return str(convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[]))
+    spec = _fit_for_xml(chart.to_dict(validate=False))
+    return str(convert.vegalite_to_svg(spec, allowed_base_urls=[]))
+
+
+def _fit_for_xml(spec: Any) -> Any:
+    """The converter measures text as XML, and aborts the process if that cannot hold it."""
+    if isinstance(spec, dict):
+        return {key: _fit_for_xml(value) for key, value in spec.items()}
+    if isinstance(spec, list):
+        return [*map(_fit_for_xml, spec)]
+    return _NOT_XML.sub("\ufffd", spec) if isinstance(spec, str) else spec
 
 
 def write_picture(chart: Any, path: PathLike) -> None:
     suffix, svg = picture_format(path), chart_svg(chart)
     convert = import_extra("vl_convert", "report")
-    picture = svg.encode(errors="replace") if suffix == ".svg" else convert.svg_to_png(svg, 2)
+    picture = svg.encode() if suffix == ".svg" else convert.svg_to_png(svg, 2)
     with atomic_file(path) as stream:
         stream.write(picture)
