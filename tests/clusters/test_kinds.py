@@ -308,3 +308,13 @@ def test_order_lines_are_labelled_for_mining(tmp_path, monkeypatch):
     expected = [line | {"cluster": labels[int(float(line["who"]))]} for line in lines]
     assert list(ob.read_table("a.parquet")) == list(ob.read_table("b.parquet")) == expected
     assert len(ob.read_table("p.csv")) == 3
+
+
+def test_a_null_basket_is_empty_whatever_lies_under_it():
+    """Arrow lets a null list span values, and masking a column leaves them there."""
+    mask = pa.array([False, True, False, False])
+    masked = {"items": pa.ListArray.from_arrays([0, 2, 4, 6, 8], list("abcdabef"), mask=mask)}
+    plain = {"items": masked["items"].to_pylist()}
+    found, expected = ob.kmeans(masked, 2), ob.kmeans(plain, 2)
+    assert list(found) == list(expected)
+    assert list(expected.profile(masked)) == list(expected.profile(plain))

@@ -88,10 +88,16 @@ class Indicators(NamedTuple):
 
 def _baskets(lists: pa.Array, items: list[str]) -> SparseMatrix:
     codes, dims = _codes(lists.flatten(), items), len(items)
-    cells = np.sort((to_numpy(pc.list_parent_indices(lists)) * dims + codes)[codes >= 0])
+    cells = np.sort((flattened_rows(lists) * dims + codes)[codes >= 0])
     rows, columns = np.divmod(cells[np.diff(cells, prepend=-1) > 0], dims)
     offsets = rows.searchsorted(np.arange(len(lists) + 1))
     return SparseMatrix.of(offsets, columns, np.ones(len(columns)), dims)
+
+
+def flattened_rows(lists: pa.Array) -> NDArray[np.int64]:
+    """The row of each value of `lists.flatten()`, which skips any that a null list spans."""
+    lengths = to_numpy(pc.list_value_length(lists)) * to_numpy(lists.is_valid())
+    return np.repeat(np.arange(len(lists)), lengths)
 
 
 def _codes(cells: pa.Array, known: list[str]) -> NDArray[np.int64]:

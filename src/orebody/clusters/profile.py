@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orebody._support.arrays import is_list, is_text, one_chunk, texts, to_arrow, to_numpy
 from orebody.clusters.block import LARGEST_VALUE, as_matrix, as_table
 from orebody.clusters.block_reader import as_floats
 from orebody.clusters.cluster_table import cluster_table, leading, or_null
-from orebody.clusters.indicators import as_text
+from orebody.clusters.indicators import as_text, flattened_rows
 from orebody.clusters.kernels.aliases import UNWEIGHTED, Doubles
 from orebody.clusters.passes import add_tables
 from orebody.clusters.sums import add_folds, folded_sums, stack_folds, unfold
@@ -240,6 +239,6 @@ class _ValueShares(NamedTuple):
 def _one_item_a_row(batch: pa.Table) -> pa.Table:
     """Each basket's label beside each of its distinct items."""
     lists = one_chunk(batch["value"])
-    pairs = pa.table({"row": pc.list_parent_indices(lists), "value": lists.flatten()})
+    pairs = pa.table({"row": to_arrow(flattened_rows(lists)), "value": lists.flatten()})
     pairs = pairs.drop_null().group_by(["row", "value"], use_threads=False).aggregate([])
     return pa.table({"label": batch["label"].take(pairs["row"]), "value": pairs["value"]})
