@@ -318,3 +318,9 @@ def test_a_null_basket_is_empty_whatever_lies_under_it():
     found, expected = ob.kmeans(masked, 2), ob.kmeans(plain, 2)
     assert list(found) == list(expected)
     assert list(expected.profile(masked)) == list(expected.profile(plain))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.string_view()])
+def test_a_basket_counts_once_for_an_item_that_it_spells_in_two_ways(kind):
+    table = {"items": pa.array([["a", "a "], [" a"], ["c"], ["c"]], pa.list_(kind))}
+    assert ob.kmeans(table, 2).profile(table)["items_share"].to_pylist() == [[1], [1]]

@@ -239,6 +239,6 @@ class _ValueShares(NamedTuple):
 def _one_item_a_row(batch: pa.Table) -> pa.Table:
     """Each basket's label beside each of its distinct items."""
     lists = one_chunk(batch["value"])
-    pairs = pa.table({"row": to_arrow(flattened_rows(lists)), "value": lists.flatten()})
+    pairs = pa.table({"row": to_arrow(flattened_rows(lists)), "value": as_text(lists.flatten())})
     pairs = pairs.drop_null().group_by(["row", "value"], use_threads=False).aggregate([])
     return pa.table({"label": batch["label"].take(pairs["row"]), "value": pairs["value"]})
