@@ -324,3 +324,15 @@ def test_a_null_basket_is_empty_whatever_lies_under_it():
 def test_a_basket_counts_once_for_an_item_that_it_spells_in_two_ways(kind):
     table = {"items": pa.array([["a", "a "], [" a"], ["c"], ["c"]], pa.list_(kind))}
     assert ob.kmeans(table, 2).profile(table)["items_share"].to_pylist() == [[1], [1]]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([b"a" * 16, b"b" * 16, b"a" * 16], pa.uuid()),
+        pd.PeriodIndex(["2020", "2021", "2020"], freq="Y"),
+    ],
+)
+def test_a_category_may_have_an_extension_type(values):
+    found = ob.kmeans({"shop": pa.array(values)}, 2, categories="shop")
+    assert found.labels[0] == found.labels[2] != found.labels[1]

@@ -103,12 +103,17 @@ def flattened_rows(lists: pa.Array) -> NDArray[np.int64]:
 def _codes(cells: pa.Array, known: list[str]) -> NDArray[np.int64]:
     """Each cell's place among the known values, or else _UNKNOWN or _MISSING."""
     cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-    coded = cells.dictionary_encode(null_encoding="encode")
+    coded = _hashable(cells).dictionary_encode(null_encoding="encode")
     spelled = as_text(coded.dictionary)
     places = pc.index_in(spelled, value_set=texts(known))
     others = np.where(to_numpy(spelled.is_valid()), np.int64(_UNKNOWN), _MISSING)
     codes = np.where(to_numpy(places.is_valid()), to_numpy(places), others)
     return codes.take(to_numpy(coded.indices))
+
+
+def _hashable(values: pa.Array) -> pa.Array:
+    """Arrow finds no distinct values in an extension type, such as a UUID or a pandas period."""
+    return plain_text(values) if isinstance(values.type, pa.BaseExtensionType) else values
 
 
 def as_text(values: pa.Array) -> pa.Array:
@@ -137,7 +142,7 @@ def _list_values(part: Partition, context: Context) -> Iterator[pa.Table]:
     """One row, with a list of each column's distinct values."""
     columns = map(one_chunk, part.table.columns)
     flat = (column.flatten() if is_list(column.type) else column for column in columns)
-    yield _as_row([as_text(column.unique()) for column in flat])
+    yield _as_row([as_text(_hashable(column).unique()) for column in flat])
 
 
 def _distinct_values(most: int, tables: Sequence[pa.Table]) -> pa.Table:
