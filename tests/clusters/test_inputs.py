@@ -43,6 +43,12 @@ def test_every_form_gives_the_same_clusters(points):
     assert found.predict(points).tolist() == found.labels.tolist() == expected.labels.tolist()
 
 
+@pytest.mark.parametrize("form", ["csc", "coo", "bsr", "lil", "dok"])
+def test_every_sparse_format_gives_the_same_clusters(form):
+    points = sparse.csr_array(POINTS)
+    assert list(ob.kmeans(points.asformat(form), 3)) == list(ob.kmeans(points, 3))
+
+
 @pytest.mark.parametrize("points", [pd.Series([1, 2, 9]), pl.Series([1, 2, 9]), (1, 2, 9)])
 def test_one_column(points):
     assert sorted(ob.kmeans(points, 2).centers.ravel()) == [1.5, 9]
@@ -138,6 +144,7 @@ def test_a_type_that_widens_late_in_a_file(tmp_path):
         (np.zeros((4, 2, 2)), {}, ob.InputError, r"shape \(4, 2, 2\)"),
         ([], {}, ob.InputError, "no points"),
         ([[1, 2], [3]], {}, ob.InputError, "one length"),
+        (sparse.coo_array(np.ones(5)), {"columns": [0]}, ob.InputError, "rows of real numbers"),
         (sparse.eye(5) * 1j, {}, ob.InputError, "real numbers"),
         ({"a": [1, 2, 3], "b": list("xyz")}, {}, ob.InputError, r"(?s)b \(text\).*--columns"),
         ({"v": [[1.0, 2], [3.0], [4.0, 5]]}, {}, ob.InputError, "lists of 2 and of 1"),

@@ -19,7 +19,7 @@ from orebody.clusters.block import (
     most_threads,
 )
 from orebody.clusters.indicators import Indicators
-from orebody.clusters.sparse import SparseMatrix, for_kernels, stored
+from orebody.clusters.sparse import SparseMatrix, as_csr, for_kernels, stored
 from orebody.engines.default import engine_for, is_spark
 from orebody.engines.protocol import Engine, Partitions, Source, Split
 from orebody.engines.sources import TableSplit
@@ -69,7 +69,8 @@ def as_input(
 
 def is_table(data: Any) -> bool:
     first = data[0] if isinstance(data, list | tuple) and data else data
-    named = isinstance(first, str | os.PathLike | Mapping)
+    # SciPy's DOK format is a dict.
+    named = isinstance(first, str | os.PathLike | Mapping) and not hasattr(first, "tocsr")
     return named or is_spark(data) or any(hasattr(type(data), a) for a in ("schema", "columns"))
 
 
@@ -89,8 +90,8 @@ class ArrayInput(NamedTuple):
     @staticmethod
     def of(data: Any, columns: ColumnChoice, weights: Any) -> "ArrayInput":
         sparse = hasattr(data, "tocsr")
-        values = data.tocsr() if sparse else _numbers(data, "Points", most_dims=2)
-        values = values[:, None] if values.ndim == 1 and not sparse else values
+        values = as_csr(data) if sparse else _numbers(data, "Points", most_dims=2)
+        values = values[:, None] if values.ndim == 1 else values
         names = position_names(values.shape[-1])
         if columns is not None:
             places = {name: place for place, name in enumerate(names)}

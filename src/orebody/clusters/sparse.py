@@ -31,9 +31,7 @@ class SparseMatrix:
     @staticmethod
     def from_scipy(data: Any) -> "SparseMatrix":
         """It and its slices keep the caller's arrays, so that a large one is never copied whole."""
-        if data.ndim != 2 or data.dtype.kind not in "biuf":
-            raise InputError(f"Points must be rows of real numbers, not {data!r}.")
-        data = data.tocsr()
+        data = as_csr(data)
         columns, dims = data.indices[: data.nnz], data.shape[1]
         inside = not len(columns) or 0 <= columns.min() <= columns.max() < dims
         if not inside or (np.diff(data.indptr) < 0).any():
@@ -83,6 +81,13 @@ class SparseMatrix:
 
     def with_values(self, values: Values) -> "SparseMatrix":
         return SparseMatrix.of(*self.entries[:2], values, self.dims)
+
+
+def as_csr(data: Any) -> Any:
+    """A SciPy matrix of any format as compressed rows, or a refusal."""
+    if data.ndim != 2 or data.dtype.kind not in "biuf":
+        raise InputError(f"Points must be rows of real numbers, not {data!r}.")
+    return data.tocsr()
 
 
 def for_kernels(points: Matrix) -> Matrix:
