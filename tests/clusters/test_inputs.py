@@ -61,6 +61,11 @@ def test_columns_are_chosen(columns):
     assert found.cost == ob.kmeans(POINTS, 3).cost
 
 
+@pytest.mark.parametrize("points", [POINTS, COLUMNS])
+def test_a_position_may_be_a_numpy_integer(points):
+    assert ob.kmeans(points, 3, columns=np.int64(1)).cost == ob.kmeans(POINTS[:, 1], 3).cost
+
+
 def test_an_arrays_columns_are_chosen():
     found = ob.kmeans(POINTS, 3, columns=[1])
     assert (found.columns, found.cost) == (["x1"], ob.kmeans(POINTS[:, 1], 3).cost)
@@ -149,6 +154,9 @@ def test_a_type_that_widens_late_in_a_file(tmp_path):
         ({"a": [1, 2, 3], "b": list("xyz")}, {}, ob.InputError, r"(?s)b \(text\).*--columns"),
         ({"v": [[1.0, 2], [3.0], [4.0, 5]]}, {}, ob.InputError, "lists of 2 and of 1"),
         (pa.table(COLUMNS).slice(0, 0), {}, ob.InputError, "no points"),
+        (COLUMNS, {"columns": [False, True]}, ob.UsageError, "not by True and False"),
+        (COLUMNS, {"categories": True}, ob.UsageError, "not by True and False"),
+        (POINTS, {"columns": np.array([False, True])}, ob.UsageError, "not by True and False"),
         (COLUMNS, {"columns": "c"}, ob.UsageError, "no column 'c'"),
     ],
 )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from orebody._support import progress
 from orebody._support.arguments import whole_number
 from orebody._support.wording import counted, listed
-from orebody.clusters.input import ColumnChoice, PointInput, as_input
+from orebody.clusters.input import ColumnChoice, PointInput, as_input, column_list
 from orebody.clusters.lloyd import Fit, lloyd
 from orebody.clusters.model import Metric, Model, predict
 from orebody.clusters.pitfalls import warn_of_pitfalls
@@ -80,8 +80,7 @@ def kmeans(
     """
     if metric not in get_args(Metric):
         raise UsageError(f"There is no metric {metric!r}.\nChoose from {listed(get_args(Metric))}.")
-    if not isinstance(categories, str | None):
-        categories = list(categories) if isinstance(categories, Iterable) else [categories]
+    categories = [] if categories is None else [one for one in column_list(categories) if one != ""]
     if categories and metric == "cosine":
         raise UsageError(
             "The cosine metric does not go with categories, whose centers are shares of values "

@@ -42,15 +42,16 @@ def as_input(
     weights: Any = None,
     wanted: Sequence[str] = (),
     or_all: bool = False,
-    categories: "ColumnChoice | Indicators" = None,
+    categories: list[str | int] | Indicators | None = None,
     engine: Engine | None = None,
 ) -> PointInput:
     """With no `columns`, a table gives the `wanted` ones; if it lacks them, it is refused, or with
     `or_all` it gives all of its own. `categories` may be a model's indicators."""
+    chosen = None if columns is None else column_list(columns)
     if not is_table(data):
         if categories and not (isinstance(categories, Indicators) and categories.baskets):
             raise UsageError("Categories are columns of a table.\nGive a table or a frame.")
-        return ArrayInput.of(data, columns, weights)
+        return ArrayInput.of(data, chosen, weights)
     # Imported late, so that clustering an array does not load the query machinery.
     from orebody.clusters.table_input import TableInput, wrapped_array_names
 
@@ -64,7 +65,19 @@ def as_input(
         return ArrayInput(data.to_numpy(), None, names, implied=range(len(names)))
     if weights is not None and not isinstance(weights, str):
         weights = _numbers(weights, "Weights", most_dims=1)
-    return TableInput.of(data, columns, weights, wanted, or_all, categories, engine)
+    return TableInput.of(data, chosen, weights, wanted, or_all, categories, engine)
+
+
+def column_list(choice: Any) -> list[str | int]:
+    """One name or position, or several, as a list."""
+    several = isinstance(choice, Iterable) and not isinstance(choice, str)
+    chosen = list(choice) if several else [choice]
+    if any(isinstance(one, bool | np.bool_) for one in chosen):
+        raise UsageError(
+            "Columns are chosen by name or position, not by True and False.\n"
+            "Give their names, or for a mask np.flatnonzero(mask)."
+        )
+    return chosen
 
 
 def is_table(data: Any) -> bool:
@@ -88,15 +101,14 @@ class ArrayInput(NamedTuple):
     indicators: None = None
 
     @staticmethod
-    def of(data: Any, columns: ColumnChoice, weights: Any) -> "ArrayInput":
+    def of(data: Any, columns: list[str | int] | None, weights: Any) -> "ArrayInput":
         sparse = hasattr(data, "tocsr")
         values = as_csr(data) if sparse else _numbers(data, "Points", most_dims=2)
         values = values[:, None] if values.ndim == 1 else values
         names = position_names(values.shape[-1])
         if columns is not None:
             places = {name: place for place, name in enumerate(names)}
-            wanted = [columns] if isinstance(columns, str | int) else columns
-            names = [*dict.fromkeys(one if isinstance(one, str) else f"x{one}" for one in wanted)]
+            names = [*dict.fromkeys(one if isinstance(one, str) else f"x{one}" for one in columns)]
             if unknown := [name for name in names if name not in places]:
                 raise UsageError(
                     f"The array has no column {unknown[0]}.\nIt has x0 to x{len(places) - 1}."

@@ -56,11 +56,11 @@ class TableInput(NamedTuple):
     @staticmethod
     def of(
         data: Any,
-        columns: str | int | Sequence[str | int] | None,
+        columns: list[str | int] | None,
         weights: str | NDArray[Any] | None,
         wanted: Sequence[str],
         or_all: bool,
-        categories: str | int | Sequence[str | int] | Indicators | None,
+        categories: list[str | int] | Indicators | None,
         engine: Engine | None,
     ) -> "TableInput":
         table = as_rows(data)
@@ -217,11 +217,11 @@ def _with_weights(table: Table, weights: NDArray[Any]) -> Table:
     return Table(rows, engine=table.engine)
 
 
-def _selectors(columns: str | int | Sequence[str | int], header: list[str]) -> list[str]:
+def _selectors(columns: list[str | int], header: list[str]) -> list[str]:
     """The caller's choice as text, with each position replaced by its column's name."""
     return [
         header[one] if isinstance(one, int | np.integer) and 0 <= one < len(header) else str(one)
-        for one in ([columns] if isinstance(columns, str | int) else columns)
+        for one in columns
     ]
 
 
