@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 import orebody as ob
+from orebody.clusters.model_file import holds_model
 from tests.clusters import oracle
 
 POINTS = oracle.blobs(400, 2, 4)
@@ -67,9 +69,17 @@ def test_a_flipped_bit_gives_the_same_model_or_a_refusal(tmp_path):
     assert refused > 7 * len(saved)
 
 
-def test_a_model_opens_after_its_json_is_laid_out_anew(clusters, tmp_path):
-    (tmp_path / "model.json").write_text(json.dumps(clusters._metadata(), indent=2, sort_keys=True))
+@pytest.mark.parametrize("whole", [".0", ""], ids=["python", "javascript"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_model_opens_after_its_json_is_laid_out_anew(clusters, tmp_path, whole, encoding):
+    text = json.dumps(clusters._metadata(), indent=2, sort_keys=True)
+    (tmp_path / "model.json").write_text(re.sub(r"\.0\b", whole, text), encoding)
     assert ob.load_clusters(tmp_path / "model.json").centers.tolist() == clusters.centers.tolist()
+
+
+def test_a_list_in_json_is_not_taken_for_a_model(tmp_path):
+    (tmp_path / "start.json").write_text('    [{"a": 1, "b": 2}]')
+    assert not holds_model(tmp_path / "start.json")
 
 
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", b"{", b"PAR1", pickle.dumps({})])

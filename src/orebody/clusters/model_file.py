@@ -1,5 +1,6 @@
 """The stored form of clusters: JSON, in a file of its own or in the metadata of Parquet centers."""
 
+import codecs
 import hashlib
 import json
 from typing import Any, get_args
@@ -52,6 +53,12 @@ def _checksum(stored: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()
 
 
+def _with_floats(stored: dict[str, Any]) -> dict[str, Any]:
+    """As it was written, though a tool in JavaScript may have made 1 of 1.0."""
+    keys = [key for key in ("centers", "scaling", "weights", "costs") if stored.get(key)]
+    return stored | {key: np.array(stored[key], np.float64).tolist() for key in keys}
+
+
 def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
     """What `stored_form` was given. Files from before 0.3 have no `shown` and no `checksum`."""
     path = locate(path)
@@ -59,7 +66,7 @@ def read_stored(path: PathLike) -> tuple[Model, Fit, NDArray[np.int64]]:
         stored = _read_json(path)
         if stored["format"] != _FORMAT:
             raise KeyError("format")
-        if "checksum" in stored and stored.pop("checksum") != _checksum(stored):
+        if "checksum" in stored and stored.pop("checksum") != _checksum(_with_floats(stored)):
             raise InputError(
                 f"{path} is damaged or was edited: it does not match its checksum.\n"
                 "Restore it from a copy, or make the model again."
@@ -91,13 +98,14 @@ def holds_model(path: PathLike) -> bool:
 
 def _read_json(path: str) -> Any:
     with open_place(path) as stream:
-        start = stream.read(4)
-        if start == b"PAR1":
+        start = stream.read(256)
+        if start.startswith(b"PAR1"):
             from orebody.files.result_files import read_saved
 
             return saved.metadata if (saved := read_saved(path)) else {}
         # Another kind of file may be huge, so it is not read.
-        return json.loads(start + stream.read()) if start.lstrip()[:1] in b"{" else {}
+        is_object = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+        return json.loads(start + stream.read()) if is_object else {}
 
 
 def _restored(stored: dict[str, Any]) -> tuple[Model, Fit, NDArray[np.int64]]:
