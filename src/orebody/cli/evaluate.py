@@ -15,6 +15,8 @@ from orebody.cli.options import (
     RuleOutput,
     Running,
     Text,
+    Whole,
+    WholeOrNone,
     located,
 )
 from orebody.cli.sequence_options import SequenceInput
@@ -50,9 +52,9 @@ def evaluate(
     group_by: Text = None,
     max_basket_size: str | None = None,
     min_confidence: Text = None,
-    min_count: int = 1,
+    min_count: Whole = 1,
     holding: Flag = False,
-    per_family: int | None = None,
+    per_family: WholeOrNone = None,
     sort_by: str | None = None,
     supporting: Place = None,
     report: Place = None,

@@ -17,6 +17,7 @@ from orebody.cli.options import (
     Running,
     Text,
     Texts,
+    Whole,
     comma_separated,
 )
 from orebody.cli.session import Session, check_report, session
@@ -44,9 +45,9 @@ class Fitting:
     """Give every column mean 0 and standard deviation 1. Centers keep the input's units."""
     init: str = "search"
     """The start: search (k-means++, then local search), k-means++, random, or a file of centers."""
-    seed: int = 0
+    seed: Whole = 0
     """The same seed gives the same clusters."""
-    max_iter: int = 300
+    max_iter: Whole = 300
     """The most iterations over all rows."""
     tol: float = 1e-4
     """Stop when centers move this little, relative to their variance. 0 runs until no label

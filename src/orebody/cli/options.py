@@ -1,10 +1,11 @@
 """The groups of options that several commands share. Nothing heavy loads until one is used."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Group, Parameter, Token
+from cyclopts import CoercionError, Group, Parameter, Token, convert
 
 from orebody.errors import UsageError
 from orebody.files.places import locate
@@ -18,6 +19,21 @@ def located(_: object, tokens: Sequence[Token]) -> str:
     return locate(tokens[0].value or ".")
 
 
+def _unrounded(kind: Any) -> Parameter:
+    """Cyclopts would round a fraction, and take --min-count 0.6 for 1."""
+
+    def converter(_: object, tokens: Sequence[Token]) -> Any:
+        number = convert(kind, tokens)
+        with suppress(ValueError):  # as for 0x10
+            if float(tokens[0].value) % 1:
+                raise CoercionError(msg=f"{tokens[0].value} is not a whole number.")
+        return number
+
+    return Parameter(converter=converter)
+
+
+Whole = Annotated[int, _unrounded(int)]
+WholeOrNone = Annotated[int | None, _unrounded(int | None)]
 Place = Annotated[str | None, Parameter(converter=located, metavar="PATH")]
 """A path or a URL."""
 Text = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
@@ -67,17 +83,17 @@ class PatternOptions:
 
     min_support: Text = None
     """The least share of baskets or sequences: 0.01, 1% or 28/9835."""
-    min_count: int | None = None
+    min_count: WholeOrNone = None
     """The least number of them."""
-    top: int | None = None
+    top: WholeOrNone = None
     """Keep this many of the most frequent, and all that tie with the last. With no threshold, 100.
     """
     kind: Literal["all", "closed", "maximal"] = "all"
     """Closed patterns are in no larger one with the same count; maximal, in none that is frequent.
     """
-    min_size: int = 1
+    min_size: Whole = 1
     """The fewest items in a pattern, or in a rule's two sides together."""
-    max_size: int | None = None
+    max_size: WholeOrNone = None
     """The most items."""
     with_item: Texts = ()
     """An item that every pattern must hold. May repeat."""
@@ -93,13 +109,13 @@ class PatternOptions:
 @_group("Itemsets", 1)
 @dataclass(frozen=True, kw_only=True)
 class Mining(PatternOptions):
-    max_basket_size: int | None = None
+    max_basket_size: WholeOrNone = None
     """Leave out baskets with more distinct items than this."""
     algorithm: Literal["auto", "son", "apriori", "eclat"] = "auto"
     """How to spread the work over partitions. All give the same rows."""
-    chunk_size: int | None = None
+    chunk_size: WholeOrNone = None
     """Items per unit of work, under eclat."""
-    max_itemsets: int | None = None
+    max_itemsets: WholeOrNone = None
     """Refuse to mine more sets than this. By default, what this machine could store."""
 
 
@@ -153,7 +169,7 @@ class BasketInput:
     cell as column=value."""
     columns: Text = None
     """With --layout: the columns that give items, as names or selectors such as c..f."""
-    bins: int | None = None
+    bins: WholeOrNone = None
     """With --layout categorical: cut numbers and dates into so many ranges of about equal count."""
 
     @property
@@ -189,9 +205,9 @@ class Running:
     """A file that holds the BOINC account key, instead of OREBODY_BOINC_KEY."""
     memory: str | None = None
     """A limit for the whole process, such as 2GB. By default, a share of the machine's."""
-    threads: int | None = None
+    threads: WholeOrNone = None
     """By default, one for each core."""
-    partitions: int | None = None
+    partitions: WholeOrNone = None
     """Cut the input into this many parts."""
     checkpoint: Place = None
     """A folder that keeps finished work, so that a stopped job resumes."""

@@ -8,7 +8,17 @@ from cyclopts import Group, Parameter
 
 from orebody._support import progress
 from orebody._support.wording import counted
-from orebody.cli.options import Flag, Inputs, Output, Reading, Running, Text, Texts
+from orebody.cli.options import (
+    Flag,
+    Inputs,
+    Output,
+    Reading,
+    Running,
+    Text,
+    Texts,
+    Whole,
+    WholeOrNone,
+)
 from orebody.cli.session import session
 from orebody.errors import UsageError
 
@@ -60,7 +70,7 @@ def query(
     where: Texts = (),
     rows: Text = None,
     sample: Text = None,
-    seed: int = 0,
+    seed: Whole = 0,
     group_by: Annotated[Texts, Parameter(alias="--index")] = (),
     agg: Annotated[Texts, Parameter(alias="--values")] = (),
     pivot: Text = None,
@@ -70,7 +80,7 @@ def query(
     qualify: Texts = (),
     distinct: Flag = False,
     sort_by: Texts = (),
-    limit: int | None = None,
+    limit: WholeOrNone = None,
     output: Output = None,
     joining: Joining = Joining(),
     reading: Reading = Reading(),

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from orebody.cli.evaluate import SavedRules, as_mined
 from orebody.cli.item_options import Items
-from orebody.cli.options import BasketInput, Inputs, Reading, RuleOutput, Running
+from orebody.cli.options import BasketInput, Inputs, Reading, RuleOutput, Running, Whole
 from orebody.cli.sequence_options import SequenceInput
 from orebody.cli.session import session
 
@@ -16,7 +16,7 @@ def recommend(
     inputs: Inputs,
     /,
     *,
-    n: Annotated[int, Parameter(name=["-n", "--number"])] = 5,
+    n: Annotated[Whole, Parameter(name=["-n", "--number"])] = 5,
     by: str = "confidence",
     fill: Literal["popular"] | None = None,
     output: RuleOutput = None,

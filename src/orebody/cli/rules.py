@@ -19,6 +19,7 @@ from orebody.cli.options import (
     Running,
     Text,
     Texts,
+    WholeOrNone,
 )
 from orebody.cli.sequence_options import SEQUENCES, SequenceInput, Timing
 from orebody.cli.session import check_report, session
@@ -36,7 +37,7 @@ class ShortList:
     """How that level and p_adjusted allow for the number of rules tested."""
     families: Flag = False
     """Group the rules into families of related items, each led by its best."""
-    per_family: int | None = None
+    per_family: WholeOrNone = None
     """Keep only this many rules of each family."""
     sort_by: str | None = None
     """The measure to rank by, such as lift, confidence, leverage or count. With a threshold, --top
@@ -52,7 +53,7 @@ def rules(
     mining: Mining = Mining(),
     min_confidence: Text = "0.5",
     min_lift: float | None = None,
-    max_consequent: int | None = None,
+    max_consequent: WholeOrNone = None,
     antecedent: Texts = (),
     consequent: Texts = (),
     cross_category: Flag = False,

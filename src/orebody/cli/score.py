@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from orebody.cli.evaluate import SavedRules, as_mined
 from orebody.cli.item_options import Items
-from orebody.cli.options import BasketInput, Inputs, Reading, RuleOutput, Running
+from orebody.cli.options import BasketInput, Inputs, Reading, RuleOutput, Running, Whole
 from orebody.cli.session import session
 
 
@@ -15,10 +15,10 @@ def score(
     inputs: Inputs,
     /,
     *,
-    n: Annotated[int, Parameter(name=["-n", "--number"])] = 5,
+    n: Annotated[Whole, Parameter(name=["-n", "--number"])] = 5,
     by: str = "confidence",
     fill: Literal["popular"] | None = None,
-    seed: int = 0,
+    seed: Whole = 0,
     output: RuleOutput = None,
     items: Items = Items(),
     source: BasketInput = BasketInput(),

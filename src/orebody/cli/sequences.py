@@ -14,6 +14,7 @@ from orebody.cli.options import (
     RuleOutput,
     Running,
     Texts,
+    WholeOrNone,
 )
 from orebody.cli.sequence_options import SEQUENCES, SequenceInput, Timing
 from orebody.cli.session import session
@@ -24,7 +25,7 @@ _WITH_SEQUENCES = Parameter(group=SEQUENCES)
 @Parameter(name="*", group=Group("Patterns", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class SequenceMining(PatternOptions):
-    max_patterns: int | None = None
+    max_patterns: WholeOrNone = None
     """Refuse to mine more patterns than this. By default, what this machine could store."""
 
 

@@ -16,6 +16,7 @@ from orebody.cli.options import (
     Running,
     Text,
     Texts,
+    Whole,
 )
 from orebody.cli.query import read
 from orebody.cli.sequence_options import SequenceInput
@@ -42,10 +43,10 @@ def subgroups(
     target: Annotated[str, Parameter(allow_leading_hyphen=True)],
     columns: Texts = (),
     where: Texts = (),
-    top: int = 20,
-    max_size: int = 3,
-    bins: int = 8,
-    min_count: int = 1,
+    top: Whole = 20,
+    max_size: Whole = 3,
+    bins: Whole = 8,
+    min_count: Whole = 1,
     size_weight: float = 0.5,
     lowest: Flag = False,
     no_prune: Flag = False,
