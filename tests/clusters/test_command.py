@@ -129,3 +129,18 @@ def test_a_number_spelled_two_ways(command, options):
     Path("twins.csv").write_text("a,w\n5.1,1.1\n5.10,1.10\n7,1.1\n")
     status, rows, _ = command(f"twins.csv -k 2 {options}")
     assert (status, sorted(float(row[2]) for row in rows[1:])) == (0, [pytest.approx(5.1), 7])
+
+
+@pytest.mark.parametrize(
+    "options", ["--labels - -o -", "--labels - --profile -", "--save-model -", "--report -"]
+)
+def test_standard_output_takes_one_table_and_nothing_else(command, options):
+    status, rows, messages = command(f"xy.txt -k 2 {options}")
+    assert (status, rows) == (2, []) and "standard output" in messages
+    assert not Path("-").exists()
+
+
+def test_a_models_profile_is_not_followed_by_labels(command):
+    command("xy.txt -k 2 --save-model model.json")
+    status, rows, _ = command("xy.txt --model model.json --profile -")
+    assert (status, [row[0] for row in rows]) == (0, ["cluster", "0", "1"])

@@ -174,7 +174,8 @@ def kmeans(
             clusters = load_clusters(model)
             if profile:
                 run.deliver(clusters.profile(given.points, columns=given.columns), profile)
-            run.deliver(given.labelled(clusters, skip_missing), labels or output)
+            if labels or output or profile != "-":
+                run.deliver(given.labelled(clusters, skip_missing), labels or output)
             return
         rereads = labels or profile or report or fitting.categories
         if rereads and isinstance(given.points, Table) and _worth_keeping(given.points):

@@ -125,6 +125,10 @@ def _check_paths(
     from orebody.files.read.paths import expand
     from orebody.files.write.output import check_format
 
+    if _STANDARD_OUTPUT in pages or outputs.count(_STANDARD_OUTPUT) > 1:
+        raise UsageError(
+            "Only one table can go to standard output, as -.\nGive any other output a file's name."
+        )
     tables = [path for path in outputs if path and path != _STANDARD_OUTPUT]
     written = [*tables, *filter(None, pages)]
     for path in tables:
