@@ -1,7 +1,8 @@
-"""What holds for the options of every command."""
+"""How the commands read their options."""
 
 import pytest
 
+import orebody as ob
 from orebody.cli import commands
 from orebody.cli.app import run
 
@@ -33,3 +34,14 @@ def test_a_fraction_is_not_rounded_to_a_whole_number(command, option, capsys):
 def test_a_whole_number_has_many_spellings(typed, number):
     bound = commands.app.parse_args(["query", "shop.csv", "--limit", typed])[1]
     assert bound.kwargs["limit"] == number
+
+
+@pytest.mark.parametrize("column", ["new_mean", "NEW_MEAN"])
+def test_evaluated_subgroups_come_highest_first_in_any_letter_case(column, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = ob.Table({"plan": [*"abc"] * 20, "spend": [9, 7, 0] * 20})
+    table.write("rows.csv")
+    ob.subgroups(table, "spend", max_size=1, prune=False).write("found.parquet")
+    assert run(["evaluate", "found.parquet", "rows.csv", "--sort-by", column, "-o", "out.csv"]) == 0
+    means = ob.read_table("out.csv")["new_mean"].to_pylist()
+    assert means[0] == max(means) > means[-1]

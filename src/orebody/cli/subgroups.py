@@ -123,8 +123,10 @@ def evaluate_subgroups(
     if holding:
         found = found.where("holds")
     if sort_by:
-        highest_first = sort_by in found.schema.names and sort_by not in ("condition", "p_value")
-        found = found.sort_by(sort_by, descending=highest_first)
+        from orebody.files.read.column_names import matching
+
+        measures = {*found.schema.names} - {"condition", "p_value"}
+        found = found.sort_by(sort_by, descending=bool(matching(sort_by, measures)))
     _deliver(run, found, output, report, title)
 
 
