@@ -144,3 +144,8 @@ def test_a_models_profile_is_not_followed_by_labels(command):
     command("xy.txt -k 2 --save-model model.json")
     status, rows, _ = command("xy.txt --model model.json --profile -")
     assert (status, [row[0] for row in rows]) == (0, ["cluster", "0", "1"])
+
+
+def test_a_report_is_not_named_as_xhtml(command):
+    status, _, messages = command("xy.txt -k 2 --report page.xhtml")
+    assert status == 2 and "End its name with .html" in messages

@@ -45,7 +45,7 @@ def check_installed() -> None:
 
 
 def check_page(path: PathLike) -> None:
-    if (suffix := Path(locate(path)).suffix.lower()) not in ("", ".html", ".htm", ".xhtml"):
+    if (suffix := Path(locate(path)).suffix.lower()) not in ("", ".html", ".htm"):
         raise UsageError(f"A report is an HTML page, not {suffix}.\nEnd its name with .html.")
     check_installed()
 
