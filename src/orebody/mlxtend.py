@@ -264,7 +264,7 @@ def _frozenset_bytes(size: int) -> int:
 def _one_hot(df: Any) -> Any:
     """The frame as a matrix, whose items are the columns' numbers."""
     if df.size and hasattr(df, "sparse"):
-        matrix = df.sparse.to_coo().tocsr()
+        matrix = _sparse_matrix(df)
         values = matrix.data
     else:
         matrix = values = df.to_numpy()
@@ -274,6 +274,16 @@ def _one_hot(df: Any) -> Any:
     if len(odd := values[(values != 0) & (values != 1)]):
         raise InputError(f"A one-hot frame holds only True, False, 0 and 1, not {odd[0]!r}.")
     return matrix.astype(bool)
+
+
+def _sparse_matrix(df: Any) -> Any:
+    """SciPy's matrices have one type, and 0 wherever nothing is stored."""
+    kind, *others = set(df.dtypes)
+    if others or kind.fill_value != 0:
+        _check_no_gaps(df)
+        columns = (pd.arrays.SparseArray(np.asarray(c, float), fill_value=0) for _, c in df.items())
+        df = pd.DataFrame(dict(enumerate(columns)))
+    return df.sparse.to_coo().tocsr()
 
 
 def _check_no_gaps(df: Any) -> None:

@@ -88,6 +88,23 @@ def test_refusals():
         ours.association_rules(ours.apriori(FRAME), metric="best")
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        ~(~FRAME).astype("Sparse[bool]"),  # Its fill value is True.
+        FRAME.astype(float).astype("Sparse[float]"),  # Its fill value is NaN.
+        FRAME.astype("Sparse[bool]").astype({"a": "Sparse[int]"}),
+    ],
+)
+def test_a_sparse_frame_may_have_any_fill_values_and_types(frame):
+    pd.testing.assert_frame_equal(ours.apriori(frame, 0.1), theirs.apriori(FRAME, 0.1))
+
+
+def test_a_sparse_frame_with_gaps_is_refused():
+    with pytest.raises(ob.InputError, match="fillna"):
+        ours.apriori(FRAME.astype(float).where(FRAME).astype("Sparse[float]"))
+
+
 def full_row(columns):
     return pd.DataFrame(np.ones((1, columns), bool))
 
