@@ -33,3 +33,10 @@ def test_what_xml_cannot_hold_is_replaced(tmp_path):
     )
     subprocess.run([sys.executable, "-c", program, tmp_path / "rules.svg"], check=True)
     assert {"a\ufffd → b", "c\ufffd\ufffd"} <= drawn(tmp_path / "rules.svg")
+
+
+def test_another_kind_of_result_is_refused(tmp_path):
+    rules = ob.association_rules([["tea", "jam"]])
+    for draw in (ob.plot_clusters, ob.clusters_report, ob.subgroups_report):
+        with pytest.raises(ob.UsageError, match="can be drawn here, not Rules"):
+            draw(rules, tmp_path / "page.html")

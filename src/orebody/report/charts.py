@@ -13,6 +13,14 @@ BLUE, ORANGE = "#2f6690", "#d1661a"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
+def check_kind(result: object, kind: type, source: str) -> None:
+    if not isinstance(result, kind):
+        raise UsageError(
+            f"Only {kind.__name__.lower()} can be drawn here, not {type(result).__name__}.\n"
+            f"Get them from {source}."
+        )
+
+
 def picture_format(path: PathLike) -> str:
     if (suffix := Path(path := locate(path)).suffix.lower()) not in (".svg", ".png"):
         raise UsageError(f"Cannot tell the format of {path}.\nEnd it with .svg or .png.")

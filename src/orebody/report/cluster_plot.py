@@ -13,7 +13,7 @@ from orebody.clusters.result import Clusters
 from orebody.clusters.sparse import SparseMatrix, dense
 from orebody.errors import UsageError, import_extra
 from orebody.files.read.inputs import PathLike
-from orebody.report.charts import as_title, write_picture
+from orebody.report.charts import as_title, check_kind, write_picture
 
 _MOST_NUMBERED, _MOST_CENTERS = 60, 2000
 _MOST_SPARSE_COLUMNS = 256
@@ -37,6 +37,7 @@ def plot_clusters(clusters: Clusters, path: PathLike | None = None) -> Any:
     >>> ob.plot_clusters(ob.kmeans([[0, 0], [0, 1], [9, 9]], 2)).title.text
     '2 clusters of 3 points'
     """
+    check_kind(clusters, Clusters, "ob.kmeans")
     chart = _chart(clusters)
     if path is not None:
         write_picture(chart, path)

@@ -13,19 +13,15 @@ from orebody.files.read.inputs import PathLike
 from orebody.patterns.rules import rank
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.sides import for_reading
-from orebody.report.charts import BLUE, ORANGE, as_title, write_picture
+from orebody.report.charts import BLUE, ORANGE, as_title, check_kind, write_picture
 from orebody.report.page import cell
 from orebody.report.rule_cards import rule_text
 
 _LABEL_CHARACTERS, _LABEL_LINES = 52, 3
 
 
-def check_rules(rules: object) -> None:
-    if not isinstance(rules, Rules):
-        raise UsageError(
-            f"Only rules can be drawn here, not {type(rules).__name__}.\n"
-            "Get them from ob.association_rules, or from itemsets with .rules()."
-        )
+def check_rules(rules: Rules) -> None:
+    check_kind(rules, Rules, "ob.association_rules, or from itemsets with .rules()")
     if rules.settings.get("group_by"):
         raise UsageError(
             "A report or chart shows one list of rules, and these are by group.\n"

@@ -6,6 +6,7 @@ from orebody._support.wording import counted, printable
 from orebody.files.read.inputs import PathLike
 from orebody.patterns.subgroups.job import Population
 from orebody.patterns.subgroups.result import Subgroups, mean_text
+from orebody.report.charts import check_kind
 from orebody.report.page import Section, check_page, render, write_page
 
 _MOST_DRAWN, _MOST_LISTED = 50, 2000
@@ -28,6 +29,7 @@ def subgroups_report(subgroups: Subgroups, path: PathLike, *, title: str | None 
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     ob.subgroups_report(found, f"{folder}/subgroups.html")
     """
+    check_kind(subgroups, Subgroups, "ob.subgroups")
     check_page(path)
     request, legend = subgroups._request, subgroups._legend()
     title = title or f"Where {printable(request.target)} is {_direction(subgroups)}"
