@@ -308,3 +308,31 @@ def test_order_lines_are_labelled_for_mining(tmp_path, monkeypatch):
     expected = [line | {"cluster": labels[int(float(line["who"]))]} for line in lines]
     assert list(ob.read_table("a.parquet")) == list(ob.read_table("b.parquet")) == expected
     assert len(ob.read_table("p.csv")) == 3
+
+
+def test_a_null_basket_is_empty_whatever_lies_under_it():
+    """Arrow lets a null list span values, and masking a column leaves them there."""
+    mask = pa.array([False, True, False, False])
+    masked = {"items": pa.ListArray.from_arrays([0, 2, 4, 6, 8], list("abcdabef"), mask=mask)}
+    plain = {"items": masked["items"].to_pylist()}
+    found, expected = ob.kmeans(masked, 2), ob.kmeans(plain, 2)
+    assert list(found) == list(expected)
+    assert list(expected.profile(masked)) == list(expected.profile(plain))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.string_view()])
+def test_a_basket_counts_once_for_an_item_that_it_spells_in_two_ways(kind):
+    table = {"items": pa.array([["a", "a "], [" a"], ["c"], ["c"]], pa.list_(kind))}
+    assert ob.kmeans(table, 2).profile(table)["items_share"].to_pylist() == [[1], [1]]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([b"a" * 16, b"b" * 16, b"a" * 16], pa.uuid()),
+        pd.PeriodIndex(["2020", "2021", "2020"], freq="Y"),
+    ],
+)
+def test_a_category_may_have_an_extension_type(values):
+    found = ob.kmeans({"shop": pa.array(values)}, 2, categories="shop")
+    assert found.labels[0] == found.labels[2] != found.labels[1]

@@ -16,6 +16,7 @@ from orebody.cli.options import (
     Running,
     Text,
     Texts,
+    Whole,
 )
 from orebody.cli.query import read
 from orebody.cli.sequence_options import SequenceInput
@@ -42,10 +43,10 @@ def subgroups(
     target: Annotated[str, Parameter(allow_leading_hyphen=True)],
     columns: Texts = (),
     where: Texts = (),
-    top: int = 20,
-    max_size: int = 3,
-    bins: int = 8,
-    min_count: int = 1,
+    top: Whole = 20,
+    max_size: Whole = 3,
+    bins: Whole = 8,
+    min_count: Whole = 1,
     size_weight: float = 0.5,
     lowest: Flag = False,
     no_prune: Flag = False,
@@ -122,8 +123,10 @@ def evaluate_subgroups(
     if holding:
         found = found.where("holds")
     if sort_by:
-        highest_first = sort_by in found.schema.names and sort_by not in ("condition", "p_value")
-        found = found.sort_by(sort_by, descending=highest_first)
+        from orebody.files.read.column_names import matching
+
+        measures = {*found.schema.names} - {"condition", "p_value"}
+        found = found.sort_by(sort_by, descending=bool(matching(sort_by, measures)))
     _deliver(run, found, output, report, title)
 
 
