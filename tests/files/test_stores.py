@@ -171,6 +171,8 @@ def test_no_key_is_in_a_task_or_a_repr(store):
     ("given", "shown"),
     [
         (f"s3://dummyUser:12/{SECRET}@b/a:b@c.csv", "s3://b/a:b@c.csv"),
+        ("s3://dummyUser:P@ss@Secret@b/a@b.csv?tls_ca_file_path=a@b", "s3://b/a@b.csv"),
+        ("s3://me@dummyUser.example:Secret@b/x", "s3://b/x"),
         ("gs://anonymous@b/x?location=EU", "gs://anonymous@b/x"),
         ("abfs://c:Secret@a.example/x?sv=1&sig=Secret", "abfs://c@a.example/x"),
         ("hdfs://node:8020/a@b/?.csv", "hdfs://node:8020/a@b/?.csv"),
@@ -180,6 +182,13 @@ def test_keys_are_told_from_names(given, shown):
     assert locate(given) == shown
     assert_keyless(pickle.dumps(locate(given)))
     assert_keyless(urls.without_keys(f"-o{given}"))
+
+
+def test_a_login_may_hold_an_at_sign(store):
+    store.put("x.csv", CSV)
+    url = store.url("x.csv", user="me@shop.example").replace(SECRET, f"{SECRET}@1")
+    assert list(ob.read_table(url)) == ROWS
+    assert {user for user, _, _ in store.requests()} == {"me"}
 
 
 def test_no_key_is_in_a_commands_error_or_its_hint(store, capsys):

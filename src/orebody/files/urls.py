@@ -27,7 +27,8 @@ _PUBLIC_OPTION = (
 _URL = (
     r"(?s)(?P<scheme>[\w+.-]+)://"
     # A secret key for S3 often holds a slash. Elsewhere, digits and a slash are a port and a path.
-    r"(?:(?P<user>[^/@:]*)(?::(?P<password>(?!{port})[^@]*))?@)?"
+    # Either part of a login may hold an `@`, so it ends at the last one before the bucket.
+    r"(?:(?P<user>[^/:?]*)(?::(?P<password>(?!{port})[^@]*(?:@[^@/?]*)*))?@)?"
     r"(?P<host>[^/?]*)/*(?P<key>.*?)(?:\?(?P<options>\w+=.*))?"
 )
 _UPLOAD_BYTES = 32 << 20
@@ -116,7 +117,7 @@ class Url(str):
             raise UsageError(f"The URL names no bucket.\nWrite it as {scheme}://bucket/name.")
         address = _Address.of(scheme, user, host, options)
         secrets = tuple(each for each in options if each not in address.options)
-        login = f"{user}:{quote(unquote(password), safe='')}@" if password else ""
+        login = f"{_escaped(user)}:{_escaped(password)}@" if password else ""
         return Url._at(_Store(address, login, secrets), unquote(key))
 
     @staticmethod
@@ -284,6 +285,11 @@ def _explained(error: Exception) -> str:
         if re.search(words, without_names):
             return meaning
     return f"{said}.\nCheck the URL, its options, and the store's settings."
+
+
+def _escaped(part: str) -> str:
+    """For Arrow, whether or not the user has escaped it."""
+    return quote(unquote(part), safe="")
 
 
 def _parts(text: str) -> tuple[str, str, str, str, str, list[str]]:
