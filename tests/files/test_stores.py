@@ -101,6 +101,16 @@ def test_folders_and_globs_name_the_same_files_as_on_a_disk(store, tmp_path):
         assert len(find_inputs([store.url("d"), store.url("d/a.csv")])) == 4
 
 
+def test_an_object_is_the_same_under_other_options_but_not_on_another_server(store, capsys):
+    url = store.put("x.csv", CSV)
+    again = f"{url}&allow_bucket_creation=false"
+    with pytest.warns(ob.OrebodyWarning, match="each file once"):
+        assert list(ob.read_table([url, again])) == ROWS
+    assert run(["query", url, "--where", "x > 1", "-o", again]) != 0
+    assert "is also an input" in capsys.readouterr().err and store.get("x.csv") == CSV
+    assert len({locate(url), locate(store.url("x.csv", endpoint="127.0.0.1:9"))}) == 2
+
+
 def test_folder_names_give_columns(store):
     for year in (2023, 2024):
         ob.Table({"x": [year - 2000]}).write(store.url(f"sales/year={year}/part.parquet"))

@@ -18,8 +18,9 @@ from orebody.files.ranges import RangeReader
 
 _SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
 _PUBLISHING_ON_CLOSE = ("s3", "gs", "gcs")
+_SERVER_OPTION = r"endpoint_override|(blob|dfs)_storage_authority"
 _PUBLIC_OPTION = (
-    r"(region|location|scheme|endpoint_override|(blob|dfs)_storage_authority|(allow|tls)_\w+"
+    rf"({_SERVER_OPTION}|region|location|scheme|(allow|tls)_\w+"
     r"|enable_tls|credential_kind|project_id|retry_limit_seconds|smart_defaults"
     r"|replication|buffer_size|default_block_size|user|kerb_ticket)="
 )
@@ -60,6 +61,11 @@ class _Address(NamedTuple):
     def of(scheme: str, user: str, host: str, options: list[str]) -> "_Address":
         public = tuple(each for each in options if re.match(_PUBLIC_OPTION, each))
         return _Address(scheme, f"{user}@" if user and scheme != "s3" else "", host, public)
+
+    @property
+    def server(self) -> set[str]:
+        """The options that say where it is. The others say only how to reach it."""
+        return {each for each in self.options if re.match(_SERVER_OPTION, each)}
 
 
 class _Store:
@@ -133,8 +139,10 @@ class Url(str):
 
     def __eq__(self, other: object) -> bool:
         """Two endpoints may each have a bucket of the same name."""
-        elsewhere = isinstance(other, Url) and other._store.address != self._store.address
-        return str.__eq__(self, other) is True and not elsewhere
+        if str.__eq__(self, other) is not True:
+            return False
+        server = self._store.address.server
+        return not isinstance(other, Url) or other._store.address.server == server
 
     __hash__ = str.__hash__
 
