@@ -94,7 +94,8 @@ def test_folders_and_globs_name_the_same_files_as_on_a_disk(store, tmp_path):
         store.put(name, CSV)
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(CSV)
-    for pattern in ["d", "d/", "d/*", "d/?.csv", "d*/[ag].csv", "d/**/*.csv", "d/y=*", "*/*/c.csv"]:
+    globs = ["d/*", "d/*/", "d/**/", "d/?.csv", "d*/[ag].csv", "d/**/*.csv", "d/y=*", "*/*/c.csv"]
+    for pattern in ["d", "d/", *globs]:
         local = [str(Path(each).relative_to(tmp_path)) for each in expand(f"{tmp_path}/{pattern}")]
         assert [each.key for each in expand(locate(store.url(pattern)))] == local
     with pytest.warns(ob.OrebodyWarning, match="each file once"):

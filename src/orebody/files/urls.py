@@ -173,6 +173,8 @@ class Url(str):
         parts = self.key.split("/")
         fixed = list(takewhile(lambda part: not has_magic(part), parts))
         folder, pattern = "/".join(fixed), parts[len(fixed) :]
+        if pattern and self.endswith("/"):  # It matches only folders.
+            pattern.append("*")
         with Url._at(self._store, folder)._reaching() as (filesystem, path):
             listed = filesystem.get_file_info(FileSelector(path, True, recursive=True))
         names = sorted(each.path[len(path) :].lstrip("/") for each in listed if each.is_file)
