@@ -69,6 +69,26 @@ def test_a_frame_may_have_any_names_and_columns_that_are_never_null(spark):
     assert ob.Table(frame).to_arrow().to_pylist() == [{"a.b": 1, "c`d": "x", "t": midnight}]
 
 
+def test_a_missing_struct_may_have_fields_that_are_never_null(spark):
+    pair = "if(id = 0, null, named_struct('a', 1))"
+    frame = spark.range(2, numPartitions=1).selectExpr(f"{pair} as one", f"array({pair}) as some")
+    expected = [{"one": None, "some": [None]}, {"one": {"a": 1}, "some": [{"a": 1}]}]
+    assert list(ob.Table(frame)) == expected
+
+
+def test_the_values_of_a_map_take_the_types_that_spark_has(spark):
+    noon = datetime(2024, 1, 1, 12)
+    maps = pa.array([[(200, noon)]], pa.map_(pa.uint8(), pa.timestamp("ms")))
+    table = ob.Table({"x": [1], "maps": maps}, engine=Spark(spark)).sort_by("x")
+    assert table.to_spark().collect()[0]["maps"] == {200: noon}
+
+
+@pytest.mark.parametrize("kind", [pa.month_day_nano_interval(), pa.decimal256(50), pa.uuid()])
+def test_a_type_that_spark_lacks_is_refused(spark, kind):
+    with pytest.raises(ob.InputError, match=r"column odd.*\nLeave"):
+        ob.Table({"odd": pa.nulls(1, kind)}).to_spark(spark)
+
+
 def test_mllib_vectors_are_lists(spark):
     from pyspark.ml.linalg import Vectors
 
@@ -80,6 +100,8 @@ def test_mllib_vectors_are_lists(spark):
 def test_frames_that_cannot_be_read_are_explained(spark):
     with pytest.raises(ob.InputError, match="column span, which holds interval"):
         ob.Table(spark.sql("select make_interval(1, 2) as span"))
+    with pytest.raises(ob.InputError, match="column none, which holds array<void>"):
+        ob.Table(spark.sql("select array() as none"))
     with pytest.raises(ob.InputError, match="more than one column named a"):
         ob.Table(spark.sql("select 1 as a, 2 as a"))
     with pytest.raises(ob.UsageError, match="foreachBatch"):

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
     from pyspark.sql.types import DataType, StructType
 
+_LEAVE_OUT = "Leave the column out, or give it another type."
 _NEAREST = {
     pa.uint64(): pa.decimal128(20),
     pa.float16(): pa.float32(),
@@ -42,12 +44,28 @@ def arrow_type(column: str, kind: "DataType", zone: str) -> pa.DataType:
     asks = "timezone" in inspect.signature(to_arrow_type).parameters
     try:
         found = to_arrow_type(kind, timezone=zone) if asks else to_arrow_type(kind)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise InputError(
             f"Spark cannot hand over column {column}, which holds {kind.simpleString()}.\n"
             "Drop it, or cast it to a string."
         ) from error
-    return pa.timestamp(found.unit, zone) if getattr(found, "tz", None) else found
+    return _retyped(found, lambda t: pa.timestamp(t.unit, zone) if getattr(t, "tz", None) else t)
+
+
+def _retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """`kind` with each type that it nests changed, and allowed to be null.
+
+    Spark fills a missing struct's fields with nulls, even those that it declares never are.
+    """
+    if pa.types.is_dictionary(kind):
+        return _retyped(kind.value_type, change)
+    if is_list(kind):
+        return pa.list_(pa.field("element", _retyped(kind.value_type, change)))
+    if pa.types.is_map(kind):
+        return pa.map_(_retyped(kind.key_type, change), _retyped(kind.item_type, change))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _retyped(field.type, change)) for field in kind])
+    return change(kind)
 
 
 def session_zone(session: "SparkSession") -> str:
@@ -68,7 +86,18 @@ def spark_schema(schema: pa.Schema) -> "StructType":
 
 
 def _storable(schema: pa.Schema) -> pa.Schema:
-    return pa.schema([(field.name, _storable_type(field.type)) for field in schema])
+    from pyspark.sql.pandas.types import from_arrow_type
+
+    columns = []
+    for field in schema:
+        try:
+            from_arrow_type(kind := _retyped(field.type, _storable_type))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Spark cannot hold column {field.name}, whose type is {field.type}.\n{_LEAVE_OUT}"
+            ) from error
+        columns.append((field.name, kind))
+    return pa.schema(columns)
 
 
 def stored(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -76,8 +105,7 @@ def stored(table: pa.Table, schema: pa.Schema) -> pa.Table:
         return table.cast(_storable(schema))
     except pa.ArrowException as error:
         raise InputError(
-            f"Spark cannot hold a column's values exactly: {error}.\n"
-            "Leave the column out, or give it another type."
+            f"Spark cannot hold a column's values exactly: {error}.\n{_LEAVE_OUT}"
         ) from error
 
 
@@ -86,12 +114,8 @@ def _storable_type(kind: pa.DataType) -> pa.DataType:
     types = pa.types
     if kind in _NEAREST:
         return _NEAREST[kind]
-    if types.is_dictionary(kind):
-        return _storable_type(kind.value_type)
-    if is_list(kind):
-        return pa.list_(pa.field("element", _storable_type(kind.value_type)))
-    if types.is_struct(kind):
-        return pa.struct([(field.name, _storable_type(field.type)) for field in kind])
+    if types.is_decimal(kind):
+        return pa.decimal128(kind.precision, kind.scale)
     if types.is_unsigned_integer(kind):
         return pa.int64()
     if types.is_timestamp(kind):
