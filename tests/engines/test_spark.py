@@ -349,6 +349,24 @@ def test_a_different_or_missing_orebody_is_explained(spark, monkeypatch):
         bridge.act(link_to(spark), None, rdd.collect)
 
 
+def test_a_workers_error_is_named_whatever_its_class_is_called(spark):
+    rdd = spark.sparkContext.parallelize(["tea"], 1).map(lambda x: pa.array([x]).cast("int8"))
+    with pytest.raises(ob.EngineError, match=r"ArrowInvalid: .*'tea'"):
+        bridge.act(link_to(spark), None, rdd.collect)
+    frame = spark.range(1).mapInArrow(lambda _: [pa.array(["tea"]).cast("int8")], "id long")
+    with pytest.raises(ob.EngineError, match=r"ArrowInvalid: .*'tea'"):
+        bridge.act(link_to(spark), None, frame.collect)
+
+
+def test_a_refusal_keeps_its_kind_whatever_it_quotes(spark, tmp_path):
+    logs = ob.Table({"line": ["java.lang.OutOfMemoryError"]}, engine=Spark(spark))
+    with pytest.raises(ob.InputError, match="cannot be computed"):
+        list(logs.select(n="cast(line as integer)"))
+    absent = tmp_path / "absent"
+    with pytest.raises(ob.UserFunctionError, match="FileNotFoundError"):
+        list(ob.Table(spark.range(1)).map_batches(lambda _: absent.stat(), schema=logs.schema))
+
+
 def test_a_function_that_cannot_travel_is_explained(spark):
     engine = Spark(spark)
     with pytest.raises(ob.UserFunctionError, match="Cannot send"):

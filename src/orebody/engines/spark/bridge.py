@@ -98,6 +98,7 @@ def shipped(link: Link, function: Callable[..., Iterable[Any]]) -> Callable[...,
         try:
             from orebody.engines import code
             from orebody.engines.spark import executor
+            from orebody.errors import InputError as Unreadable
             from orebody.errors import OrebodyError as Refusal
         except ImportError as error:
             raise RuntimeError(f"{marker} missing {sys.executable}: {error}") from None
@@ -107,7 +108,7 @@ def shipped(link: Link, function: Callable[..., Iterable[Any]]) -> Callable[...,
             data = Path(executor.sent_file(file)).read_bytes() if file else payload
             yield from pickle.loads(data)(rows)
         except Refusal as error:
-            if isinstance(error.__cause__, FileNotFoundError):
+            if isinstance(error, Unreadable) and isinstance(error.__cause__, FileNotFoundError):
                 raise RuntimeError(f"{marker} unseen {str(error).splitlines()[0]}") from None
             sent = pickle.dumps((type(error), error.args, vars(error), traceback.format_exc()))
             # The words are for a user whose own action on a to_spark() frame meets this.
@@ -186,6 +187,12 @@ def _raise_translated(error: Exception) -> NoReturn:
             raise EngineError(
                 f"Spark's executors have Orebody {theirs}, but this is {release()}.\n{_SHIPPING}"
             ) from None
+    # These come first, since they quote a value, which may hold any of the words below.
+    if fault := next(filter(None, (re.search(form, text) for form in _DATA_FAULTS)), None):
+        raise InputError(
+            f"The query cannot be computed: {fault[1].split('. ')[0]}.\n"
+            "Filter such rows out, use try_cast, or cast large integers to number."
+        ) from error
     if "maxResultSize" in text:
         raise ResultTooLargeError(
             "Spark lets too little reach the driver.\nRaise spark.driver.maxResultSize."
@@ -205,12 +212,8 @@ def _raise_translated(error: Exception) -> NoReturn:
             "Spark's executors do not have this version of Python.\n"
             f"Set PYSPARK_PYTHON to one that they do have. {_SHIPPING}"
         ) from error
-    if fault := next(filter(None, (re.search(form, text) for form in _DATA_FAULTS)), None):
-        raise InputError(
-            f"The query cannot be computed: {fault[1].split('. ')[0]}.\n"
-            "Filter such rows out, use try_cast, or cast large integers to number."
-        ) from error
-    causes = re.findall(r"^[\w.]+(?:Error|Exception): .*", text, re.MULTILINE)
+    causes = re.findall(r"Traceback \(most recent call last\):\r?\n(?: .*\n)+(\S.*)", text)
+    causes += re.findall(r"^[\w.]+(?:Error|Exception): .*", text, re.MULTILINE)
     causes += reversed(re.findall(r"^Caused by: (.*)", text, re.MULTILINE))
     raise EngineError(
         f"Spark could not finish the job: {causes[0][:400] if causes else summary(error)}"
