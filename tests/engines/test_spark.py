@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from datetime import UTC, date, datetime, timedelta
 from queue import SimpleQueue
 
@@ -25,7 +26,7 @@ from orebody.engines.spark.links import link_to
 from orebody.engines.spark.results import to_frame
 from orebody.patterns.jobs import MINING
 from tests import needs
-from tests.engines import probes, programs
+from tests.engines import clusters, probes, programs
 from tests.engines.probes import numbers, table, values
 
 pytestmark = pytest.mark.spark
@@ -415,6 +416,25 @@ def test_a_connect_client_hinders_no_local_job(monkeypatch):
     monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
     monkeypatch.delattr(pyspark, "RDD")  # as in the package that its clients install
     assert len(ob.frequent_itemsets([["a"]], min_count=1)) == 1
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:port", "127.0.0.1:9/x", "127.0.0.1:9/;Secret"])
+def test_a_wrong_connect_address_is_explained_and_not_shown(address):
+    if not clusters.has_connect_server():
+        pytest.skip("this PySpark has no Connect server")
+    with pytest.raises(ob.UsageError, match="sc://host:15002") as refusal:
+        _ = Spark(master=f"sc://{address}").session
+    assert "Secret" not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_java_is_given_a_temporary_folder_whose_path_has_backslashes(tmp_path):
+    needs.program("java")
+    program = """
+        with ob.Spark(threads=1) as engine:
+            print(engine.session.sparkContext._jvm.System.getProperty("java.io.tmpdir"))
+    """
+    (temporary := tmp_path / "Users\\a b").mkdir(parents=True)
+    assert programs.run(program, temporary).startswith(str(temporary))
 
 
 def test_missing_java_is_explained(tmp_path):

@@ -66,8 +66,14 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
     if master and master.startswith(_CONNECT):
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about pandas
             connect = import_extra("pyspark.sql.connect.session", "spark")
-        # The builder would make it the process's own session, and change the environment.
-        return cast("SparkSession", connect.SparkSession(master))
+        try:
+            # The builder would make it the process's own session, and change the environment.
+            return cast("SparkSession", connect.SparkSession(master))
+        except ValueError:  # Its words quote the address, which may hold a token.
+            raise UsageError(
+                "That is not the address of a Spark Connect server.\n"
+                "Write it like sc://host:15002, or with options like sc://host:443/;use_ssl=true."
+            ) from None
     from pyspark import SparkConf
 
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
@@ -129,10 +135,12 @@ def _own_settings(master: str, memory: int) -> list[tuple[str, str]]:
     folder = _scratch().path
     # Unix sockets halve a task's delay, but their paths are limited to 104 bytes.
     sockets = os.name == "posix" and len(bytes(folder)) < 60 and re.match(r"local(\[|$)", master)
+    # Spark splits Java's options as a shell would, and would drop the backslashes of Windows.
+    escaped = re.sub(r'[\\"]', r"\\\g<0>", str(folder))
     return [
         ("spark.app.name", "Orebody"),
         ("spark.driver.memory", f"{max(512, min(memory >> 21, 16_384))}m"),
-        ("spark.driver.defaultJavaOptions", f'"-Djava.io.tmpdir={folder}" -XX:-UsePerfData'),
+        ("spark.driver.defaultJavaOptions", f'"-Djava.io.tmpdir={escaped}" -XX:-UsePerfData'),
         ("spark.python.unix.domain.socket.enabled", "true" if sockets else "false"),
         ("spark.sql.warehouse.dir", str(folder / "warehouse")),
         ("spark.ui.enabled", "false"),
