@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import orebody as ob
-from orebody.engines import tasks
+from orebody.engines import code, tasks
 from orebody.engines.protocol import Partition
 from orebody.patterns.jobs import MINING
 from tests.engines import probes
@@ -44,6 +44,21 @@ def test_a_notebooks_task_runs_resumes_and_is_redone_once_edited(make_engine, tm
     assert job(10) == ([10, 11], 2)
     assert job(10) == ([10, 11], 0)
     assert job(20) == ([20, 21], 2)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "def f(*, step={0}): return step",
+        "import functools\n@functools.cache\ndef g(): return {0}\ndef f(): return g()",
+        "import numba\n@numba.njit\ndef g(): return {0}\ndef f(): return g()",
+        "import numpy\nSTEP = numpy.int64({0})\ndef f(): return STEP",
+        "LOW, HIGH = (None, 5, None)[{0} :][:2]\ndef f(): return LOW, HIGH",
+    ],
+)
+def test_an_edit_is_noticed_wherever_a_notebook_keeps_the_number(cell):
+    first, again, edited = (code.function_digest(run_cell(cell.format(n))["f"]) for n in (0, 0, 1))
+    assert first == again != edited
 
 
 def test_one_name_cannot_stand_for_two_functions():

@@ -10,6 +10,7 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from numbers import Number
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -51,9 +52,11 @@ def _meaning(function: Callable[..., Any], seen: set[object]) -> Iterator[object
         return
     seen.add(function)
     enclosed = inspect.getclosurevars(function).nonlocals
-    values = [*enclosed.values(), *(function.__defaults__ or ()), function.__code__]
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    values = [*enclosed.values(), *defaults, function.__code__]
     for value in values:  # the list grows as nested values are found
-        value = getattr(value, "py_func", value)  # Numba's wrapper
+        if not inspect.isfunction(value):  # Numba and functools.cache wrap one in an object
+            value = getattr(value, "__wrapped__", value)
         if isinstance(value, CodeType):
             yield value.co_code, value.co_names
             names = [i.argval for i in dis.get_instructions(value) if i.opname == "LOAD_GLOBAL"]
@@ -62,7 +65,7 @@ def _meaning(function: Callable[..., Any], seen: set[object]) -> Iterator[object
             values += sorted(value, key=repr)
         elif isinstance(value, tuple):
             values += value
-        elif isinstance(value, str | bytes | int | float):
+        elif isinstance(value, str | bytes | Number | None):
             yield value
         elif inspect.isfunction(value) and value.__module__ == function.__module__:
             yield from _meaning(value, seen)
