@@ -150,6 +150,16 @@ def test_the_printed_command_opens_the_folder_to_the_projects_group(server, clos
     assert permission_fixes(server, apache) == []
 
 
+@pytest.mark.parametrize("name", ["download", "upload"])
+def test_the_folders_are_checked_where_the_project_keeps_them(server, name):
+    apache = SimpleNamespace(pw_name="nobody", pw_uid=os.getuid() + 1, pw_gid=server.stat().st_gid)
+    (moved := (server / name).rename(server.parent / "disk")).chmod(0o755)
+    setting = f"<{name}_dir>{moved}</{name}_dir></config>"
+    (server / "config.xml").write_text(CONFIG.replace("</config>", setting), encoding="utf-8")
+    (fix,) = permission_fixes(server, apache)
+    assert f"{moved}/" in fix
+
+
 def test_apache_can_read_what_a_private_kit_installs(write_kit, server):
     folder = write_kit("kit")
     for path in folder.rglob("*"):

@@ -131,10 +131,11 @@ def permission_fixes(project: Path, user: pwd.struct_passwd) -> "list[str]":
     BOINC expects Apache to be in the project's group, and gives that group upload/ but not
     download/. Files go into subfolders of both, which are named by a hash.
     """
-    settings = minidom.parse(str(project / "config.xml")).getElementsByTagName("upload_dir")
-    upload = project / (_text(settings[0]) if settings else "upload")
+    config = minidom.parse(str(project / "config.xml"))
     groups, fixes = os.getgrouplist(user.pw_name, user.pw_gid), set()
-    for top in (project / "download", upload):
+    for name in ("download", "upload"):
+        settings = config.getElementsByTagName(f"{name}_dir")
+        top = project / (_text(settings[0]) if settings else name)
         hashed = [path for path in top.iterdir() if re.fullmatch("[0-9a-f]{1,4}", path.name)]
         for folder in (path.stat() for path in [top, *hashed] if path.is_dir()):
             is_owner, in_group = folder.st_uid == user.pw_uid, folder.st_gid in groups
