@@ -339,6 +339,22 @@ def test_loopback_never_goes_through_a_proxy(boinc, project, monkeypatch):
     assert all(url.startswith("/test/") for url in project.urls)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("SSL_CERT_FILE", "absent.pem"),
+        ("all_proxy", "socks://127.0.0.1:9"),
+        ("https_proxy", "http://127.0.0.1:port"),
+    ],
+)
+def test_an_environment_that_spoils_https_is_explained(name, value, monkeypatch):
+    monkeypatch.setenv("OREBODY_BOINC_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv(name, value)
+    with pytest.raises(ob.EngineError, match=f"cannot be used.*\nCheck.*{name.upper()}"):
+        Boinc("https://127.0.0.1:9/test").cancel()
+
+
 def test_tab_completion_shows_only_what_users_call():
     assert [name for name in dir(Boinc(None)) if name[0] != "_"] == ["cancel", "url"]
 

@@ -58,10 +58,16 @@ class Transport:
         self.url, self._key = url, key
         self.has_answered = False
         self._httpx = import_extra("httpx", "boinc")
-        # A proxy would carry a plain request for loopback, key and all, off this machine.
-        self._client = self._httpx.Client(
-            timeout=self._httpx.Timeout(300, connect=20), trust_env=url.startswith("https:")
-        )
+        try:
+            # A proxy would carry a plain request for loopback, key and all, off this machine.
+            self._client = self._httpx.Client(
+                timeout=self._httpx.Timeout(300, connect=20), trust_env=url.startswith("https:")
+            )
+        except (OSError, ValueError, ImportError, self._httpx.InvalidURL) as error:
+            raise EngineError(
+                f"The environment's settings for HTTPS cannot be used: {_plain(str(error))}.\n"
+                "Check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY."
+            ) from None
 
     def close(self) -> None:
         self._client.close()
