@@ -196,6 +196,7 @@ def test_rows_become_a_frame_from_the_executors_or_the_driver(spark):
             "when": [datetime(2024, 3, 31, 2, 30), None],
             "day": pa.array([date(2024, 1, 2), None], pa.date64()),
             "span": pa.array([timedelta(seconds=5), None], pa.duration("s")),
+            "hash": pa.array([b"ab", None], pa.binary(2)),
             "pair": pa.array([[1, 2], [3, 4]], pa.list_(pa.uint8(), 2)),
         }
     )

@@ -114,6 +114,8 @@ def _storable_type(kind: pa.DataType) -> pa.DataType:
     types = pa.types
     if kind in _NEAREST:
         return _NEAREST[kind]
+    if types.is_fixed_size_binary(kind):
+        return pa.binary()
     if types.is_decimal(kind):
         return pa.decimal128(kind.precision, kind.scale)
     if types.is_unsigned_integer(kind):
