@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from datetime import UTC, date, datetime, timedelta
 from queue import SimpleQueue
 
@@ -25,7 +26,7 @@ from orebody.engines.spark.links import link_to
 from orebody.engines.spark.results import to_frame
 from orebody.patterns.jobs import MINING
 from tests import needs
-from tests.engines import probes, programs
+from tests.engines import clusters, probes, programs
 from tests.engines.probes import numbers, table, values
 
 pytestmark = pytest.mark.spark
@@ -69,6 +70,26 @@ def test_a_frame_may_have_any_names_and_columns_that_are_never_null(spark):
     assert ob.Table(frame).to_arrow().to_pylist() == [{"a.b": 1, "c`d": "x", "t": midnight}]
 
 
+def test_a_missing_struct_may_have_fields_that_are_never_null(spark):
+    pair = "if(id = 0, null, named_struct('a', 1))"
+    frame = spark.range(2, numPartitions=1).selectExpr(f"{pair} as one", f"array({pair}) as some")
+    expected = [{"one": None, "some": [None]}, {"one": {"a": 1}, "some": [{"a": 1}]}]
+    assert list(ob.Table(frame)) == expected
+
+
+def test_the_values_of_a_map_take_the_types_that_spark_has(spark):
+    noon = datetime(2024, 1, 1, 12)
+    maps = pa.array([[(200, noon)]], pa.map_(pa.uint8(), pa.timestamp("ms")))
+    table = ob.Table({"x": [1], "maps": maps}, engine=Spark(spark)).sort_by("x")
+    assert table.to_spark().collect()[0]["maps"] == {200: noon}
+
+
+@pytest.mark.parametrize("kind", [pa.month_day_nano_interval(), pa.decimal256(50), pa.uuid()])
+def test_a_type_that_spark_lacks_is_refused(spark, kind):
+    with pytest.raises(ob.InputError, match=r"column odd.*\nLeave"):
+        ob.Table({"odd": pa.nulls(1, kind)}).to_spark(spark)
+
+
 def test_mllib_vectors_are_lists(spark):
     from pyspark.ml.linalg import Vectors
 
@@ -80,6 +101,8 @@ def test_mllib_vectors_are_lists(spark):
 def test_frames_that_cannot_be_read_are_explained(spark):
     with pytest.raises(ob.InputError, match="column span, which holds interval"):
         ob.Table(spark.sql("select make_interval(1, 2) as span"))
+    with pytest.raises(ob.InputError, match="column none, which holds array<void>"):
+        ob.Table(spark.sql("select array() as none"))
     with pytest.raises(ob.InputError, match="more than one column named a"):
         ob.Table(spark.sql("select 1 as a, 2 as a"))
     with pytest.raises(ob.UsageError, match="foreachBatch"):
@@ -173,6 +196,7 @@ def test_rows_become_a_frame_from_the_executors_or_the_driver(spark):
             "when": [datetime(2024, 3, 31, 2, 30), None],
             "day": pa.array([date(2024, 1, 2), None], pa.date64()),
             "span": pa.array([timedelta(seconds=5), None], pa.duration("s")),
+            "hash": pa.array([b"ab", None], pa.binary(2)),
             "pair": pa.array([[1, 2], [3, 4]], pa.list_(pa.uint8(), 2)),
         }
     )
@@ -327,6 +351,24 @@ def test_a_different_or_missing_orebody_is_explained(spark, monkeypatch):
         bridge.act(link_to(spark), None, rdd.collect)
 
 
+def test_a_workers_error_is_named_whatever_its_class_is_called(spark):
+    rdd = spark.sparkContext.parallelize(["tea"], 1).map(lambda x: pa.array([x]).cast("int8"))
+    with pytest.raises(ob.EngineError, match=r"ArrowInvalid: .*'tea'"):
+        bridge.act(link_to(spark), None, rdd.collect)
+    frame = spark.range(1).mapInArrow(lambda _: [pa.array(["tea"]).cast("int8")], "id long")
+    with pytest.raises(ob.EngineError, match=r"ArrowInvalid: .*'tea'"):
+        bridge.act(link_to(spark), None, frame.collect)
+
+
+def test_a_refusal_keeps_its_kind_whatever_it_quotes(spark, tmp_path):
+    logs = ob.Table({"line": ["java.lang.OutOfMemoryError"]}, engine=Spark(spark))
+    with pytest.raises(ob.InputError, match="cannot be computed"):
+        list(logs.select(n="cast(line as integer)"))
+    absent = tmp_path / "absent"
+    with pytest.raises(ob.UserFunctionError, match="FileNotFoundError"):
+        list(ob.Table(spark.range(1)).map_batches(lambda _: absent.stat(), schema=logs.schema))
+
+
 def test_a_function_that_cannot_travel_is_explained(spark):
     engine = Spark(spark)
     with pytest.raises(ob.UserFunctionError, match="Cannot send"):
@@ -375,6 +417,25 @@ def test_a_connect_client_hinders_no_local_job(monkeypatch):
     monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
     monkeypatch.delattr(pyspark, "RDD")  # as in the package that its clients install
     assert len(ob.frequent_itemsets([["a"]], min_count=1)) == 1
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:port", "127.0.0.1:9/x", "127.0.0.1:9/;Secret"])
+def test_a_wrong_connect_address_is_explained_and_not_shown(address):
+    if not clusters.has_connect_server():
+        pytest.skip("this PySpark has no Connect server")
+    with pytest.raises(ob.UsageError, match="sc://host:15002") as refusal:
+        _ = Spark(master=f"sc://{address}").session
+    assert "Secret" not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_java_is_given_a_temporary_folder_whose_path_has_backslashes(tmp_path):
+    needs.program("java")
+    program = """
+        with ob.Spark(threads=1) as engine:
+            print(engine.session.sparkContext._jvm.System.getProperty("java.io.tmpdir"))
+    """
+    (temporary := tmp_path / "Users\\a b").mkdir(parents=True)
+    assert programs.run(program, temporary).startswith(str(temporary))
 
 
 def test_missing_java_is_explained(tmp_path):

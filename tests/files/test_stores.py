@@ -94,11 +94,22 @@ def test_folders_and_globs_name_the_same_files_as_on_a_disk(store, tmp_path):
         store.put(name, CSV)
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(CSV)
-    for pattern in ["d", "d/", "d/*", "d/?.csv", "d*/[ag].csv", "d/**/*.csv", "d/y=*", "*/*/c.csv"]:
+    globs = ["d/*", "d/*/", "d/**/", "d/?.csv", "d*/[ag].csv", "d/**/*.csv", "d/y=*", "*/*/c.csv"]
+    for pattern in ["d", "d/", *globs]:
         local = [str(Path(each).relative_to(tmp_path)) for each in expand(f"{tmp_path}/{pattern}")]
         assert [each.key for each in expand(locate(store.url(pattern)))] == local
     with pytest.warns(ob.OrebodyWarning, match="each file once"):
         assert len(find_inputs([store.url("d"), store.url("d/a.csv")])) == 4
+
+
+def test_an_object_is_the_same_under_other_options_but_not_on_another_server(store, capsys):
+    url = store.put("x.csv", CSV)
+    again = f"{url}&allow_bucket_creation=false"
+    with pytest.warns(ob.OrebodyWarning, match="each file once"):
+        assert list(ob.read_table([url, again])) == ROWS
+    assert run(["query", url, "--where", "x > 1", "-o", again]) != 0
+    assert "is also an input" in capsys.readouterr().err and store.get("x.csv") == CSV
+    assert len({locate(url), locate(store.url("x.csv", endpoint="127.0.0.1:9"))}) == 2
 
 
 def test_folder_names_give_columns(store):
@@ -171,6 +182,8 @@ def test_no_key_is_in_a_task_or_a_repr(store):
     ("given", "shown"),
     [
         (f"s3://dummyUser:12/{SECRET}@b/a:b@c.csv", "s3://b/a:b@c.csv"),
+        ("s3://dummyUser:P@ss@Secret@b/a@b.csv?tls_ca_file_path=a@b", "s3://b/a@b.csv"),
+        ("s3://me@dummyUser.example:Secret@b/x", "s3://b/x"),
         ("gs://anonymous@b/x?location=EU", "gs://anonymous@b/x"),
         ("abfs://c:Secret@a.example/x?sv=1&sig=Secret", "abfs://c@a.example/x"),
         ("hdfs://node:8020/a@b/?.csv", "hdfs://node:8020/a@b/?.csv"),
@@ -180,6 +193,13 @@ def test_keys_are_told_from_names(given, shown):
     assert locate(given) == shown
     assert_keyless(pickle.dumps(locate(given)))
     assert_keyless(urls.without_keys(f"-o{given}"))
+
+
+def test_a_login_may_hold_an_at_sign(store):
+    store.put("x.csv", CSV)
+    url = store.url("x.csv", user="me@shop.example").replace(SECRET, f"{SECRET}@1")
+    assert list(ob.read_table(url)) == ROWS
+    assert {user for user, _, _ in store.requests()} == {"me"}
 
 
 def test_no_key_is_in_a_commands_error_or_its_hint(store, capsys):

@@ -18,8 +18,9 @@ from orebody.files.ranges import RangeReader
 
 _SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
 _PUBLISHING_ON_CLOSE = ("s3", "gs", "gcs")
+_SERVER_OPTION = r"endpoint_override|(blob|dfs)_storage_authority"
 _PUBLIC_OPTION = (
-    r"(region|location|scheme|endpoint_override|(blob|dfs)_storage_authority|(allow|tls)_\w+"
+    rf"({_SERVER_OPTION}|region|location|scheme|(allow|tls)_\w+"
     r"|enable_tls|credential_kind|project_id|retry_limit_seconds|smart_defaults"
     r"|replication|buffer_size|default_block_size|user|kerb_ticket)="
 )
@@ -27,7 +28,8 @@ _PUBLIC_OPTION = (
 _URL = (
     r"(?s)(?P<scheme>[\w+.-]+)://"
     # A secret key for S3 often holds a slash. Elsewhere, digits and a slash are a port and a path.
-    r"(?:(?P<user>[^/@:]*)(?::(?P<password>(?!{port})[^@]*))?@)?"
+    # Either part of a login may hold an `@`, so it ends at the last one before the bucket.
+    r"(?:(?P<user>[^/:?]*)(?::(?P<password>(?!{port})[^@]*(?:@[^@/?]*)*))?@)?"
     r"(?P<host>[^/?]*)/*(?P<key>.*?)(?:\?(?P<options>\w+=.*))?"
 )
 _UPLOAD_BYTES = 32 << 20
@@ -59,6 +61,11 @@ class _Address(NamedTuple):
     def of(scheme: str, user: str, host: str, options: list[str]) -> "_Address":
         public = tuple(each for each in options if re.match(_PUBLIC_OPTION, each))
         return _Address(scheme, f"{user}@" if user and scheme != "s3" else "", host, public)
+
+    @property
+    def server(self) -> set[str]:
+        """The options that say where it is. The others say only how to reach it."""
+        return {each for each in self.options if re.match(_SERVER_OPTION, each)}
 
 
 class _Store:
@@ -116,7 +123,7 @@ class Url(str):
             raise UsageError(f"The URL names no bucket.\nWrite it as {scheme}://bucket/name.")
         address = _Address.of(scheme, user, host, options)
         secrets = tuple(each for each in options if each not in address.options)
-        login = f"{user}:{quote(unquote(password), safe='')}@" if password else ""
+        login = f"{_escaped(user)}:{_escaped(password)}@" if password else ""
         return Url._at(_Store(address, login, secrets), unquote(key))
 
     @staticmethod
@@ -132,8 +139,10 @@ class Url(str):
 
     def __eq__(self, other: object) -> bool:
         """Two endpoints may each have a bucket of the same name."""
-        elsewhere = isinstance(other, Url) and other._store.address != self._store.address
-        return str.__eq__(self, other) is True and not elsewhere
+        if str.__eq__(self, other) is not True:
+            return False
+        server = self._store.address.server
+        return not isinstance(other, Url) or other._store.address.server == server
 
     __hash__ = str.__hash__
 
@@ -164,6 +173,8 @@ class Url(str):
         parts = self.key.split("/")
         fixed = list(takewhile(lambda part: not has_magic(part), parts))
         folder, pattern = "/".join(fixed), parts[len(fixed) :]
+        if pattern and self.endswith("/"):  # It matches only folders.
+            pattern.append("*")
         with Url._at(self._store, folder)._reaching() as (filesystem, path):
             listed = filesystem.get_file_info(FileSelector(path, True, recursive=True))
         names = sorted(each.path[len(path) :].lstrip("/") for each in listed if each.is_file)
@@ -284,6 +295,11 @@ def _explained(error: Exception) -> str:
         if re.search(words, without_names):
             return meaning
     return f"{said}.\nCheck the URL, its options, and the store's settings."
+
+
+def _escaped(part: str) -> str:
+    """For Arrow, whether or not the user has escaped it."""
+    return quote(unquote(part), safe="")
 
 
 def _parts(text: str) -> tuple[str, str, str, str, str, list[str]]:
