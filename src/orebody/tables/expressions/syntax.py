@@ -59,10 +59,20 @@ def _tree(text: str, free_words: bool) -> exp.Expr:
     _check_depth(tokens)
     if free_words:
         _free_words(tokens)
+    # Most releases of sqlglot give % the precedence of +, so it is parsed as their `div`.
+    tokens = [_as(TokenType.DIV, "%", t) if t.token_type == TokenType.MOD else t for t in tokens]
     trees = dialect.parser().parse_into(exp.Condition, tokens, text)
     if len(trees) != 1 or trees[0] is None or any(token.comments for token in tokens):
         raise SqlglotError("not one expression")
-    return trees[0]
+    root = exp.Paren(this=trees[0])
+    for node in reversed(list(root.find_all(exp.IntDiv))):
+        node.replace(exp.Mod(**node.args))
+    return root.this  # type: ignore[no-any-return]
+
+
+def _as(kind: TokenType, text: str, token: Token) -> Token:
+    """A new token in the same place, since those of sqlglot's Rust tokenizer cannot be changed."""
+    return Token(kind, text, token.line, token.col, token.start, token.end, token.comments)
 
 
 def _double_quoted(match: re.Match[str]) -> str:
@@ -103,9 +113,7 @@ def _free_words(tokens: list[Token]) -> None:
         names_unit = earlier == TokenType.INTERVAL or after == TokenType.FROM
         if not names_type and not names_unit:
             name = CALL + token.text.lower() if after == TokenType.L_PAREN else token.text
-            # A new token, since those of sqlglot's optional Rust tokenizer cannot be changed.
-            place = token.line, token.col, token.start, token.end
-            tokens[index] = Token(TokenType.IDENTIFIER, name, *place, token.comments)
+            tokens[index] = _as(TokenType.IDENTIFIER, name, token)
 
 
 def _ends_value(token: Token) -> bool:
