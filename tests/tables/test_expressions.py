@@ -30,6 +30,8 @@ DATA = {
 NAN = float("nan")
 EXPECTED = {
     "i + 1 - 2 * 3": [2, -12, None],
+    "i*1e3+1-2E-1-1": [6999.8, -7000.2, None],
+    "'1e3+1'": ["1e3+1"] * 3,
     "i / 2": [3.5, -3.5, None],
     "i / 0": [None, None, None],
     "i % 4": [3, -3, None],

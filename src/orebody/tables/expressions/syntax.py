@@ -28,7 +28,7 @@ _CLAUSE = re.compile("over|asc|desc|nulls|first|last|rows|range|groups", re.IGNO
 """Keywords only after a value, where no name can stand."""
 _ENDS_VALUE = re.compile(r"\)|end|null|true|false", re.IGNORECASE)
 _WORDS = re.compile(r"[^\W\d]\w*(?: \w+)*")
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")
+_MISREAD = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|([\d.][eE][-+]?\d+)(?=[-+])""")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -55,7 +55,7 @@ def is_sql_function(name: str) -> bool:
 def _tree(text: str, free_words: bool) -> exp.Expr:
     dialect = Dialect()
     dialect.NULL_ORDERING = "nulls_are_last"
-    tokens = dialect.tokenize(_QUOTED.sub(_double_quoted, text))
+    tokens = dialect.tokenize(text := _MISREAD.sub(_respelled, text))
     _check_depth(tokens)
     if free_words:
         _free_words(tokens)
@@ -75,7 +75,10 @@ def _as(kind: TokenType, text: str, token: Token) -> Token:
     return Token(kind, text, token.line, token.col, token.start, token.end, token.comments)
 
 
-def _double_quoted(match: re.Match[str]) -> str:
+def _respelled(match: re.Match[str]) -> str:
+    """sqlglot knows no backticks, and takes `1e3+1` for one number."""
+    if match[2]:
+        return match[2] + " "
     return match[0] if match[1] is None else '"' + match[1].replace('"', '""') + '"'
 
 
