@@ -57,6 +57,7 @@ def _tree(text: str, free_words: bool) -> exp.Expr:
     dialect.NULL_ORDERING = "nulls_are_last"
     tokens = dialect.tokenize(text := _MISREAD.sub(_respelled, text))
     _check_depth(tokens)
+    _check_is(tokens)
     if free_words:
         _free_words(tokens)
     # Most releases of sqlglot give % the precedence of +, so it is parsed as their `div`.
@@ -92,6 +93,25 @@ def _check_depth(tokens: list[Token]) -> None:
                 f"An expression may nest at most {MAX_DEPTH} deep.\n"
                 "Compute its parts as columns of their own."
             )
+
+
+def _check_is(tokens: list[Token]) -> None:
+    """sqlglot reads `a = b is null` as `a = (b is null)`, and both engines the other way."""
+    compared = [False]  # For the operand at each depth.
+    for kind in (token.token_type.name for token in tokens):
+        if kind == "IS" and compared[-1]:
+            raise UsageError(
+                "It is not clear what `is` tests after a comparison.\n"
+                "Put the comparison in brackets, as in (a = b) is null."
+            )
+        if kind in ("L_PAREN", "CASE"):
+            compared.append(False)
+        elif kind in ("R_PAREN", "END"):
+            compared = compared[:-1] or [False]
+        elif kind in ("EQ", "NEQ", "LT", "LTE", "GT", "GTE", "NULLSAFE_EQ"):
+            compared[-1] = True
+        elif kind in ("AND", "OR", "COMMA", "WHEN", "THEN", "ELSE", "ORDER_BY"):
+            compared[-1] = False
 
 
 def _free_words(tokens: list[Token]) -> None:
