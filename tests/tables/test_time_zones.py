@@ -89,3 +89,25 @@ def test_a_spark_frame_is_seen_in_its_sessions_zone(zone, spark):
         20,
         "2024-07-01 00:00:00",
     )
+
+
+@pytest.mark.parametrize("zone", [None, LOS_ANGELES])
+@pytest.mark.parametrize("year", [1960, 2023])
+def test_the_last_nanosecond_of_a_year_is_in_that_year(year, zone):
+    end = datetime(year + 1, 1, 1, tzinfo=ZONES.get(zone, UTC))
+    last = pa.array([int(end.timestamp()) * 10**9 - 1], pa.timestamp("ns", zone))
+    expected = {
+        "year(t)": year,
+        "day(t)": 31,
+        "date(t)": date(year, 12, 31),
+        "date_trunc('month', t)::text": f"{year}-12-01 00:00:00",
+        "date_trunc('second', t)::text": f"{year}-12-31 23:59:59",
+        f"date_diff('day', t, '{year + 1}-01-01')": 1,
+        f"date_diff('second', t, '{year + 1}-01-01')": 1,
+        "(t - interval 1 month)::text": f"{year}-11-30 23:59:59.999999999",
+        "day(t + interval 1 month - interval 1 day)": 30,
+        "(t + interval 1 hour)::text": f"{year + 1}-01-01 00:59:59.999999999",
+    }
+    named = {f"e{number}": text for number, text in enumerate(expected)}
+    found = columns(ob.Table({"t": last}).select(**named))
+    assert {text: found[name][0] for name, text in named.items()} == expected

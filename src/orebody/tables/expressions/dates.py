@@ -12,6 +12,7 @@ from orebody.tables.expressions.values import (
     Value,
     cast_sql,
     check_count,
+    coarse,
     literal,
     required,
     unified,
@@ -52,7 +53,7 @@ def _unit(name: str, value: Value) -> str:
 
 def date_trunc(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     check_count(name, values, 2, 2)
-    unit, time = _unit(name, values[0]), required(run, values[1], "timestamp", name)
+    unit, time = _unit(name, values[0]), coarse(run, required(run, values[1], "timestamp", name))
     kind = TYPES["date"] if values[1].kind == "date" else pa.timestamp("us", zone_of(time.type))
     local = local_time(run, time.sql, time.type)
     start = cast_sql(run, f"date_trunc('{unit}', {local})", kind)
@@ -66,7 +67,8 @@ def date_diff(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     """How many starts of a unit lie after the first time, up to and including the second."""
     check_count(name, values, 3, 3)
     unit = _unit(name, values[0])
-    times = values[1:] if values[1].kind == values[2].kind else unified(run, values[1:], name)
+    times = [coarse(run, value) for value in values[1:]]
+    times = times if times[0].kind == times[1].kind else unified(run, times, name)
     times = unified(run, [required(run, time, "timestamp", name) for time in times], name)
     local = (local_time(run, time.sql, time.type) for time in times)
     first, last = (f"CAST(date_trunc('{unit}', {time}) AS DATE)" for time in local)

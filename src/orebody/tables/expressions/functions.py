@@ -17,6 +17,7 @@ from orebody.tables.expressions.values import (
     balanced,
     cast_sql,
     check_count,
+    coarse,
     failure,
     literal,
     mismatch,
@@ -46,6 +47,7 @@ class Template:
         kinds = self.arguments.split()
         check_count(name, values, len(kinds) - (self.default is not None), len(kinds))
         typed = [required(run, v, kind, name) for v, kind in zip(values, kinds, strict=False)]
+        typed = [coarse(run, value) for value in typed]
         parts = [*(local_time(run, value.sql, value.type) for value in typed), self.default]
         sql = self.sql.format(*parts) if self.sql else run.form(name, *parts)
         return Value(cast_sql(run, sql, TYPES[self.result]), TYPES[self.result])

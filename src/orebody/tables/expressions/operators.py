@@ -7,10 +7,11 @@ from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES
 from orebody.tables.expressions.functions import as_integer, as_text, call, numeric
 from orebody.tables.expressions.ordering import ordered, ranks, unambiguous
-from orebody.tables.expressions.time_zones import instant, local_time
+from orebody.tables.expressions.time_zones import instant, local_time, to_the_nanosecond
 from orebody.tables.expressions.values import (
     Value,
     cast_sql,
+    coarse,
     failure,
     literal,
     mismatch,
@@ -81,11 +82,14 @@ def shifted(run: QueryRun, time: Value, count: int, unit: str) -> Value:
         "add_months" if unit in ("year", "month") else "add_seconds",
         count * _UNITS[unit],
     )
-    if unit in ("hour", "minute", "second") or (not count and time.kind != "date"):
-        return Value(cast_sql(run, run.form(form, start.sql, amount), start.type), start.type)
-    local = run.form(form, local_time(run, start.sql, start.type), amount)
-    kind = time.type if time.kind == "date" else start.type
-    return Value(instant(run, cast_sql(run, local, kind), kind), kind)
+    elapsed = unit in ("hour", "minute", "second") or (not count and time.kind != "date")
+    clock = TYPES["timestamp"] if elapsed else coarse(run, start).type
+
+    def shift(sql: str) -> str:
+        return instant(run, run.form(form, local_time(run, sql, clock), amount), clock)
+
+    kind = time.type if time.kind == "date" and not elapsed else start.type
+    return Value(cast_sql(run, to_the_nanosecond(run, start.sql, start.type, shift), kind), kind)
 
 
 def comparable(run: QueryRun, values: list[Value], user: str, by_size: bool) -> list[str]:

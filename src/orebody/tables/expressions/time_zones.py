@@ -25,7 +25,7 @@ def local_time(run: QueryRun, sql: str, kind: pa.DataType) -> str:
     zone = zone_of(kind)
     if zone is None or zone == "UTC":
         return sql
-    return _to_the_nanosecond(run, sql, kind, lambda time: _from_utc(run, time, zone))
+    return to_the_nanosecond(run, sql, kind, lambda time: _from_utc(run, time, zone))
 
 
 def instant(run: QueryRun, sql: str, kind: pa.DataType) -> str:
@@ -36,7 +36,20 @@ def instant(run: QueryRun, sql: str, kind: pa.DataType) -> str:
     zone = zone_of(kind)
     if zone is None or zone == "UTC":
         return sql
-    return _to_the_nanosecond(run, sql, kind, lambda time: _to_utc(run, time, zone))
+    return to_the_nanosecond(run, sql, kind, lambda time: _to_utc(run, time, zone))
+
+
+def has_nanoseconds(run: QueryRun, kind: pa.DataType) -> bool:
+    return bool(sql_type(kind, run.engine.dialect) == pa.timestamp("ns"))
+
+
+def whole_microseconds(sql: str) -> str:
+    """A time that has nanoseconds, without them. DuckDB would round it, perhaps to the next day."""
+    return f"make_timestamp((epoch_ns({sql}) - {spare_nanoseconds(sql)}) // 1000)"
+
+
+def spare_nanoseconds(sql: str) -> str:
+    return f"((epoch_ns({sql}) % 1000 + 1000) % 1000)"
 
 
 def _from_utc(run: QueryRun, sql: str, zone: str) -> str:
@@ -65,12 +78,11 @@ def _fixed_offset(zone: str) -> int | None:
     return int(f"{match[1]}1") * (3600 * int(match[2]) + 60 * int(match[3]))
 
 
-def _to_the_nanosecond(
+def to_the_nanosecond(
     run: QueryRun, sql: str, kind: pa.DataType, convert: Callable[[str], str]
 ) -> str:
     """DuckDB converts only whole microseconds, so a finer time is moved by as much as those are."""
-    if sql_type(kind, run.engine.dialect).unit != "ns":
+    if not has_nanoseconds(run, kind):
         return convert(sql)
-    whole = f"make_timestamp(epoch_us({sql}))"
-    shift = f"epoch_us({convert(whole)}) - epoch_us({whole})"
-    return f"make_timestamp_ns(epoch_ns({sql}) + 1000 * ({shift}))"
+    whole = convert(whole_microseconds(sql))
+    return f"make_timestamp_ns(epoch_us({whole}) * 1000 + {spare_nanoseconds(sql)})"

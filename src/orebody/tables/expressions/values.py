@@ -12,7 +12,12 @@ from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES, common_type, type_name
 from orebody.files.types.lookalikes import LookalikeError
 from orebody.tables.dialects import TYPE_NAMES
-from orebody.tables.expressions.time_zones import instant, zone_of
+from orebody.tables.expressions.time_zones import (
+    has_nanoseconds,
+    instant,
+    whole_microseconds,
+    zone_of,
+)
 from orebody.tables.relation import Column
 from orebody.tables.run import QueryRun, TypeMismatchError
 from orebody.tables.sql_types import VALUE, OrderedCategories, sql_type
@@ -111,6 +116,13 @@ def required(run: QueryRun, value: Value, kind: str, user: str) -> Value:
         raise mismatch(f"A cast of {value} to {kind} is not supported.", [value], fix)
     article = "an " if kind == "integer" else "" if kind == "text" else "a "
     raise mismatch(f"{user} needs {article}{kind}, not {value}.", [value], fix)
+
+
+def coarse(run: QueryRun, value: Value) -> Value:
+    """The value, less the nanoseconds of a timestamp."""
+    if not has_nanoseconds(run, value.type):
+        return value
+    return Value(whole_microseconds(value.sql), pa.timestamp("us", zone_of(value.type)))
 
 
 def _way_to(kind: str, value: Value) -> str:
