@@ -111,3 +111,17 @@ def test_the_last_nanosecond_of_a_year_is_in_that_year(year, zone):
     named = {f"e{number}": text for number, text in enumerate(expected)}
     found = columns(ob.Table({"t": last}).select(**named))
     assert {text: found[name][0] for name, text in named.items()} == expected
+
+
+@pytest.mark.parametrize("zone", [None, LOS_ANGELES])
+def test_nanosecond_times_compare_with_dates_beyond_their_range(zone, make_engine):
+    times = pa.array([INSTANTS[2], None], pa.timestamp("ns", zone))
+    table = ob.Table({"t": times, "until": [date(9999, 12, 31)] * 2}, engine=make_engine())
+    found = table.select(a="t < until", b="t between '0001-01-01' and '9999-12-31'")
+    assert columns(found) == {"a": [True, None], "b": [True, None]}
+
+
+def test_one_nanosecond_decides_a_comparison():
+    times = {"t": pa.array([-1, 0, 1], pa.timestamp("ns")), "day": [date(1970, 1, 1)] * 3}
+    found = ob.Table(times).select(a="t < day", b="t between '0001-01-01' and '1970-01-01'")
+    assert columns(found) == {"a": [True, False, False], "b": [True, True, False]}

@@ -7,7 +7,13 @@ from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES
 from orebody.tables.expressions.functions import as_integer, as_text, call, numeric
 from orebody.tables.expressions.ordering import ordered, ranks, unambiguous
-from orebody.tables.expressions.time_zones import instant, local_time, to_the_nanosecond
+from orebody.tables.expressions.time_zones import (
+    has_nanoseconds,
+    instant,
+    local_time,
+    spare_nanoseconds,
+    to_the_nanosecond,
+)
 from orebody.tables.expressions.values import (
     Value,
     cast_sql,
@@ -107,7 +113,24 @@ def comparable(run: QueryRun, values: list[Value], user: str, by_size: bool) -> 
     elif _has_iso(values):
         for value in values:
             unambiguous(value, user)
-    return [value.sql for value in unified(run, values, user)]
+    same = unified(run, values, user)
+    if has_nanoseconds(run, same[0].type) and not all(_fits_nanoseconds(run, v) for v in values):
+        return _in_wide_nanoseconds(run, values, user)
+    return [value.sql for value in same]
+
+
+def _fits_nanoseconds(run: QueryRun, time: Value) -> bool:
+    return has_nanoseconds(run, time.type) or "1678" <= str(time.literal) < "2262"
+
+
+def _in_wide_nanoseconds(run: QueryRun, times: list[Value], user: str) -> list[str]:
+    """As 128-bit integers, since 64 bits do not reach an open end like 9999-12-31."""
+    wholes = unified(run, [coarse(run, time) for time in times], user)
+    spares = [spare_nanoseconds(t.sql) if has_nanoseconds(run, t.type) else 0 for t in times]
+    return [
+        f"(CAST(epoch_us({whole.sql}) AS HUGEINT) * 1000 + {spare})"
+        for whole, spare in zip(wholes, spares, strict=True)
+    ]
 
 
 def _has_iso(values: list[Value]) -> bool:
