@@ -99,3 +99,10 @@ def test_medians_of_many_small_groups_fit_a_tight_limit():
     table = ob.Table({"k": numbers, "x": numbers}, engine=ob.Local(memory="500MB"))
     medians = table.group_by("k").agg(m="median(x)").to_arrow()["m"]
     assert np.array_equal(medians.to_numpy(), numbers)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_float32_equals_the_number_that_it_is_shown_as():
+    table = ob.Table({"f": pa.array([0.1, math.inf], pa.float32())})
+    found = table.select(a="f = 0.1", b="0.1 = f", c="0.1 >= f", d="f > 1e300")
+    assert rows(found) == [(True, True, True, False), (False, False, False, True)]

@@ -36,6 +36,7 @@ _UNITS = {
     "minute": 60,
     "second": 1,
 }
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _SPELLINGS = {
     "integer": "[-+]?[0-9]+",
@@ -99,12 +100,11 @@ def shifted(run: QueryRun, time: Value, count: int, unit: str) -> Value:
 
 
 def comparable(run: QueryRun, values: list[Value], user: str, by_size: bool) -> list[str]:
-    first = values[0]
-    if first.type == pa.float32():
+    if next((v.type for v in values if v.literal is None), None) == pa.float32():
         # Or no float32 would equal the 0.1 that it is shown as.
         values = [
             literal(run, float(np.float32(v.literal)), pa.float64())
-            if type(v.literal) is float
+            if type(v.literal) is float and abs(v.literal) <= _LARGEST_FLOAT32
             else v
             for v in values
         ]
