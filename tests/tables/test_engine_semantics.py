@@ -106,3 +106,8 @@ def test_a_float32_equals_the_number_that_it_is_shown_as():
     table = ob.Table({"f": pa.array([0.1, math.inf], pa.float32())})
     found = table.select(a="f = 0.1", b="0.1 = f", c="0.1 >= f", d="f > 1e300")
     assert rows(found) == [(True, True, True, False), (False, False, False, True)]
+
+
+def test_rounding_gives_no_negative_zero(make_engine):
+    table = ob.Table({"x": [-0.001]}, engine=make_engine())
+    assert str(rows(table.select("round(x)", "round(x, 2)", "round(x, -1)"))) == "[(0.0, 0.0, 0.0)]"

@@ -59,7 +59,7 @@ EXPECTED = {
     "nothing + 1": [None, None, None],
     "coalesce(nothing, d) = d": [True, True, None],
     "abs(i) + abs(x)": [9.5, 7.125, None],
-    "round(x)": [3.0, -0.0, None],
+    "round(x)": [3.0, 0.0, None],
     "round(x, 2)": [2.5, -0.13, None],
     "round(i * 5, -1)": [40, -40, None],
     "floor(x)": [2, -1, None],

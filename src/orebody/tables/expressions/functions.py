@@ -79,7 +79,8 @@ def _round(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     # The engines' own rounding to digits differs at halves; rounding to a whole number does not.
     there, back = ("*", "/") if digits >= 0 else ("/", "*")
     scale = f"1e{abs(digits)}"
-    rounded = f"round({value.sql} {there} {scale}) {back} {scale}"
+    # Adding zero turns DuckDB's -0.0 into the 0.0 that Spark gives.
+    rounded = f"round({value.sql} {there} {scale}) {back} {scale} + 0e0"
     return Value(
         f"(CASE WHEN abs({value.sql}) < 1e290 THEN {rounded} ELSE {value.sql} END)", value.type
     )
