@@ -56,6 +56,7 @@ EXPECTED = {
     "case when i > 0 then 1 when i < 0 then x end": [1.0, -0.125, None],
     "case i when 7 then 'it''s' else '{0} $p0 :p0' end": ["it's", "{0} $p0 :p0", "{0} $p0 :p0"],
     '"unit price" + `Unit Price` + Order + sepal.length': [4, 8, 12],
+    "nothing in words": [None, None, None],
     "nothing + 1": [None, None, None],
     "coalesce(nothing, d) = d": [True, True, None],
     "abs(i) + abs(x)": [9.5, 7.125, None],

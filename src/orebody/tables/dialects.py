@@ -55,7 +55,11 @@ FORMS = {
     # Lists
     "list_length": PerDialect("len({0})", "array_size({0})"),
     # Spark's array_contains is null, not false, for a list that has a missing item.
-    "list_contains": PerDialect("list_contains({0}, {1})", "(array_position({0}, {1}) > 0)"),
+    # DuckDB's is false, not null, for a missing value and an empty list.
+    "list_contains": PerDialect(
+        "(CASE WHEN {1} IS NOT NULL THEN list_contains({0}, {1}) END)",
+        "(array_position({0}, {1}) > 0)",
+    ),
     "list": PerDialect("[{0}]", "array({0})"),
     "list_item": PerDialect("({0})[{1}]", "element_at({0}, {1})"),
     "list_join": PerDialect(
