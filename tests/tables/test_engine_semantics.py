@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import orebody as ob
@@ -31,6 +32,20 @@ def test_text_means_the_same_on_both_engines(make_engine):
     named = {f"e{number}": text for number, text in enumerate(EXPECTED)}
     found = columns(ob.Table({"s": TEXTS}, engine=make_engine()).select(**named))
     assert {text: found[name] for name, text in named.items()} == EXPECTED
+
+
+def test_patterns_mean_on_both_engines_what_they_do_in_re2(make_engine):
+    texts = pa.array(["", "aab A\n", "é😀a\v1 \n\nb", "Ω{,2}(*]"])
+    patterns = [
+        *("(.*)", "a*", r"\s*$", r"\s", r"[^\s]", r"\S+", r"\v", r"\w+\b", r"a\B", "(?m)^"),
+        *("(?m:b$)|A$", "(?m)(?-m)A$", "(?U)a+", "(?U)a+?", "((?U))a+", r"\141", r"[\101]"),
+        *(r"\p{Greek}", r"\P{^Lu}", r"\p{Any}", "{", ".{,2}", r"\Q(*\E", r"\x{e9}{1,2}"),
+    ]
+    named = {f"e{n}": f"regexp_replace(s, '{text}', '<\\0>')" for n, text in enumerate(patterns)}
+    found = columns(ob.Table({"s": texts}, engine=make_engine()).select(**named))
+    assert dict(zip(patterns, found.values(), strict=True)) == {
+        text: pc.replace_substring_regex(texts, text, r"<\0>").to_pylist() for text in patterns
+    }
 
 
 def test_a_group_that_the_pattern_lacks_is_refused():

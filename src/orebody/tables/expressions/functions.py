@@ -186,7 +186,8 @@ def _with_pattern(template: Template) -> Function:
         extra = rest[0].literal if rest else ""
         regexes.check(name, str(pattern.literal), extra)
         if run.spark and isinstance(pattern.literal, str):
-            pattern = literal(run, regexes.java_pattern(pattern.literal), pa.string())
+            java = regexes.java_pattern(pattern.literal, every_match=name == "regexp_replace")
+            pattern = literal(run, java, pa.string())
             if rest and isinstance(extra, str):
                 rest = [literal(run, regexes.java_replacement(extra), pa.string())]
         return template(run, name, [text, pattern, *rest])

@@ -8,12 +8,25 @@ import pyarrow.compute as pc
 from orebody._support.arrays import texts
 from orebody.errors import UsageError
 
+_ESCAPE = r"\\[pPx]\{[^}]*\}|\\[0-7]{1,3}|\\."
 _TOKENS = re.compile(
-    r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\(\?P?<\w+>|\(\?[a-zA-Z]*m|\$",
+    rf"(?P<escape>\\Q.*?\\E|{_ESCAPE})"
+    r"|\[(?P<members>\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*)\]"
+    r"|\(\?(?P<on>[imsU]*)-?(?P<off>[imsU]*)(?P<scope>[:)])|(?P<group>\((?:\?P?<\w+>)?)"
+    r"|(?P<repeat>[*+?]|\{\d+(?:,\d*)?\})(?P<lazy>\??)|[)^${]",
     re.DOTALL,
 )
-_IN_CLASS = re.compile(r"\[:(\^?)(\w+):\]|\\.|[\[&]", re.DOTALL)
+_IN_CLASS = re.compile(rf"\[:(\^?)(\w+):\]|{_ESCAPE}|[\[&]", re.DOTALL)
 _JAVA_CLASSES = {"ascii": "p{ASCII}", "xdigit": "p{XDigit}", "word": "w"}
+_JAVA_ESCAPES = {
+    r"\s": r"[\t\n\f\r ]",
+    r"\S": r"[^\t\n\f\r ]",
+    r"\v": r"\x0b",
+    r"\b": r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))",
+    r"\B": r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))",
+}
+_ANCHORS = {"^": (r"\A", r"(?<![^\n])"), "$": (r"\z", r"(?![^\n])")}
+"""Without the flag m, and with it. Java's own treat a final line end differently."""
 
 
 def check(function: str, pattern: str, last_argument: str | int) -> None:
@@ -25,24 +38,44 @@ def check(function: str, pattern: str, last_argument: str | int) -> None:
         raise UsageError(f"{function} cannot use its pattern: {error}.") from None
 
 
-def java_pattern(pattern: str) -> str:
-    """The flags make only \\n end a line, and letter case cover more than ASCII."""
-    multiline = False
+def java_pattern(pattern: str, every_match: bool) -> str:
+    """The same first match in Java, or `every_match`, for a pattern that has passed `check`."""
+    flags: list[set[str]] = [set()]  # Those of each open group.
 
     def translated(match: re.Match[str]) -> str:
-        nonlocal multiline
         token = match[0]
-        if token == "$":
-            # Java's also matches before a final line end.
-            return token if multiline else r"\z"
-        if token.startswith("["):
-            return "[" + _IN_CLASS.sub(_class_member, token[1:])
-        if token.startswith("("):
-            multiline |= not token.endswith(">")
-            return "(" if token.endswith(">") else token
-        return token
+        if match["escape"]:
+            return _escape(token)
+        if match["members"]:
+            return f"[{_IN_CLASS.sub(_class_member, match['members'])}]"
+        if match["repeat"]:
+            return match["repeat"] + "?" * (bool(match["lazy"]) != ("U" in flags[-1]))
+        if match["group"] or match["scope"] == ":":
+            flags.append(flags[-1])
+        if match["scope"]:
+            flags[-1] = flags[-1].union(match["on"]).difference(match["off"])
+            return token.replace("U", "")  # Java's U does not make repeats lazy.
+        if token in _ANCHORS:
+            return _ANCHORS[token]["m" in flags[-1]]
+        if token == ")":
+            flags.pop()
+        return r"\{" if token == "{" else token[0]
 
-    return "(?du)" + _TOKENS.sub(translated, pattern)
+    java = _TOKENS.sub(translated, pattern)
+    if every_match:
+        # Java would find an empty match inside a surrogate pair, or right after another match.
+        java = rf"(?![\udc00-\udfff])(?>{java})(?!\G(?!\A))"
+    # The flags make only \n end a line, and letter case cover more than ASCII.
+    return "(?du)" + java
+
+
+def _escape(token: str) -> str:
+    if token[1] in "01234567":
+        return f"\\x{{{int(token[1:], 8):x}}}"
+    if named := re.fullmatch(r"\\([pP])\{(\^?)(\w+)\}", token):
+        name = "all" if named[3] == "Any" else f"Is{named[3]}"
+        return f"\\{named[1].swapcase() if named[2] else named[1]}{{{name}}}"
+    return _JAVA_ESCAPES.get(token, token)
 
 
 def _class_member(match: re.Match[str]) -> str:
@@ -50,7 +83,7 @@ def _class_member(match: re.Match[str]) -> str:
     if name := match[2]:
         java = _JAVA_CLASSES.get(name, f"p{{{name.title()}}}")
         return f"\\{java[0].upper()}{java[1:]}" if match[1] else f"\\{java}"
-    return match[0] if len(match[0]) > 1 else f"\\{match[0]}"
+    return _escape(match[0]) if len(match[0]) > 1 else f"\\{match[0]}"
 
 
 def java_replacement(text: str) -> str:
