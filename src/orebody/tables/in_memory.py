@@ -2,18 +2,29 @@
 
 import datetime
 import numbers
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from orebody._support.arrays import to_arrow
+from orebody._support.arrays import one_chunk, to_arrow, to_numpy
 from orebody.errors import InputError, UsageError
 from orebody.files.read.column_names import unique_names
 from orebody.files.types.arrow import conformed, is_ordered, usable
 
-_SINGLE_VALUES = (str, numbers.Number, np.bool_, datetime.date, datetime.time, type(None))
+_SINGLE_VALUES = (
+    str,
+    numbers.Number,
+    np.bool_,
+    np.datetime64,
+    datetime.date,
+    datetime.time,
+    type(None),
+)
 
 
 def arrow_table(data: Any, keep_order: bool = False) -> pa.Table:
@@ -23,7 +34,7 @@ def arrow_table(data: Any, keep_order: bool = False) -> pa.Table:
     """
     try:
         table = _converted(data)
-    except (pa.ArrowException, OverflowError, TypeError) as error:
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
         raise InputError(
             f"The data is not a table: {error}.\n"
             "Give columns of one length, each with values of one type."
@@ -44,16 +55,19 @@ def is_pandas(data: Any) -> bool:
 def _converted(data: Any) -> pa.Table:
     if is_pandas(data):
         named = any(name is not None and name not in data.columns for name in data.index.names)
-        frame = data.reset_index() if named else data
+        repeated = [name for name in data.index.names if name in data.columns]
+        frame = data.droplevel(repeated).reset_index() if named else data
         frame = frame.set_axis(unique_names(map(str, frame.columns)), axis=1)
         for name, kind in frame.dtypes.items():
             # Arrow would make pairs of numbers of the bins of `pd.cut`.
             if hasattr(getattr(kind, "categories", None), "closed"):
                 frame[name] = frame[name].cat.rename_categories(str)
-        try:
-            return pa.Table.from_pandas(frame, preserve_index=False)
-        except (pa.ArrowException, OverflowError):
-            return pa.table({name: _column(values) for name, values in frame.items()})
+        with suppress(pa.ArrowException, OverflowError):
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+            times = (field.name for field in table.schema if pa.types.is_temporal(field.type))
+            if not any(_forced_into_times(frame[name], table[name]) for name in times):
+                return table
+        return pa.table({name: _column(values) for name, values in frame.items()})
     if isinstance(data, Mapping):
         return pa.Table.from_arrays([_column(v) for v in data.values()], [str(key) for key in data])
     if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
@@ -79,23 +93,42 @@ def _with_enums_ordered(table: pa.Table) -> pa.Table:
 def _column(values: Any) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if isinstance(values, str | bytes):
-        raise TypeError("a column is a list of values, not one text")
+    if isinstance(values, str | bytes | Mapping):
+        raise TypeError("a column is a list of values, not one text or a dict")
     if type(values) is np.ndarray and values.dtype.kind in "biuf" and values.dtype.isnative:
         if values.ndim == 1:
             return to_arrow(values)
         if values.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(to_arrow(values.ravel()), values.shape[1])
-    try:
-        return pa.array(values)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return _as_text(values)
+    values = list(values) if isinstance(values, Iterator) else values
+    # Among floats a NaN is a value. Elsewhere it is a gap, as are pandas' NaT and NA.
+    for from_pandas in (None, True):
+        with suppress(ValueError, pa.ArrowTypeError, OverflowError):
+            array = pa.array(values, from_pandas=from_pandas)
+            if not (pa.types.is_temporal(array.type) and _forced_into_times(values, array)):
+                return array
+    return _as_text(values)
+
+
+def _forced_into_times(values: Any, times: pa.Array | pa.ChunkedArray) -> bool:
+    """Arrow follows the first value: it cuts a time to its date, and counts a number from 1970."""
+    if getattr(values, "dtype", object) != np.dtype(object):
+        return False
+    cells = list(compress(values, to_numpy(one_chunk(times.is_valid())).tolist()))
+    kinds = {
+        (kind is datetime.date, issubclass(kind, numbers.Real)) for kind in set(map(type, cells))
+    }
+    return len(kinds) > 1 or len({getattr(cell, "tzinfo", None) is None for cell in cells}) > 1
 
 
 def _as_text(values: Any) -> pa.Array:
     """A column that mixes numbers, dates and text, as a sheet that pandas has read often does."""
-    absent = values.isna() if hasattr(values, "isna") else [value is None for value in values]
-    cells = [None if gap else value for value, gap in zip(values, absent, strict=True)]
+    pandas = sys.modules.get("pandas")
+    cells = [None if (pandas and v is pandas.NA) or _is_nan(v) else v for v in values]
     if not all(isinstance(cell, _SINGLE_VALUES) for cell in cells):
         raise TypeError("a column mixes lists or other objects with single values")
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, _SINGLE_VALUES) and bool(value != value)
