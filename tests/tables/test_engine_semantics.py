@@ -1,6 +1,7 @@
 """Where DuckDB, Spark or Arrow, left to themselves, would change a value or disagree."""
 
 import math
+import warnings
 from datetime import time, timedelta
 from decimal import Decimal
 
@@ -126,3 +127,12 @@ def test_a_float32_equals_the_number_that_it_is_shown_as():
 def test_rounding_gives_no_negative_zero(make_engine):
     table = ob.Table({"x": [-0.001]}, engine=make_engine())
     assert str(rows(table.select("round(x)", "round(x, 2)", "round(x, -1)"))) == "[(0.0, 0.0, 0.0)]"
+
+
+def test_a_query_leaves_the_warning_filters_alone():
+    table = ob.Table({"x": [1]}).where("x > 0")
+    table.to_arrow()  # Libraries may add filters as they load.
+    with warnings.catch_warnings(action="error", category=DeprecationWarning):
+        before = list(warnings.filters)
+        table.to_arrow()
+        assert warnings.filters == before

@@ -4,7 +4,6 @@ import errno
 import os
 import re
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from contextvars import copy_context
@@ -103,9 +102,9 @@ def _tables(query: Query, read: Read, memory: int, threads: int) -> Iterator[pa.
                 connection.execute(f"CREATE TEMP TABLE {name} AS {_filled_in(stage, query)}")
             result = connection.sql(_filled_in(query.text, query))
             rows = min(_BATCH_ROWS // 4, _BATCH_VALUES // len(result.columns), limit // _ROW_BYTES)
-            # DuckDB 2 prefers the name `to_arrow_reader`, which 1.3 lacks.
-            warnings.filterwarnings("ignore", "fetch_arrow_reader", DeprecationWarning, __name__)
-            with result.fetch_arrow_reader(max(_VECTOR_ROWS, rows)) as reader:
+            # DuckDB 1.3 has only the second name, which 2.0 deprecates.
+            stream = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader
+            with stream(max(_VECTOR_ROWS, rows)) as reader:
                 for number, table in enumerate(_evenly(reader, min(_TABLE_BYTES, limit // 32))):
                     if number == 0:
                         _report_spill(scratch)
