@@ -1,11 +1,13 @@
 """Where DuckDB, Spark or Arrow, left to themselves, would change a value or disagree."""
 
 import math
+import warnings
 from datetime import time, timedelta
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import orebody as ob
@@ -31,6 +33,20 @@ def test_text_means_the_same_on_both_engines(make_engine):
     named = {f"e{number}": text for number, text in enumerate(EXPECTED)}
     found = columns(ob.Table({"s": TEXTS}, engine=make_engine()).select(**named))
     assert {text: found[name] for name, text in named.items()} == EXPECTED
+
+
+def test_patterns_mean_on_both_engines_what_they_do_in_re2(make_engine):
+    texts = pa.array(["", "aab A\n", "é😀a\v1 \n\nb", "Ω{,2}(*]"])
+    patterns = [
+        *("(.*)", "a*", r"\s*$", r"\s", r"[^\s]", r"\S+", r"\v", r"\w+\b", r"a\B", "(?m)^"),
+        *("(?m:b$)|A$", "(?m)(?-m)A$", "(?U)a+", "(?U)a+?", "((?U))a+", r"\141", r"[\101]"),
+        *(r"\p{Greek}", r"\P{^Lu}", r"\p{Any}", "{", ".{,2}", r"\Q(*\E", r"\x{e9}{1,2}"),
+    ]
+    named = {f"e{n}": f"regexp_replace(s, '{text}', '<\\0>')" for n, text in enumerate(patterns)}
+    found = columns(ob.Table({"s": texts}, engine=make_engine()).select(**named))
+    assert dict(zip(patterns, found.values(), strict=True)) == {
+        text: pc.replace_substring_regex(texts, text, r"<\0>").to_pylist() for text in patterns
+    }
 
 
 def test_a_group_that_the_pattern_lacks_is_refused():
@@ -99,3 +115,24 @@ def test_medians_of_many_small_groups_fit_a_tight_limit():
     table = ob.Table({"k": numbers, "x": numbers}, engine=ob.Local(memory="500MB"))
     medians = table.group_by("k").agg(m="median(x)").to_arrow()["m"]
     assert np.array_equal(medians.to_numpy(), numbers)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_float32_equals_the_number_that_it_is_shown_as():
+    table = ob.Table({"f": pa.array([0.1, math.inf], pa.float32())})
+    found = table.select(a="f = 0.1", b="0.1 = f", c="0.1 >= f", d="f > 1e300")
+    assert rows(found) == [(True, True, True, False), (False, False, False, True)]
+
+
+def test_rounding_gives_no_negative_zero(make_engine):
+    table = ob.Table({"x": [-0.001]}, engine=make_engine())
+    assert str(rows(table.select("round(x)", "round(x, 2)", "round(x, -1)"))) == "[(0.0, 0.0, 0.0)]"
+
+
+def test_a_query_leaves_the_warning_filters_alone():
+    table = ob.Table({"x": [1]}).where("x > 0")
+    table.to_arrow()  # Libraries may add filters as they load.
+    with warnings.catch_warnings(action="error", category=DeprecationWarning):
+        before = list(warnings.filters)
+        table.to_arrow()
+        assert warnings.filters == before

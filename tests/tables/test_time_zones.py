@@ -89,3 +89,39 @@ def test_a_spark_frame_is_seen_in_its_sessions_zone(zone, spark):
         20,
         "2024-07-01 00:00:00",
     )
+
+
+@pytest.mark.parametrize("zone", [None, LOS_ANGELES])
+@pytest.mark.parametrize("year", [1960, 2023])
+def test_the_last_nanosecond_of_a_year_is_in_that_year(year, zone):
+    end = datetime(year + 1, 1, 1, tzinfo=ZONES.get(zone, UTC))
+    last = pa.array([int(end.timestamp()) * 10**9 - 1], pa.timestamp("ns", zone))
+    expected = {
+        "year(t)": year,
+        "day(t)": 31,
+        "date(t)": date(year, 12, 31),
+        "date_trunc('month', t)::text": f"{year}-12-01 00:00:00",
+        "date_trunc('second', t)::text": f"{year}-12-31 23:59:59",
+        f"date_diff('day', t, '{year + 1}-01-01')": 1,
+        f"date_diff('second', t, '{year + 1}-01-01')": 1,
+        "(t - interval 1 month)::text": f"{year}-11-30 23:59:59.999999999",
+        "day(t + interval 1 month - interval 1 day)": 30,
+        "(t + interval 1 hour)::text": f"{year + 1}-01-01 00:59:59.999999999",
+    }
+    named = {f"e{number}": text for number, text in enumerate(expected)}
+    found = columns(ob.Table({"t": last}).select(**named))
+    assert {text: found[name][0] for name, text in named.items()} == expected
+
+
+@pytest.mark.parametrize("zone", [None, LOS_ANGELES])
+def test_nanosecond_times_compare_with_dates_beyond_their_range(zone, make_engine):
+    times = pa.array([INSTANTS[2], None], pa.timestamp("ns", zone))
+    table = ob.Table({"t": times, "until": [date(9999, 12, 31)] * 2}, engine=make_engine())
+    found = table.select(a="t < until", b="t between '0001-01-01' and '9999-12-31'")
+    assert columns(found) == {"a": [True, None], "b": [True, None]}
+
+
+def test_one_nanosecond_decides_a_comparison():
+    times = {"t": pa.array([-1, 0, 1], pa.timestamp("ns")), "day": [date(1970, 1, 1)] * 3}
+    found = ob.Table(times).select(a="t < day", b="t between '0001-01-01' and '1970-01-01'")
+    assert columns(found) == {"a": [True, False, False], "b": [True, True, False]}

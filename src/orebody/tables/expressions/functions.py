@@ -17,6 +17,7 @@ from orebody.tables.expressions.values import (
     balanced,
     cast_sql,
     check_count,
+    coarse,
     failure,
     literal,
     mismatch,
@@ -46,6 +47,7 @@ class Template:
         kinds = self.arguments.split()
         check_count(name, values, len(kinds) - (self.default is not None), len(kinds))
         typed = [required(run, v, kind, name) for v, kind in zip(values, kinds, strict=False)]
+        typed = [coarse(run, value) for value in typed]
         parts = [*(local_time(run, value.sql, value.type) for value in typed), self.default]
         sql = self.sql.format(*parts) if self.sql else run.form(name, *parts)
         return Value(cast_sql(run, sql, TYPES[self.result]), TYPES[self.result])
@@ -77,7 +79,8 @@ def _round(run: QueryRun, name: str, values: Sequence[Value]) -> Value:
     # The engines' own rounding to digits differs at halves; rounding to a whole number does not.
     there, back = ("*", "/") if digits >= 0 else ("/", "*")
     scale = f"1e{abs(digits)}"
-    rounded = f"round({value.sql} {there} {scale}) {back} {scale}"
+    # Adding zero turns DuckDB's -0.0 into the 0.0 that Spark gives.
+    rounded = f"round({value.sql} {there} {scale}) {back} {scale} + 0e0"
     return Value(
         f"(CASE WHEN abs({value.sql}) < 1e290 THEN {rounded} ELSE {value.sql} END)", value.type
     )
@@ -183,7 +186,8 @@ def _with_pattern(template: Template) -> Function:
         extra = rest[0].literal if rest else ""
         regexes.check(name, str(pattern.literal), extra)
         if run.spark and isinstance(pattern.literal, str):
-            pattern = literal(run, regexes.java_pattern(pattern.literal), pa.string())
+            java = regexes.java_pattern(pattern.literal, every_match=name == "regexp_replace")
+            pattern = literal(run, java, pa.string())
             if rest and isinstance(extra, str):
                 rest = [literal(run, regexes.java_replacement(extra), pa.string())]
         return template(run, name, [text, pattern, *rest])

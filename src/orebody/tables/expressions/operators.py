@@ -7,10 +7,17 @@ from orebody.errors import UsageError
 from orebody.files.types.arrow import TYPES
 from orebody.tables.expressions.functions import as_integer, as_text, call, numeric
 from orebody.tables.expressions.ordering import ordered, ranks, unambiguous
-from orebody.tables.expressions.time_zones import instant, local_time
+from orebody.tables.expressions.time_zones import (
+    has_nanoseconds,
+    instant,
+    local_time,
+    spare_nanoseconds,
+    to_the_nanosecond,
+)
 from orebody.tables.expressions.values import (
     Value,
     cast_sql,
+    coarse,
     failure,
     literal,
     mismatch,
@@ -29,6 +36,7 @@ _UNITS = {
     "minute": 60,
     "second": 1,
 }
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _SPELLINGS = {
     "integer": "[-+]?[0-9]+",
@@ -81,20 +89,22 @@ def shifted(run: QueryRun, time: Value, count: int, unit: str) -> Value:
         "add_months" if unit in ("year", "month") else "add_seconds",
         count * _UNITS[unit],
     )
-    if unit in ("hour", "minute", "second") or (not count and time.kind != "date"):
-        return Value(cast_sql(run, run.form(form, start.sql, amount), start.type), start.type)
-    local = run.form(form, local_time(run, start.sql, start.type), amount)
-    kind = time.type if time.kind == "date" else start.type
-    return Value(instant(run, cast_sql(run, local, kind), kind), kind)
+    elapsed = unit in ("hour", "minute", "second") or (not count and time.kind != "date")
+    clock = TYPES["timestamp"] if elapsed else coarse(run, start).type
+
+    def shift(sql: str) -> str:
+        return instant(run, run.form(form, local_time(run, sql, clock), amount), clock)
+
+    kind = time.type if time.kind == "date" and not elapsed else start.type
+    return Value(cast_sql(run, to_the_nanosecond(run, start.sql, start.type, shift), kind), kind)
 
 
 def comparable(run: QueryRun, values: list[Value], user: str, by_size: bool) -> list[str]:
-    first = values[0]
-    if first.type == pa.float32():
+    if next((v.type for v in values if v.literal is None), None) == pa.float32():
         # Or no float32 would equal the 0.1 that it is shown as.
         values = [
             literal(run, float(np.float32(v.literal)), pa.float64())
-            if type(v.literal) is float
+            if type(v.literal) is float and abs(v.literal) <= _LARGEST_FLOAT32
             else v
             for v in values
         ]
@@ -103,7 +113,24 @@ def comparable(run: QueryRun, values: list[Value], user: str, by_size: bool) -> 
     elif _has_iso(values):
         for value in values:
             unambiguous(value, user)
-    return [value.sql for value in unified(run, values, user)]
+    same = unified(run, values, user)
+    if has_nanoseconds(run, same[0].type) and not all(_fits_nanoseconds(run, v) for v in values):
+        return _in_wide_nanoseconds(run, values, user)
+    return [value.sql for value in same]
+
+
+def _fits_nanoseconds(run: QueryRun, time: Value) -> bool:
+    return has_nanoseconds(run, time.type) or "1678" <= str(time.literal) < "2262"
+
+
+def _in_wide_nanoseconds(run: QueryRun, times: list[Value], user: str) -> list[str]:
+    """As 128-bit integers, since 64 bits do not reach an open end like 9999-12-31."""
+    wholes = unified(run, [coarse(run, time) for time in times], user)
+    spares = [spare_nanoseconds(t.sql) if has_nanoseconds(run, t.type) else 0 for t in times]
+    return [
+        f"(CAST(epoch_us({whole.sql}) AS HUGEINT) * 1000 + {spare})"
+        for whole, spare in zip(wholes, spares, strict=True)
+    ]
 
 
 def _has_iso(values: list[Value]) -> bool:

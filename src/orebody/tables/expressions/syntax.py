@@ -28,7 +28,7 @@ _CLAUSE = re.compile("over|asc|desc|nulls|first|last|rows|range|groups", re.IGNO
 """Keywords only after a value, where no name can stand."""
 _ENDS_VALUE = re.compile(r"\)|end|null|true|false", re.IGNORECASE)
 _WORDS = re.compile(r"[^\W\d]\w*(?: \w+)*")
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")
+_MISREAD = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|([\d.][eE][-+]?\d+)(?=[-+])""")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -55,17 +55,31 @@ def is_sql_function(name: str) -> bool:
 def _tree(text: str, free_words: bool) -> exp.Expr:
     dialect = Dialect()
     dialect.NULL_ORDERING = "nulls_are_last"
-    tokens = dialect.tokenize(_QUOTED.sub(_double_quoted, text))
+    tokens = dialect.tokenize(text := _MISREAD.sub(_respelled, text))
     _check_depth(tokens)
+    _check_is(tokens)
     if free_words:
         _free_words(tokens)
+    # Most releases of sqlglot give % the precedence of +, so it is parsed as their `div`.
+    tokens = [_as(TokenType.DIV, "%", t) if t.token_type == TokenType.MOD else t for t in tokens]
     trees = dialect.parser().parse_into(exp.Condition, tokens, text)
     if len(trees) != 1 or trees[0] is None or any(token.comments for token in tokens):
         raise SqlglotError("not one expression")
-    return trees[0]
+    root = exp.Paren(this=trees[0])
+    for node in reversed(list(root.find_all(exp.IntDiv))):
+        node.replace(exp.Mod(**node.args))
+    return root.this  # type: ignore[no-any-return]
 
 
-def _double_quoted(match: re.Match[str]) -> str:
+def _as(kind: TokenType, text: str, token: Token) -> Token:
+    """A new token in the same place, since those of sqlglot's Rust tokenizer cannot be changed."""
+    return Token(kind, text, token.line, token.col, token.start, token.end, token.comments)
+
+
+def _respelled(match: re.Match[str]) -> str:
+    """sqlglot knows no backticks, and takes `1e3+1` for one number."""
+    if match[2]:
+        return match[2] + " "
     return match[0] if match[1] is None else '"' + match[1].replace('"', '""') + '"'
 
 
@@ -79,6 +93,25 @@ def _check_depth(tokens: list[Token]) -> None:
                 f"An expression may nest at most {MAX_DEPTH} deep.\n"
                 "Compute its parts as columns of their own."
             )
+
+
+def _check_is(tokens: list[Token]) -> None:
+    """sqlglot reads `a = b is null` as `a = (b is null)`, and both engines the other way."""
+    compared = [False]  # For the operand at each depth.
+    for kind in (token.token_type.name for token in tokens):
+        if kind == "IS" and compared[-1]:
+            raise UsageError(
+                "It is not clear what `is` tests after a comparison.\n"
+                "Put the comparison in brackets, as in (a = b) is null."
+            )
+        if kind in ("L_PAREN", "CASE"):
+            compared.append(False)
+        elif kind in ("R_PAREN", "END"):
+            compared = compared[:-1] or [False]
+        elif kind in ("EQ", "NEQ", "LT", "LTE", "GT", "GTE", "NULLSAFE_EQ"):
+            compared[-1] = True
+        elif kind in ("AND", "OR", "COMMA", "WHEN", "THEN", "ELSE", "ORDER_BY"):
+            compared[-1] = False
 
 
 def _free_words(tokens: list[Token]) -> None:
@@ -103,9 +136,7 @@ def _free_words(tokens: list[Token]) -> None:
         names_unit = earlier == TokenType.INTERVAL or after == TokenType.FROM
         if not names_type and not names_unit:
             name = CALL + token.text.lower() if after == TokenType.L_PAREN else token.text
-            # A new token, since those of sqlglot's optional Rust tokenizer cannot be changed.
-            place = token.line, token.col, token.start, token.end
-            tokens[index] = Token(TokenType.IDENTIFIER, name, *place, token.comments)
+            tokens[index] = _as(TokenType.IDENTIFIER, name, token)
 
 
 def _ends_value(token: Token) -> bool:
