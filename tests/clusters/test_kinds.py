@@ -336,3 +336,9 @@ def test_a_basket_counts_once_for_an_item_that_it_spells_in_two_ways(kind):
 def test_a_category_may_have_an_extension_type(values):
     found = ob.kmeans({"shop": pa.array(values)}, 2, categories="shop")
     assert found.labels[0] == found.labels[2] != found.labels[1]
+
+
+def test_a_column_cannot_have_the_name_of_an_indicator():
+    table = {"shop=a": [0.5, 3.5, 9.5], "shop": ["a", "b", "a"]}
+    with pytest.raises(ob.UsageError, match="shop=a is both a column and a value"):
+        ob.kmeans(table, 2, categories="shop")

@@ -117,3 +117,10 @@ def test_the_chart_shows_the_ranking_measure_and_its_checked_twin(tmp_path, chec
     ob.plot_rules(checked.head(0), tmp_path / "empty.svg")
     with pytest.raises(ob.UsageError, match="no measure named 'profit'"):
         ob.plot_rules(checked, by="profit")
+
+
+def test_a_page_does_not_replace_a_file_of_another_kind(tmp_path):
+    (tmp_path / "rules.csv").write_text("kept")
+    with pytest.raises(ob.UsageError, match="A report is an HTML page"):
+        ob.rules_report(ob.association_rules(BASKETS), tmp_path / "rules.csv")
+    assert (tmp_path / "rules.csv").read_text() == "kept"

@@ -106,6 +106,11 @@ class TableInput(NamedTuple):
             known = table.select(texts)._plan.consume(
                 lambda rows: Indicators.found_in(rows.engine, rows.parts, texts, baskets), engine
             )
+        if known and (twice := sorted({*numbers}.intersection(known.names))):
+            raise UsageError(
+                f"{twice[0]} is both a column and a value of a category.\n"
+                "Leave the column out, or rename it."
+            )
         return TableInput(
             table, header, chosen, numbers, implied, weight, in_memory, None, texts, known
         )

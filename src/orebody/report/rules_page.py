@@ -16,7 +16,7 @@ from orebody.patterns.rules.request import Provenance
 from orebody.patterns.rules.result import Rules
 from orebody.patterns.rules.sides import NAMES, SIDES, for_reading
 from orebody.report.charts import BLUE
-from orebody.report.page import Section, check_installed, render, write_page
+from orebody.report.page import Section, check_page, render, write_page
 from orebody.report.paths import paths_section
 from orebody.report.rule_cards import Rule, draw_cards, rule_text
 from orebody.report.rules_plot import check_rules, leading, ranking
@@ -47,7 +47,7 @@ def rules_report(
         source: A few words on where the data came from, to show at the top.
     """
     check_rules(rules)
-    check_installed()
+    check_page(path)
     provenance, by, legend = rules._provenance, ranking(rules), rules._legend()
     shown, choice = leading(rules, MOST_RULES)
     part = ""
