@@ -55,6 +55,11 @@ def eventually(condition):
     return condition()
 
 
+def views(session):
+    """Spark's `listTables` fails if a view is dropped while it describes them."""
+    return session.sql("show views").collect()
+
+
 def test_a_frame_is_read_in_order_on_its_own_cluster(spark):
     frame = spark.range(0, 50, numPartitions=2).withColumnRenamed("id", "x")
     assert engine_for(frame, None).session is spark
@@ -222,7 +227,7 @@ def test_sql_keeps_its_order_and_leaves_the_session_as_it_was(spark):
     with pytest.raises(ob.InputError, match="computed: no date"):
         query(engine, "select raise_error('no date') as c from {t0}")
     assert (spark.sql("set").collect(), context.getJobTags()) == before
-    assert not spark.catalog.listTables()
+    assert not views(spark)
     assert context.parallelize([(1,)], 1).toDF("a int").sparkSession is spark
 
 
@@ -259,7 +264,7 @@ def test_a_derived_frame_keeps_the_answer_that_was_mined(either, spark):
     del derived
     either.catalog.dropTempView("baskets")
     assert eventually(lambda: persisted() <= before)
-    assert eventually(lambda: not either.catalog.listTables())
+    assert eventually(lambda: not views(either))
 
 
 def test_a_result_outlasts_a_write_to_its_input(spark, tmp_path):
@@ -309,7 +314,7 @@ def test_a_connect_server_that_refuses_caches_and_some_settings_will_do(connect,
     assert values(engine.collect(cached)) == [1, 2]
     assert query(engine, "select sum(c0) as s from {t0}") == [{"s": 9}]
     del cached
-    assert eventually(lambda: not connect.catalog.listTables())
+    assert eventually(lambda: not views(connect))
 
 
 def test_a_large_closure_goes_to_a_connect_server_as_a_file(connect, monkeypatch):
