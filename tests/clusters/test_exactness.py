@@ -1,5 +1,6 @@
 """Bounds and estimates change no label, and sums do not depend on their order."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from orebody.clusters.block import PointBlock
 from orebody.clusters.distances import all_distances
 from orebody.clusters.points import DriverLimits, SampledPoints
 from orebody.clusters.sparse import SparseMatrix, for_kernels
+from orebody.clusters.sums import add_folds, unfold
 from tests.clusters import oracle
 
 KINDS = {
@@ -148,3 +150,10 @@ def test_any_small_input_ends_at_a_fixed_point(rows, k, init):
     np.testing.assert_array_equal(found.labels, oracle.nearest(points, found.centers))
     again, _ = oracle.lloyd(points, found.centers, 1, weights)
     np.testing.assert_allclose(found.centers, again, atol=1e-14)
+
+
+def test_many_sums_of_many_folds_add_up_exactly():
+    random = np.random.default_rng(0)
+    scales = 10.0 ** random.integers(-20, 20, (9000, 1))
+    matrices = [random.normal(size=(9000, 7)) * scales for _ in range(3)]
+    assert unfold(add_folds(matrices)).tolist() == [*map(math.fsum, np.hstack(matrices))]

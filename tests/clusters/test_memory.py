@@ -97,6 +97,18 @@ def test_passes_over_spilled_points_reuse_their_memory(tmp_path):
 
 
 @on_linux
+@pytest.mark.parametrize("output", ["--labels", "--profile"])
+def test_labels_and_profiles_are_written_within_the_limit(output, tmp_path):
+    rows = pa.table({f"x{place}": RANDOM.random(2_000_000) for place in range(8)})
+    pq.write_table(rows, path := tmp_path / "points.parquet")
+    words = ["kmeans", str(path), "-k", "4", "--max-iter", "1", output, f"{tmp_path}/out.parquet"]
+    assert run(words) == 0  # Compiling would take more memory.
+    command = [sys.executable, "-m", "orebody", *words, "--threads", "2", "--memory", "350MB"]
+    summary = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert parse_size(re.search(r"peak memory (.+);", summary)[1]) < 350e6
+
+
+@on_linux
 def test_a_sparse_matrix_is_clustered_without_a_copy_in_memory(tmp_path):
     cells = (
         RANDOM.random(500_000, np.float32),

@@ -19,6 +19,7 @@ from orebody.clusters.sums import add_folds, folded_sums, stack_folds, unfold
 from orebody.clusters.table_input import is_number
 from orebody.engines.protocol import Partition
 from orebody.engines.tasks import Context, task
+from orebody.files.write import batches as streams
 from orebody.tables import ids
 from orebody.tables.table import Table
 
@@ -81,8 +82,10 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64], k:
     *names, label = rows.columns
     # Under these names, no column's own needs quoting.
     rows = rows.rename({name: f"c{place}" for place, name in enumerate(names)} | {label: "label"})
-    rows = rows.where("label is not null").cache()
-    first = rows.head(ids.LEAST_SAMPLE).to_arrow()
+    # Numbers are profiled without SQL, for whose library the tightest limits have no room.
+    rows = rows.cache()
+    labelled = (batch.filter(batch["label"].is_valid()) for batch in rows.batches())
+    first = pa.Table.from_batches(streams.first(labelled, ids.LEAST_SAMPLE), rows.schema)
     kinds = first.schema.types[:-1]
     numeric = [place for place, kind in enumerate(kinds) if is_number(kind)]
     sample = np.reshape(
@@ -120,7 +123,8 @@ def _holds_items(name: str, kind: pa.DataType) -> bool:
 @task("clusters:add_up_columns", stage="profiling", light=True)
 def _add_up_columns(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Folds, by cluster, of the rows and of each column's count, sum and sum of squares."""
-    labels, *columns = (as_floats(one_chunk(column)) for column in part.table.columns)
+    rows = part.table.filter(part.table["label"].is_valid())
+    labels, *columns = (as_floats(one_chunk(column)) for column in rows.columns)
     labels, k = labels.astype(np.uint32), context.params["k"]
     folds = [np.bincount(labels, minlength=k)[:, None].astype(np.float64)]
     for column, origin in zip(columns, context.shared["origins"], strict=True):
@@ -189,7 +193,7 @@ class _ValueShares(NamedTuple):
 
     @staticmethod
     def of(rows: Table, column: str, lists: bool, sizes: NDArray[np.int64]) -> "_ValueShares":
-        pairs = rows.select("label", value=column)
+        pairs = rows.select("label", value=column).where("label is not null")
         pairs = pairs.map_batches(_one_item_a_row) if lists else pairs.where("value is not null")
         counted = pairs.group_by("label", "value").agg(n="count(*)").cache()
         totals = counted.group_by("value").agg(total="sum(n)").sort_by("total desc", "value")

@@ -71,6 +71,9 @@ def folded_sums(
 
 def add_folds(matrices: Sequence[Doubles]) -> Doubles:
     """Folds whose totals are exactly those of all the matrices, which may have different grids."""
+    if (sums := len(matrices[0])) > _SUMS_AT_ONCE:  # Adding them takes two copies of them all.
+        pieces = (slice(at, at + _SUMS_AT_ONCE) for at in range(0, sums, _SUMS_AT_ONCE))
+        return stack_folds([add_folds([folds[piece] for folds in matrices]) for piece in pieces])
     folds = np.hstack(matrices)
     if folds.shape[1] <= _MOST_FOLDS:
         return folds

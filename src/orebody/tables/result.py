@@ -254,7 +254,7 @@ class Result(ABC):
 
         size, threads = self._size(), self._driver.slots
         rows = Outgoing(self.schema, self.batches(), self._metadata(), size, self._advice, threads)
-        return rows._replace(legend=legend)
+        return rows._replace(legend=legend, piece_bytes=self._driver.task_memory // 8)
 
     def write(self, path: PathLike) -> int:
         """Stream to a .csv, .tsv, .parquet, .jsonl, .xlsx or .txt file; return the row count.

@@ -1,5 +1,6 @@
 """Writing a stream of record batches in the format that a path's extension names."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -56,6 +57,8 @@ class Outgoing(NamedTuple):
     legend: Callable[[], Legend | None] = lambda: None
     nanoseconds: bool = False
     """Whether Parquet keeps them. Otherwise it has microseconds, which Spark can open."""
+    piece_bytes: int = sys.maxsize
+    """How large a piece the memory limit lets a thread encode."""
 
 
 class Format(NamedTuple):
@@ -106,9 +109,8 @@ def write_stream(
 
             mean = rows.size.values / max(1, rows.size.rows) if rows.size and rows.metadata else 0
             batches = meter.batches(rows.batches)
-            write_parquet(
-                stream, rows.schema, batches, rows.metadata, rows.threads, mean, rows.nanoseconds
-            )
+            settings = rows.threads, mean, rows.nanoseconds, rows.piece_bytes
+            write_parquet(stream, rows.schema, batches, rows.metadata, *settings)
         elif form.extension == ".xlsx":
             from orebody.files.write.xlsx import check_fits, write_xlsx
 

@@ -38,11 +38,13 @@ def write_parquet(
     threads: int = 1,
     items_in_a_row: float = 0,
     nanoseconds: bool = False,
+    piece_bytes: int = sys.maxsize,
 ) -> None:
     """Row groups are encoded apart, on any thread, and joined.
 
     A mined result gives the mean of its `items_in_a_row`. Its row groups then have one length, so
-    that its bytes do not depend on how the threads cut it into batches.
+    that its bytes do not depend on how the threads cut it into batches. Other row groups hold
+    at most `piece_bytes`.
     """
     portable = portable_schema(schema, nanoseconds)
     batches = portable_batches(schema, portable, batches)
@@ -64,10 +66,10 @@ def write_parquet(
             own_checksum = zlib.crc32(part.pages, own_checksum)
         return sum(map(len, group)), parts, own_checksum
 
-    most_rows, most_bytes = sys.maxsize, _ROW_GROUP_BYTES
+    most_rows, most_bytes = sys.maxsize, min(_ROW_GROUP_BYTES, piece_bytes)
     if items_in_a_row:
         most_rows = math.ceil(_ROW_GROUP_BYTES / (8 * len(schema) + _ITEM_BYTES * items_in_a_row))
-        most_bytes *= 4  # Only rows far longer than the mean reach this.
+        most_bytes = 4 * _ROW_GROUP_BYTES  # Only rows far longer than the mean reach this.
     row_groups = _row_groups(batches, most_rows, most_bytes)
     for count, parts, own_checksum in in_order(encode, row_groups, threads):
         groups.append(row_group(parts, count, written))
