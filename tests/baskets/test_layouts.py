@@ -118,6 +118,8 @@ def test_a_sheet_with_a_basket_a_row(tmp_path):
         ("['jam' nan None 'tea']", {"jam", "tea"}),
         ("['jam', nan, 'None']", {"jam", "None"}),
         ("[1, null]", {"1"}),
+        ("[  3 -53\n 112 nan]", {"3", "-53", "112"}),
+        ("['a ... b' 'c']", {"a ... b", "c"}),
         ('{jam,"tea, iced",NULL}', {"jam", "tea, iced"}),
         ("{banana,nan bread,Ben's,12\" pizza}", {"banana", "nan bread", "Ben's", '12" pizza'}),
         ("['a', ' ', 'b']", {"a", "b"}),
@@ -130,6 +132,20 @@ def test_a_sheet_with_a_basket_a_row(tmp_path):
 def test_the_items_of_a_list_in_a_cell(cell, items):
     baskets = ob.as_baskets({"cell": [cell, "['x', 'y']"]}, item="cell")
     assert sets(baskets) == [items, {"x", "y"}]
+
+
+def test_arrays_of_numbers_as_pandas_saves_them(tmp_path):
+    (path := tmp_path / "orders.csv").write_text("order,items\n1,[1 2 3]\n2,[ 3 10]\n3,[7]\n")
+    assert sets(ob.read_baskets(path, item="items")) == [{"1", "2", "3"}, {"3", "10"}, {"7"}]
+    path.write_text("items\n" + "[1 2 3]\n[2 3]\n[ 3 10]\n" * 5)
+    with pytest.raises(ob.InputError, match="list in brackets"):
+        sets(ob.read_baskets(path))
+
+
+@pytest.mark.parametrize("cell", ["[  0   1 ... 998 999]", "['a' 'b' ... 'y' 'z']"])
+def test_an_array_that_was_saved_in_short_is_refused(cell):
+    with pytest.raises(ob.InputError, match="without the items in its middle"):
+        sets(ob.as_baskets({"cell": [cell]}, item="cell"))
 
 
 def test_nan_is_no_category():

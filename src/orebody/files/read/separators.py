@@ -20,6 +20,8 @@ SPACED_NUMBERS = re.compile(r"-?[\d.]++(?: ++-?[\d.]++)++")
 BRACKETS = "[]"
 """Stands for the separator of cells that are lists in brackets."""
 
+NUMPY_NUMBERS = re.compile(r"\[\s*+(?:(?:-?\d[\d.e+-]*+|nan|\.\.\.)\s*+){2,}\]")
+"""NumPy writes no commas."""
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}|\([^-\d].*\)|(?:frozen)?set\(.*\)", re.DOTALL)
 _FOREIGN_MARKS = "\uff0c\uff1b\u3001\u060c"
 """The commas and semicolon of East Asian and Arabic text."""
@@ -134,7 +136,9 @@ def list_separator(cells: Iterable[str], marks: Iterable[str] = ",;|") -> str | 
     A list's items turn up at several places, or alone. The parts of `Lee, Ann` keep to theirs.
     """
     distinct = set(cells)
-    if all(map(_BRACKETED.fullmatch, distinct)) and re.search("[,'\"]", "".join(distinct)):
+    if all(map(_BRACKETED.fullmatch, distinct)) and (
+        re.search("[,'\"]", "".join(distinct)) or any(map(NUMPY_NUMBERS.fullmatch, distinct))
+    ):
         return BRACKETS
     for mark in marks:
         if 4 * sum(mark in cell for cell in distinct) < max(1, len(distinct)):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from orebody._support.arrays import is_text, normalized, text_bytes, texts, to_arrow
 from orebody.errors import InputError
-from orebody.files.read.separators import BRACKETS
+from orebody.files.read.separators import BRACKETS, NUMPY_NUMBERS
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 WHOLE_NUMBER = r"^(0|-?[1-9][0-9]*)(\.0)?$"
@@ -65,7 +65,7 @@ def items_within(cells: pa.StringArray, sep: str) -> pa.ListArray:
 
 
 def _listed(cell: str) -> list[str]:
-    """The items of a list as JSON, Python or R writes it: `["a", 1]`, `('a',)` or `{a,b}`.
+    """The items of a list as JSON, Python, R or NumPy writes it: `["a", 1]`, `{a,b}` or `[1 2]`.
 
     A missing item is empty.
     """
@@ -78,6 +78,13 @@ def _listed(cell: str) -> list[str]:
     inside = cell[1 : cell.rindex(closing)]
     if closing in inside and _LIST_AFTER_LIST.search(_QUOTED.sub("", inside)):
         raise InputError(f"A basket is one list, but {cell[:60]!r} holds several.\nMend it.")
+    if "..." in inside and "," not in inside and "..." in _QUOTED.sub(" ", inside).split():
+        raise InputError(
+            f"The list {cell[:60]!r} was saved without the items in its middle.\n"
+            "Turn the arrays into lists before you save them, or save Parquet."
+        )
+    if NUMPY_NUMBERS.fullmatch(cell):
+        return ["" if item == "nan" else item for item in inside.split()]
     if '"' not in inside and "'" not in inside and not _NO_ITEM.search(inside):
         return inside.split(",") if inside.strip() else []
     if inside.startswith('"'):
