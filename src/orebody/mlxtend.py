@@ -263,6 +263,11 @@ def _frozenset_bytes(size: int) -> int:
 
 def _one_hot(df: Any) -> Any:
     """The frame as a matrix, whose items are the columns' numbers."""
+    if not hasattr(df, "columns"):
+        raise InputError(
+            f"The baskets must be a one-hot data frame, not {type(df).__name__}.\n"
+            "Wrap an array as pd.DataFrame(array, columns=items)."
+        )
     if df.size and hasattr(df, "sparse"):
         matrix = _sparse_matrix(df)
         values = matrix.data

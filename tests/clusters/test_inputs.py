@@ -66,6 +66,10 @@ def test_a_position_may_be_a_numpy_integer(points):
     assert ob.kmeans(points, 3, columns=np.int64(1)).cost == ob.kmeans(POINTS[:, 1], 3).cost
 
 
+def test_k_may_be_an_array_of_no_dimensions():
+    assert ob.kmeans(POINTS, np.array(3)).k == 3
+
+
 def test_an_arrays_columns_are_chosen():
     found = ob.kmeans(POINTS, 3, columns=[1])
     assert (found.columns, found.cost) == (["x1"], ob.kmeans(POINTS[:, 1], 3).cost)

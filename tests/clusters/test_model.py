@@ -123,6 +123,8 @@ def test_the_estimator_agrees_with_scikit_learn():
     assert (ours.labels_.tolist(), ours.n_iter_) == (theirs.labels_.tolist(), theirs.n_iter_)
     np.testing.assert_allclose(ours.transform(POINTS), theirs.transform(POINTS))
     assert ours.score(POINTS) == pytest.approx(-theirs.inertia_) == -ours.inertia_
+    with pytest.raises(ob.InputError, match="sample_weight"):
+        ours.score(POINTS[:2], sample_weight=[1, np.nan])
 
 
 @pytest.mark.parametrize(("tol", "why"), [(0, "strict convergence"), (0.1, "within tolerance")])

@@ -50,6 +50,8 @@ def test_mine_prune_evaluate_recommend(orebody):
     ]
     listed = list(map(json.loads, Path("baskets.jsonl").read_text().splitlines()))
     assert {row["basket"] for row in listed} == {f"o{n}" for n in [*range(30), *range(35, 55)]}
+    piped = orebody("evaluate", "r.parquet", *LINES, "--supporting=-")
+    assert {row["basket"] for row in piped.rows} >= {row["basket"] for row in listed}
 
     Path("carts.txt").write_text("first;T1\nsecond;T1,J1\nthird;S2,J1\n")
     advice = orebody("recommend", "r.parquet", "carts.txt", "--layout=id-lines", "-n", 1)

@@ -82,6 +82,8 @@ def test_refusals():
         ours.association_rules(ours.fpmax(FRAME, 0.1))
     with pytest.raises(ValueError, match="2"):
         ours.apriori(FRAME * 2)
+    with pytest.raises(ob.InputError, match="DataFrame"):
+        ours.apriori(FRAME.to_numpy())
     with pytest.raises(ob.InputError, match="fillna"):
         ours.fpgrowth(FRAME.astype(float).where(FRAME), null_values=True)
     with pytest.raises(ValueError, match="kulczynski"):

@@ -170,6 +170,14 @@ def test_a_value_in_the_spare_last_column_is_kept(tmp_path):
     assert rows(table)[-1] == (2, "note")
 
 
+def test_a_number_too_large_for_a_format_of_time_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.cell(1, 1, 1e15).number_format = "[h]:mm"
+    book.save(path := tmp_path / "times.xlsx")
+    with pytest.raises(ob.InputError, match="too large for its cell's format"):
+        list(ob.read_table(path))
+
+
 def test_workbooks(tmp_path):
     book = openpyxl.Workbook()
     for row in [

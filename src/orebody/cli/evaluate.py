@@ -131,9 +131,14 @@ def evaluate(
             item_table=table,
             engine=engine,
         )
-        run.deliver(rules, output, "rule")
+        if output or supporting != "-":
+            run.deliver(rules, output, "rule")
         if supporting:
-            rules.supporting(baskets, item_table=table, engine=engine).write(supporting)
+            rows = rules.supporting(baskets, item_table=table, engine=engine)
+            if supporting == "-":
+                run.deliver(rows, supporting)
+            else:
+                rows.write(supporting)
         if report:
             from orebody.report.rules_page import rules_report
 

@@ -187,8 +187,11 @@ class KMeans(
         """
         labels, X = self.predict(X).view(np.uint32), self._validated(X)
         squares = own_distances(_matrix(X), self._centers(), labels)
-        weights = _weights(X, sample_weight)
-        return -float(np.sum(squares if weights is None else squares * weights))
+        if (weights := _weights(X, sample_weight)) is None:
+            return -float(squares.sum())
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise InputError("A weight is missing, infinite or negative.\nMend sample_weight.")
+        return -float(np.sum(squares * weights))
 
     def _validated(self, X: Any, reset: bool = False, finite: bool = True) -> Any:
         floats = [np.float64, np.float32]

@@ -75,7 +75,7 @@ def _ks(k: Any) -> list[int]:
     >>> _ks(3), _ks("3"), _ks("2..4"), _ks("8, 4"), _ks(range(2, 4))
     ([3], [3], [2, 3, 4], [4, 8], [2, 3])
     """
-    choices = k
+    choices = k.tolist() if isinstance(k, np.ndarray) else k
     if isinstance(k, str):
         if span := re.fullmatch(r"\s*(\d{1,18})\s*\.\.\s*(\d{1,18})\s*", k):
             choices = range(int(span[1]), int(span[2]) + 1)
@@ -84,7 +84,7 @@ def _ks(k: Any) -> list[int]:
         else:
             raise UsageError(f"Cannot read k from {k!r}.\nWrite it like 8, 2..20 or 4,8,16.")
     if not isinstance(choices, Iterable):
-        choices = [k]
+        choices = [choices]
     ks = [whole_number(one, "k") for one, _ in zip(choices, range(_MOST_CHOICES + 1), strict=False)]
     if not 1 <= len(ks) <= _MOST_CHOICES:
         raise UsageError(f"k must name from 1 to {_MOST_CHOICES:,} values, and {k!r} does not.")

@@ -52,7 +52,13 @@ def _write_sheet(file: InputFile, sheet: str | None, target: CopyPath) -> None:
         ) from error
     spell = partial(_cell_text, target)
     with Path(target).open("w", encoding="utf-8", newline="") as out:
-        csv.writer(out).writerows(map(spell, row) for row in rows)
+        try:
+            csv.writer(out).writerows(map(spell, row) for row in rows)
+        except OverflowError as error:
+            raise InputError(
+                f"{file.name} has a number that is too large for its cell's format of time.\n"
+                "Format that column as numbers."
+            ) from error
 
 
 def _chosen(file: InputFile, book: "CalamineWorkbook", sheet: str | None) -> str:
