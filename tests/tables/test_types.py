@@ -299,6 +299,11 @@ def test_json_values_that_arrow_would_change(tmp_path):
     assert rows(table) == [('{"id": 12345678901234567890}', 1), (None, None)]
 
 
+@pytest.mark.parametrize("value", ["[1.5, true]", "[[true], [1.5]]", '[{"a": 1.5}, {"a": false}]'])
+def test_a_json_boolean_beside_numbers_is_not_a_number(tmp_path, value):
+    assert rows(read(tmp_path, f'{{"x": {value}}}\n', "rows.jsonl")) == [(value,)]
+
+
 def test_points_between_semicolons_could_be_thousands(tmp_path):
     content = "item;n\nA;1.500\nB;2.250\nC;750\n"
     for types in ({}, {"n": "number"}, {"n": "integer"}):

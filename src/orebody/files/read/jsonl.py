@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -242,13 +242,24 @@ def _with_python(data: bytes, missing: Sequence[str]) -> tuple[pa.Table, list[in
 
 
 def _column(values: list[Any]) -> pa.Array:
-    kinds = {type(value) for value in values} - {type(None)}
-    try:
-        if len(kinds) < 2 or kinds == {int, float}:
+    if not _is_mixed(values):
+        with suppress(pa.ArrowException, OverflowError):
             return pa.array(values)
-    except (pa.ArrowException, OverflowError):
-        pass
     return pa.array([v if v is None or isinstance(v, str) else _as_json(v) for v in values])
+
+
+def _is_mixed(column: list[Any]) -> bool:
+    """Whether kinds of value meet, at any depth. Arrow would take `true` beside 1.5 for 1.0."""
+    pending = [column]
+    while pending:
+        values = [value for value in pending.pop() if value is not None]
+        if len(kinds := {*map(type, values)}) > 1 and kinds != {int, float}:
+            return True
+        if list in kinds:
+            pending.append([*chain.from_iterable(values)])
+        elif dict in kinds:
+            pending += ([value.get(key) for value in values] for key in set().union(*values))
+    return False
 
 
 def _merged(known: pa.Schema, found: pa.Schema) -> pa.Schema:
