@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orebody._support import progress
+from orebody._support.arguments import whole_number
 from orebody._support.wording import size_text
 from orebody.engines.local.engine import Local
 from orebody.engines.protocol import Engine
@@ -178,7 +179,7 @@ def _mine(df: Any, min_support: float, use_colnames: bool, max_len: int | None, 
             _one_hot(df),
             min_support,
             kind=kind,
-            max_size=max_len or None,
+            max_size=whole_number(max_len, "max_len") if max_len else None,
             max_itemsets=budget.limit // _frozenset_bytes(1),
             engine=budget.engine,
         )

@@ -188,6 +188,7 @@ def test_a_category_has_one_spelling_whatever_its_type():
         ([{"a": 1}] * 900, {}, "Column extra .* one value"),
         ([f"c{row}" for row in range(900)], {}, "Column extra has another value in every row"),
         (["a"] * 900, {"weights": "extra"}, r"needs numbers, and cannot use extra \(text\)"),
+        (pa.array([1, 2] * 450).dictionary_encode(), {"weights": "extra"}, r"extra \(categories\)"),
         (range(900), {"categories": "city"}, "leave ids out: --columns city\n"),
     ],
 )

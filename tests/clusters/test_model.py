@@ -123,8 +123,9 @@ def test_the_estimator_agrees_with_scikit_learn():
     assert (ours.labels_.tolist(), ours.n_iter_) == (theirs.labels_.tolist(), theirs.n_iter_)
     np.testing.assert_allclose(ours.transform(POINTS), theirs.transform(POINTS))
     assert ours.score(POINTS) == pytest.approx(-theirs.inertia_) == -ours.inertia_
-    with pytest.raises(ob.InputError, match="sample_weight"):
-        ours.score(POINTS[:2], sample_weight=[1, np.nan])
+    for weight in (np.nan, -1, 1e101, np.float32("inf")):
+        with pytest.raises(ob.InputError, match=r"sample_weight\[1\]"):
+            ours.score(POINTS[:2], sample_weight=np.array([1, weight], type(weight)))
 
 
 @pytest.mark.parametrize(("tol", "why"), [(0, "strict convergence"), (0.1, "within tolerance")])

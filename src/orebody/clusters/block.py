@@ -122,8 +122,7 @@ class PointBlock(NamedTuple):
         flaws = (
             [Flaw(int(row), NO_DIRECTION, 0) for row in self._zero_rows()[:1]] if directed else []
         )
-        unsound = ~((self.weights >= 0) & (self.weights <= LARGEST_VALUE))
-        flaws += [Flaw(int(row), dims, self.weights[row]) for row in np.flatnonzero(unsound)[:1]]
+        flaws += [Flaw(int(row), dims, self.weights[row]) for row in bad_weights(self.weights)[:1]]
         for start in range(0, 0 if greatest <= LARGEST_VALUE else len(flat), _VALUES_AT_ONCE):
             sound = np.abs(flat[start : start + _VALUES_AT_ONCE], dtype=np.float64) <= LARGEST_VALUE
             if not sound.all():
@@ -136,6 +135,11 @@ class PointBlock(NamedTuple):
                 flaws.append(Flaw(int(self._rows_of(place)), int(column), float(flat[place])))
                 break
         return min(flaws, default=None)
+
+
+def bad_weights(weights: NDArray[Any]) -> NDArray[np.intp]:
+    """The rows whose weight is missing, negative or too large."""
+    return np.flatnonzero(~((weights >= 0) & (weights <= np.float64(LARGEST_VALUE))))
 
 
 def as_table(matrix: NDArray[Any]) -> pa.Table:

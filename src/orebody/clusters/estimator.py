@@ -13,6 +13,7 @@ from orebody._support import progress
 from orebody._support.arguments import whole_number
 from orebody._support.arrays import frozen
 from orebody.clusters.api import kmeans
+from orebody.clusters.block import bad_weights
 from orebody.clusters.distances import own_distances
 from orebody.clusters.input import as_input, checked_weights
 from orebody.clusters.kernels.aliases import Doubles, Values
@@ -189,8 +190,10 @@ class KMeans(
         squares = own_distances(_matrix(X), self._centers(), labels)
         if (weights := _weights(X, sample_weight)) is None:
             return -float(squares.sum())
-        if not (np.isfinite(weights) & (weights >= 0)).all():
-            raise InputError("A weight is missing, infinite or negative.\nMend sample_weight.")
+        if len(bad := bad_weights(weights)):
+            raise InputError(
+                f"sample_weight[{bad[0]}] is {weights[bad[0]]:g}.\nGive weights from 0 to 1e100."
+            )
         return -float(np.sum(squares * weights))
 
     def _validated(self, X: Any, reset: bool = False, finite: bool = True) -> Any:

@@ -172,7 +172,9 @@ class TableInput(NamedTuple):
         return [*self.columns, *self.texts, *([self.weight_name] if self.weight_name else [])]
 
     def _not_numbers(self, rows: Partitioned, wrong: dict[str, pa.DataType]) -> InputError:
-        found = listed([f"{name} ({type_name(kind)})" for name, kind in wrong.items()])
+        coded = [name for name, kind in wrong.items() if pa.types.is_dictionary(kind)]
+        kinds = {name: "categories" if name in coded else type_name(wrong[name]) for name in wrong}
+        found = listed([f"{name} ({kind})" for name, kind in kinds.items()])
         texts = [name for name, kind in wrong.items() if is_text(kind)]
         example = _first_text(rows, texts[0]) if texts else ""
         advice = "Choose others with --columns A,B, or the numeric ones with --columns type:number."
@@ -185,9 +187,10 @@ class TableInput(NamedTuple):
                 advice = f"Choose the numbers that are not ids: {ids.choosing(rest, self.header)}"
             if np.isnan(values[:, np.isin(numeric, rest)]).any():
                 advice += "\nSome of those are missing. To leave such rows out, add --skip-missing."
+        if texts or coded:
+            advice += "\nTo cluster by text or categories too, name them with --categories."
         if texts:
             advice += (
-                "\nTo cluster by text too, name its columns with --categories."
                 "\nIf a text stands for a missing number, name it with --missing. "
                 "If all are numbers, add --type COLUMN=number."
             )
