@@ -135,10 +135,7 @@ def evaluate(
             run.deliver(rules, output, "rule")
         if supporting:
             rows = rules.supporting(baskets, item_table=table, engine=engine)
-            if supporting == "-":
-                run.deliver(rows, supporting)
-            else:
-                rows.write(supporting)
+            run.deliver_extra(rows, supporting)
         if report:
             from orebody.report.rules_page import rules_report
 

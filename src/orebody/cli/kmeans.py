@@ -187,11 +187,9 @@ def kmeans(
         if save_model:
             clusters.save(save_model)
         if labels:
-            run.deliver(given._replace(columns=None).labelled(clusters, skip_missing), labels)
-            progress.note(f"{run.outcome}.")
+            run.deliver_extra(given._replace(columns=None).labelled(clusters, skip_missing), labels)
         if profile:
-            run.deliver(clusters.profile(), profile, "profile")
-            progress.note(f"{run.outcome}.")
+            run.deliver_extra(clusters.profile(), profile, "profile")
         _draw(clusters, plot, report, title)
         _deliver(run, clusters, output, printing="-" not in (labels, profile))
 

@@ -55,6 +55,13 @@ class Session:
             sys.stdout.flush()
         self.outcome = counted(rows, noun)
 
+    def deliver_extra(self, result: "Result", output: str, noun: str = "row") -> None:
+        """Deliver a result beside the main one, which keeps the closing summary."""
+        outcome = self.outcome
+        self.deliver(result, output, noun)
+        progress.note(f"{self.outcome}.")
+        self.outcome = outcome
+
 
 @contextmanager
 def session(
