@@ -14,6 +14,7 @@ import orebody as ob
 from orebody.files.result_files import read_saved
 from orebody.files.write import parquet as parquet_output
 from orebody.files.write.batches import plain_schema
+from orebody.files.write.output import Outgoing
 from orebody.files.write.parquet_lists import encoded_lists
 from tests.files.results import Held
 
@@ -31,7 +32,9 @@ def written(tmp_path, monkeypatch):
         }
     )
     with (path := tmp_path / "out.parquet").open("wb") as stream:
-        parquet_output.write_parquet(stream, table.schema, table.to_batches(1700), {"a": 1})
+        parquet_output.write_parquet(
+            stream, Outgoing(table.schema, table.to_batches(1700), {"a": 1})
+        )
     return table, path
 
 
@@ -93,7 +96,9 @@ def coded_lists(tmp_path, monkeypatch):
         }
     )
     with (path := tmp_path / "out.parquet").open("wb") as stream:
-        parquet_output.write_parquet(stream, table.schema, table.to_batches(9001), {"a": 1})
+        parquet_output.write_parquet(
+            stream, Outgoing(table.schema, table.to_batches(9001), {"a": 1})
+        )
     return table.cast(plain_schema(table.schema)), path
 
 
@@ -189,5 +194,5 @@ def test_spark_reads_real_nanoseconds_as_integers(tmp_path, spark):
 def test_lists_of_lists_with_gaps(tmp_path, rows):
     table = pa.table({"deep": pa.array(rows, pa.list_(pa.list_(pa.int64())))})
     with (path := tmp_path / "out.parquet").open("wb") as stream:
-        parquet_output.write_parquet(stream, table.schema, table.to_batches(), {})
+        parquet_output.write_parquet(stream, Outgoing(table.schema, table.to_batches(), {}))
     assert pq.read_table(path)["deep"].to_pylist() == rows

@@ -84,7 +84,7 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64], k:
     rows = rows.rename({name: f"c{place}" for place, name in enumerate(names)} | {label: "label"})
     # Numbers are profiled without SQL, for whose library the tightest limits have no room.
     rows = rows.cache()
-    labelled = (batch.filter(batch["label"].is_valid()) for batch in rows.batches())
+    labelled = map(_labelled, rows.batches())
     first = pa.Table.from_batches(streams.first(labelled, ids.LEAST_SAMPLE), rows.schema)
     kinds = first.schema.types[:-1]
     numeric = [place for place, kind in enumerate(kinds) if is_number(kind)]
@@ -116,6 +116,10 @@ def profile_of(rows: Table, clustered: list[str], numbers: NDArray[np.int64], k:
     return Profile(numbers, sizes[numbers], [t for some in traits.values() for t in some], columns)
 
 
+def _labelled(rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+    return rows.filter(rows["label"].is_valid()) if rows["label"].null_count else rows
+
+
 def _holds_items(name: str, kind: pa.DataType) -> bool:
     return is_list(kind) and (is_text(kind.value_type) or name == "items")
 
@@ -123,8 +127,7 @@ def _holds_items(name: str, kind: pa.DataType) -> bool:
 @task("clusters:add_up_columns", stage="profiling", light=True)
 def _add_up_columns(part: Partition, context: Context) -> Iterator[pa.Table]:
     """Folds, by cluster, of the rows and of each column's count, sum and sum of squares."""
-    rows = part.table.filter(part.table["label"].is_valid())
-    labels, *columns = (as_floats(one_chunk(column)) for column in rows.columns)
+    labels, *columns = (as_floats(one_chunk(column)) for column in _labelled(part.table).columns)
     labels, k = labels.astype(np.uint32), context.params["k"]
     folds = [np.bincount(labels, minlength=k)[:, None].astype(np.float64)]
     for column, origin in zip(columns, context.shared["origins"], strict=True):

@@ -71,7 +71,8 @@ def folded_sums(
 
 def add_folds(matrices: Sequence[Doubles]) -> Doubles:
     """Folds whose totals are exactly those of all the matrices, which may have different grids."""
-    if (sums := len(matrices[0])) > _SUMS_AT_ONCE:  # Adding them takes two copies of them all.
+    # Adding copies the folds twice, so many sums are added a piece at a time.
+    if (sums := len(matrices[0])) > _SUMS_AT_ONCE:
         pieces = (slice(at, at + _SUMS_AT_ONCE) for at in range(0, sums, _SUMS_AT_ONCE))
         return stack_folds([add_folds([folds[piece] for folds in matrices]) for piece in pieces])
     folds = np.hstack(matrices)

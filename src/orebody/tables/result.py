@@ -21,8 +21,8 @@ from orebody.engines.local.engine import Local
 from orebody.engines.memory import SMALLEST
 from orebody.engines.protocol import Engine, Partitions, is_cluster
 from orebody.engines.sources import Units
-from orebody.errors import TooLargeError, UsageError, import_extra
-from orebody.files.read.column_names import resolve
+from orebody.errors import TooLargeError, import_extra
+from orebody.files.read.column_names import column_named
 from orebody.files.read.inputs import PathLike
 from orebody.files.write import batches as streams
 from orebody.files.write.legend import Legend
@@ -252,9 +252,9 @@ class Result(ABC):
         def legend() -> Legend | None:
             return (own := self._legend()) and own.with_source(self._source)
 
-        size, threads = self._size(), self._driver.slots
-        rows = Outgoing(self.schema, self.batches(), self._metadata(), size, self._advice, threads)
-        return rows._replace(legend=legend, piece_bytes=self._driver.task_memory // 8)
+        size, driver = self._size(), self._driver
+        rows = Outgoing(self.schema, self.batches(), self._metadata(), size, self._advice)
+        return rows._replace(threads=driver.slots, task_memory=driver.task_memory, legend=legend)
 
     def write(self, path: PathLike) -> int:
         """Stream to a .csv, .tsv, .parquet, .jsonl, .xlsx or .txt file; return the row count.
@@ -404,15 +404,6 @@ def _blank(kind: type[Result]) -> Result:
 
 def _unpickled(data: bytes) -> PlainResult:
     return plain_result(ipc.decode(data))
-
-
-def column_named(name: object, names: Sequence[str]) -> str:
-    if not isinstance(name, str):
-        raise UsageError(
-            f"A column is picked by its name, not by {name!r}.\n"
-            "Use Table.select for several, and head or where for rows."
-        )
-    return resolve(name, names)
 
 
 def _width(kind: pa.DataType) -> int:

@@ -10,11 +10,12 @@ import pyarrow as pa
 from orebody.engines.default import engine_for, source_of
 from orebody.engines.protocol import Engine, JobKind
 from orebody.errors import UsageError
+from orebody.files.read.column_names import column_named
 from orebody.files.read.read_options import as_meant
 from orebody.files.types.arrow import common_schema
 from orebody.tables.in_memory import arrow_table
 from orebody.tables.plan import Plan
-from orebody.tables.result import Result, column_named, plain_result
+from orebody.tables.result import Result, plain_result
 from orebody.tables.rows_and_columns import RowsAndColumns
 from orebody.tables.selectors import Names, as_list, one_text
 from orebody.tables.steps import (

@@ -50,3 +50,13 @@ def resolve(name: str, names: Collection[str]) -> str:
     guess = f"Did you mean {' or '.join(near)}? " if near else ""
     choice = f"\n{guess}The columns are {listed(list(names), 20)}." if names else ""
     raise UnknownColumnError(f"There is no column {shortened(name)!r}.{choice}")
+
+
+def column_named(key: object, names: Collection[str]) -> str:
+    """The column that `rows[key]` asks for."""
+    if not isinstance(key, str):
+        raise UsageError(
+            f"A column is picked by its name, not by {key!r}.\n"
+            "Use Table.select for several, and head or where for rows."
+        )
+    return resolve(key, names)

@@ -21,7 +21,7 @@ BRACKETS = "[]"
 """Stands for the separator of cells that are lists in brackets."""
 
 NUMPY_NUMBERS = re.compile(r"\[\s*+(?:(?:-?\d[\d.e+-]*+|nan|\.\.\.)\s*+){2,}\]")
-"""NumPy writes no commas."""
+"""An array as NumPy prints it, with no commas: `[1 2 3]`, or `[1 2 ... 9]` if it is long."""
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}|\([^-\d].*\)|(?:frozen)?set\(.*\)", re.DOTALL)
 _FOREIGN_MARKS = "\uff0c\uff1b\u3001\u060c"
 """The commas and semicolon of East Asian and Arabic text."""

@@ -57,8 +57,8 @@ class Outgoing(NamedTuple):
     legend: Callable[[], Legend | None] = lambda: None
     nanoseconds: bool = False
     """Whether Parquet keeps them. Otherwise it has microseconds, which Spark can open."""
-    piece_bytes: int = sys.maxsize
-    """How large a piece the memory limit lets a thread encode."""
+    task_memory: int = sys.maxsize
+    """What each of the threads may take."""
 
 
 class Format(NamedTuple):
@@ -107,10 +107,7 @@ def write_stream(
         if form.extension == ".parquet":
             from orebody.files.write.parquet import write_parquet
 
-            mean = rows.size.values / max(1, rows.size.rows) if rows.size and rows.metadata else 0
-            batches = meter.batches(rows.batches)
-            settings = rows.threads, mean, rows.nanoseconds, rows.piece_bytes
-            write_parquet(stream, rows.schema, batches, rows.metadata, *settings)
+            write_parquet(stream, rows._replace(batches=meter.batches(rows.batches)))
         elif form.extension == ".xlsx":
             from orebody.files.write.xlsx import check_fits, write_xlsx
 

@@ -3,9 +3,9 @@
 import math
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,12 @@ from orebody.files.write.parquet_lists import encoded_lists
 from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
 from orebody.files.write.parquet_types import portable_batches, portable_schema, spark_entries
 
+if TYPE_CHECKING:
+    from orebody.files.write.output import Outgoing
+
 _ROW_GROUP_BYTES = 8 << 20
+_GROUP_COPIES = 8
+"""A thread's memory must hold a row group this many times, for the copies that encoding makes."""
 _CELL_BYTES, _ITEM_BYTES = 2, 5
 """What encoding takes for each cell, and for each item of a list."""
 _DICTIONARY_BYTES = 256 << 10
@@ -30,24 +35,16 @@ _ENCODING_BATCH = 8192
 """Arrow encodes lists a little faster in batches larger than its default."""
 
 
-def write_parquet(
-    stream: IO[bytes],
-    schema: pa.Schema,
-    batches: Iterable[pa.RecordBatch],
-    metadata: Mapping[str, Any],
-    threads: int = 1,
-    items_in_a_row: float = 0,
-    nanoseconds: bool = False,
-    piece_bytes: int = sys.maxsize,
-) -> None:
+def write_parquet(stream: IO[bytes], rows: "Outgoing") -> None:
     """Row groups are encoded apart, on any thread, and joined.
 
-    A mined result gives the mean of its `items_in_a_row`. Its row groups then have one length, so
-    that its bytes do not depend on how the threads cut it into batches. Other row groups hold
-    at most `piece_bytes`.
+    Those of a mined result with lists have one length, so that its bytes do not depend on the
+    memory limit or on how the threads cut it into batches.
     """
-    portable = portable_schema(schema, nanoseconds)
-    batches = portable_batches(schema, portable, batches)
+    schema, metadata, size = rows.schema, rows.metadata, rows.size
+    items_in_a_row = size.values / max(1, size.rows) if size and metadata else 0
+    portable = portable_schema(schema, rows.nanoseconds)
+    batches = portable_batches(schema, portable, rows.batches)
     plain = plain_schema(portable).with_metadata(
         {**footer_entries(metadata), **spark_entries(portable)}
     )
@@ -58,7 +55,7 @@ def write_parquet(
         raise UsageError(
             f"Parquet has no type for one of the columns: {cause}.\nLeave that column out."
         ) from None
-    groups, rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
+    groups, n_rows, written, checksum = [], 0, stream.write(MAGIC), zlib.crc32(MAGIC)
 
     def encode(group: list[pa.RecordBatch]) -> tuple[int, list[Columns], int]:
         parts, own_checksum = _encoded_group(plain, group, joined=bool(items_in_a_row)), 0
@@ -66,17 +63,17 @@ def write_parquet(
             own_checksum = zlib.crc32(part.pages, own_checksum)
         return sum(map(len, group)), parts, own_checksum
 
-    most_rows, most_bytes = sys.maxsize, min(_ROW_GROUP_BYTES, piece_bytes)
+    most_rows, most_bytes = sys.maxsize, min(_ROW_GROUP_BYTES, rows.task_memory // _GROUP_COPIES)
     if items_in_a_row:
         most_rows = math.ceil(_ROW_GROUP_BYTES / (8 * len(schema) + _ITEM_BYTES * items_in_a_row))
         most_bytes = 4 * _ROW_GROUP_BYTES  # Only rows far longer than the mean reach this.
     row_groups = _row_groups(batches, most_rows, most_bytes)
-    for count, parts, own_checksum in in_order(encode, row_groups, threads):
+    for count, parts, own_checksum in in_order(encode, row_groups, rows.threads):
         groups.append(row_group(parts, count, written))
-        size = sum(stream.write(part.pages) for part in parts)
-        rows, written = rows + count, written + size
-        checksum = joined_checksum(checksum, own_checksum, size)
-    end = file_ending(empty_file, groups, rows)
+        n_bytes = sum(stream.write(part.pages) for part in parts)
+        n_rows, written = n_rows + count, written + n_bytes
+        checksum = joined_checksum(checksum, own_checksum, n_bytes)
+    end = file_ending(empty_file, groups, n_rows)
     if metadata:
         stream.write(seal(zlib.crc32(end, checksum)))
     stream.write(end)
