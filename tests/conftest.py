@@ -52,12 +52,21 @@ def data():
     return Path(folder)
 
 
+def _may_send_files_to_connect(item):
+    """Such tests follow the classic ones on the same cluster.
+
+    A classic job fetches every session's files, and fails if Spark deletes one in the meantime.
+    """
+    return "connect_address" in item.fixturenames or item.path.name == "test_spark_features.py"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """In a parallel run, one worker takes all Spark tests, and one each module's fixtures.
 
     The two longest groups come first, so that no worker is left to finish alone.
     """
+    items.sort(key=_may_send_files_to_connect)
     items.sort(key=lambda item: not any(map(item.get_closest_marker, ["spark", "boinc"])))
     for item in items:
         group = "spark" if item.get_closest_marker("spark") else item.nodeid.partition("::")[0]

@@ -326,7 +326,8 @@ def test_a_large_closure_goes_to_a_connect_server_as_a_file(connect, monkeypatch
     assert values(engine.collect(adding)) == list(range(20_000)) and len(sent) == 1
 
 
-def test_a_command_sends_its_standard_input_to_a_connect_server(connect_address, tmp_path):
+def test_a_command_sends_its_standard_input_to_a_connect_server(connect_address, spark, tmp_path):
+    cached = set(spark._jsc.getPersistentRDDs())
     options = ["--min-count", "2", "--engine", "spark", "--master", connect_address, "--quiet"]
     command = [sys.executable, "-m", "orebody", "itemsets", "-", *options, "-o", "sets.csv"]
     no_java = {**os.environ, "JAVA_HOME": str(tmp_path)}
@@ -335,6 +336,7 @@ def test_a_command_sends_its_standard_input_to_a_connect_server(connect_address,
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert ob.read_table(tmp_path / "sets.csv")["count"].to_pylist() == [2, 2, 2]
+    assert set(spark._jsc.getPersistentRDDs()) <= cached, "its rows stayed on the server"
 
 
 def test_a_different_or_missing_orebody_is_explained(spark, monkeypatch):

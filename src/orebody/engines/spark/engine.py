@@ -31,7 +31,7 @@ from orebody.engines.spark import (
 )
 from orebody.engines.spark.collection import SMALL_BYTES, Collection, Fetch, Lease
 from orebody.engines.spark.executor import Ending
-from orebody.engines.spark.links import Link, link_to
+from orebody.engines.spark.links import Link, link_to, stop_session
 from orebody.errors import EngineError, OrebodyError, UsageError, import_extra
 from orebody.files.read.inputs import PathLike
 
@@ -126,7 +126,7 @@ class Spark(BaseEngine):
     def _stop(self) -> None:
         with _starting:
             if self._owns_session and self._session is not None:
-                self._session.stop()
+                stop_session(self._session)
                 self._session, self._owns_session, self.closed = None, False, True
 
     def __enter__(self) -> Self:

@@ -32,6 +32,8 @@ _QUERY_SETTINGS = {
 _CACHE_SETTINGS = {"spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true"}
 _STOPPED = "The Spark session has been stopped.\nStart one, and run the job again."
 _SLOTS_SECONDS = 60
+_DROP_SECONDS = 10
+"""The client would retry a server that has gone for many minutes."""
 _kept: "weakref.WeakKeyDictionary[Any, dict[object, Any]]" = weakref.WeakKeyDictionary()
 own_settings = threading.RLock()
 """While one thread holds this, no other has changed a session's settings."""
@@ -43,6 +45,13 @@ def is_connect(session: object) -> bool:
 
 def link_to(session: "SparkSession") -> "Link":
     return ConnectLink(session) if is_connect(session) else ClassicLink(session)
+
+
+def stop_session(session: "SparkSession") -> None:
+    if is_connect(session):
+        with suppress(EngineError):  # it has stopped already
+            ConnectLink(session).drop_views()
+    session.stop()
 
 
 class ClassicLink:
@@ -133,6 +142,7 @@ class ConnectLink:
         if session.is_stopped:  # type: ignore[attr-defined]
             raise EngineError(_STOPPED)
         self.kept = _kept.setdefault(session, {})
+        self._views: set[str] = self.kept.setdefault("views", set())
         self._stages: dict[str, list[tuple[int, int]]] = {}
 
     def slots(self) -> int:
@@ -207,8 +217,25 @@ class ConnectLink:
         setting, a view that it reads or the seed of a `rand()` may have changed."""
         with own_settings:
             frame.createTempView(name := f"orebody_{os.urandom(8).hex()}")
-        later(lambda: self.session.catalog.dropTempView(name))
+        self._views.add(name)
+        later(partial(self._drop, name))
         return name
+
+    def _drop(self, view: str) -> None:
+        """This frees its cached rows too."""
+        self.session.catalog.dropTempView(view)
+        self._views.discard(view)
+
+    def drop_views(self) -> None:
+        """For a session that is about to stop: the server would keep its cached rows."""
+
+        def drop() -> None:
+            with suppress(Exception):  # the server may have gone
+                for view in list(self._views):
+                    self._drop(view)
+
+        (dropping := self.thread(drop)).start()
+        dropping.join(_DROP_SECONDS)
 
     @contextmanager
     def _changed(self, settings: Mapping[str, str]) -> Iterator[None]:
