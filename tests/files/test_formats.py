@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import orebody as ob
 from orebody.files.result_files import read_saved
 from orebody.files.write import xlsx as xlsx_output
-from orebody.files.write.output import Size
+from orebody.files.write.outgoing import Size
 from tests.files.results import Held, coded
 
 texts = st.text('ab ,\t"\\\n\r\x01\u00e9\U0001f95b[]', max_size=6)

@@ -14,7 +14,7 @@ import orebody as ob
 from orebody.files.result_files import read_saved
 from orebody.files.write import parquet as parquet_output
 from orebody.files.write.batches import plain_schema
-from orebody.files.write.output import Outgoing
+from orebody.files.write.outgoing import Outgoing
 from orebody.files.write.parquet_lists import encoded_lists
 from tests.files.results import Held
 

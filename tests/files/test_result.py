@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import orebody as ob
-from orebody.files.write.output import Size
+from orebody.files.write.outgoing import Size
 from tests.files.results import Held, coded
 
 COLUMNS = {

@@ -14,7 +14,7 @@ from orebody.files.places import locate
 from orebody.files.read.inputs import PathLike
 from orebody.files.types.arrow import type_name
 from orebody.files.write.atomic import is_stream
-from orebody.files.write.output import Outgoing
+from orebody.files.write.outgoing import Outgoing
 from orebody.tables.plan import Plan
 from orebody.tables.result import PlainResult, Result
 from orebody.tables.steps.row_steps import Limit

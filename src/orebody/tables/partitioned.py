@@ -14,7 +14,7 @@ from orebody.engines.protocol import Engine, Partition, Partitions, Task
 from orebody.engines.sources import Streamed
 from orebody.engines.tasks import Context, task
 from orebody.files.write.batches import cut
-from orebody.files.write.output import Size
+from orebody.files.write.outgoing import Size
 
 Batches = Callable[[], Iterable[pa.RecordBatch]]
 

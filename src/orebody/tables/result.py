@@ -26,8 +26,9 @@ from orebody.files.read.column_names import column_named
 from orebody.files.read.inputs import PathLike
 from orebody.files.write import batches as streams
 from orebody.files.write.legend import Legend
-from orebody.files.write.output import Outgoing, write_file
-from orebody.files.write.output import Size as Size
+from orebody.files.write.outgoing import Outgoing
+from orebody.files.write.outgoing import Size as Size
+from orebody.files.write.output import write_file
 from orebody.tables.partitioned import Partitioned
 
 if TYPE_CHECKING:

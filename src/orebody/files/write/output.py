@@ -1,10 +1,9 @@
 """Writing a stream of record batches in the format that a path's extension names."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
@@ -19,8 +18,8 @@ from orebody.files.write.atomic import atomic_file, free_bytes, is_stream
 from orebody.files.write.batches import cut
 from orebody.files.write.delimited import DelimitedFormat
 from orebody.files.write.jsonl import JsonLinesFormat
-from orebody.files.write.legend import Legend
 from orebody.files.write.line_formats import LineFormat, Lines, write_lines
+from orebody.files.write.outgoing import Outgoing
 from orebody.files.write.parquet_types import HasNanoseconds
 from orebody.files.write.txt import TxtFormat
 
@@ -31,34 +30,6 @@ _BATCH_BYTES = 4 << 20
 _LINE_FORMATS = (".csv", ".tsv", ".jsonl", ".txt")
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
 _SAMPLE_BYTES = 32 << 20
-
-
-class Size(NamedTuple):
-    """A result's size, where that is known before its rows are made."""
-
-    rows: int
-    values: int = 0
-    """The entries of all its lists."""
-
-
-class Outgoing(NamedTuple):
-    """A result on its way out."""
-
-    schema: pa.Schema
-    batches: Iterable[pa.RecordBatch]
-    metadata: Mapping[str, Any] = {}
-    size: Size | None = None
-    advice: str = "Ask for fewer rows."
-    """How to ask for less."""
-    threads: int = 1
-    """The most that may encode it at once."""
-    lines: Callable[[LineFormat], Iterable[Lines]] | None = None
-    """Makes the rows' lines faster than they can be made from `batches`."""
-    legend: Callable[[], Legend | None] = lambda: None
-    nanoseconds: bool = False
-    """Whether Parquet keeps them. Otherwise it has microseconds, which Spark can open."""
-    task_memory: int = sys.maxsize
-    """What each of the threads may take."""
 
 
 class Format(NamedTuple):

@@ -5,7 +5,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +16,10 @@ from orebody._support.threads import in_order
 from orebody.errors import UsageError
 from orebody.files.result_files import MAGIC, footer_entries, joined_checksum, seal
 from orebody.files.write.batches import least_rows, plain_schema, weight, widened
+from orebody.files.write.outgoing import Outgoing
 from orebody.files.write.parquet_lists import encoded_lists
 from orebody.files.write.parquet_metadata import Columns, file_ending, row_group
 from orebody.files.write.parquet_types import portable_batches, portable_schema, spark_entries
-
-if TYPE_CHECKING:
-    from orebody.files.write.output import Outgoing
 
 _ROW_GROUP_BYTES = 8 << 20
 _GROUP_COPIES = 8
@@ -35,7 +33,7 @@ _ENCODING_BATCH = 8192
 """Arrow encodes lists a little faster in batches larger than its default."""
 
 
-def write_parquet(stream: IO[bytes], rows: "Outgoing") -> None:
+def write_parquet(stream: IO[bytes], rows: Outgoing) -> None:
     """Row groups are encoded apart, on any thread, and joined.
 
     Those of a mined result with lists have one length, so that its bytes do not depend on the

@@ -14,7 +14,7 @@ from orebody.engines.default import engine_for
 from orebody.engines.protocol import Engine, Partitions
 from orebody.errors import TooLargeError
 from orebody.files.write.legend import Legend
-from orebody.files.write.output import Outgoing
+from orebody.files.write.outgoing import Outgoing
 from orebody.patterns.baskets import as_baskets
 from orebody.patterns.baskets.roles import Roles, in_groups
 from orebody.patterns.items.groups import check_one_group

@@ -9,7 +9,7 @@ import pyarrow as pa
 from orebody._support.wording import counted
 from orebody.engines.protocol import Engine, Partitions
 from orebody.files.write.legend import Legend
-from orebody.files.write.output import Outgoing
+from orebody.files.write.outgoing import Outgoing
 from orebody.patterns.items.lookup import item_lookup
 from orebody.patterns.items.set_legend import patterns_legend
 from orebody.patterns.itemsets.packed import most_frequent
