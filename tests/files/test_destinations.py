@@ -10,6 +10,7 @@ import pytest
 
 import orebody as ob
 from orebody.files.write import atomic, output
+from orebody.files.write.outgoing import Size
 from tests.files.results import Held
 
 SMALL = Held({"x": [1]})
@@ -83,7 +84,7 @@ def test_places_that_cannot_be_written(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.txt.gz"])
 def test_an_answer_larger_than_the_disk_is_refused_before_any_row(tmp_path, name):
-    result = Held({"items": [[1]]}, output.Size(2**60, 2**65), error=AssertionError())
+    result = Held({"items": [[1]]}, Size(2**60, 2**65), error=AssertionError())
     with pytest.raises(ob.TooLargeError, match=r"(?s)1\.15e\+18 rows.*at least.*fewer rows"):
         result.write(tmp_path / name)
     assert not list(tmp_path.iterdir())
@@ -92,7 +93,7 @@ def test_an_answer_larger_than_the_disk_is_refused_before_any_row(tmp_path, name
 def test_a_write_stops_when_its_pace_shows_that_it_will_not_fit(tmp_path, monkeypatch):
     monkeypatch.setattr(output, "_SAMPLE_BYTES", 1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**8))
-    result = Held({"x": ["a" * 1000] * 60_000}, output.Size(10**7))
+    result = Held({"x": ["a" * 1000] * 60_000}, Size(10**7))
     with pytest.raises(ob.TooLargeError, match=r"needs about .* GB"):
         result.write(tmp_path / "out.csv")
     assert not list(tmp_path.iterdir())
