@@ -56,7 +56,7 @@ def lines(files: Files, engine: Any) -> Any:
 
 
 def labelled(files: Files, engine: Any) -> Any:
-    return ob.kmeans(files.points, 20, engine=engine).label(files.points)
+    return ob.kmeans(files.points, 20, engine=engine).label(files.points, engine=engine)
 
 
 def cents_by_item(batch: pa.Table) -> Any:
@@ -157,7 +157,7 @@ def run_call(name: str, files: Files, engine: Any) -> None:
 
 
 def time_calls(where: str, names: list[str]) -> Timings:
-    """In a process of its own, because a tight limit changes Arrow's allocator."""
+    """In a process of its own, so that one engine's leftovers do not slow the next."""
     timings = {}
     with ExitStack() as stack:
         on_spark = where == "Spark"
