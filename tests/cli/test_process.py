@@ -48,6 +48,17 @@ def test_mining_a_basket_file_loads_no_table_library(wide, tmp_path, output):
     assert not modules & {"duckdb", "sqlglot", "pandas", "polars", "scipy.sparse"}
 
 
+@pytest.mark.parametrize(("memory", "used"), [("1GB", False), ("2GB", True)])
+def test_arrows_own_allocator_is_unused_under_a_tight_limit(wide, tmp_path, memory, used):
+    program = (
+        "import os, sys; from orebody.cli.app import run; assert run(sys.argv[1:]) == 0\n"
+        "assert 'ARROW_DEFAULT_MEMORY_POOL' not in os.environ\n"
+        "import pyarrow; print(pyarrow.mimalloc_memory_pool().max_memory())"
+    )
+    words = [*wide(3), "-o", tmp_path / "out.parquet", "--memory", memory]
+    assert bool(int(subprocess.check_output([sys.executable, "-c", program, *words]))) == used
+
+
 def test_version_and_unknown_commands():
     assert ob.__version__ in subprocess.check_output([*OREBODY, "--version"], text=True)
     unknown = subprocess.run([*OREBODY, "itemset"], capture_output=True, text=True)

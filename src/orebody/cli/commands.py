@@ -48,6 +48,11 @@ def dispatch(arguments: Sequence[str]) -> None:
             for quoted in (word, word.partition("=")[2], word.removeprefix("-o")):
                 said = said.replace(quoted, without_keys(quoted))
         raise UsageError(f"{said}\nSee `{called} --help`.") from None
+    bound.apply_defaults()
+    if running := bound.arguments.get("running"):
+        from orebody.engines.memory import choose_allocator
+
+        choose_allocator(running.memory)
     command(*bound.args, **bound.kwargs)
 
 

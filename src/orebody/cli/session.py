@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from orebody.tables.result import Result
 
 _BYTES_PER_WRITER = 64 << 20
-_TIGHT_MEMORY = 1500 * 10**6
 _STANDARD_OUTPUT = "-"
 
 
@@ -81,7 +80,7 @@ def session(
         _check_paths(read, outputs, pages, running.log)
         source = " where ".join([printable(listed(read, 3)), *where])
         run = Session(running.make_engine(), console, source)
-        _configure_arrow(running)
+        _limit_writers(running)
         try:
             with _making_room_to_compile(running):
                 yield run
@@ -101,18 +100,15 @@ def check_report(report: str | None, title: str | None) -> None:
         raise UsageError("--title is the heading of a report.\nAdd --report OUT.html.")
 
 
-def _configure_arrow(running: Running) -> None:
-    """These settings hold for the whole process, so only a command may change them."""
+def _limit_writers(running: Running) -> None:
+    """Arrow's number of threads holds for the whole process, so only a command may change it."""
     import pyarrow
 
     from orebody.engines.machine import cores
     from orebody.engines.memory import divide
 
-    shares = divide(running.memory)
-    if shares.limit < _TIGHT_MEMORY:  # Arrow's own allocator holds some 50 MB in reserve
-        pyarrow.set_memory_pool(pyarrow.system_memory_pool())
-    # The writers use Arrow's number of threads, and each holds a few batches.
-    fitting = max(2, shares.usable // _BYTES_PER_WRITER)
+    # The writers use that many threads, and each holds a few batches.
+    fitting = max(2, divide(running.memory).usable // _BYTES_PER_WRITER)
     pyarrow.set_cpu_count(min(running.threads or cores(), fitting))
 
 

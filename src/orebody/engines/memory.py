@@ -8,10 +8,9 @@ import sys
 import time
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from orebody._spelling import option
 from orebody._support import progress
+from orebody._support.environment import environment_defaults
 from orebody._support.wording import size_text
 from orebody.engines.machine import total_memory
 from orebody.errors import TooLargeError, UsageError
@@ -29,8 +28,8 @@ _LARGEST_PARTITION = 16 << 20
 _LANE_UNIT = 12 * MB
 """Each of n tasks that run at once gets at least n times this."""
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
-_ARROWS_OWN = pa.default_memory_pool()
-"""Parts of Arrow's C++ library, such as its Parquet reader, keep to this whatever Python sets."""
+_TIGHT = 1500 * MB
+"""Under this limit, the pages that Arrow's own allocator holds in reserve are too many."""
 
 
 def parse_size(size: str | int | float) -> int:
@@ -119,6 +118,19 @@ def limit_for(lanes: int) -> int:
     return math.ceil((RUNTIME + lanes**2 * _LANE_UNIT * 8 / 3) / 10**9) * 10**9
 
 
+def choose_allocator(memory: str | None) -> None:
+    """Under a tight limit, load Arrow with the system's allocator, which saves up to 110 MB.
+
+    The choice holds for the whole process, so only a command makes it, before it imports Arrow.
+    `set_memory_pool` is no substitute: much of Arrow's C++, such as Parquet, does not heed it.
+    """
+    if divide(memory).limit < _TIGHT:
+        with environment_defaults({"ARROW_DEFAULT_MEMORY_POOL": "system"}):
+            import pyarrow
+
+            pyarrow.default_memory_pool()
+
+
 class Trimmer:
     """Hands freed memory back to the system when the process nears its limit.
 
@@ -134,9 +146,10 @@ class Trimmer:
         if time.monotonic() < self._due:
             return
         import psutil
+        import pyarrow
 
         if psutil.Process().memory_info().rss > self._threshold:
-            _ARROWS_OWN.release_unused()
+            pyarrow.default_memory_pool().release_unused()
             if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
                 libc.malloc_trim(0)
         self._due = time.monotonic() + 0.02

@@ -7,12 +7,12 @@ import shutil
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from orebody._support import progress
+from orebody._support.environment import environment_defaults
 from orebody._support.scratch import Scratch
 from orebody.engines.spark.links import is_connect
 from orebody.errors import EngineError, UsageError, import_extra
@@ -86,20 +86,8 @@ def start(master: str | None, threads: int, memory: int) -> "SparkSession":
         variables = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
         # PySpark would leave these behind, though it assumes the same values without them.
         variables |= {"SPARK_AUTH_SOCKET_TIMEOUT": "15", "SPARK_BUFFER_SIZE": "65536"}
-    with _environment_defaults(variables):
+    with environment_defaults(variables):
         return _start(conf, master, memory, submitted)
-
-
-@contextmanager
-def _environment_defaults(variables: dict[str, str]) -> Iterator[None]:
-    """PySpark takes some settings only from the environment, and only as it starts."""
-    unset = variables.keys() - os.environ.keys()
-    os.environ.update({name: variables[name] for name in unset})
-    try:
-        yield
-    finally:
-        for name in unset:
-            del os.environ[name]
 
 
 def _start(conf: "SparkConf", master: str | None, memory: int, submitted: bool) -> "SparkSession":
