@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import warnings
+from datetime import date, time
 
 import openpyxl
 import pyarrow as pa
@@ -176,6 +177,20 @@ def test_a_number_too_large_for_a_format_of_time_is_refused(tmp_path):
     book.save(path := tmp_path / "times.xlsx")
     with pytest.raises(ob.InputError, match="too large for its cell's format"):
         list(ob.read_table(path))
+
+
+@pytest.mark.parametrize("born", [date(1950, 1, 2), date(1850, 1, 2)])
+def test_a_workbooks_date_before_1900_is_refused_or_missing(tmp_path, born):
+    book = openpyxl.Workbook()
+    for row in [("id", "born", "at"), (1, born, time(9, 30)), (2, date(1885, 6, 1), time(0, 0))]:
+        book.active.append(row)
+    book.save(path := tmp_path / "t.xlsx")
+    known = born if born.year > 1900 else None
+    with pytest.raises(ob.InputError, match=f"row {3 if known else 2}, has a date") as refusal:
+        ob.read_table(path).to_arrow()
+    (keywords,) = refusal.value.readings.values()
+    found = columns(ob.read_table(path, **keywords))
+    assert found == {"id": [1, 2], "born": [known, None], "at": ["09:30:00", "00:00:00"]}
 
 
 def test_workbooks(tmp_path):

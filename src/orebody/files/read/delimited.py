@@ -258,7 +258,7 @@ class Delimited:
 def _as_text(piece: LineRange, options: ReadOptions, sheets: _Sheets) -> LineRange:
     if piece.file.format != "xlsx":
         return piece
-    sheets[piece.file] = sheet_as_text(piece.file, options.sheet)
+    sheets[piece.file] = sheet_as_text(piece.file, options)
     return LineRange(sheets[piece.file])
 
 

@@ -5,7 +5,7 @@ import datetime
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from orebody._support.wording import listed
 from orebody.errors import AmbiguousError, InputError, UsageError
 from orebody.files.read.copies import CopyPath, private_copy
 from orebody.files.read.inputs import InputFile, open_input
+from orebody.files.read.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -23,18 +24,23 @@ if TYPE_CHECKING:
 _SHEETS_OFFERED = 5
 ABOUT_SHEET = "About this result"
 """The sheet that explains a result that Orebody wrote. It is read only when asked for."""
+_MIDNIGHT = datetime.time()
+"""All that calamine gives of a date before 1900, and of the zero date that stands for none."""
+_ZERO_DATE = "1900-01-00"
+"""How Excel shows the zero date."""
 
 _copies: "weakref.WeakValueDictionary[object, CopyPath]" = weakref.WeakValueDictionary()
 
 
-def sheet_as_text(file: InputFile, sheet: str | None) -> InputFile:
+def sheet_as_text(file: InputFile, options: ReadOptions) -> InputFile:
     """A private copy, which is made again only after nothing has held on to the result."""
-    if (path := _copies.get((file, sheet))) is None:
-        path = _copies[file, sheet] = private_copy(partial(_write_sheet, file, sheet))
+    key = file, options.sheet, _ZERO_DATE in options.missing
+    if (path := _copies.get(key)) is None:
+        path = _copies[key] = private_copy(partial(_write_sheet, *key))
     return file._replace(path=path, size=Path(path).stat().st_size, encoding="utf-8")
 
 
-def _write_sheet(file: InputFile, sheet: str | None, target: CopyPath) -> None:
+def _write_sheet(file: InputFile, sheet: str | None, as_missing: bool, target: CopyPath) -> None:
     from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     try:
@@ -43,8 +49,8 @@ def _write_sheet(file: InputFile, sheet: str | None, target: CopyPath) -> None:
         name = _chosen(file, book, sheet)
         try:
             cells = book.get_sheet_by_name(name, load_merged_cells=True)
-            rows = _unmerged(cells) if cells.height else iter(())
-        except MergedCellsNotSupported:
+            rows = _without_lost_dates(file, cells, as_missing) if cells.height else iter(())
+        except MergedCellsNotSupported:  # An .ods file, whose dates are whole in any year.
             rows = iter(book.get_sheet_by_name(name, load_merged_cells=False).to_python())
     except (CalamineError, OSError) as error:
         raise InputError(
@@ -81,6 +87,38 @@ def _chosen(file: InputFile, book: "CalamineWorkbook", sheet: str | None) -> str
         if sheet and name.casefold() == sheet.casefold():
             return name
     raise UsageError(f"{file.name} has no sheet {sheet!r}.\nIts sheets are {listed(names, 50)}.")
+
+
+def _without_lost_dates(
+    file: InputFile, cells: "CalamineSheet", as_missing: bool
+) -> Iterator[list[Any]]:
+    """The rows, refusing a date that reads as `_MIDNIGHT`, unless it is to be a missing value."""
+    dated = cache(partial(_date_columns, cells))
+    for number, row in enumerate(_unmerged(cells), 1):
+        lost = (
+            [column for column in dated() if row[column] == _MIDNIGHT] if _MIDNIGHT in row else []
+        )
+        for column in lost:
+            if not as_missing:
+                raise AmbiguousError(
+                    f"{file.name}, row {number:,}, has a date of zero or before 1900, which "
+                    "cannot be read from a workbook.\nTo keep such dates, save the sheet as CSV.",
+                    {"To read them as missing": {"missing": [_ZERO_DATE]}},
+                )
+            row[column] = ""
+        yield row
+
+
+def _date_columns(cells: "CalamineSheet") -> list[int]:
+    """The columns that have dates, or at least no time of day besides midnight."""
+    dates, times = set(), set()
+    for row in cells.iter_rows():
+        for column, cell in enumerate(row):
+            if isinstance(cell, datetime.date):
+                dates.add(column)
+            elif isinstance(cell, datetime.time) and cell != _MIDNIGHT:
+                times.add(column)
+    return [column for column in range(cells.width) if column in dates or column not in times]
 
 
 def _unmerged(cells: "CalamineSheet") -> Iterator[list[Any]]:

@@ -164,7 +164,7 @@ def read_files(
             from orebody.patterns.baskets.line_files import line_baskets
 
             if form == "xlsx":
-                files = [sheet_as_text(file, options.sheet) for file in files]
+                files = [sheet_as_text(file, options) for file in files]
                 options = replace(options, encoding="utf-8")
             return line_baskets(files, name, options, request)
 

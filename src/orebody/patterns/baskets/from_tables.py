@@ -235,7 +235,7 @@ def _blank_rows(dataset: Dataset) -> dict[str, int]:
         return {}
     counts = {}
     for file in dataset.files:
-        text = sheet_as_text(file, dataset.options.sheet) if file.format == "xlsx" else file
+        text = sheet_as_text(file, dataset.options) if file.format == "xlsx" else file
         blocks = LineRange(text, dataset.options.encoding).blocks(1 << 22)
         found = sum(len(_BLANK_ROW.findall(b"\n" + data)) for data, _ in blocks)
         counts[file.name] = found - len(_BLANK_ROW.findall(b"\n" + dataset.reader.head))
