@@ -145,6 +145,18 @@ def test_ids_that_a_spreadsheet_rounded_are_refused_as_keys(tmp_path, rounded, o
     assert len(kept) == 1 + bool(before)
 
 
+@pytest.mark.parametrize("between", [0, MANY])
+@pytest.mark.parametrize("other", ["１７", "١٧"])
+def test_ids_in_two_kinds_of_digits_are_refused_as_keys(tmp_path, other, between):
+    content = "order,item\n17,tea\n" + "18,thé\n" * between + f"{other},jam\n"
+    with pytest.raises(ob.InputError, match=f"{other} among ids in the digits 0 to 9"):
+        read(tmp_path, content).baskets("order", "item").to_arrow()
+    kept = read(tmp_path, content, types={"order": "text"}).baskets("order", "item")
+    assert len(kept) == 2 + bool(between)
+    alike = read(tmp_path, f"order,item\n{other},tea\n{other},jam\n", header=True)
+    assert len(alike.baskets("order", "item")) == 1
+
+
 def test_a_column_that_mixes_numbers_and_text_is_text():
     frame = pd.DataFrame({"code": [71053, "85123A", None, 2.5, float("nan")], "n": range(5)})
     expected = {"code": ["71053", "85123A", None, "2.5", None], "n": [0, 1, 2, 3, 4]}

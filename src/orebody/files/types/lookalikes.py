@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orebody._spelling import option
+from orebody._support.arrays import text_bytes
 from orebody._support.wording import shortened
 from orebody.errors import InputError, UsageError
 from orebody.files.types import numbers
 from orebody.files.types.codes import Codes, twins
 from orebody.files.types.formats import Ambiguous, DeclaredNumber, Time, ValueFormat, bare
 from orebody.files.types.inference import CLOCKS
-from orebody.files.types.strings import all_match, bytes_and_offsets, matches, reads_all
+from orebody.files.types.strings import all_match, matches, reads_all
 
 _DATE = (
     r"\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\d\d(?:\d\d)?(?:[ T].*)?"
@@ -21,6 +22,7 @@ _DATE = (
 )
 _DATE_PARTS = re.compile(r"(\d+)(\W)(\w+)\W(\d+)")
 _ROUNDED = r"\d[.,]\d+[eE]\+1[1-4]|\d[.,\d]*[eE]\+(?:1[5-9]|[2-9]\d)"
+_OTHER_DIGITS = r"[^\P{Nd}0-9]\p{Nd}*"
 _FEW = 3
 
 
@@ -145,15 +147,22 @@ def _strays(name: str, others: pa.Array, types: list[str]) -> tuple[str, str]:
 
 
 def check_ids(name: str, values: pa.Array) -> None:
-    """Refuse a value such as 4.68769E+17, which is how a spreadsheet saves a long id."""
-    data, offsets = bytes_and_offsets(values)
-    if not (data[offsets[0] : offsets[-1]] == ord("+")).any():
-        return
-    if len(rounded := values.filter(matches(values, _ROUNDED))):
+    """Refuse ids that a spreadsheet has rounded, and numbers in more than one script's digits."""
+    data = text_bytes(values)[1]
+    as_they_are = f"To use the ids as they are, add {_option(name, 'text')}."
+    if (data == ord("+")).any() and len(rounded := values.filter(matches(values, _ROUNDED))):
         raise LookalikeError(
             f"Column {name} holds {rounded[0].as_py()}, an id that a spreadsheet has rounded, so "
-            "different ids have become one.\nExport it again with that column as text. To "
-            f"use the ids as they are, add {_option(name, 'text')}."
+            "different ids have become one.\n"
+            f"Export it again with that column as text. {as_they_are}"
+        )
+    if data.max(initial=0) < 0x80:  # ASCII, so the slower patterns can be spared.
+        return
+    other = values.filter(matches(values, _OTHER_DIGITS))
+    if len(other) and matches(values, r"\d+").true_count:
+        raise LookalikeError(
+            f"Column {name} holds {other[0].as_py()} among ids in the digits 0 to 9, so one id may "
+            f"count as two.\nWrite them all in the same digits. {as_they_are}"
         )
 
 
