@@ -277,6 +277,16 @@ REFUSED = {
         [],
         {"tea": 3, "jam": 3, "ham": 1},
     ),
+    "remarks after lines of several lengths": (
+        "tea,jam,ok\njam,ok\nham,tea,ok\nrye,ok\negg,jam,ham,ok\n" * 5,
+        [],
+        times({"tea": 2, "jam": 3, "ham": 2, "rye": 1, "egg": 1}, 5),
+    ),
+    "remarks after lines of one length": (
+        "tea,jam,ok\njam,rye,ok\nham,tea,ok\nrye,egg,ok\negg,ham,ok\n" * 5,
+        [],
+        dict.fromkeys(["tea", "jam", "ham", "rye", "egg"], 10),
+    ),
     "unsure padding": ("tea,NA\ntea,jam\njam,NA\n", [], {"tea": 2, "jam": 2}),
     "codes or a header": ("A1,A2\nB,C\nB,D\nC\n", [], {"B": 2, "C": 2, "D": 1}),
     "continuous": (
@@ -322,6 +332,10 @@ def test_python_is_given_keywords(case, in_python):
         ("whole milk\nrye bread\n", {"whole milk": 1, "rye bread": 1}),
         ("'tea','jam, red'\n'Ben''s', 'tea'\n'tea'\n", {"tea": 3, "jam, red": 1, "Ben's": 1}),
         ("tea,'rye bread',Ben's\n'rye bread'\n", {"tea": 1, "rye bread": 2, "Ben's": 1}),
+        (
+            "egg,jam,tea\nham,tea\njam,rye,tea\noat,tea\nrye,tea\n",
+            {"tea": 5, "egg": 1, "jam": 2, "ham": 1, "rye": 2, "oat": 1},
+        ),
         ("tea::jam\ntea\n", {"tea": 2, "jam": 1}),
         ("age=old,sex=f\nage=young,sex=f\n", {"age=old": 1, "age=young": 1, "sex=f": 2}),
         ("tea,jam\njam,ham\nham,tea\n", {"tea": 2, "jam": 2, "ham": 2}),

@@ -83,6 +83,20 @@ def padding_of(rows: Rows) -> tuple[str, bool]:
     return "", False
 
 
+def remark_of(rows: Rows) -> str:
+    """A value that ends every row, though the rows are not sorted, or "".
+
+    The first row is passed over, since it may hold the name of that value's column.
+    """
+    filled: list[list[str]] = []
+    for cells in filter(None, (list(filter(None, row)) for row in rows[1:])):
+        filled.append(cells)
+        if cells[-1] != filled[0][-1] or cells[-1] in cells[:-1]:
+            return ""
+    varied = len(filled) >= MANY_ROWS and len({cells[0] for cells in filled}) >= FEW_ROWS
+    return filled[0][-1] if varied and not are_sorted(filled) else ""
+
+
 def are_sorted(rows: Rows) -> bool:
     """Whether each row is in order: of its numbers, of its text, or of either reversed."""
     filled = [list(filter(None, row)) for row in rows[:: 1 + sum(map(len, rows)) // _SORTED_CELLS]]

@@ -276,6 +276,7 @@ class LineGrid:
         for end in ["-1"] + ["0"] * (len(rows) >= evidence.SOME_ROWS):
             if all(row[-1:] == [end] and end not in row[:-1] for row in rows):
                 extra = end
+        extra = extra or evidence.remark_of(rows)
         if extra in ("", *self._options.missing):
             return None
         cause = f"has {extra!r} only at the ends of its lines"
