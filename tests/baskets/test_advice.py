@@ -287,6 +287,11 @@ REFUSED = {
         [],
         dict.fromkeys(["tea", "jam", "ham", "rye", "egg"], 10),
     ),
+    "remarks among the items": (
+        "tea,jam,ok\njam,rye,ok,egg\nham,tea,ok\nrye,egg,ok,tea,ham\negg,ham,ok,jam\n" * 5,
+        [],
+        {"tea": 15, "jam": 15, "ham": 15, "rye": 10, "egg": 15},
+    ),
     "unsure padding": ("tea,NA\ntea,jam\njam,NA\n", [], {"tea": 2, "jam": 2}),
     "codes or a header": ("A1,A2\nB,C\nB,D\nC\n", [], {"B": 2, "C": 2, "D": 1}),
     "continuous": (

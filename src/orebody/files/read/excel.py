@@ -95,10 +95,8 @@ def _without_lost_dates(
     """The rows, refusing a date that reads as `_MIDNIGHT`, unless it is to be a missing value."""
     dated = cache(partial(_date_columns, cells))
     for number, row in enumerate(_unmerged(cells), 1):
-        lost = (
-            [column for column in dated() if row[column] == _MIDNIGHT] if _MIDNIGHT in row else []
-        )
-        for column in lost:
+        columns = dated() if _MIDNIGHT in row else []
+        for column in (column for column in columns if row[column] == _MIDNIGHT):
             if not as_missing:
                 raise AmbiguousError(
                     f"{file.name}, row {number:,}, has a date of zero or before 1900, which "

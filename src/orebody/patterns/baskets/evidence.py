@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, compress, groupby, pairwise
+from itertools import chain, compress, groupby, islice, pairwise
 
 from orebody.errors import InputError
 from orebody.files.read.grid import NO_VALUE, Values, columns_of, form_of
@@ -84,17 +84,18 @@ def padding_of(rows: Rows) -> tuple[str, bool]:
 
 
 def remark_of(rows: Rows) -> str:
-    """A value that ends every row, though the rows are not sorted, or "".
+    """A value that ends every unsorted row or fills a column of its own, or "".
 
-    The first row is passed over, since it may hold the name of that value's column.
+    The first row may name that column, and the first column may be where all visits start.
+    An item such as `veil=p` is meant to keep its column.
     """
-    filled: list[list[str]] = []
-    for cells in filter(None, (list(filter(None, row)) for row in rows[1:])):
-        filled.append(cells)
-        if cells[-1] != filled[0][-1] or cells[-1] in cells[:-1]:
-            return ""
-    varied = len(filled) >= MANY_ROWS and len({cells[0] for cells in filled}) >= FEW_ROWS
-    return filled[0][-1] if varied and not are_sorted(filled) else ""
+    rows = list(filter(any, rows[1:]))
+    if len(rows) < MANY_ROWS or len({row[0] for row in rows}) < FEW_ROWS:
+        return ""
+    ends = [next(filter(None, reversed(row))) for row in rows]
+    columns = [*islice(zip(*rows, strict=False), 1, JUDGED_COLUMNS), ends]
+    constant = [x[0] for x in columns if x[0] and "=" not in x[0] and len(set(x)) == 1]
+    return constant[0] if constant and not are_sorted(rows) else ""
 
 
 def are_sorted(rows: Rows) -> bool:

@@ -260,7 +260,7 @@ class LineGrid:
         return cause, {"To leave them out of the baskets": reading} | self._as_baskets
 
     def _last_values(self) -> Doubt | None:
-        """An id, padding or a remark at the end of each line."""
+        """An id, padding or a remark that each line has after its first items."""
         rows = [row[self._ids :] for row in self._items]
         if evidence.ends_with_ids(rows):
             as_id = {} if self._ids else {"To leave it out": {"layout": "id-lines"}}
@@ -276,10 +276,11 @@ class LineGrid:
         for end in ["-1"] + ["0"] * (len(rows) >= evidence.SOME_ROWS):
             if all(row[-1:] == [end] and end not in row[:-1] for row in rows):
                 extra = end
+        where = "only at the ends of its lines" if extra else "at one place in every line"
         extra = extra or evidence.remark_of(rows)
         if extra in ("", *self._options.missing):
             return None
-        cause = f"has {extra!r} only at the ends of its lines"
+        cause = f"has {extra!r} {where}"
         return cause, {"If that is padding or a remark": {"missing": [extra]}} | self._as_baskets
 
     def _blocks(self) -> Doubt | None:
