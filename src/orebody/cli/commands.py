@@ -52,7 +52,7 @@ def dispatch(arguments: Sequence[str]) -> None:
     if running := bound.arguments.get("running"):
         from orebody.engines.memory import choose_allocator
 
-        choose_allocator(running.memory)
+        choose_allocator(running.memory)  # A command may load Arrow before its session starts.
     command(*bound.args, **bound.kwargs)
 
 

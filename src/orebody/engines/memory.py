@@ -29,7 +29,7 @@ _LANE_UNIT = 12 * MB
 """Each of n tasks that run at once gets at least n times this."""
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _TIGHT = 1500 * MB
-"""Under this limit, the pages that Arrow's own allocator holds in reserve are too many."""
+"""A limit below this cannot spare the memory that Arrow's own allocator holds in reserve."""
 
 
 def parse_size(size: str | int | float) -> int:
@@ -128,7 +128,7 @@ def choose_allocator(memory: str | None) -> None:
         with environment_defaults({"ARROW_DEFAULT_MEMORY_POOL": "system"}):
             import pyarrow
 
-            pyarrow.default_memory_pool()
+            pyarrow.default_memory_pool()  # The choice is fixed at first use.
 
 
 class Trimmer:

@@ -127,7 +127,7 @@ class Dataset:
         )
 
     def check_key(self, name: str) -> None:
-        """Refuse to tell rows apart by a column whose ids have lost digits."""
+        """Refuse to tell rows apart by a column whose ids have lost digits, or mix two kinds."""
         if self.from_text and name in self.formats and name not in self._declared:
             check_ids(name, self._evidence[name])
             self._keys |= {name}

@@ -92,7 +92,7 @@ def _chosen(file: InputFile, book: "CalamineWorkbook", sheet: str | None) -> str
 def _without_lost_dates(
     file: InputFile, cells: "CalamineSheet", as_missing: bool
 ) -> Iterator[list[Any]]:
-    """The rows, refusing a date that reads as `_MIDNIGHT`, unless it is to be a missing value."""
+    """The rows. A date that calamine lost is refused, or left empty if `as_missing`."""
     dated = cache(partial(_date_columns, cells))
     for number, row in enumerate(_unmerged(cells), 1):
         columns = dated() if _MIDNIGHT in row else []
@@ -108,7 +108,7 @@ def _without_lost_dates(
 
 
 def _date_columns(cells: "CalamineSheet") -> list[int]:
-    """The columns that have dates, or at least no time of day besides midnight."""
+    """Where `_MIDNIGHT` is a lost date: in the columns that have dates, or no other time."""
     dates, times = set(), set()
     for row in cells.iter_rows():
         for column, cell in enumerate(row):

@@ -23,6 +23,7 @@ _DATE = (
 _DATE_PARTS = re.compile(r"(\d+)(\W)(\w+)\W(\d+)")
 _ROUNDED = r"\d[.,]\d+[eE]\+1[1-4]|\d[.,\d]*[eE]\+(?:1[5-9]|[2-9]\d)"
 _OTHER_DIGITS = r"[^\P{Nd}0-9]\p{Nd}*"
+"""A number that starts with a digit other than 0 to 9, such as a full-width one."""
 _FEW = 3
 
 

@@ -84,10 +84,10 @@ def padding_of(rows: Rows) -> tuple[str, bool]:
 
 
 def remark_of(rows: Rows) -> str:
-    """A value that ends every unsorted row or fills a column of its own, or "".
+    """A value that every row has last, or in the same column, though the rows are unsorted; or "".
 
-    The first row may name that column, and the first column may be where all visits start.
-    An item such as `veil=p` is meant to keep its column.
+    The first row is passed over, since it may be a header. Some true items keep their place too,
+    and are let be: one that starts every row, as a home page does, and one such as `veil=p`.
     """
     rows = list(filter(any, rows[1:]))
     if len(rows) < MANY_ROWS or len({row[0] for row in rows}) < FEW_ROWS:
